@@ -1,0 +1,24 @@
+AM_CPPFLAGS = -include config.h -I$(top_srcdir) $(DEPS_CFLAGS) $(CHECK_CFLAGS)
+AM_CFLAGS = -std=gnu17 -pthread $(WARN_CFLAGS) $(HARDEN_CFLAGS)
+AM_LDFLAGS = $(HARDEN_LDFLAGS)
+ARFLAGS = cr
+
+# Everything but main(), so that the tests link the very code that ships.
+noinst_LIBRARIES = liblocalvol.a
+liblocalvol_a_SOURCES =
+LDADD = liblocalvol.a $(DEPS_LIBS)
+
+bin_PROGRAMS =
+check_PROGRAMS =
+EXTRA_DIST = LICENSE README.md docs .clang-format .clang-tidy
+CLEANFILES =
+
+include common/Makemodule.am
+include discovery/Makemodule.am
+include cleaner/Makemodule.am
+include agent/cli/Makemodule.am
+include agent/config/Makemodule.am
+include agent/kube/Makemodule.am
+include agent/node/Makemodule.am
+include agent/report/Makemodule.am
+include tests/Makemodule.am

@@ -1,0 +1,17 @@
+/* Counters and histograms, and the Prometheus text of them and of a status. For one thread. */
+#pragma once
+
+#include "agent/report/status.h"
+
+typedef struct Metrics Metrics;
+
+Metrics *metrics_new(void);
+void metrics_free(Metrics *metrics);
+
+void metrics_count_request(Metrics *metrics, const char *verb, bool failed, uint64_t duration_usec);
+void metrics_count_offer(Metrics *metrics, VolumeMode mode, uint64_t duration_usec);
+void metrics_count_wipe(Metrics *metrics, VolumeMode mode, uint64_t capacity, const char *cleaner,
+                        bool failed, uint64_t duration_usec);
+void metrics_count_reload(Metrics *metrics, bool failed);
+
+char *metrics_render(const Metrics *metrics, const NodeStatus *status);

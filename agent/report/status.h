@@ -1,0 +1,61 @@
+/* What the agent, or a dry run, has to say about each volume. All text is borrowed, and may be NULL. */
+#pragma once
+
+#include <jansson.h>
+
+#include "agent/config/config.h"
+
+typedef enum VolumeState {
+    VOLUME_PENDING, /* on its way to or from being offered, with nothing in the way */
+    VOLUME_AVAILABLE,
+    VOLUME_CLAIMED,
+    VOLUME_RETAINED, /* Released under Retain */
+    VOLUME_WIPING,
+    VOLUME_CHECKING, /* being read through, to see whether it is clean */
+    VOLUME_WAITING,
+    VOLUME_HELD,
+    VOLUME_MISSING,
+    VOLUME_CORDONED,
+    VOLUME_RETIRED, /* safe to pull */
+    VOLUME_SKIPPED,
+    VOLUME_STATE_COUNT,
+} VolumeState;
+
+/* "Pending", "Available", ... */
+extern const char *const volume_state_names[VOLUME_STATE_COUNT];
+
+typedef struct WipeStatus {
+    const char *method; /* NULL unless a wipe or check is under way */
+    uint64_t done_bytes;
+    uint64_t total_bytes; /* 0 if not known */
+    uint64_t bytes_per_second;
+    uint64_t elapsed_usec;
+} WipeStatus;
+
+typedef struct VolumeStatus {
+    const char *name; /* of the PV that it has or would have; NULL for a disk that no class selects */
+    const char *class_name;
+    const char *path;
+    VolumeMode volume_mode;
+    VolumeState state;
+    const Reason *reason;
+    const char *message;
+    const char *claim;        /* namespace/name of the present or last claim */
+    const Identity *identity; /* as recorded, else as found */
+    const Storage *storage;   /* NULL if it is not there */
+    uint64_t capacity;
+    bool has_pv;
+    bool cordoned;
+    WipeStatus wipe;
+} VolumeStatus;
+
+typedef struct NodeStatus {
+    const char *node_name;
+    const TextList *problems; /* why the agent is not ready; empty when it is */
+    const TextList *warnings; /* troubles that leave it ready, such as a refused config edit */
+    const VolumeStatus *volumes;
+    size_t volume_count;
+} NodeStatus;
+
+/* What `status --json` and `scan --json` print. */
+json_t *status_to_json(const NodeStatus *status);

@@ -1,0 +1,36 @@
+/* How a class wants its devices wiped. */
+#pragma once
+
+#include "common/text.h"
+
+typedef enum WipeMethod {
+    WIPE_ZERO,
+    WIPE_QUICK,
+    WIPE_DISCARD,
+    WIPE_SHRED,
+    WIPE_FORMAT,
+    WIPE_QUICK_RESET, /* upstream's quick_reset.sh: discard where supported, then Quick */
+    WIPE_COMMAND,
+    WIPE_METHOD_COUNT,
+} WipeMethod;
+
+/* "Zero", "Quick", "Discard", "Shred", "Format", "QuickReset", "Command" */
+extern const char *const wipe_method_names[WIPE_METHOD_COUNT];
+
+typedef enum WipeVerify {
+    VERIFY_SAMPLE,
+    VERIFY_FULL,
+} WipeVerify;
+
+typedef struct WipePolicy {
+    WipeMethod method;
+    WipeVerify verify;
+    unsigned shred_passes;
+    TextList command;              /* for WIPE_COMMAND */
+    uint64_t command_timeout_usec; /* 0 for none */
+    uint64_t rate_limit;           /* bytes a second for each wipe; 0 for none */
+    bool deactivate_mappings;
+} WipePolicy;
+
+WipePolicy wipe_policy_copy(const WipePolicy *policy);
+void wipe_policy_clear(WipePolicy *policy);

@@ -1,0 +1,50 @@
+/* Wipes one device or tree, on the calling thread, for as long as it takes. */
+#pragma once
+
+#include "cleaner/policy.h"
+#include "discovery/storage.h"
+
+/* How far a device wipe has come. Zeroed, it means "from the start". */
+typedef struct WipePosition {
+    WipeMethod method; /* a position of another method or size is ignored */
+    uint64_t size;
+    unsigned pass;
+    uint64_t offset;
+} WipePosition;
+
+typedef struct WipeRequest {
+    const char *name; /* for the log */
+    const char *path;
+    const Identity *identity;
+    const WipePolicy *policy;
+    const char *lock_dir;
+    const char *root_state; /* from root_state_capture(); if NULL, a tree's root keeps its owner and mode */
+    WipePosition resume;
+} WipeRequest;
+
+typedef enum WipeSignal {
+    WIPE_GO,
+    WIPE_PAUSE, /* write nothing, and keep asking */
+    WIPE_STOP,
+} WipeSignal;
+
+/* Called from the wipe's threads. `poll` is asked before the first write and then several times a second. */
+typedef struct WipeObserver {
+    WipeSignal (*poll)(void *userdata);
+    void (*progress)(void *userdata, uint64_t done_bytes, uint64_t total_bytes);
+    void (*flushed)(void *userdata,
+                    const WipePosition *position); /* safe to resume from; every few seconds */
+    void *userdata;
+} WipeObserver;
+
+typedef enum WipeOutcome {
+    WIPE_DONE,    /* flushed and read back */
+    WIPE_STOPPED, /* as the observer asked */
+    WIPE_REFUSED, /* absent, replaced, locked or in use, at the start or later: earlier positions are void */
+    WIPE_FAILED,  /* an I/O error, a failed read-back or a failed command: earlier positions are void */
+} WipeOutcome;
+
+/* Takes the volume's lock, proves identity and disuse on the descriptor that it writes through, wipes,
+ * flushes and reads back. *ret_finding says why it was refused or failed. */
+WipeOutcome wipe_run(Host *host, const WipeRequest *request, const WipeObserver *observer,
+                     Finding *ret_finding);

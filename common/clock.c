@@ -1,0 +1,27 @@
+#include "common/clock.h"
+
+#include <sys/random.h>
+#include <time.h>
+
+uint64_t clock_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * USEC_PER_SEC + (uint64_t)now.tv_nsec / 1000;
+}
+
+uint64_t clock_jitter(uint64_t span)
+{
+    uint64_t random = 0;
+    if (getrandom(&random, sizeof random, GRND_NONBLOCK) != sizeof random)
+        random = clock_now();
+    return span + random % (span + 1);
+}
+
+uint64_t clock_backoff(unsigned failures, uint64_t first, uint64_t limit)
+{
+    uint64_t delay = first;
+    for (unsigned i = 1; i < failures && delay < limit; i++)
+        delay *= 2;
+    return clock_jitter((delay < limit ? delay : limit) / 2);
+}

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <stdint.h>
+
+#define USEC_PER_MSEC UINT64_C(1000)
+#define USEC_PER_SEC UINT64_C(1000000)
+#define USEC_PER_MINUTE (60 * USEC_PER_SEC)
+
+/* Microseconds on CLOCK_MONOTONIC. */
+uint64_t clock_now(void);
+
+/* A random span between `span` and its double, so that a fleet never acts in step. */
+uint64_t clock_jitter(uint64_t span);
+
+/* The jittered delay after `failures` failures in a row: about `first`, doubling up to `limit`. */
+uint64_t clock_backoff(unsigned failures, uint64_t first, uint64_t limit);

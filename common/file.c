@@ -1,0 +1,55 @@
+#include "common/file.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+int file_read(const char *path, size_t limit, Buffer *ret, Error *error)
+{
+    _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return error_set(error, errno, "cannot open %s", path);
+
+    _cleanup_(buffer_clear) Buffer content = {0};
+    for (;;) {
+        char chunk[16384];
+        ssize_t length = read(fd, chunk, sizeof chunk);
+        if (length < 0 && errno == EINTR)
+            continue;
+        if (length < 0)
+            return error_set(error, errno, "cannot read %s", path);
+        if ((size_t)length > limit - content.length)
+            return error_say(error, EFBIG, "%s is larger than the limit of %zu bytes", path, limit);
+
+        buffer_append(&content, chunk, (size_t)length);
+        if (length == 0)
+            break;
+    }
+    *ret = content;
+    content = (Buffer){0};
+    return 0;
+}
+
+int file_write_all(int fd, const void *bytes, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t written = write(fd, (const char *)bytes + done, length - done);
+        if (written < 0 && errno != EINTR)
+            return -errno;
+        if (written > 0)
+            done += (size_t)written;
+    }
+    return 0;
+}
+
+int directory_create(const char *path, mode_t mode, Error *error)
+{
+    for (size_t end = 0; path[end];) {
+        end += strspn(path + end, "/");
+        end += strcspn(path + end, "/");
+        _cleanup_free_ char *part = xstrndup(path, end);
+        if (mkdir(part, path[end] ? 0755 : mode) < 0 && errno != EEXIST)
+            return error_set(error, errno, "cannot create the directory %s", part);
+    }
+    return 0;
+}
