@@ -5,6 +5,10 @@
 
 #include "common/error.h"
 
+#define YAML_MAX_BYTES ((size_t)4 << 20)
+#define YAML_MAX_DEPTH 64
+#define YAML_MAX_NODES 200000 /* with aliases expanded */
+
 typedef enum YamlKind {
     YAML_KIND_NULL,
     YAML_KIND_SCALAR,
@@ -22,6 +26,9 @@ typedef struct YamlNode {
     bool quoted; /* the scalar is certainly a string */
     struct YamlNode *children;
     size_t child_count;
+    const char *name; /* for messages: the key, or that of the list around it; may be NULL */
+    size_t text_line; /* where a literal block's text begins; 0 for any other node */
+    bool merged;      /* came through a merge key, and so yields to the children before it */
 } YamlNode;
 
 /* Reads a file that holds one document. An empty file gives a null node. */
@@ -29,12 +36,30 @@ int yaml_load_file(const char *path, YamlNode **ret, Error *error);
 void yaml_free(YamlNode *root);
 DEFINE_CLEANUP(YamlNode *, yaml_free)
 
+/* Where some text came from. */
+typedef struct YamlOrigin {
+    const char *file;
+    size_t line;   /* of its beginning */
+    bool one_line; /* its line breaks are not the file's, so all of it counts as that line */
+} YamlOrigin;
+
+/* Gives a list of the documents that are not empty. Unlike yaml_load_file(), it allows keys that differ
+ * only in letter case, as labels may; call yaml_check_keys() on each map where case is ignored. */
+int yaml_parse(const YamlOrigin *origin, const char *bytes, size_t length, YamlNode **ret, Error *error);
+int yaml_check_keys(const YamlNode *map, Error *error);
+
+/* Turns such a list into its one document, or into a null node if it has none. */
+int yaml_unwrap(YamlNode *documents, Error *error);
+
 /* The child with that key in any letter case, or NULL: also if its value is null, or `map` is NULL or no map.
  */
 const YamlNode *yaml_get(const YamlNode *map, const char *key);
 
 /* Sets "file:line: key: <message>" and returns -EINVAL. */
 int yaml_error(const YamlNode *node, Error *error, const char *format, ...) _printf_(3, 4);
+
+/* "a list", "a map" and so on. */
+const char *yaml_kind_name(YamlKind kind);
 
 /* Each leaves *ret alone if `node` is NULL, and fails through yaml_error(). The text is borrowed. */
 int yaml_as_text(const YamlNode *node, const char **ret, Error *error);

@@ -1,0 +1,8 @@
+/* Undoes what editors and shells do to a text file, without moving anything to another line. */
+#pragma once
+
+#include "common/text.h"
+
+/* Gives UTF-8 with LF line ends and no byte order mark, from UTF-8 or UTF-16. Broken UTF-16 comes out as
+ * broken UTF-8, so that the parser reports its line. */
+Buffer encoding_normalise(const char *bytes, size_t length);

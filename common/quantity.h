@@ -1,0 +1,25 @@
+/* Sizes and durations, to and from text. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/error.h"
+
+/* Bytes, from "4096", "100Gi", "100GiB", "100 GB", "1.5Ti" or "1e9"; a fraction of a byte rounds up. As in
+ * Kubernetes, G is a power of 1000 and Gi of 1024. "100m" is refused: there it is a tenth of a byte. */
+int quantity_parse(const char *text, uint64_t *ret, Error *error);
+
+/* An exact Kubernetes quantity, such as "1536Mi". */
+char *quantity_format(uint64_t bytes);
+
+/* Rounded, for people: "1.5 GiB". */
+char *quantity_human(uint64_t bytes);
+
+/* Microseconds, from a Go duration such as "1h30m" or "1.5s". */
+int duration_parse(const char *text, uint64_t *ret_usec, Error *error);
+
+/* An exact Go duration, such as "1m30s". */
+char *duration_format(uint64_t usec);
+
+/* Rounded down, for people: "2h 5m". */
+char *duration_human(uint64_t usec);
