@@ -1,0 +1,23 @@
+# shellcheck shell=bash
+# What a bats file loads: the harness, and a default setup and teardown. A file that defines its own calls e2e_setup
+# and e2e_teardown from them.
+
+# shellcheck source=tests/lib/all.sh
+source "${BASH_SOURCE[0]%/*}/all.sh"
+
+# Makes $NAMESPACE, the Node $NODE and the StorageClass $CLASS.
+e2e_setup() { work_begin && namespace_create && node_create "$NODE" && class_create "$CLASS"; }
+
+# An agent that died unnoticed fails the test too.
+e2e_teardown() {
+    local file status=0
+    [[ -n ${WORK:-} ]] || return 0
+    for file in "$WORK"/*/agent.pid; do
+        [[ ! -f $file ]] || process_alive "${file%.pid}" || fail "an agent ended by itself" || status=1
+    done
+    [[ -n ${BATS_TEST_COMPLETED:-} && $status == 0 ]] || work_print_logs
+    work_end && return "$status"
+}
+
+setup() { e2e_setup; }
+teardown() { e2e_teardown; }
