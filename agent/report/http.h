@@ -18,3 +18,6 @@ typedef struct HttpServer HttpServer;
 int http_server_new(sd_event *event, const char *address, const char *metrics_path,
                     const HttpHandlers *handlers, HttpServer **ret, Error *error);
 void http_server_free(HttpServer *server);
+
+/* The port that it listens on, which the kernel chose if `address` asked for port 0. */
+uint16_t http_server_port(const HttpServer *server);

@@ -59,3 +59,8 @@ typedef struct NodeStatus {
 
 /* What `status --json` and `scan --json` print. */
 json_t *status_to_json(const NodeStatus *status);
+
+bool volume_is_present(const VolumeStatus *volume);
+
+/* The reason's remedy with the volume's name in place of the word VOLUME, or NULL. */
+char *volume_remedy(const VolumeStatus *volume);

@@ -1,0 +1,83 @@
+#include "agent/report/control_wire.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "common/text.h"
+
+static const char *const command_names[CONTROL_COMMAND_COUNT] = {
+    [CONTROL_STATUS] = "status",
+    [CONTROL_RELEASE_WIPE] = "release-wipe",
+    [CONTROL_RELEASE_KEEP] = "release-keep",
+    [CONTROL_CORDON] = "cordon",
+    [CONTROL_UNCORDON] = "uncordon",
+    [CONTROL_RETIRE] = "retire",
+    [CONTROL_RETIRE_WIPE] = "retire-wipe",
+    [CONTROL_FORGET] = "forget",
+};
+
+struct sockaddr_un control_address(const char *state_dir, int directory_fd)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int length = snprintf(address.sun_path, sizeof address.sun_path, "%s/" CONTROL_SOCKET_NAME, state_dir);
+    if (length < 0 || (size_t)length >= sizeof address.sun_path)
+        snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" CONTROL_SOCKET_NAME,
+                 directory_fd);
+    return address;
+}
+
+char *control_request_format(const ControlRequest *request)
+{
+    json_auto_t *message =
+        json_pack("{ss sb ss* ss* ss*}", "command", command_names[request->command], "all", request->all,
+                  "name", request->name, "identity", request->identity, "claim", request->claim);
+
+    /* json_pack() leaves out an optional text that it cannot encode, which would change the order. */
+    size_t expected = 2U + !!request->name + !!request->identity + !!request->claim;
+    if (json_object_size(message) != expected)
+        return NULL;
+
+    _cleanup_free_ char *text = must(json_dumps(message, JSON_COMPACT));
+    return xasprintf("%s\n", text);
+}
+
+static int check_request(const ControlRequest *request, Error *error)
+{
+    ControlCommand command = request->command;
+    const char *name = command_names[command];
+
+    if (request->all &&
+        (command == CONTROL_RELEASE_WIPE || command == CONTROL_RELEASE_KEEP || command == CONTROL_FORGET))
+        return error_say(error, EINVAL, "%s takes one volume at a time", name);
+    if (command != CONTROL_STATUS && request->all == (request->name != NULL))
+        return error_say(error, EINVAL, "%s needs either one volume or all of them", name);
+    if (request->claim && command != CONTROL_RELEASE_KEEP)
+        return error_say(error, EINVAL, "%s takes no claim", name);
+    return 0;
+}
+
+int control_request_parse(json_t *message, ControlRequest *ret, Error *error)
+{
+    ControlRequest request = {0};
+    const char *name = NULL;
+    int all = 0;
+    json_error_t cause;
+
+    /* Strict, since a field from a newer client may narrow what an order is allowed to destroy. */
+    if (json_unpack_ex(message, &cause, JSON_STRICT, "{ss s?b s?s s?s s?s}", "command", &name, "all", &all,
+                       "name", &request.name, "identity", &request.identity, "claim", &request.claim) < 0)
+        return error_say(error, EBADMSG, "the agent does not understand the request: %s", cause.text);
+
+    int command = text_lookup(command_names, CONTROL_COMMAND_COUNT, name);
+    if (command < 0)
+        return error_say(error, EOPNOTSUPP,
+                         "the running agent, version " PACKAGE_VERSION ", has no command \"%s\"", name);
+    request.command = (ControlCommand)command;
+    request.all = all;
+
+    int r = check_request(&request, error);
+    if (r < 0)
+        return r;
+    *ret = request;
+    return 0;
+}
