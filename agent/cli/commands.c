@@ -1,0 +1,195 @@
+#include "agent/cli/commands.h"
+
+#include <string.h>
+
+#include "agent/cli/spelling.h"
+#include "agent/cli/table.h"
+#include "agent/node/run.h"
+#include "common/log.h"
+
+#define DEBUG_VERBOSITY 4
+
+typedef enum Operand {
+    OPERAND_NONE,
+    OPERAND_OPTIONAL,
+    OPERAND_VOLUME, /* required, unless --all stands in for it */
+} Operand;
+
+typedef struct Command {
+    const char *name;
+    ExitCode (*run)(const Invocation *invocation);
+    Operand operand;
+    unsigned flags; /* FlagGroup */
+    const char *synopsis;
+    const char *summary;
+    const char *examples;
+} Command;
+
+static ExitCode run_agent(const Invocation *invocation)
+{
+    return command_run(&invocation->options);
+}
+
+#define FLAGS_CLIENT (FLAGS_STATE | FLAGS_JSON)
+
+static const Command commands[] = {
+    {"run", run_agent, OPERAND_NONE, FLAGS_CONFIG | FLAGS_NODE | FLAGS_CLUSTER | FLAGS_HTTP | FLAGS_STATE, "",
+     "Run the node agent: offer volumes, wipe them on release, offer them again",
+     "  localvol run --config discovery.yaml --kubeconfig /etc/localvol/kubeconfig\n"},
+    {"scan", command_scan, OPERAND_NONE, FLAGS_CONFIG | FLAGS_NODE | FLAGS_CLIENT, "",
+     "Show what would be offered, and why not the rest; needs no cluster, writes nothing",
+     "  localvol scan                      # with no configuration, also prints a starter one\n"
+     "  localvol scan --config new.yaml    # try an edit before it goes live\n"},
+    {"status", command_status, OPERAND_OPTIONAL, FLAGS_CLIENT | FLAGS_WATCH, "[VOLUME]",
+     "Show the agent's volumes, claims, wipes and capacity",
+     "  localvol status --watch\n"
+     "  localvol status /dev/sdb           # why is there no PV for this disk?\n"},
+    {"release", command_release, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_WIPE | FLAGS_KEEP,
+     "VOLUME (--wipe | --keep-data [--claim NS/NAME])",
+     "Settle a held volume: wipe it, or offer it with its data",
+     "  localvol release /mnt/disks/ssd1 --wipe\n"
+     "  localvol release ssd1 --keep-data --claim db/data-postgres-0\n"},
+    {"cordon", command_cordon, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_ALL, "(VOLUME | --all)",
+     "Stop offering a volume; a claim that has it keeps it", "  localvol cordon /dev/nvme1n1\n"},
+    {"uncordon", command_uncordon, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_ALL, "(VOLUME | --all)",
+     "Offer a cordoned or retired volume again", "  localvol uncordon --all\n"},
+    {"retire", command_retire, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_ALL | FLAGS_WIPE | FLAGS_WAIT,
+     "(VOLUME | --all) [--wipe]", "Take a volume out of service, and wait until it is safe to pull",
+     "  localvol retire /dev/sdc           # before replacing a disk\n"
+     "  localvol retire --all --wipe       # before giving the machine back\n"},
+    {"forget", command_forget, OPERAND_VOLUME, FLAGS_CLIENT, "VOLUME",
+     "Drop the record, and the stuck PV, of storage that is gone", "  localvol forget local-pv-8a3f21c7\n"},
+    {"check-config", command_check_config, OPERAND_OPTIONAL, FLAGS_CONFIG, "[PATH]",
+     "Validate a configuration, and print it as JSON with its defaults",
+     "  localvol check-config configmap.yaml\n"},
+};
+
+static const char volume_help[] =
+    "\nVOLUME is a PV's name, a path, an entry's name, a device or a link to one, a serial or an identity.\n";
+
+static void print_overview(FILE *stream)
+{
+    _cleanup_(buffer_clear) Buffer out = {0};
+    _cleanup_(table_clear) Table table = {.columns = 2, .indent = 2};
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        table_add(&table, commands[i].name);
+        table_add(&table, commands[i].summary);
+    }
+
+    buffer_printf(&out,
+                  "Usage: localvol COMMAND [FLAGS]\n\n"
+                  "Turns this node's disks and mount points into Kubernetes local PersistentVolumes.\n\n"
+                  "Commands:\n");
+    table_render(&table, &out);
+    buffer_printf(&out, "\nFlags:\n");
+    flags_describe(&out, FLAGS_SHARED);
+    buffer_printf(&out, "\nExamples:\n"
+                        "  localvol scan                      # which disks are free?\n"
+                        "  localvol status                    # why is there no PV?\n"
+                        "  localvol retire --help             # a command's own flags and examples\n");
+    fputs(out.data, stream);
+}
+
+static void print_help(const Command *command)
+{
+    _cleanup_(buffer_clear) Buffer out = {0};
+
+    buffer_printf(&out, "Usage: localvol %s %s%s[FLAGS]\n\n%s.\n%s\nFlags:\n", command->name,
+                  command->synopsis, *command->synopsis ? " " : "", command->summary,
+                  strstr(command->synopsis, "VOLUME") ? volume_help : "");
+    flags_describe(&out, command->flags | FLAGS_GENERAL);
+    printf("%s\nExamples:\n%s", out.data, command->examples);
+}
+
+static int find_command(const char *name, const Command **ret, Error *error)
+{
+    const char *names[ARRAY_SIZE(commands)];
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        names[i] = commands[i].name;
+        if (text_equal(names[i], name)) {
+            *ret = &commands[i];
+            return 0;
+        }
+    }
+
+    const char *nearest = spelling_nearest(names, ARRAY_SIZE(names), name);
+    if (nearest)
+        return error_say(error, EINVAL, "unknown command \"%s\"; did you mean %s?", name, nearest);
+    return error_say(error, EINVAL, "unknown command \"%s\"", name);
+}
+
+static int check_usage(const Command *command, const Invocation *invocation, Error *error)
+{
+    const char *stray = flags_find_stray(invocation, command->flags | FLAGS_SHARED);
+    if (stray)
+        return error_say(error, EINVAL, "%s does not take --%s", command->name, stray);
+
+    const char *excess = command->operand == OPERAND_NONE ? invocation->operand : invocation->excess;
+    if (excess)
+        return error_say(error, EINVAL, "unexpected argument \"%s\"", excess);
+    if (text_equal(invocation->operand, ""))
+        return error_say(error, EINVAL, "the argument to %s is empty", command->name);
+    if (invocation->operand && invocation->all)
+        return error_say(error, EINVAL, "%s takes a VOLUME or --all, not both", command->name);
+    if (command->operand == OPERAND_VOLUME && !invocation->operand && !invocation->all)
+        return error_say(error, EINVAL, "%s needs a VOLUME%s", command->name,
+                         command->flags & FLAGS_ALL ? " or --all" : "");
+    return 0;
+}
+
+static ExitCode refuse(const Command *command, const Error *error)
+{
+    complain("%s", error->message);
+    fprintf(stderr, "Try `localvol %s%s--help`.\n", command ? command->name : "", command ? " " : "");
+    return EXIT_USAGE;
+}
+
+static ExitCode dispatch(const char *program, Invocation *invocation)
+{
+    if (invocation->version || text_equal(invocation->command, "version")) {
+        puts(PACKAGE_STRING);
+        return EXIT_OK;
+    }
+    if (text_equal(invocation->command, "help")) {
+        invocation->help = true;
+        invocation->command = invocation->operand;
+    }
+    /* Upstream's image runs its program under this name, with no command. */
+    if (!invocation->command && !invocation->help && text_equal(program, "local-provisioner"))
+        invocation->command = "run";
+    if (!invocation->command) {
+        print_overview(invocation->help ? stdout : stderr);
+        return invocation->help ? EXIT_OK : EXIT_USAGE;
+    }
+
+    Error error;
+    const Command *command = NULL;
+    if (find_command(invocation->command, &command, &error) < 0)
+        return refuse(NULL, &error);
+    if (invocation->help) {
+        print_help(command);
+        return EXIT_OK;
+    }
+    if (check_usage(command, invocation, &error) < 0)
+        return refuse(command, &error);
+    return command->run(invocation);
+}
+
+ExitCode commands_main(size_t argc, const char *const *argv)
+{
+    Error error;
+    Invocation invocation;
+    if (argc == 0)
+        return EXIT_USAGE;
+    if (flags_parse(argc - 1, argv + 1, &invocation, &error) < 0)
+        return refuse(NULL, &error);
+    if (invocation.verbosity >= DEBUG_VERBOSITY)
+        log_set_level(LOG_DEBUG);
+
+    ExitCode code = dispatch(basename(argv[0]), &invocation);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return code;
+    complain("cannot write to standard output");
+    return code == EXIT_OK ? EXIT_FAILED : code;
+}

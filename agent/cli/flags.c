@@ -1,0 +1,250 @@
+#include "agent/cli/flags.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "agent/cli/spelling.h"
+#include "agent/cli/table.h"
+#include "agent/config/config.h"
+
+typedef enum FlagType {
+    FLAG_SWITCH,
+    FLAG_TEXT,
+    FLAG_TEXT_OR_EMPTY,
+    FLAG_NUMBER,
+    FLAG_IGNORED_SWITCH,
+    FLAG_IGNORED_TEXT,
+} FlagType;
+
+typedef struct Flag {
+    const char *name;
+    FlagType type;
+    FlagGroup group;
+    size_t offset;
+    const char *value_name;
+    const char *help; /* NULL hides the flag */
+} Flag;
+
+#define FIELD(name) offsetof(Invocation, name)
+#define IGNORED(flag_name, flag_type) \
+    { \
+        .name = (flag_name), .type = (flag_type), .group = FLAGS_GENERAL \
+    }
+
+static const Flag flags[] = {
+    {"wipe", FLAG_SWITCH, FLAGS_WIPE, FIELD(wipe), NULL, "destroy the data"},
+    {"keep-data", FLAG_SWITCH, FLAGS_KEEP, FIELD(keep_data), NULL, "offer the volume with its data"},
+    {"claim", FLAG_TEXT, FLAGS_KEEP, FIELD(claim), "NS/NAME",
+     "with --keep-data: reserve the PV for this claim, under Retain"},
+    {"all", FLAG_SWITCH, FLAGS_ALL, FIELD(all), NULL, "the whole node, including disks that appear later"},
+    {"yes", FLAG_SWITCH, FLAGS_WIPE, FIELD(yes), NULL, "do not ask before wiping"},
+    {"y", FLAG_SWITCH, FLAGS_WIPE, FIELD(yes), NULL, NULL},
+    {"no-wait", FLAG_SWITCH, FLAGS_WAIT, FIELD(no_wait), NULL, "return once the order is on record"},
+    {"watch", FLAG_SWITCH, FLAGS_WATCH, FIELD(watch), NULL, "keep showing changes until interrupted"},
+    {"w", FLAG_SWITCH, FLAGS_WATCH, FIELD(watch), NULL, NULL},
+    {"config", FLAG_TEXT, FLAGS_CONFIG, FIELD(options.config), "PATH",
+     "default /etc/localvol/discovery.yaml, else /etc/provisioner/config"},
+    {"kubeconfig", FLAG_TEXT_OR_EMPTY, FLAGS_CLUSTER, FIELD(options.kubeconfig), "PATH",
+     "default $KUBECONFIG, else the pod's service account"},
+    {"namespace", FLAG_TEXT_OR_EMPTY, FLAGS_CLUSTER, FIELD(options.namespace), "NAME",
+     "the agent's own; default $MY_NAMESPACE"},
+    {"node-name", FLAG_TEXT, FLAGS_NODE, FIELD(options.node_name), "NAME",
+     "default $MY_NODE_NAME, else the host name in lower case"},
+    {"host-proc", FLAG_TEXT, FLAGS_NODE, FIELD(options.host_proc), "DIR",
+     "the node's procfs; default /host/proc, else /proc"},
+    {"state-dir", FLAG_TEXT, FLAGS_STATE, FIELD(options.state_dir), "DIR",
+     "the agent's ledger and socket; default /var/lib/localvol"},
+    {"listen-address", FLAG_TEXT_OR_EMPTY, FLAGS_HTTP, FIELD(options.listen_address), "[HOST]:PORT",
+     "for metrics and probes; default :8080, empty for none"},
+    {"metrics-path", FLAG_TEXT, FLAGS_HTTP, FIELD(options.metrics_path), "PATH", "default /metrics"},
+    {"json", FLAG_SWITCH, FLAGS_JSON, FIELD(options.json), NULL, "print JSON"},
+    {"v", FLAG_NUMBER, FLAGS_GENERAL, FIELD(verbosity), "LEVEL", "4 or more gives debug logs"},
+    {"help", FLAG_SWITCH, FLAGS_GENERAL, FIELD(help), NULL, "show this help"},
+    {"h", FLAG_SWITCH, FLAGS_GENERAL, FIELD(help), NULL, NULL},
+    {"version", FLAG_SWITCH, FLAGS_GENERAL, FIELD(version), NULL, "show the version"},
+
+    /* Upstream's and klog's, so that existing manifests work. Nothing is polled, and logs go to one place. */
+    IGNORED("discovery-period", FLAG_IGNORED_TEXT),
+    IGNORED("config-sync-period", FLAG_IGNORED_TEXT),
+    IGNORED("add_dir_header", FLAG_IGNORED_SWITCH),
+    IGNORED("alsologtostderr", FLAG_IGNORED_SWITCH),
+    IGNORED("alsologtostderrthreshold", FLAG_IGNORED_TEXT),
+    IGNORED("legacy_stderr_threshold_behavior", FLAG_IGNORED_SWITCH),
+    IGNORED("log_backtrace_at", FLAG_IGNORED_TEXT),
+    IGNORED("log_dir", FLAG_IGNORED_TEXT),
+    IGNORED("log_file", FLAG_IGNORED_TEXT),
+    IGNORED("log_file_max_size", FLAG_IGNORED_TEXT),
+    IGNORED("logtostderr", FLAG_IGNORED_SWITCH),
+    IGNORED("one_output", FLAG_IGNORED_SWITCH),
+    IGNORED("skip_headers", FLAG_IGNORED_SWITCH),
+    IGNORED("skip_log_headers", FLAG_IGNORED_SWITCH),
+    IGNORED("stderrthreshold", FLAG_IGNORED_TEXT),
+    IGNORED("vmodule", FLAG_IGNORED_TEXT),
+};
+
+_Static_assert(ARRAY_SIZE(flags) <= 64, "Invocation.given has one bit for each flag");
+
+static bool is_switch(const Flag *flag)
+{
+    return flag->type == FLAG_SWITCH || flag->type == FLAG_IGNORED_SWITCH;
+}
+
+static int find_flag(const char *name, const Flag **ret, Error *error)
+{
+    const char *names[ARRAY_SIZE(flags)];
+    size_t count = 0;
+
+    for (const Flag *flag = flags; flag < flags + ARRAY_SIZE(flags); flag++) {
+        if (text_equal(flag->name, name)) {
+            *ret = flag;
+            return 0;
+        }
+        if (strlen(flag->name) > 1)
+            names[count++] = flag->name;
+    }
+
+    const char *nearest = spelling_nearest(names, count, name);
+    if (nearest)
+        return error_say(error, EINVAL, "unknown flag --%s; did you mean --%s?", name, nearest);
+    return error_say(error, EINVAL, "unknown flag --%s", name);
+}
+
+static int parse_switch(const Flag *flag, const char *value, bool *ret, Error *error)
+{
+    /* Go's spellings, false and true in turn. */
+    static const char *const words[] = {"false", "true", "f", "t", "0", "1"};
+
+    int index = value ? text_lookup(words, ARRAY_SIZE(words), value) : 1;
+    if (index < 0)
+        return error_say(error, EINVAL, "--%s takes true or false, not \"%s\"", flag->name, value);
+    *ret = index % 2 == 1;
+    return 0;
+}
+
+static int parse_number(const Flag *flag, const char *value, int *ret, Error *error)
+{
+    char *end = NULL;
+    long number = strtol(value, &end, 10);
+    if (end == value || *end || number < INT_MIN || number > INT_MAX)
+        return error_say(error, EINVAL, "-%s takes a number, not \"%s\"", flag->name, value);
+    *ret = (int)number;
+    return 0;
+}
+
+static int apply_flag(const Flag *flag, const char *value, Invocation *invocation, Error *error)
+{
+    void *field = (char *)invocation + flag->offset;
+    bool unused;
+
+    invocation->given |= UINT64_C(1) << (flag - flags);
+    if (is_switch(flag))
+        return parse_switch(flag, value, flag->type == FLAG_SWITCH ? field : &unused, error);
+    if (!value || (flag->type == FLAG_TEXT && !*value))
+        return error_say(error, EINVAL, "--%s needs a value", flag->name);
+    if (flag->type == FLAG_NUMBER)
+        return parse_number(flag, value, field, error);
+    if (flag->type != FLAG_IGNORED_TEXT)
+        *(const char **)field = value;
+    return 0;
+}
+
+/* Returns 1 if the flag took `next` as its value, else 0. */
+static int parse_flag(const char *argument, const char *next, Invocation *invocation, Error *error)
+{
+    const char *start = argument + (argument[1] == '-' ? 2 : 1);
+    const char *equals = strchr(start, '=');
+    _cleanup_free_ char *name = xstrndup(start, strcspn(start, "="));
+    const Flag *flag = NULL;
+    int r = find_flag(name, &flag, error);
+    if (r < 0)
+        return r;
+
+    /* With an unset shell variable as its value, a flag must not swallow the one after it. */
+    bool takes_next = !equals && !is_switch(flag) && next && !text_starts_with(next, "--");
+    const char *value = equals ? equals + 1 : NULL;
+    r = apply_flag(flag, takes_next ? next : value, invocation, error);
+    return r < 0 ? r : takes_next;
+}
+
+static void add_word(Invocation *invocation, const char *word)
+{
+    if (!invocation->command)
+        invocation->command = word;
+    else if (!invocation->operand)
+        invocation->operand = word;
+    else if (!invocation->excess)
+        invocation->excess = word;
+}
+
+static const char *first_set(const char *first, const char *second)
+{
+    if (first && *first)
+        return first;
+    return second && *second ? second : NULL;
+}
+
+static int fill_in_defaults(Invocation *invocation, Error *error)
+{
+    Options *options = &invocation->options;
+
+    options->config_given = options->config != NULL;
+    if (!options->config)
+        options->config = config_default_path();
+    options->kubeconfig = first_set(options->kubeconfig, NULL);
+    options->namespace = first_set(options->namespace, getenv("MY_NAMESPACE"));
+    options->node_name = first_set(options->node_name, getenv("MY_NODE_NAME"));
+    if (options->node_name)
+        return 0;
+
+    if (gethostname(invocation->host_name, sizeof invocation->host_name) < 0)
+        return error_set(error, errno, "give --node-name, since the host name cannot be read");
+    for (char *at = invocation->host_name; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    options->node_name = invocation->host_name;
+    return 0;
+}
+
+int flags_parse(size_t count, const char *const *arguments, Invocation *invocation, Error *error)
+{
+    *invocation = (Invocation){
+        .options = {.state_dir = "/var/lib/localvol", .listen_address = ":8080", .metrics_path = "/metrics"}};
+
+    bool flags_ended = false;
+    for (size_t i = 0; i < count; i++) {
+        const char *argument = arguments[i];
+        if (flags_ended || argument[0] != '-' || argument[1] == '\0') {
+            add_word(invocation, argument);
+        } else if (text_equal(argument, "--")) {
+            flags_ended = true;
+        } else {
+            int taken = parse_flag(argument, i + 1 < count ? arguments[i + 1] : NULL, invocation, error);
+            if (taken < 0)
+                return taken;
+            i += (size_t)taken;
+        }
+    }
+    return fill_in_defaults(invocation, error);
+}
+
+const char *flags_find_stray(const Invocation *invocation, unsigned groups)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
+        if ((invocation->given >> i & 1) && !(flags[i].group & groups))
+            return flags[i].name;
+    return NULL;
+}
+
+void flags_describe(Buffer *out, unsigned groups)
+{
+    _cleanup_(table_clear) Table table = {.columns = 2, .indent = 2};
+
+    for (const Flag *flag = flags; flag < flags + ARRAY_SIZE(flags); flag++) {
+        if (!flag->help || !(flag->group & groups))
+            continue;
+        _cleanup_free_ char *usage = xasprintf("%s%s %s", flag->name[1] ? "--" : "-", flag->name,
+                                               flag->value_name ? flag->value_name : "");
+        table_add(&table, usage);
+        table_add(&table, flag->help);
+    }
+    table_render(&table, out);
+}

@@ -1,0 +1,55 @@
+/* The command line. A flag takes one dash or two, its value with or without "=", and stands anywhere. */
+#pragma once
+
+#include <limits.h>
+
+#include "agent/cli/options.h"
+#include "common/error.h"
+
+/* Which commands a flag belongs to. Each command names its groups. */
+typedef enum FlagGroup {
+    FLAGS_GENERAL = 1 << 0,
+    FLAGS_CONFIG = 1 << 1,
+    FLAGS_NODE = 1 << 2,
+    FLAGS_CLUSTER = 1 << 3,
+    FLAGS_HTTP = 1 << 4,
+    FLAGS_STATE = 1 << 5,
+    FLAGS_JSON = 1 << 6,
+    FLAGS_WATCH = 1 << 7,
+    FLAGS_ALL = 1 << 8,
+    FLAGS_WIPE = 1 << 9,
+    FLAGS_KEEP = 1 << 10,
+    FLAGS_WAIT = 1 << 11,
+} FlagGroup;
+
+/* Settings, which any command tolerates, so that one alias or wrapper serves them all. */
+#define FLAGS_SHARED \
+    (FLAGS_GENERAL | FLAGS_CONFIG | FLAGS_NODE | FLAGS_CLUSTER | FLAGS_HTTP | FLAGS_STATE | FLAGS_JSON)
+
+/* Texts are borrowed from the arguments and the environment. */
+typedef struct Invocation {
+    Options options;
+    const char *command; /* the first word that is not a flag, or NULL */
+    const char *operand; /* the second */
+    const char *excess;  /* the third, which no command takes */
+    const char *claim;
+    int verbosity;
+    bool help;
+    bool version;
+    bool watch;
+    bool all;
+    bool wipe;
+    bool keep_data;
+    bool yes;
+    bool no_wait;
+    uint64_t given; /* a bit for each row of the table of flags */
+    char host_name[HOST_NAME_MAX + 1];
+} Invocation;
+
+/* `arguments` leaves out the program's name. Fills in defaults. `invocation` must not move afterwards. */
+int flags_parse(size_t count, const char *const *arguments, Invocation *invocation, Error *error);
+
+/* The name of a flag that was given but is in none of `groups`, or NULL. */
+const char *flags_find_stray(const Invocation *invocation, unsigned groups);
+
+void flags_describe(Buffer *out, unsigned groups);

@@ -1,0 +1,126 @@
+#include "agent/cli/listing.h"
+
+const char *json_text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+uint64_t json_number_at(const json_t *object, const char *key)
+{
+    json_int_t number = json_integer_value(json_object_get(object, key));
+    return number > 0 ? (uint64_t)number : 0;
+}
+
+static Progress progress_from_json(const json_t *json)
+{
+    return (Progress){
+        .method = json_text_at(json, "method"),
+        .done_bytes = json_number_at(json, "doneBytes"),
+        .total_bytes = json_number_at(json, "totalBytes"),
+        .bytes_per_second = json_number_at(json, "bytesPerSecond"),
+        .elapsed_seconds = json_number_at(json, "elapsedSeconds"),
+        .seconds_left = json_number_at(json, "secondsLeft"),
+    };
+}
+
+static Row row_from_json(json_t *json)
+{
+    const char *state_name = json_text_at(json, "state");
+    int state = text_lookup(volume_state_names, VOLUME_STATE_COUNT, state_name);
+
+    return (Row){
+        .json = json,
+        .name = json_text_at(json, "name"),
+        .class_name = json_text_at(json, "class"),
+        .path = json_text_at(json, "path"),
+        .volume_mode = json_text_at(json, "volumeMode"),
+        .state_name = state_name ? state_name : "Unknown",
+        .reason = json_text_at(json, "reason"),
+        .message = json_text_at(json, "message"),
+        .remedy = json_text_at(json, "remedy"),
+        .claim = json_text_at(json, "claim"),
+        .identity = json_text_at(json, "identity"),
+        .kind = json_text_at(json, "kind"),
+        .device = json_text_at(json, "device"),
+        .model = json_text_at(json, "model"),
+        .serial = json_text_at(json, "serial"),
+        .slot = json_text_at(json, "slot"),
+        .media = json_text_at(json, "media"),
+        .state = state < 0 ? VOLUME_PENDING : (VolumeState)state,
+        .capacity = json_number_at(json, "capacityBytes"),
+        .has_pv = json_is_true(json_object_get(json, "hasPV")),
+        .cordoned = json_is_true(json_object_get(json, "cordoned")),
+        .weak_identity = json_is_true(json_object_get(json, "weakIdentity")),
+        .progress = progress_from_json(json_object_get(json, "wipe")),
+    };
+}
+
+Listing listing_from_json(json_t *status)
+{
+    const json_t *volumes = json_object_get(status, "volumes");
+    Listing listing = {.json = status, .count = json_array_size(volumes)};
+
+    listing.rows = xcalloc(listing.count + 1, sizeof *listing.rows);
+    for (size_t i = 0; i < listing.count; i++)
+        listing.rows[i] = row_from_json(json_array_get(volumes, i));
+    return listing;
+}
+
+void listing_clear(Listing *listing)
+{
+    json_decref(listing->json);
+    free(listing->rows);
+    *listing = (Listing){0};
+}
+
+int listing_request(const char *state_dir, const ControlRequest *request, Listing *listing, Error *error)
+{
+    static const ControlRequest status_request = {.command = CONTROL_STATUS};
+
+    json_t *status = NULL;
+    int r = control_call(state_dir, request ? request : &status_request, &status, error);
+    if (r < 0)
+        return r;
+
+    listing_clear(listing);
+    *listing = listing_from_json(status);
+    return 0;
+}
+
+void listing_narrow(Listing *listing, const Row *row)
+{
+    json_t *volumes = must(json_array());
+    if (row) {
+        json_array_append(volumes, row->json);
+        listing->rows[0] = *row;
+    }
+    listing->count = row != NULL;
+    json_object_set_new(listing->json, "volumes", volumes);
+}
+
+/* The stored form of one identity can change, as when the storage is first put on record. */
+static bool same_storage(const char *first, const char *second)
+{
+    _cleanup_(identity_clear) Identity a = {0};
+    _cleanup_(identity_clear) Identity b = {0};
+
+    if (text_equal(first, second))
+        return true;
+    return first && second && identity_parse(first, &a, NULL) >= 0 && identity_parse(second, &b, NULL) >= 0 &&
+           identity_compare(&a, &b) == IDENTITY_SAME;
+}
+
+const Row *listing_find_again(const Listing *listing, const Row *earlier)
+{
+    for (const Row *row = listing->rows; row < listing->rows + listing->count; row++)
+        if (text_equal(row->name, earlier->name) && same_storage(row->identity, earlier->identity))
+            return row;
+    return NULL;
+}
+
+const char *row_label(const Row *row)
+{
+    if (row->path)
+        return row->path;
+    return row->name ? row->name : "a volume";
+}

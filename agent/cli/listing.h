@@ -1,0 +1,66 @@
+/* A status document, as the commands read it. */
+#pragma once
+
+#include "agent/report/control.h"
+#include "agent/report/status.h"
+
+typedef struct Progress {
+    const char *method; /* NULL unless a wipe or check is under way */
+    uint64_t done_bytes;
+    uint64_t total_bytes;
+    uint64_t bytes_per_second;
+    uint64_t elapsed_seconds;
+    uint64_t seconds_left;
+} Progress;
+
+/* Texts are printable, borrowed from the document, and NULL where it has none. */
+typedef struct Row {
+    json_t *json;
+    const char *name;
+    const char *class_name;
+    const char *path;
+    const char *volume_mode;
+    const char *state_name;
+    const char *reason;
+    const char *message;
+    const char *remedy;
+    const char *claim;
+    const char *identity;
+    const char *kind; /* NULL if the storage is absent */
+    const char *device;
+    const char *model;
+    const char *serial;
+    const char *slot;
+    const char *media;
+    VolumeState state; /* one that only a newer agent knows reads as VOLUME_PENDING */
+    uint64_t capacity;
+    bool has_pv;
+    bool cordoned;
+    bool weak_identity;
+    Progress progress;
+} Row;
+
+typedef struct Listing {
+    json_t *json;
+    Row *rows;
+    size_t count;
+} Listing;
+
+/* Takes `status`. */
+Listing listing_from_json(json_t *status);
+void listing_clear(Listing *listing);
+
+/* Sends the request, or asks for the status if it is NULL, and replaces *listing with the answer. */
+int listing_request(const char *state_dir, const ControlRequest *request, Listing *listing, Error *error);
+
+/* Leaves only `row`, or nothing if it is NULL, in the rows and in the document. */
+void listing_narrow(Listing *listing, const Row *row);
+
+/* The row for the same volume on the same storage as `earlier`, which is from another listing, or NULL. */
+const Row *listing_find_again(const Listing *listing, const Row *earlier);
+
+/* What to call the volume in a sentence. */
+const char *row_label(const Row *row);
+
+const char *json_text_at(const json_t *object, const char *key);
+uint64_t json_number_at(const json_t *object, const char *key);

@@ -1,0 +1,13 @@
+/* From what an operator typed to exactly one volume. */
+#pragma once
+
+#include "agent/cli/listing.h"
+
+/* Which to take of a missing disk and its replacement, which can share a name and a path. */
+typedef enum Preference {
+    PREFER_PRESENT,
+    PREFER_ABSENT,
+} Preference;
+
+/* Returns NULL, with an explanation of several lines in `complaint`, unless one volume fits. */
+const Row *resolve_volume(const Listing *listing, const char *text, Preference preference, Buffer *complaint);

@@ -1,0 +1,79 @@
+/* The orders that return at once: release, cordon, uncordon and forget. */
+#include <string.h>
+
+#include "agent/cli/commands.h"
+#include "agent/cli/order.h"
+#include "agent/cli/terminal.h"
+
+#define NAMESPACE_LIMIT 63
+#define CLAIM_NAME_LIMIT 253
+#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
+
+static bool claim_is_valid(const char *claim)
+{
+    size_t namespace = strspn(claim, LABEL_CHARACTERS);
+    if (namespace == 0 || namespace > NAMESPACE_LIMIT || claim[namespace] != '/')
+        return false;
+
+    const char *name = claim + namespace + 1;
+    size_t length = strspn(name, LABEL_CHARACTERS ".");
+    return length > 0 && length <= CLAIM_NAME_LIMIT && name[length] == '\0';
+}
+
+static int check_release(const Invocation *invocation, Error *error)
+{
+    if (invocation->wipe == invocation->keep_data)
+        return error_say(error, EINVAL, "release needs exactly one of --wipe and --keep-data");
+    if (invocation->claim && invocation->wipe)
+        return error_say(error, EINVAL, "--claim goes with --keep-data, not with --wipe");
+    if (invocation->claim && !claim_is_valid(invocation->claim))
+        return error_say(error, EINVAL, "--claim takes NAMESPACE/NAME in lower case, not \"%s\"",
+                         invocation->claim);
+    return 0;
+}
+
+ExitCode command_release(const Invocation *invocation)
+{
+    Error error;
+    if (check_release(invocation, &error) < 0) {
+        complain("%s", error.message);
+        return EXIT_USAGE;
+    }
+
+    _cleanup_(order_clear) Order order = {0};
+    if (!order_prepare(&order, invocation, PREFER_PRESENT) || !order_confirm(&order) ||
+        !order_send(&order, invocation->wipe ? CONTROL_RELEASE_WIPE : CONTROL_RELEASE_KEEP))
+        return EXIT_FAILED;
+    if (invocation->wipe)
+        return order_report(&order, "will be wiped; `localvol status --watch` shows the progress");
+
+    _cleanup_free_ char *outcome =
+        xasprintf("is released with its data, for %s",
+                  invocation->claim ? invocation->claim : "any claim of its class");
+    return order_report(&order, outcome);
+}
+
+static ExitCode give_order(const Invocation *invocation, ControlCommand command, Preference preference,
+                           const char *outcome)
+{
+    _cleanup_(order_clear) Order order = {0};
+    if (!order_prepare(&order, invocation, preference) || !order_send(&order, command))
+        return EXIT_FAILED;
+    return order_report(&order, outcome);
+}
+
+ExitCode command_cordon(const Invocation *invocation)
+{
+    return give_order(invocation, CONTROL_CORDON, PREFER_PRESENT,
+                      "is cordoned, and is not offered until `localvol uncordon`");
+}
+
+ExitCode command_uncordon(const Invocation *invocation)
+{
+    return give_order(invocation, CONTROL_UNCORDON, PREFER_PRESENT, "is uncordoned");
+}
+
+ExitCode command_forget(const Invocation *invocation)
+{
+    return give_order(invocation, CONTROL_FORGET, PREFER_ABSENT, "is forgotten");
+}

@@ -1,0 +1,215 @@
+#include "agent/cli/view.h"
+
+#include "agent/cli/table.h"
+#include "common/clock.h"
+#include "common/quantity.h"
+
+static const Colour state_colours[VOLUME_STATE_COUNT] = {
+    [VOLUME_AVAILABLE] = COLOUR_GREEN, [VOLUME_WIPING] = COLOUR_CYAN,    [VOLUME_CHECKING] = COLOUR_CYAN,
+    [VOLUME_RETAINED] = COLOUR_YELLOW, [VOLUME_WAITING] = COLOUR_YELLOW, [VOLUME_HELD] = COLOUR_YELLOW,
+    [VOLUME_MISSING] = COLOUR_RED,     [VOLUME_SKIPPED] = COLOUR_DIM,
+};
+
+static void append_size(Buffer *out, const char *before, uint64_t bytes, const char *after)
+{
+    _cleanup_free_ char *size = quantity_human(bytes);
+    buffer_printf(out, "%s%s%s", before, size, after);
+}
+
+char *view_progress(const Progress *progress)
+{
+    if (!progress->method)
+        return NULL;
+
+    Buffer out = {0};
+    buffer_printf(&out, "%s", progress->method);
+    if (progress->total_bytes > 0) {
+        double percent = 100.0 * (double)progress->done_bytes / (double)progress->total_bytes;
+        buffer_printf(&out, " %u%%", percent < 100 ? (unsigned)percent : 100);
+        append_size(&out, " of ", progress->total_bytes, "");
+    } else if (progress->done_bytes > 0) {
+        append_size(&out, " ", progress->done_bytes, " done");
+    }
+    if (progress->bytes_per_second > 0)
+        append_size(&out, ", ", progress->bytes_per_second, "/s");
+
+    bool estimated = progress->seconds_left > 0;
+    _cleanup_free_ char *time =
+        duration_human((estimated ? progress->seconds_left : progress->elapsed_seconds) * USEC_PER_SEC);
+    buffer_printf(&out, ", %s %s", time, estimated ? "left" : "so far");
+    return buffer_take(&out);
+}
+
+static void add_size(Table *table, uint64_t bytes, bool known)
+{
+    _cleanup_free_ char *size = known ? quantity_human(bytes) : NULL;
+    table_add(table, size)->right_aligned = true;
+}
+
+static void add_state(Table *table, const Row *row)
+{
+    bool implied = row->state == VOLUME_CORDONED || row->state == VOLUME_RETIRED;
+    _cleanup_free_ char *state =
+        xasprintf("%s%s", row->state_name, row->cordoned && !implied ? ",Cordoned" : "");
+    table_add(table, state)->colour = state_colours[row->state];
+}
+
+static void view_notices(Buffer *out, const Listing *listing, const char *key, Colour colour,
+                         const char *title)
+{
+    size_t index;
+    const json_t *notice;
+
+    json_array_foreach(json_object_get(listing->json, key), index, notice) {
+        terminal_paint(out, colour, title);
+        buffer_printf(out, " %s\n", json_is_string(notice) ? json_string_value(notice) : "");
+    }
+}
+
+static void view_troubles(Buffer *out, const Listing *listing)
+{
+    view_notices(out, listing, "problems", COLOUR_RED, "Problem:");
+    view_notices(out, listing, "warnings", COLOUR_YELLOW, "Warning:");
+}
+
+void view_health(Buffer *out, const Listing *listing)
+{
+    const char *node = json_text_at(listing->json, "node");
+    bool ready = json_is_true(json_object_get(listing->json, "ready"));
+
+    buffer_printf(out, "The agent on %s is ", node ? node : "this node");
+    terminal_paint(out, ready ? COLOUR_GREEN : COLOUR_RED, ready ? "ready" : "not ready");
+    buffer_printf(out, ".\n");
+    view_troubles(out, listing);
+    buffer_printf(out, "\n");
+}
+
+void view_explanation(Buffer *out, const Row *row)
+{
+    if (row->message)
+        buffer_printf(out, "  %s\n", row->message);
+    if (row->remedy)
+        buffer_printf(out, "  Remedy: %s\n", row->remedy);
+}
+
+static void view_reasons(Buffer *out, const Listing *listing)
+{
+    for (const Row *row = listing->rows; row < listing->rows + listing->count; row++) {
+        if (!row->reason && !row->message)
+            continue;
+        buffer_printf(out, "\n");
+        terminal_paint(out, COLOUR_BOLD, row_label(row));
+        buffer_printf(out, ": %s\n", row->reason ? row->reason : row->state_name);
+        view_explanation(out, row);
+    }
+}
+
+void view_volumes(Buffer *out, const Listing *listing)
+{
+    if (listing->count == 0) {
+        buffer_printf(out, "No volumes. `localvol scan` shows each disk and why no class takes it.\n");
+        return;
+    }
+
+    _cleanup_(table_clear) Table table =
+        TABLE_OF("NAME", "CLASS", "STATE", "SIZE", "PATH", "CLAIM", "REASON", "PROGRESS");
+    for (const Row *row = listing->rows; row < listing->rows + listing->count; row++) {
+        _cleanup_free_ char *progress = view_progress(&row->progress);
+        table_add(&table, row->name);
+        table_add(&table, row->class_name);
+        add_state(&table, row);
+        add_size(&table, row->capacity, row->capacity > 0);
+        table_add(&table, row->path);
+        table_add(&table, row->claim);
+        table_add(&table, row->reason);
+        table_add(&table, progress);
+    }
+    table_render(&table, out);
+    view_reasons(out, listing);
+}
+
+void view_classes(Buffer *out, const Listing *listing)
+{
+    const json_t *classes = json_object_get(listing->json, "classes");
+    if (json_array_size(classes) == 0)
+        return;
+
+    _cleanup_(table_clear) Table table = TABLE_OF("CLASS", "VOLUMES", "CAPACITY", "AVAILABLE");
+    size_t index;
+    const json_t *class;
+    json_array_foreach(classes, index, class) {
+        _cleanup_free_ char *count = xasprintf("%ju", (uintmax_t)json_number_at(class, "volumes"));
+        table_add(&table, json_text_at(class, "name"));
+        table_add(&table, count)->right_aligned = true;
+        add_size(&table, json_number_at(class, "capacityBytes"), true);
+        add_size(&table, json_number_at(class, "availableBytes"), true);
+    }
+    buffer_printf(out, "\n");
+    table_render(&table, out);
+}
+
+void view_scan(Buffer *out, const Listing *listing)
+{
+    static const char *const verdicts[VOLUME_STATE_COUNT] = {[VOLUME_AVAILABLE] = "would offer",
+                                                             [VOLUME_HELD] = "would hold",
+                                                             [VOLUME_WAITING] = "would wait",
+                                                             [VOLUME_SKIPPED] = "would skip"};
+
+    view_troubles(out, listing);
+    if (listing->count == 0) {
+        buffer_printf(out, "No disks or entries were found.\n");
+        return;
+    }
+
+    _cleanup_(table_clear) Table table =
+        TABLE_OF("PATH", "DEVICE", "SIZE", "MEDIA", "MODEL", "CLASS", "VERDICT", "REASON");
+    for (const Row *row = listing->rows; row < listing->rows + listing->count; row++) {
+        table_add(&table, row->path);
+        table_add(&table, text_equal(row->device, row->path) ? NULL : row->device);
+        add_size(&table, row->capacity, row->capacity > 0);
+        table_add(&table, row->media);
+        table_add(&table, row->model);
+        table_add(&table, row->class_name);
+        table_add(&table, verdicts[row->state] ? verdicts[row->state] : row->state_name)->colour =
+            state_colours[row->state];
+        table_add(&table, row->reason);
+    }
+    table_render(&table, out);
+    view_reasons(out, listing);
+}
+
+void view_volume(Buffer *out, const Row *row)
+{
+    _cleanup_free_ char *size = row->capacity > 0 ? quantity_human(row->capacity) : NULL;
+    _cleanup_free_ char *progress = view_progress(&row->progress);
+    const char *const fields[][2] = {
+        {"Name:", row->name},
+        {"Class:", row->class_name},
+        {"Path:", row->path},
+        {"Mode:", row->volume_mode},
+        {"Size:", size},
+        {"Device:", row->kind ? row->device : "absent"},
+        {"Model:", row->model},
+        {"Serial:", row->serial},
+        {"Slot:", row->slot},
+        {"Media:", row->media},
+        {row->weak_identity ? "Weak identity:" : "Identity:", row->identity},
+        {"PV:", row->has_pv ? "exists" : "none"},
+        {row->state == VOLUME_CLAIMED ? "Claim:" : "Last claim:", row->claim},
+        {"State:", row->state_name},
+        {"Cordoned:", row->cordoned ? "yes" : NULL},
+        {"Progress:", progress},
+        {"Reason:", row->reason},
+        {"Message:", row->message},
+        {"Remedy:", row->remedy},
+    };
+
+    _cleanup_(table_clear) Table table = {.columns = 2};
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+        if (!fields[i][1])
+            continue;
+        table_add(&table, fields[i][0]);
+        table_add(&table, fields[i][1]);
+    }
+    table_render(&table, out);
+}
