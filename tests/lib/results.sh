@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# The tally of a run: one line for each test in the file $RESULTS, which parallel jobs append to.
+
+# record passed|failed|skipped NAME
+record() {
+    local result=$1 name=$2
+    if [[ $result == skipped ]]; then
+        say "*** SKIPPED: $name"
+        [[ ${CI:-} != true ]] || result=failed name="$name (skipped, which CI does not allow)"
+    fi
+    echo "$result $name" >>"$RESULTS"
+}
+
+# check NAME COMMAND...: counts the command as one test.
+check() {
+    if "${@:2}"; then
+        echo "ok $1"
+        record passed "$1"
+    else
+        echo "not ok $1"
+        record failed "$1"
+    fi
+}
+
+# record_tap NAME FILE STATUS: counts the TAP output of a program that exited with that status.
+record_tap() {
+    local line failures=0
+    while IFS= read -r line; do
+        case $line in
+        'ok '*' # skip'*) record skipped "$1: ${line#ok * }" ;;
+        'ok '*) record passed "$1: ${line#ok * }" ;;
+        'not ok '*) record failed "$1: ${line#not ok * }" && failures=1 ;;
+        esac
+    done <"$2"
+    (($3 == 0 || failures)) || record failed "$1: exited with status $3"
+}
+
+# Prints the closing lines. Fails if a test did, or if none ran.
+results_print() {
+    local passed failed skipped
+    passed=$(grep -c ^passed "$RESULTS") || true
+    failed=$(grep -c ^failed "$RESULTS") || true
+    skipped=$(grep -c ^skipped "$RESULTS") || true
+    echo
+    sed -n 's/^skipped/SKIPPED/p; s/^failed/FAILED/p' "$RESULTS"
+    ((skipped)) || skipped=''
+    echo "$passed passed, $failed failed${skipped:+, $skipped skipped}"
+    ((passed > 0 && failed == 0))
+}
+
+# bats_run DIRECTORY: runs its bats files, or those of them in $FILES, $JOBS at a time against one control plane.
+bats_run() {
+    local file chosen=()
+    for file in "$1"/*.bats; do
+        [[ ${#FILES[@]} == 0 || " ${FILES[*]} " == *" $file "* ]] || continue
+        [[ -z $FILTER ]] || (($(bats --count --filter "$FILTER" "$file"))) || continue
+        chosen+=("$file")
+    done
+    ((${#chosen[@]})) || return 0
+
+    # The largest go first, so that the last to end is short. `cat` outlasts Ctrl-C, and so waits for every clean-up.
+    stat -c '%s %n' "${chosen[@]}" | sort -rn | cut -d' ' -f2- |
+        "$ROOT/tests/lib/with-cluster" xargs -d '\n' -n1 -P "$JOBS" "$ROOT/tests/lib/run-bats" | (trap '' INT && cat)
+}
