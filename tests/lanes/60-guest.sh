@@ -1,0 +1,21 @@
+# shellcheck shell=bash disable=SC2034
+ABOUT='a real node in QEMU: systemd, udev, NVMe, SCSI, dm, md and a kubelet'
+KIND=slow
+PACKAGES=(harness packaging)
+
+lane_run() {
+    local file files=() status=0
+    if [[ $(uname -m) != x86_64 ]] || ! grep -qsx ID=debian /etc/os-release || ! as_root true; then
+        record skipped "$LANE: needs root on Debian for x86-64, to build the guest's image"
+        return 0
+    fi
+    for file in "$ROOT"/tests/guest/*.bats; do
+        [[ ${#FILES[@]} != 0 && " ${FILES[*]} " != *" $file "* ]] || files+=("$file")
+    done
+    need_kubernetes || return
+
+    # One guest serves every file, so they run in turn.
+    as_root bats --tap --timing ${FILTER:+--filter "$FILTER"} "${files[@]}" </dev/null 2>&1 |
+        (trap '' INT && tee "$SCRATCH/guest.tap") || status=$?
+    record_tap guest "$SCRATCH/guest.tap" "$status"
+}
