@@ -18,6 +18,10 @@ typedef enum ExistingData {
     EXISTING_DATA_OFFER,
 } ExistingData;
 
+typedef enum Provisioning {
+    PROVISIONING_STATIC,
+} Provisioning;
+
 typedef struct Label {
     char *key;
     char *value;
@@ -47,6 +51,7 @@ typedef struct ClassConfig {
     WipePolicy wipe;
     ExistingData on_existing_data;
     size_t min_volumes;
+    Provisioning provisioning;
 } ClassConfig;
 
 typedef struct Config {
@@ -62,6 +67,8 @@ typedef struct Config {
     bool remove_taint;
     char *taint_key;
     uint64_t min_resync_usec;
+    uint64_t default_wipe_rate_limit; /* this and the next are already applied to each class */
+    bool default_deactivate_mappings;
     TextList warnings; /* each with file and line, for the caller to print */
 } Config;
 

@@ -1,0 +1,234 @@
+/* The keys of a class in storageClassMap. */
+#include <string.h>
+
+#include "agent/config/config.h"
+#include "agent/config/names.h"
+#include "agent/config/sections.h"
+
+#define DEFAULT_PASSES 3 /* as in the table */
+#define MAX_PASSES 100
+#define MAX_MIN_VOLUMES 1000000
+
+const char *const volume_mode_names[2] = {
+    [VOLUME_MODE_FILESYSTEM] = "Filesystem", [VOLUME_MODE_BLOCK] = "Block"};
+
+static const char *const access_modes[] = {"ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany",
+                                           "ReadWriteOncePod"};
+static const char *const verify_names[] = {[VERIFY_SAMPLE] = "Sample", [VERIFY_FULL] = "Full"};
+static const char *const existing_data_names[] = {
+    [EXISTING_DATA_HOLD] = "Hold", [EXISTING_DATA_OFFER] = "Offer"};
+static const char *const provisioning_names[] = {[PROVISIONING_STATIC] = "Static"};
+
+/* The scripts in the image of sig-storage-local-static-provisioner, which built-in methods replace. */
+typedef struct Script {
+    const char *path;
+    WipeMethod method;
+    bool takes_passes;
+} Script;
+
+static const Script scripts[] = {
+    {"/scripts/quick_reset.sh", WIPE_QUICK_RESET, false},
+    {"/scripts/blkdiscard.sh", WIPE_DISCARD, false},
+    {"/scripts/dd_zero.sh", WIPE_ZERO, true},
+    {"/scripts/shred.sh", WIPE_SHRED, true},
+};
+
+static const Script *find_script(const char *path)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(scripts); i++)
+        if (text_equal(scripts[i].path, path))
+            return &scripts[i];
+    return NULL;
+}
+
+static int read_script(const Reader *reader, const Script *script, const YamlNode *words, size_t count,
+                       WipePolicy *policy)
+{
+    if (count > (script->takes_passes ? 2 : 1))
+        return yaml_error(&words[count - 1], reader->error, "%s takes %s", script->path,
+                          script->takes_passes ? "only a number of passes" : "no arguments");
+    policy->method = script->method;
+    if (count == 1)
+        return 0;
+
+    uint64_t passes = 0;
+    int r = field_read_count(reader, &words[1], 0, MAX_PASSES, &passes);
+    if (passes == 0)
+        policy->method = WIPE_ZERO;
+    if (policy->method == WIPE_SHRED)
+        policy->shred_passes = (unsigned)passes;
+    return r;
+}
+
+static const char *check_program(const char *text)
+{
+    if (strpbrk(text, " \t\n"))
+        return "holds a space, but no shell splits it; write a list such as [/bin/wipe, --fast]";
+    if (!text[0] || (text[0] != '/' && strchr(text, '/')))
+        return "is neither an absolute path nor the name of a program";
+    return NULL;
+}
+
+static int read_command(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
+{
+    WipePolicy *policy = slot;
+    size_t count;
+    const YamlNode *words = field_items(node, &count);
+    _cleanup_free_ char *program = NULL;
+    int r = field_read_text(reader, check_program, &words[0], &program);
+    if (r < 0)
+        return r;
+
+    const Script *script = find_script(program);
+    if (script)
+        return read_script(reader, script, words, count, policy);
+
+    policy->method = WIPE_COMMAND;
+    text_list_add(&policy->command, program);
+    for (size_t i = 1; r >= 0 && i < count; i++) {
+        const char *argument = "";
+        r = yaml_as_text(&words[i], &argument, reader->error);
+        text_list_add(&policy->command, argument);
+    }
+    return r;
+}
+
+static json_t *write_command(const Field *field, const void *slot)
+{
+    const WipePolicy *policy = slot;
+    /* `wipe` has no name for this method. */
+    if (policy->method == WIPE_QUICK_RESET)
+        return json_pack("[s]", scripts[0].path);
+    return field_write_list(field, &policy->command);
+}
+
+static void clear_command(const Field *field, void *slot)
+{
+    wipe_policy_clear(slot);
+}
+
+static int split_patterns(const Reader *reader, const YamlNode *node, TextList *patterns)
+{
+    _cleanup_free_ char *text = NULL;
+    int r = field_read_text(reader, NULL, node, &text);
+    for (char *rest = text; r >= 0 && rest;) {
+        _cleanup_free_ char *pattern = field_trim(strsep(&rest, ","));
+        if (!pattern[0])
+            continue;
+        const char *fault =
+            strchr(pattern, '/') ? "holds a /, which no entry's name does" : check_glob(pattern);
+        if (fault)
+            return yaml_error(node, reader->error, "\"%.200s\" %s", pattern, fault);
+        text_list_add(patterns, pattern);
+    }
+    return r;
+}
+
+static int read_patterns(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
+{
+    TextList *patterns = slot;
+    size_t count;
+    const YamlNode *items = field_items(node, &count);
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < count; i++)
+        r = split_patterns(reader, &items[i], patterns);
+    if (r >= 0 && patterns->count == 0)
+        return yaml_error(node, reader->error, "holds no pattern; write \"*\" to match everything");
+    return r;
+}
+
+static json_t *write_patterns(const Field *field, const void *slot)
+{
+    const TextList *patterns = slot;
+    _cleanup_(buffer_clear) Buffer text = {0};
+    for (size_t i = 0; i < patterns->count; i++)
+        buffer_printf(&text, "%s%s", i > 0 ? "," : "", patterns->items[i]);
+    return json_string(text.data);
+}
+
+static const FieldType field_command = {read_command, write_command, clear_command};
+static const FieldType field_patterns = {read_patterns, write_patterns, field_clear_list};
+
+#define AT(member) FIELD_AT(ClassConfig, member)
+
+static const Field fields[] = {
+    {"hostDir", &field_path, AT(host_dir), .check = check_directory},
+    {"mountDir", &field_path, AT(mount_dir), .check = check_directory},
+    {"namePattern", &field_patterns, AT(name_patterns), .fallback = "*"},
+    {"deviceSelector", &field_object, AT(device_selector), .never_empty = true,
+     .schema = &device_selector_schema},
+    {"nodeSelector", &field_labels, AT(node_selector), .check = check_label_key},
+    {"provisioning", &field_choice, AT(provisioning), .fallback = "Static", FIELD_NAMES(provisioning_names)},
+    {"volumeMode", &field_choice, AT(volume_mode), .fallback = "Filesystem", FIELD_NAMES(volume_mode_names)},
+    {"fsType", &field_text, AT(fs_type), .check = check_fs_type},
+    {"accessMode", &field_choice_text, AT(access_mode), .fallback = "ReadWriteOnce",
+     FIELD_NAMES(access_modes)},
+    {"selector", &field_selector_terms, AT(selector)},
+    {"labels", &field_labels, AT(labels), .check = check_pv_label_key},
+    {"onExistingData", &field_choice, AT(on_existing_data), .fallback = "Hold",
+     FIELD_NAMES(existing_data_names)},
+    {"minVolumes", &field_count, AT(min_volumes), .max = MAX_MIN_VOLUMES},
+    {"wipe", &field_choice, AT(wipe.method), .fallback = "Zero", .names = wipe_method_names,
+     .name_count = WIPE_FORMAT + 1},
+    {"verify", &field_choice, AT(wipe.verify), .fallback = "Sample", FIELD_NAMES(verify_names)},
+    {"shredPasses", &field_count, AT(wipe.shred_passes), .fallback = "3", .min = 1, .max = MAX_PASSES},
+    /* After wipe and shredPasses, whose defaults it overrides. */
+    {"blockCleanerCommand", &field_command, AT(wipe), .never_empty = true},
+    {"blockCleanerTimeout", &field_duration, AT(wipe.command_timeout_usec)},
+    {"wipeRateLimit", &field_rate, AT(wipe.rate_limit), .fallback = "0", .inherits = true},
+    {"deactivateTenantMappings", &field_bool, AT(wipe.deactivate_mappings), .inherits = true},
+};
+
+static int finish_source(const Reader *reader, const YamlNode *map, ClassConfig *class)
+{
+    if (!class->host_dir && !class->device_selector)
+        return yaml_error(map, reader->error, "a class needs hostDir or deviceSelector");
+    if (!class->host_dir && class->mount_dir)
+        return yaml_error(yaml_get(map, "mountDir"), reader->error,
+                          "needs hostDir, the same place on the host");
+    if (!class->mount_dir)
+        class->mount_dir = xstrdup(class->host_dir);
+
+    for (size_t i = 0; class->device_selector && i < map->child_count; i++)
+        if (schema_find(&device_selector_schema, map->children[i].key))
+            return yaml_error(
+                &map->children[i], reader->error,
+                "has no effect here, which would widen the match; indent it under deviceSelector");
+    return 0;
+}
+
+static int finish_wipe(const Reader *reader, const YamlNode *map, WipePolicy *policy)
+{
+    const YamlNode *command = yaml_get(map, "blockCleanerCommand");
+    const YamlNode *method = schema_given(map, "wipe");
+    if (command && method)
+        return yaml_error(method, reader->error, "conflicts with blockCleanerCommand on line %zu; keep one",
+                          command->line);
+
+    const YamlNode *passes = schema_given(map, "shredPasses");
+    if (passes && command && command->child_count > 1 && policy->method == WIPE_SHRED)
+        return yaml_error(passes, reader->error,
+                          "conflicts with the passes in blockCleanerCommand; keep one");
+    if (passes && policy->method != WIPE_SHRED && policy->shred_passes != DEFAULT_PASSES)
+        reader_warn(reader, passes, "has no effect without wipe: Shred");
+    if (policy->command_timeout_usec > 0 && policy->method != WIPE_COMMAND) {
+        reader_warn(reader, yaml_get(map, "blockCleanerTimeout"),
+                    "ignored: built-in methods have no time limit");
+        policy->command_timeout_usec = 0;
+    }
+    return 0;
+}
+
+static int finish(const Reader *reader, const YamlNode *map, void *object)
+{
+    ClassConfig *class = object;
+    if (class->fs_type && class->volume_mode == VOLUME_MODE_BLOCK) {
+        reader_warn(reader, yaml_get(map, "fsType"), "ignored: a Block volume has no filesystem");
+        text_set(&class->fs_type, NULL);
+    }
+    int r = finish_source(reader, map, class);
+    return r < 0 ? r : finish_wipe(reader, map, &class->wipe);
+}
+
+const Schema class_schema = {SCHEMA_OF(ClassConfig, fields), .place = "in a class",
+                             .inner = &device_selector_schema, .finish = finish};

@@ -1,0 +1,163 @@
+/* The top-level keys. */
+#include "agent/config/config.h"
+
+#include <string.h>
+
+#include "agent/config/names.h"
+#include "agent/config/sections.h"
+#include "agent/config/source.h"
+#include "common/clock.h"
+
+#define CONFIG_FILE "/etc/localvol/discovery.yaml"
+#define CONFIG_DIRECTORY "/etc/provisioner/config"
+
+static int compare_classes(const void *a, const void *b)
+{
+    return strcmp(((const ClassConfig *)a)->name, ((const ClassConfig *)b)->name);
+}
+
+static int read_classes(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
+{
+    if (node->kind != YAML_KIND_MAP)
+        return yaml_error(node, reader->error,
+                          "expected classes such as {fast: {hostDir: /mnt/fast}}, found %s",
+                          yaml_kind_name(node->kind));
+
+    Config *config = slot;
+    for (size_t i = 0; i < node->child_count; i++) {
+        const YamlNode *child = &node->children[i];
+        const char *fault = check_object_name(child->key);
+        if (fault && schema_find(&class_schema, child->key))
+            return yaml_error(child, reader->error, "belongs in a class; indent it under the class's name");
+        if (fault)
+            return yaml_error(child, reader->error, "this class name %s", fault);
+
+        ClassConfig *class = ARRAY_APPEND(config->classes, config->class_count);
+        class->name = xstrdup(child->key);
+        int r = schema_read(reader, &class_schema, child, class);
+        if (r < 0)
+            return r;
+    }
+    if (config->class_count > 1)
+        qsort(config->classes, config->class_count, sizeof(ClassConfig), compare_classes);
+    return 0;
+}
+
+static json_t *write_classes(const Field *field, const void *slot)
+{
+    const Config *config = slot;
+    json_t *json = must(json_object());
+    for (size_t i = 0; i < config->class_count; i++)
+        json_object_set_new(json, config->classes[i].name, schema_write(&class_schema, &config->classes[i]));
+    return json;
+}
+
+static void clear_classes(const Field *field, void *slot)
+{
+    Config *config = slot;
+    for (size_t i = 0; i < config->class_count; i++) {
+        schema_clear(&class_schema, &config->classes[i]);
+        free(config->classes[i].name);
+    }
+    free(config->classes);
+}
+
+/* Its slot is the whole Config. */
+static const FieldType field_classes = {read_classes, write_classes, clear_classes};
+
+#define AT(member) FIELD_AT(Config, member)
+
+static const Field fields[] = {
+    {SOURCE_CLASSES_KEY, &field_classes, .required = true},
+    {"topologyKeys", &field_list, AT(topology_keys), .fallback = "kubernetes.io/hostname",
+     .never_empty = true, .check = check_label_key},
+    {"nodeLabelsForPV", &field_list, AT(node_labels_for_pv), .check = check_pv_label_key},
+    {"labelsForPV", &field_labels, AT(labels_for_pv), .check = check_pv_label_key},
+    {"setPVOwnerRef", &field_bool, AT(set_pv_owner_ref)},
+    {"useNodeNameOnly", &field_bool, AT(use_node_name_only)},
+    {"useAlphaAPI", &field_bool, AT(use_alpha_api)},
+    {"useJobForCleaning", &field_bool, AT(use_job_for_cleaning)},
+    {"jobTolerations", &field_ignored, .offset = 0},
+    {"removeNodeNotReadyTaint", &field_bool, AT(remove_taint)},
+    {"provisionerNotReadyNodeTaintKey", &field_text, AT(taint_key),
+     .fallback = "sig-storage-local-static-provisioner/agent-not-ready", .check = check_label_key},
+    {"minResyncPeriod", &field_duration, AT(min_resync_usec)},
+    {"wipeRateLimit", &field_rate, AT(default_wipe_rate_limit), .fallback = "0"},
+    {"deactivateTenantMappings", &field_bool, AT(default_deactivate_mappings)},
+};
+
+static int finish(const Reader *reader, const YamlNode *map, void *object)
+{
+    Config *config = object;
+    /* Go programs write 0s for a period that was never set. */
+    if (config->min_resync_usec == 0)
+        config->min_resync_usec = 5 * USEC_PER_MINUTE;
+    if (config->use_job_for_cleaning)
+        reader_warn(reader, yaml_get(map, "useJobForCleaning"),
+                    "no Jobs are started: the agent's own wipes are exclusive, resumable and shown by "
+                    "localvol status");
+    return 0;
+}
+
+static const Schema schema = {SCHEMA_OF(Config, fields), .place = "at the top level", .inner = &class_schema,
+                              .finish = finish};
+
+/* A chart renders no classes as empty text. Anywhere else, that is what half an edit looks like. */
+static int settle_empty_classes(Source *source, Error *error)
+{
+    for (size_t i = 0; i < source->root.child_count; i++) {
+        YamlNode *node = &source->root.children[i];
+        if (node->kind != YAML_KIND_NULL || node->merged || strcasecmp(node->key, SOURCE_CLASSES_KEY) != 0)
+            continue;
+        if (!source->config_map)
+            return yaml_error(node, error, "has no value; indent the classes under it, or write {} for none");
+        node->kind = YAML_KIND_MAP;
+    }
+    return 0;
+}
+
+int config_load(const char *path, Config **ret, Error *error)
+{
+    _cleanup_(source_clear) Source source = {0};
+    int r = source_load(path, &schema, &source, error);
+    if (r >= 0)
+        r = settle_empty_classes(&source, error);
+    if (r < 0)
+        return r;
+
+    _cleanup_(config_freep) Config *config = xcalloc(1, sizeof *config);
+    Reader reader = {.root = &source.root, .warnings = &config->warnings, .error = error};
+    r = schema_read(&reader, &schema, &source.root, config);
+    if (r < 0)
+        return r;
+    *ret = take_ptr(&config);
+    return 0;
+}
+
+void config_free(Config *config)
+{
+    if (!config)
+        return;
+    schema_clear(&schema, config);
+    text_list_clear(&config->warnings);
+    free(config);
+}
+
+json_t *config_to_json(const Config *config)
+{
+    return schema_write(&schema, config);
+}
+
+const ClassConfig *config_find_class(const Config *config, const char *name)
+{
+    for (size_t i = 0; i < config->class_count; i++)
+        if (text_equal(config->classes[i].name, name))
+            return &config->classes[i];
+    return NULL;
+}
+
+const char *config_default_path(void)
+{
+    bool file_absent = access(CONFIG_FILE, F_OK) < 0 && errno == ENOENT;
+    return file_absent && access(CONFIG_DIRECTORY, F_OK) == 0 ? CONFIG_DIRECTORY : CONFIG_FILE;
+}

@@ -1,0 +1,193 @@
+#include "agent/config/schema.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#define MAX_WARNINGS 100
+#define MAX_COMPARED 64
+
+void reader_warn(const Reader *reader, const YamlNode *node, const char *format, ...)
+{
+    if (reader->warnings->count > MAX_WARNINGS)
+        return;
+
+    Error warning;
+    char cause[sizeof warning.message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+
+    yaml_error(node, &warning, "%s%s", cause,
+               reader->warnings->count == MAX_WARNINGS ? " (further warnings are left out)" : "");
+    if (!text_list_contains(reader->warnings, warning.message))
+        text_list_add(reader->warnings, warning.message);
+}
+
+const Field *schema_find(const Schema *schema, const char *key)
+{
+    for (size_t i = 0; i < schema->field_count; i++)
+        if (strcasecmp(schema->fields[i].key, key) == 0)
+            return &schema->fields[i];
+    return NULL;
+}
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Levenshtein's, without regard to letter case. */
+static size_t edit_distance(const char *a, const char *b)
+{
+    size_t a_length = strnlen(a, MAX_COMPARED);
+    size_t b_length = strnlen(b, MAX_COMPARED);
+    size_t row[MAX_COMPARED + 1];
+    for (size_t j = 0; j < ARRAY_SIZE(row); j++)
+        row[j] = j;
+
+    for (size_t i = 0; i < a_length; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < b_length; j++) {
+            size_t changed = diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j]));
+            diagonal = row[j + 1];
+            row[j + 1] = smaller(changed, smaller(row[j], row[j + 1]) + 1);
+        }
+    }
+    return row[b_length];
+}
+
+static char *advice_for(const Schema *schema, const char *key)
+{
+    for (const Schema *inner = schema->inner; inner; inner = inner->inner)
+        if (schema_find(inner, key))
+            return xasprintf("it belongs %s", inner->place);
+
+    const char *nearest = "";
+    size_t best = SIZE_MAX;
+    for (size_t i = 0; i < schema->field_count; i++) {
+        size_t distance = edit_distance(key, schema->fields[i].key);
+        if (distance < best) {
+            best = distance;
+            nearest = schema->fields[i].key;
+        }
+    }
+    if (best <= strlen(nearest) / 2)
+        return xasprintf("did you mean %s?", nearest);
+    return xasprintf("the nearest known key is %s", nearest);
+}
+
+static int check_unknown_keys(const Reader *reader, const Schema *schema, const YamlNode *map)
+{
+    for (size_t i = 0; i < map->child_count; i++) {
+        const YamlNode *child = &map->children[i];
+        bool holds_anchors = map == reader->root && text_starts_with(child->key, "x-");
+        if (holds_anchors || schema_find(schema, child->key))
+            continue;
+
+        _cleanup_free_ char *advice = advice_for(schema, child->key);
+        if (schema->strict)
+            return yaml_error(child, reader->error, "unknown key %s; %s", schema->place, advice);
+        reader_warn(reader, child, "unknown key %s, ignored; %s", schema->place, advice);
+        if (reader->warnings->count > MAX_WARNINGS)
+            break;
+    }
+    return 0;
+}
+
+static bool is_blank(const YamlNode *node)
+{
+    return node->kind == YAML_KIND_NULL || (node->text && !node->text[strspn(node->text, " \t\n")]);
+}
+
+static bool is_empty(const YamlNode *node)
+{
+    return is_blank(node) || (!node->text && node->child_count == 0);
+}
+
+static const YamlNode *find_child(const YamlNode *map, const char *key)
+{
+    for (size_t i = 0; i < map->child_count; i++)
+        if (strcasecmp(map->children[i].key, key) == 0)
+            return &map->children[i];
+    return NULL;
+}
+
+const YamlNode *schema_given(const YamlNode *map, const char *key)
+{
+    const YamlNode *node = yaml_get(map, key);
+    return node && !is_blank(node) ? node : NULL;
+}
+
+static int read_field(const Reader *reader, const Schema *schema, const Field *field, const YamlNode *map,
+                      void *slot)
+{
+    const YamlNode *node = find_child(map, field->key);
+    if (node && is_empty(node) && (field->never_empty || schema->strict))
+        return yaml_error(node, reader->error, "must not be empty; give it a value or remove the key");
+
+    node = schema_given(map, field->key);
+    if (!node && field->inherits)
+        node = schema_given(reader->root, field->key);
+    if (node)
+        return field->type->read(reader, field, node, slot);
+    if (field->required)
+        return yaml_error(map, reader->error, "%s is missing", field->key);
+    if (!field->fallback)
+        return 0;
+
+    YamlNode fallback = {
+        .kind = YAML_KIND_SCALAR, .file = map->file, .name = field->key, .text = (char *)field->fallback};
+    return field->type->read(reader, field, &fallback, slot);
+}
+
+int schema_read(const Reader *reader, const Schema *schema, const YamlNode *map, void *object)
+{
+    if (map->kind != YAML_KIND_MAP)
+        return yaml_error(map, reader->error, "expected keys such as \"%s: ...\", found %s",
+                          schema->fields[0].key, yaml_kind_name(map->kind));
+    int r = yaml_check_keys(map, reader->error);
+    if (r < 0)
+        return r;
+
+    size_t earlier = reader->warnings->count;
+    r = check_unknown_keys(reader, schema, map);
+    bool misspelt = reader->warnings->count > earlier;
+    for (size_t i = 0; r >= 0 && i < schema->field_count; i++) {
+        const Field *field = &schema->fields[i];
+        r = read_field(reader, schema, field, map, (char *)object + field->offset);
+        misspelt &= r >= 0 || !find_child(map, field->key);
+    }
+    if (r >= 0 && schema->finish)
+        r = schema->finish(reader, map, object);
+
+    /* A failure drops the warnings, yet a misspelt key is the likely cause of a missing one. */
+    if (r < 0 && misspelt && reader->error)
+        return error_say(reader->error, r, "%s (%s)", reader->error->message,
+                         reader->warnings->items[earlier]);
+    return r;
+}
+
+json_t *schema_write(const Schema *schema, const void *object)
+{
+    json_t *json = must(json_object());
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const Field *field = &schema->fields[i];
+        const void *slot = (const char *)object + field->offset;
+        json_t *value = field->type->write ? field->type->write(field, slot) : NULL;
+        if (value)
+            json_object_set_new(json, field->key, value);
+    }
+    return json;
+}
+
+void schema_clear(const Schema *schema, void *object)
+{
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const Field *field = &schema->fields[i];
+        if (field->type->clear)
+            field->type->clear(field, (char *)object + field->offset);
+    }
+}

@@ -1,0 +1,9 @@
+/* The parts of the configuration that have a file of their own. */
+#pragma once
+
+#include "agent/config/fields.h"
+
+extern const Schema class_schema;           /* ClassConfig, but for its name */
+extern const Schema device_selector_schema; /* DeviceSelector */
+
+extern const FieldType field_selector_terms; /* json_t *, as the API spells node selector terms */
