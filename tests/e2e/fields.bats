@@ -37,7 +37,7 @@ PROVISIONER='.metadata.annotations["pv.kubernetes.io/provisioned-by"]'
     field "$TERMS" "[[\"kubernetes.io/hostname In host-$NODE\"]]"
     field '.metadata.labels["localvol.io/node"]' "$NODE"
     field '.metadata.annotations["localvol.io/identity"] | length > 0' true
-    field "$PROVISIONER" "local-volume-provisioner-$NODE-$(object_get "$NODES/$NODE" .metadata.uid)"
+    field "$PROVISIONER" "local-volume-provisioner-$NODE-$(node_get .metadata.uid)"
     field '.metadata.ownerReferences' null
     field '(.metadata.finalizers // []) - ["kubernetes.io/pv-protection"]' '[]'
 }
@@ -94,7 +94,7 @@ PROVISIONER='.metadata.annotations["pv.kubernetes.io/provisioned-by"]'
     config_class -- "setPVOwnerRef: true"
     offer
     field '.metadata.ownerReferences[] | "\(.apiVersion) \(.kind) \(.name) \(.uid)"' \
-        "v1 Node $NODE $(object_get "$NODES/$NODE" .metadata.uid)"
+        "v1 Node $NODE $(node_get .metadata.uid)"
 }
 
 @test "useAlphaAPI writes the annotation as well as the field" {

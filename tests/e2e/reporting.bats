@@ -66,11 +66,11 @@ stir() {
     wait_state x-held Held
     wait_ready
     stir first
-    lines=$(agent_log | wc -l)
+    logged=$(agent_log | wc -l)
     version=$(pv_get "$(pv_name x-free)" .metadata.resourceVersion)
 
     stir second
-    equal "$(agent_log | tail -n "+$((lines + 1))" | grep -v 'x-first\|x-second')" ""
+    equal "$(agent_log | tail -n "+$((logged + 1))" | grep -v 'x-first\|x-second')" ""
     equal "$(agent_log | grep -c x-plain)" 1
     equal "$(pv_get "$(pv_name x-free)" .metadata.resourceVersion)" "$version"
 }

@@ -98,7 +98,7 @@ subjects: [{kind: ServiceAccount, name: weak, namespace: $NAMESPACE}]"
     contains "$(agent_http /other)" local_volume_provisioner_
 }
 
-taints() { object_get "$NODES/$NODE" '[.spec.taints[]?.key]'; }
+taints() { node_get '[.spec.taints[]?.key]'; }
 
 taint_and_configure() {
     node_patch '{"spec": {"taints": [{"key": "example.com/disks", "effect": "NoSchedule"}, {"key": "other", "effect": "NoSchedule"}]}}'
@@ -108,7 +108,7 @@ taint_and_configure() {
 @test "the start-up taint, and no other, is removed even with no volumes" {
     taint_and_configure -- "removeNodeNotReadyTaint: true"
     agent_start
-    wait_object "$NODES/$NODE" '[.spec.taints[]?.key] == ["other"]'
+    wait_node '[.spec.taints[]?.key] == ["other"]'
 }
 
 @test "the start-up taint stays until minVolumes are on offer" {
@@ -121,7 +121,7 @@ taint_and_configure() {
     equal "$(taints)" '["example.com/disks","other"]'
 
     disk_link b
-    wait_object "$NODES/$NODE" '[.spec.taints[]?.key] == ["other"]'
+    wait_node '[.spec.taints[]?.key] == ["other"]'
 }
 
 @test "the start-up taint stays unless its removal is asked for" {

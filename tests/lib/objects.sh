@@ -56,7 +56,9 @@ metadata: {name: $name, labels: {kubernetes.io/hostname: ${2:-host-$name}}}
 status: {capacity: {cpu: 8, memory: 8Gi, pods: 110}, allocatable: {cpu: 8, memory: 8Gi, pods: 110}}"
 }
 
-# node_patch PATCH
+# node_get FILTER, node_patch PATCH and wait_node FILTER act on $NODE.
+node_get() { object_get "$NODES/$NODE" "$1"; }
+wait_node() { wait_object "$NODES/$NODE" "$1"; }
 node_patch() { api PATCH "$NODES/$NODE" "$1" >/dev/null; }
 
 # class_create [NAME [YAML LINE...]]: by default the policy is Delete and the binding Immediate.
@@ -103,7 +105,7 @@ spec:
 # pv_create_upstream ENTRY MODE [POLICY]: the PV that upstream would make for an entry of $DISKS.
 pv_create_upstream() {
     pv_create_local "$(pv_name "$1")" "$DISKS/$1" "$2" "${3:-Delete}" \
-        "annotations: {pv.kubernetes.io/provisioned-by: local-volume-provisioner-$NODE-$(object_get "$NODES/$NODE" .metadata.uid)}"
+        "annotations: {pv.kubernetes.io/provisioned-by: local-volume-provisioner-$NODE-$(node_get .metadata.uid)}"
 }
 
 # wait_pv PV [PHASE]

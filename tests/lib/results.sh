@@ -60,5 +60,5 @@ bats_run() {
 
     # The largest go first, so that the last to end is short. `cat` outlasts Ctrl-C, and so waits for every clean-up.
     stat -c '%s %n' "${chosen[@]}" | sort -rn | cut -d' ' -f2- |
-        "$ROOT/tests/lib/with-cluster" xargs -d '\n' -n1 -P "$JOBS" "$ROOT/tests/lib/run-bats" | (trap '' INT && cat)
+        "$ROOT/tests/lib/with-cluster" xargs -d '\n' -n1 -P "$JOBS" "$ROOT/tests/lib/run-bats" | (trap '' INT TERM HUP && cat)
 }
