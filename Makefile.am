@@ -21,4 +21,6 @@ include agent/config/Makemodule.am
 include agent/kube/Makemodule.am
 include agent/node/Makemodule.am
 include agent/report/Makemodule.am
+include systemd/Makemodule.am
+include packaging/Makemodule.am
 include tests/Makemodule.am

@@ -13,6 +13,10 @@ lane_run() {
         [[ ${#FILES[@]} != 0 && " ${FILES[*]} " != *" $file "* ]] || files+=("$file")
     done
     need_kubernetes || return
+    if [[ -z ${LOCALVOL_DEB:-} ]]; then
+        export LOCALVOL_DEB=$SCRATCH/localvol.deb
+        [[ -f $LOCALVOL_DEB ]] || cp "$("$ROOT/tests/packaging/package" deb)" "$LOCALVOL_DEB" || return
+    fi
 
     # One guest serves every file, so they run in turn.
     as_root bats --tap --timing ${FILTER:+--filter "$FILTER"} "${files[@]}" </dev/null 2>&1 |

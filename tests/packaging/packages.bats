@@ -1,0 +1,85 @@
+#!/usr/bin/env bats
+# The packages as files. tests/guest/package.bats installs, upgrades and removes the Debian one under systemd.
+
+bats_require_minimum_version 1.7.0
+load ../lib/all.sh
+
+setup_file() {
+    export DEB=${LOCALVOL_DEB:-$("$BATS_TEST_DIRNAME/package" deb)} TREE=$BATS_FILE_TMPDIR/tree
+    export PROGRAM=$TREE/usr/bin/localvol
+    dpkg-deb --raw-extract "$DEB" "$TREE"
+}
+
+# page NAME.SECTION: as plain text.
+page() { mandoc -T ascii -O width=500 "$TREE/usr/share/man/man${1##*.}/$1.gz" | sed 's/.\x08//g'; }
+
+# mentions TEXT WORD...
+mentions() {
+    local word missing=()
+    (($# > 1)) || fail "nothing to look for" || return
+    for word in "${@:2}"; do
+        grep -qwF -- "$word" <<<"$1" || missing+=("$word")
+    done
+    equal "${missing[*]}" ""
+}
+
+@test "lintian has no complaint about the Debian package" {
+    lintian --fail-on error,warning "$DEB"
+}
+
+@test "the Debian package has the program's version, and keeps an operator's edits" {
+    equal "localvol $(dpkg-deb --field "$DEB" Version)" "$("$PROGRAM" --version)"
+    equal "$(<"$TREE/DEBIAN/conffiles")" $'/etc/default/localvol\n/etc/localvol/discovery.yaml'
+    [[ -f $TREE/usr/share/bash-completion/completions/localvol ]]
+}
+
+@test "the shipped configuration selects nothing, and the examples in it are valid" {
+    run -0 "$PROGRAM" check-config "$TREE/etc/localvol/discovery.yaml"
+    equal "$(jq -c .storageClassMap <<<"$output")" '{}'
+
+    sed -n '/^#storageClassMap/,$ s/^#//p' "$TREE/etc/localvol/discovery.yaml" >"$BATS_TEST_TMPDIR/example.yaml"
+    run -0 "$PROGRAM" check-config "$BATS_TEST_TMPDIR/example.yaml"
+    equal "$(jq -c '.storageClassMap | keys' <<<"$output")" '["fast-disks","nvme"]'
+}
+
+@test "the man pages are well formed" {
+    mandoc -T lint -W warning "$TREE"/usr/share/man/man[58]/*
+}
+
+@test "the program's man page has every command and flag" {
+    mapfile -t commands < <("$PROGRAM" --help | sed -n '/^Commands:/,/^$/ s/^  \([a-z-]*\) .*/\1/p')
+    mapfile -t flags < <(for command in "${commands[@]}"; do "$PROGRAM" "$command" --help; done | grep -oE '^  --[a-z-]+' | tr -d ' ')
+    mentions "$(page localvol.8)" "${commands[@]}"
+    mentions "$(page localvol.8)" "${flags[@]}"
+}
+
+@test "the configuration's man page has every key, and a valid example" {
+    mapfile -t keys < <(cat "$ROOT"/agent/config/*.c | sed -n 's/^ *{"\([A-Za-z]*\)", &field_.*/\1/p')
+    mentions "$(page localvol-discovery.yaml.5)" "${keys[@]}"
+
+    page localvol-discovery.yaml.5 | sed -n '/^EXAMPLES/,/^SEE ALSO/ { /^ /p }' >"$BATS_TEST_TMPDIR/example.yaml"
+    run -0 "$PROGRAM" check-config "$BATS_TEST_TMPDIR/example.yaml"
+    equal "$(jq -r .storageClassMap.nvme.volumeMode <<<"$output")" Block
+}
+
+@test "the RPM builds; installing it again and removing it keep the ledger and the edited configuration" {
+    package=$("$BATS_TEST_DIRNAME/package" rpm)
+    root=$BATS_TEST_TMPDIR/root
+    # It enters the root with chroot, which a user namespace allows to anyone.
+    rpm=(unshare --map-root-user rpm --root "$root" --dbpath /rpm --nodeps)
+    # Without the macros the scriptlets are empty, and there is no shell in this root to run them.
+    "${rpm[@]}" --noscripts --install "$package"
+    equal "localvol $(rpm --dbpath "$root/rpm" --query --queryformat '%{VERSION}' localvol)" "$("$root/usr/bin/localvol" --version)"
+    grep -q '^ExecStart=/usr/bin/localvol run' "$root"/usr/lib/systemd/system/localvol.service
+
+    mkdir -p "$root/var/lib/localvol"
+    echo record >"$root/var/lib/localvol/ledger"
+    echo '# edited' >>"$root/etc/localvol/discovery.yaml"
+    "${rpm[@]}" --noscripts --upgrade --replacepkgs "$package"
+    grep -qx '# edited' "$root/etc/localvol/discovery.yaml"
+
+    "${rpm[@]}" --noscripts --erase localvol
+    [[ ! -e $root/usr/bin/localvol ]]
+    equal "$(<"$root/var/lib/localvol/ledger")" record
+    grep -qx '# edited' "$root/etc/localvol/discovery.yaml.rpmsave"
+}
