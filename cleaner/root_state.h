@@ -5,3 +5,13 @@
 
 /* The text is printable ASCII. The ledger and the PV keep it, so it is a released format. */
 int root_state_capture(int root_fd, char **ret, Error *error);
+
+/* Whether root_state_restore() will understand `text`. */
+int root_state_check(const char *text, Error *error);
+
+/* With a NULL `text`, keeps owner and mode, and drops ACLs, user. and trusted. attributes and the immutable
+ * and append-only flags. */
+int root_state_restore(int root_fd, const char *text, Error *error);
+
+/* Clears the immutable and append-only flags of a file or directory. Returns 0 or a negative errno. */
+int inode_unprotect(int fd);

@@ -1,0 +1,278 @@
+#include "cleaner/command.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "common/log.h"
+#include "discovery/use.h"
+
+#define DEVICE_VARIABLE "LOCAL_PV_BLKDEVICE="
+#define LOCK_DESCRIPTOR 40 /* above those that scripts redirect by habit */
+#define LINE_LIMIT 400
+#define LINES_LOGGED 200
+#define READS_PER_TURN 32
+#define GRACE_USEC (2 * USEC_PER_SEC)
+
+typedef struct Child {
+    WipeJob *job;
+    const char *program;
+    pid_t pid; /* also its process group; reaped last, so that the number stays its own */
+    int output;
+    char line[LINE_LIMIT + 1];
+    size_t length;
+    char last_line[LINE_LIMIT + 1];
+    uint64_t lines;
+    useconds_t nap;
+} Child;
+
+/* Descriptors belong to the process, so this does too. */
+static atomic_uint spawns_under_way;
+
+void command_await_spawns(void)
+{
+    uint64_t deadline = clock_now() + USEC_PER_SEC;
+    while (spawns_under_way > 0 && clock_now() < deadline)
+        usleep(200);
+}
+
+/* The node that the job has open, which no re-pointed link changes. */
+static char *resolve_node(const WipeJob *job)
+{
+    _cleanup_free_ char *link = xasprintf("/proc/self/fd/%d", job->fd);
+    _cleanup_free_ char *node = realpath(link, NULL);
+    struct stat st;
+    if (!node || stat(node, &st) < 0 || !S_ISBLK(st.st_mode) || st.st_rdev != job->storage.device_number)
+        return NULL;
+    return take_ptr(&node);
+}
+
+static int arrange_descriptors(posix_spawn_file_actions_t *actions, int output, int lock)
+{
+    int r = posix_spawn_file_actions_adddup2(actions, output, STDOUT_FILENO);
+    r = r ? r : posix_spawn_file_actions_adddup2(actions, output, STDERR_FILENO);
+    r = r ? r : posix_spawn_file_actions_adddup2(actions, lock, LOCK_DESCRIPTOR);
+    r = r ? r : posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    for (int fd = STDERR_FILENO + 1; r == 0 && fd < LOCK_DESCRIPTOR; fd++)
+        r = posix_spawn_file_actions_addclose(actions, fd);
+    return r ? r : posix_spawn_file_actions_addclosefrom_np(actions, LOCK_DESCRIPTOR + 1);
+}
+
+/* Returns 0 or a positive errno, as posix_spawn() does. */
+static int spawn(Child *child, int output, char *const *arguments, char *const *environment)
+{
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    int r = arrange_descriptors(&actions, output, child->job->lock_fd);
+    if (r == 0) {
+        spawns_under_way++;
+        r = posix_spawnp(&child->pid, child->program, &actions, &attributes, arguments, environment);
+        spawns_under_way--;
+    }
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return r;
+}
+
+static int start(Child *child)
+{
+    WipeJob *job = child->job;
+    _cleanup_free_ char *node = resolve_node(job);
+    if (!node)
+        return job_end(job, finding_make(VERDICT_ABSENT, "the node %s has gone", job_subject(job)));
+    _cleanup_free_ char *variable = xasprintf(DEVICE_VARIABLE "%s", node);
+    _cleanup_free_ char **environment = NULL;
+    size_t count = 0;
+    for (char **entry = environ; entry && *entry; entry++)
+        if (!text_starts_with(*entry, DEVICE_VARIABLE) && !text_starts_with(*entry, "NOTIFY_SOCKET="))
+            *ARRAY_APPEND(environment, count) = *entry;
+    *ARRAY_APPEND(environment, count) = variable;
+    *ARRAY_APPEND(environment, count) = NULL;
+    const TextList *command = &job->request->policy->command;
+    _cleanup_free_ char **arguments = xcalloc(command->count + 1, sizeof(char *));
+    memcpy(arguments, command->items, command->count * sizeof(char *));
+
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return job_fail(job, errno, "cannot make a pipe for %s", child->program);
+    _cleanup_close_ int reading = ends[0];
+    _cleanup_close_ int writing = ends[1];
+    int r = spawn(child, writing, arguments, environment);
+    if (r != 0)
+        return job_fail(job, r, "cannot run %s", child->program);
+    child->output = take_fd(&reading);
+    return 0;
+}
+
+static void end_line(Child *child)
+{
+    if (child->length == 0)
+        return;
+    child->line[child->length] = '\0';
+    memcpy(child->last_line, child->line, child->length + 1);
+    child->length = 0;
+    const char *name = child->job->request->name;
+    if (++child->lines <= LINES_LOGGED)
+        log_message(LOG_INFO, name, "%s: %s", child->program, child->line);
+    else if (child->lines == LINES_LOGGED + 1)
+        log_message(LOG_INFO, name, "%s: further output is not logged", child->program);
+}
+
+/* Waits a little for output and logs it. A quick command is noticed quickly, a slow one costs little. */
+static void relay_output(Child *child, bool wait)
+{
+    child->nap = child->nap < JOB_POLL_USEC / 2 ? child->nap * 2 + 200 : (useconds_t)JOB_POLL_USEC;
+    struct timespec timeout = {.tv_nsec = wait ? (long)child->nap * 1000 : 0};
+    struct pollfd watch = {.fd = child->output, .events = POLLIN};
+    for (unsigned i = 0; i < READS_PER_TURN && ppoll(&watch, 1, &timeout, NULL) > 0; i++) {
+        char bytes[4096];
+        ssize_t n = TEMP_FAILURE_RETRY(read(child->output, bytes, sizeof bytes));
+        if (n <= 0) {
+            close_fd(&child->output);
+            child->nap = 0;
+            return;
+        }
+        for (ssize_t at = 0; at < n; at++)
+            if (bytes[at] == '\n' || bytes[at] == '\r')
+                end_line(child);
+            else if (child->length < LINE_LIMIT && bytes[at] != '\0')
+                child->line[child->length++] = bytes[at];
+        timeout.tv_nsec = 0;
+    }
+}
+
+static bool has_ended(const Child *child)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid != 0;
+}
+
+static void await_end(Child *child)
+{
+    uint64_t deadline = clock_now() + GRACE_USEC;
+    child->nap = 0;
+    while (!has_ended(child) && clock_now() < deadline)
+        relay_output(child, true);
+}
+
+static void terminate(Child *child)
+{
+    kill(-child->pid, SIGTERM);
+    kill(-child->pid, SIGCONT);
+    await_end(child);
+    kill(-child->pid, SIGKILL);
+    await_end(child);
+}
+
+/* The command may itself mount, map or hold the device, so only the kubelet's marks count as a new user. */
+static int check_use(WipeJob *job)
+{
+    Finding use = use_check(job->host, &job->storage, USE_HELD_BY_CALLER);
+    job->use_checked = clock_now();
+    if (use.verdict == VERDICT_LOOP_ON_TOP || use.verdict == VERDICT_POD_MOUNT)
+        return job_end(job, use);
+    finding_clear(&use);
+    return 0;
+}
+
+static int sit_out_pause(Child *child)
+{
+    kill(-child->pid, SIGSTOP);
+    int r = job_wait(child->job, 0);
+    if (r >= 0)
+        r = check_use(child->job);
+    /* A paused command gets no chance to write on its way out. */
+    kill(-child->pid, r < 0 ? SIGKILL : SIGCONT);
+    return r;
+}
+
+static int supervise(Child *child)
+{
+    WipeJob *job = child->job;
+    uint64_t timeout = job->request->policy->command_timeout_usec;
+    uint64_t ran = 0;
+    while (!has_ended(child)) {
+        WipeSignal signal = job_poll(job);
+        if (signal == WIPE_STOP)
+            return job_stop(job);
+        int r = signal == WIPE_PAUSE ? sit_out_pause(child) : 0;
+        uint64_t started = clock_now();
+        if (r >= 0 && started - job->use_checked >= JOB_RECHECK_USEC)
+            r = check_use(job);
+        if (r < 0)
+            return r;
+        if (timeout > 0 && ran >= timeout)
+            return job_fail(job, 0, "%s timed out after %g s", child->program,
+                            (double)timeout / USEC_PER_SEC);
+        relay_output(child, true);
+        ran += clock_now() - started;
+    }
+    return 0;
+}
+
+static int judge_status(const Child *child, int status)
+{
+    const char *colon = child->last_line[0] ? ": " : "";
+    if (WIFSIGNALED(status))
+        return job_fail(child->job, 0, "%s was killed by signal %d%s%s", child->program, WTERMSIG(status),
+                        colon, child->last_line);
+    if (WEXITSTATUS(status) != 0)
+        return job_fail(child->job, 0, "%s exited with status %d%s%s", child->program, WEXITSTATUS(status),
+                        colon, child->last_line);
+    return 0;
+}
+
+static int settle(WipeJob *job)
+{
+    if (fdatasync(job->fd) < 0 || ioctl(job->fd, BLKFLSBUF, 0) < 0)
+        return job_fail(job, errno, "cannot flush %s", job_subject(job));
+    /* Partitions follow whatever table the command left. Most kinds of device have none to read. */
+    (void)ioctl(job->fd, BLKRRPART, 0);
+    job_progress(job, job->storage.size, job->storage.size);
+    return check_use(job);
+}
+
+int command_wipe(WipeJob *job)
+{
+    const TextList *command = &job->request->policy->command;
+    if (command->count == 0)
+        return job_fail(job, 0, "the cleaner command is empty");
+    Child child = {.job = job, .program = command->items[0], .output = -1};
+    int r = job_gate(job);
+    if (r >= 0)
+        r = start(&child);
+    if (r < 0)
+        return r;
+
+    r = supervise(&child);
+    if (r < 0)
+        terminate(&child);
+    relay_output(&child, false);
+    end_line(&child);
+    close_fd(&child.output);
+    /* One that is stuck in the kernel is left behind. It has the lock, which keeps the volume off offer. */
+    int status = 0;
+    pid_t reaped = waitpid(child.pid, &status, WNOHANG);
+    if (r < 0)
+        return r;
+    if (reaped != child.pid)
+        return job_fail(job, errno, "cannot learn how %s ended", child.program);
+    r = judge_status(&child, status);
+    return r < 0 ? r : settle(job);
+}

@@ -1,0 +1,75 @@
+#include "cleaner/sysfs.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "common/file.h"
+
+DEFINE_CLEANUP(DIR *, closedir)
+
+char *block_directory(dev_t number)
+{
+    return xasprintf("/sys/dev/block/%u:%u", major(number), minor(number));
+}
+
+bool block_has(const char *directory, const char *name)
+{
+    _cleanup_free_ char *path = path_join(directory, name);
+    return access(path, F_OK) == 0;
+}
+
+char *block_text(const char *directory, const char *name)
+{
+    _cleanup_free_ char *path = path_join(directory, name);
+    _cleanup_(buffer_clear) Buffer text = {0};
+    if (file_read(path, 4096, &text, NULL) < 0)
+        return NULL;
+    return xstrndup(text.data, strcspn(text.data, "\n"));
+}
+
+int block_number(const char *directory, const char *name, uint64_t *ret)
+{
+    _cleanup_free_ char *text = block_text(directory, name);
+    if (!text)
+        return -ENOENT;
+    char *end;
+    uint64_t number = strtoull(text, &end, 10);
+    if (end == text || *end)
+        return -EINVAL;
+    *ret = number;
+    return 0;
+}
+
+static int list_devices(const char *directory, bool partitions, TextList *list)
+{
+    _cleanup_(closedirp) DIR *stream = opendir(directory);
+    if (!stream)
+        return -errno;
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(stream);
+        if (!entry)
+            return -errno;
+        if (entry->d_name[0] == '.' || (partitions && entry->d_type != DT_DIR))
+            continue;
+        _cleanup_free_ char *path = path_join(directory, entry->d_name);
+        if (partitions && !block_has(path, "partition"))
+            continue;
+        _cleanup_free_ char *resolved = realpath(path, NULL);
+        if (!resolved)
+            return -errno;
+        text_list_add(list, resolved);
+    }
+}
+
+int block_partitions(const char *directory, TextList *list)
+{
+    return list_devices(directory, true, list);
+}
+
+int block_relatives(const char *directory, const char *relation, TextList *list)
+{
+    _cleanup_free_ char *path = path_join(directory, relation);
+    return list_devices(path, false, list);
+}

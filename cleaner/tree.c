@@ -1,0 +1,254 @@
+/* The walk has one directory open at a time. It climbs by "..", and proves that it is where it came from.
+ * What a round misses, because it moved or because other threads were not done with it, the next one finds.
+ */
+#include "cleaner/tree.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/btrfs.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "cleaner/remover.h"
+#include "cleaner/root_state.h"
+#include "discovery/content.h"
+
+#define LOST_AND_FOUND "lost+found"
+#define LOST_AND_FOUND_STATE "v1 0 0 700 0"
+#define LISTING_SIZE ((size_t)64 * 1024)
+#define SUBVOLUME_INODE 256
+#define ROUND_LIMIT 100
+
+typedef struct Level {
+    dev_t device;
+    ino_t inode;
+    off_t position; /* where its listing goes on */
+    size_t base;    /* where its subdirectories begin in `pending` */
+} Level;
+
+typedef struct Walk {
+    Remover *remover;
+    bool btrfs;
+    int fd;
+    Level *levels;
+    size_t depth;
+    size_t capacity;
+    Buffer pending; /* a stack of names, each ending in NUL; one stays while the walk is inside it */
+    char *listing;
+    uint64_t found; /* in this round, a lost+found that stays aside */
+} Walk;
+
+static void walk_clear(Walk *walk)
+{
+    close_fd(&walk->fd);
+    free(walk->levels);
+    buffer_clear(&walk->pending);
+    free(walk->listing);
+}
+
+static const char *top_name(const Walk *walk)
+{
+    const char *before = memrchr(walk->pending.data, '\0', walk->pending.length - 1);
+    return before ? before + 1 : walk->pending.data;
+}
+
+static void pop_name(Walk *walk)
+{
+    walk->pending.length = (size_t)(top_name(walk) - walk->pending.data);
+}
+
+/* Only a plain directory stays: a subvolume or an encrypted one of that name is a tenant's. */
+static bool stays(const Walk *walk, const char *name)
+{
+    if (walk->depth != 1 || strcmp(name, LOST_AND_FOUND) != 0)
+        return false;
+    struct statx st;
+    return statx(walk->fd, name, AT_SYMLINK_NOFOLLOW, STATX_TYPE | STATX_INO, &st) == 0 &&
+           S_ISDIR(st.stx_mode) && !(st.stx_attributes & STATX_ATTR_ENCRYPTED) &&
+           !(walk->btrfs && st.stx_ino <= SUBVOLUME_INODE);
+}
+
+/* Subvolumes are emptied like directories: destroying one outright would detach what is mounted inside. */
+static void make_writable(int subvolume)
+{
+    uint64_t flags = 0;
+    if (ioctl(subvolume, BTRFS_IOC_SUBVOL_GETFLAGS, &flags) < 0 || !(flags & BTRFS_SUBVOL_RDONLY))
+        return;
+    flags &= ~(uint64_t)BTRFS_SUBVOL_RDONLY;
+    (void)ioctl(subvolume, BTRFS_IOC_SUBVOL_SETFLAGS, &flags); /* if it fails, so will the removals */
+}
+
+static bool enter(Walk *walk, int parent, const char *name)
+{
+    _cleanup_close_ int fd = open_within(parent, name, O_RDONLY | O_DIRECTORY);
+    struct stat st;
+    if (fd < 0 || fstat(fd, &st) < 0) {
+        remover_note(walk->remover, errno, "open", name);
+        return false;
+    }
+    if (walk->btrfs && walk->depth > 0 && st.st_ino == SUBVOLUME_INODE)
+        make_writable(fd);
+    if (walk->depth == walk->capacity)
+        (void)ARRAY_APPEND(walk->levels, walk->capacity);
+    walk->levels[walk->depth++] = (Level){st.st_dev, st.st_ino, 0, walk->pending.length};
+    close_fd(&walk->fd);
+    walk->fd = take_fd(&fd);
+    return true;
+}
+
+/* False at the root, and if the way back has changed. */
+static bool leave(Walk *walk)
+{
+    if (--walk->depth == 0)
+        return false;
+    const Level *parent = &walk->levels[walk->depth - 1];
+    _cleanup_close_ int fd = open_within(walk->fd, "..", O_RDONLY | O_DIRECTORY);
+    struct stat st;
+    if (fd < 0 || fstat(fd, &st) < 0) {
+        remover_note(walk->remover, errno, "open the parent of", top_name(walk));
+        return false;
+    }
+    if (st.st_dev != parent->device || st.st_ino != parent->inode)
+        return false;
+    close_fd(&walk->fd);
+    walk->fd = take_fd(&fd);
+    if (!stays(walk, top_name(walk)))
+        remover_remove_directory(walk->remover, walk->fd, top_name(walk));
+    pop_name(walk);
+    return true;
+}
+
+static bool is_directory(int parent, const struct dirent64 *entry)
+{
+    struct stat st;
+    if (entry->d_type != DT_UNKNOWN)
+        return entry->d_type == DT_DIR;
+    return fstatat(parent, entry->d_name, &st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) == 0 &&
+           S_ISDIR(st.st_mode);
+}
+
+/* Reads on in the open directory: files go to the remover, directories on the stack. False at its end. */
+static bool read_more(Walk *walk, Level *level)
+{
+    ssize_t length = -1;
+    if (level->position == 0 || lseek(walk->fd, level->position, SEEK_SET) >= 0)
+        length = getdents64(walk->fd, walk->listing, LISTING_SIZE);
+    if (length < 0) {
+        remover_note(walk->remover, errno, "list", walk->depth > 1 ? top_name(walk) : ".");
+        walk->found++;
+    }
+    Batch batch = {0};
+    for (ssize_t at = 0; at < length;) {
+        const struct dirent64 *entry = (const void *)(walk->listing + at);
+        const char *name = entry->d_name;
+        at += entry->d_reclen;
+        level->position = entry->d_off;
+        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+            continue;
+        walk->found += !stays(walk, name);
+        if (is_directory(walk->fd, entry)) {
+            buffer_append(&walk->pending, name, strlen(name) + 1);
+        } else {
+            *ARRAY_APPEND(batch.entries, batch.count) = (NameEntry){entry->d_ino, batch.names.length};
+            buffer_append(&batch.names, name, strlen(name) + 1);
+        }
+    }
+    remover_submit(walk->remover, walk->fd, &batch);
+    return length > 0;
+}
+
+static void walk_round(Walk *walk, int root)
+{
+    walk->depth = 0;
+    walk->pending.length = 0;
+    walk->found = 0;
+    bool going = enter(walk, root, ".");
+    while (going && remover_gate(walk->remover)) {
+        Level *level = &walk->levels[walk->depth - 1];
+        if (walk->pending.length == level->base)
+            going = read_more(walk, level) || leave(walk);
+        else if (!enter(walk, walk->fd, top_name(walk)))
+            pop_name(walk);
+    }
+    if (walk->depth > 0)
+        walk->found++; /* a round that was cut short proves nothing */
+}
+
+/* Returns once a whole round has found nothing. */
+static int empty_tree(WipeJob *job)
+{
+    struct statfs fs;
+    if (fstatfs(job->fd, &fs) < 0)
+        return job_fail(job, errno, "cannot read the filesystem at %s", job_subject(job));
+    _cleanup_(remover_freep) Remover *remover = remover_new(job);
+    _cleanup_(walk_clear) Walk walk = {
+        .remover = remover,
+        .btrfs = (uint32_t)fs.f_type == BTRFS_SUPER_MAGIC,
+        .fd = -1,
+        .listing = must(malloc(LISTING_SIZE)),
+    };
+    bool stalled = false;
+    for (unsigned round = 0; round < ROUND_LIMIT; round++) {
+        Error trouble;
+        walk_round(&walk, job->fd);
+        uint64_t removed = remover_finish_round(remover, &trouble);
+        if (job->outcome != WIPE_DONE)
+            return -ECANCELED;
+        if (walk.capacity > 0 && walk.found == 0 && trouble.code == 0)
+            return 0;
+        if (removed == 0 && stalled && trouble.code != 0)
+            return job_fail(job, 0, "%s: %s", job_subject(job), trouble.message);
+        stalled = removed == 0;
+        if (trouble.code == ENOSPC)
+            (void)syncfs(job->fd); /* some filesystems free space only when they commit */
+    }
+    return job_fail(job, 0, "%s does not become empty; something keeps changing it", job_subject(job));
+}
+
+static int reset_directory(WipeJob *job, int fd, const char *state, const char *suffix)
+{
+    /* Times can carry a message too. Not every filesystem lets them be set. */
+    inode_unprotect(fd);
+    (void)futimens(fd, NULL);
+    Error error;
+    if (root_state_restore(fd, state, &error) < 0)
+        return job_fail(job, 0, "%s%s: %s", job_subject(job), suffix, error.message);
+    return 0;
+}
+
+static int reset_lost_and_found(WipeJob *job)
+{
+    _cleanup_close_ int fd = open_within(job->fd, LOST_AND_FOUND, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return errno == ENOENT ? 0 : job_fail(job, errno, "cannot open %s/" LOST_AND_FOUND, job_subject(job));
+    return reset_directory(job, fd, LOST_AND_FOUND_STATE, "/" LOST_AND_FOUND);
+}
+
+int tree_wipe(WipeJob *job)
+{
+    Error error;
+    if (root_state_check(job->request->root_state, &error) < 0)
+        return job_fail(job, 0, "%s: %s", job_subject(job), error.message);
+    int r = job_gate(job);
+    if (r >= 0)
+        r = empty_tree(job);
+    if (r >= 0)
+        r = job_gate(job);
+    if (r >= 0)
+        r = reset_lost_and_found(job);
+    if (r >= 0)
+        r = reset_directory(job, job->fd, job->request->root_state, "");
+    if (r < 0)
+        return r;
+    if (syncfs(job->fd) < 0)
+        return job_fail(job, errno, "cannot flush %s", job_subject(job));
+
+    Finding left = content_check_blank(job->fd, &job->storage);
+    if (left.verdict != VERDICT_OK)
+        r = job_fail(job, 0, "the read-back of %s failed: %s", job_subject(job), left.detail);
+    finding_clear(&left);
+    return r;
+}

@@ -1,0 +1,128 @@
+#include "cleaner/wipe.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+
+#include "cleaner/command.h"
+#include "cleaner/lock.h"
+#include "cleaner/mappings.h"
+#include "cleaner/methods.h"
+#include "cleaner/tree.h"
+#include "discovery/use.h"
+
+#define RETRY_USEC (20 * USEC_PER_MSEC)
+#define BUSY_ATTEMPTS 5     /* another thread's probe holds a device for a moment */
+#define HOLDER_ATTEMPTS 100 /* md lets go of its members some time after it has stopped */
+
+static int await_disuse(WipeJob *job, Verdict passing, unsigned attempts, Finding *ret)
+{
+    for (;;) {
+        *ret = use_check(job->host, &job->storage, USE_TRY_EXCLUSIVE);
+        job->use_checked = clock_now();
+        if ((ret->verdict != passing && ret->verdict != VERDICT_BUSY) || --attempts == 0)
+            return 0;
+        finding_clear(ret);
+        int r = job_wait(job, clock_now() + RETRY_USEC);
+        if (r < 0)
+            return r;
+    }
+}
+
+static int prove_unused(WipeJob *job)
+{
+    Finding use;
+    int r = await_disuse(job, VERDICT_BUSY, BUSY_ATTEMPTS, &use);
+    if (r >= 0 && use.verdict == VERDICT_HOLDERS && job->request->policy->deactivate_mappings &&
+        job->storage.kind == STORAGE_DEVICE) {
+        r = mappings_deactivate(job, use.detail);
+        finding_clear(&use);
+        if (r >= 0)
+            r = await_disuse(job, VERDICT_HOLDERS, HOLDER_ATTEMPTS, &use);
+    }
+    if (r < 0)
+        return r;
+    return use.verdict == VERDICT_OK ? 0 : job_end(job, use);
+}
+
+/* Goes through the proven descriptor, not the path, so that no other disk is ever opened for writing. */
+static int open_exclusively(WipeJob *job)
+{
+    for (unsigned attempt = 0; attempt < BUSY_ATTEMPTS; attempt++) {
+        int fd = fd_reopen(job->fd, O_RDWR | O_EXCL);
+        if (fd >= 0) {
+            close_fd(&job->fd);
+            job->fd = fd;
+            return 0;
+        }
+        if (errno == EROFS)
+            return job_end(job, finding_make(VERDICT_READ_ONLY, "%s is read-only", job_subject(job)));
+        if (errno != EBUSY)
+            return job_fail(job, errno, "cannot open %s for writing", job_subject(job));
+        int r = prove_unused(job);
+        if (r < 0)
+            return r;
+    }
+    return job_end(job, finding_make(VERDICT_BUSY, "%s is open exclusively elsewhere", job_subject(job)));
+}
+
+static int claim_device(WipeJob *job)
+{
+    int r = open_exclusively(job);
+    if (r < 0)
+        return r;
+    _cleanup_(storage_clear) Storage found = {0};
+    storage_probe_fd(job->host, job->fd, job->request->path, &found);
+    if (found.finding.verdict != VERDICT_OK)
+        return job_end(job, (Finding){found.finding.verdict, take_ptr(&found.finding.detail)});
+    if (identity_compare(&found.identity, job->request->identity) != IDENTITY_SAME)
+        return job_end(job, finding_make(VERDICT_REPLACED, "%s is now other storage", job_subject(job)));
+    return job_check_use(job, 0);
+}
+
+static int run(WipeJob *job)
+{
+    const WipeRequest *request = job->request;
+    Finding finding = {0};
+    job->lock_fd = volume_lock_take(request->lock_dir, request->identity, &finding);
+    if (job->lock_fd < 0)
+        return job_end(job, finding);
+
+    job->fd = storage_open(job->host, request->path, request->identity, O_RDONLY | O_CLOEXEC, &job->storage);
+    if (job->storage.finding.verdict != VERDICT_OK)
+        return job_end(job, (Finding){job->storage.finding.verdict, take_ptr(&job->storage.finding.detail)});
+    if (job->fd < 0)
+        return job_fail(job, 0, "cannot open %s", request->path);
+    int r = prove_unused(job);
+    if (r < 0)
+        return r;
+
+    if (job->storage.kind == STORAGE_TREE) {
+        r = tree_wipe(job);
+    } else if (request->policy->method == WIPE_COMMAND) {
+        return command_wipe(job);
+    } else {
+        r = claim_device(job);
+        if (r >= 0)
+            r = methods_wipe(job);
+    }
+    /* Someone who came since the last look may have written behind the wipe. */
+    return r < 0 ? r : job_check_use(job, JOB_POLL_USEC);
+}
+
+WipeOutcome wipe_run(Host *host, const WipeRequest *request, const WipeObserver *observer,
+                     Finding *ret_finding)
+{
+    WipeJob job = {.host = host, .request = request, .observer = observer, .fd = -1, .lock_fd = -1};
+    if (run(&job) < 0 && job.outcome == WIPE_DONE)
+        job_fail(&job, 0, "the wipe of %s ended early", request->path);
+
+    /* The lock is closed and never unlocked: a cleaner command's children may share it. */
+    close_fd(&job.fd);
+    close_fd(&job.lock_fd);
+    command_await_spawns();
+    if (job.storage.kind == STORAGE_TREE)
+        malloc_trim(0);
+    storage_clear(&job.storage);
+    *ret_finding = job.finding;
+    return job.outcome;
+}
