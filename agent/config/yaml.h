@@ -33,7 +33,9 @@ typedef struct YamlNode {
 
 /* Reads a file that holds one document. An empty file gives a null node. */
 int yaml_load_file(const char *path, YamlNode **ret, Error *error);
-void yaml_free(YamlNode *root);
+
+/* Hidden, or it would take the place of the function that libyaml exports under this name. */
+void yaml_free(YamlNode *root) __attribute__((visibility("hidden")));
 DEFINE_CLEANUP(YamlNode *, yaml_free)
 
 /* Where some text came from. */
