@@ -41,3 +41,8 @@ int identity_parse(const char *text, Identity *ret, Error *error);
 
 Identity identity_copy(const Identity *identity);
 void identity_clear(Identity *identity);
+
+/* Makes any text fit to be a part of an identifier, and never makes two texts equal. A space becomes "+", and
+ * any other unusual byte %XX. So do slashes and runs of dots, unless the text is a path. */
+char *identity_escape(const char *text);
+char *identity_escape_path(const char *path);

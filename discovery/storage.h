@@ -36,6 +36,7 @@ typedef struct Storage {
     char *serial;
     char *slot; /* where to find it in the chassis: enclosure slot, PCI slot or bus address */
     Media media;
+    uint64_t mount_id; /* of a tree, in this process's mount table */
 } Storage;
 
 /* Cheap, and harmless to a volume in use: no exclusive open and no look at a device's content. */

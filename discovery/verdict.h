@@ -55,4 +55,5 @@ bool verdict_is_use(Verdict verdict);
 bool verdict_is_data(Verdict verdict);
 
 Finding finding_make(Verdict verdict, const char *format, ...) _printf_(2, 3);
+Finding finding_unreadable(const Error *error);
 void finding_clear(Finding *finding);

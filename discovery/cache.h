@@ -1,0 +1,55 @@
+/* What a Host remembers. Private to discovery/.
+ *
+ * A snapshot never changes and is counted by reference, so no lock is held while one is built or read. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "discovery/host.h"
+
+/* The first member of every snapshot. */
+typedef struct Snapshot {
+    atomic_uint references;
+    uint64_t stamp; /* of the state that it was built from */
+    void (*destroy)(void *snapshot);
+} Snapshot;
+
+void *snapshot_new(size_t size, uint64_t stamp, void (*destroy)(void *snapshot))
+    __attribute__((returns_nonnull));
+void *snapshot_ref(void *snapshot);
+void snapshot_unref(void *snapshot);
+void snapshot_unref_indirect(void *pointer);
+#define _cleanup_snapshot_ _cleanup_(snapshot_unref_indirect)
+
+typedef enum CacheSlot {
+    CACHE_DISKS,
+    CACHE_LOOPS,
+    CACHE_FILESYSTEMS,
+    CACHE_ARRIVALS,
+    CACHE_SLOT_COUNT,
+} CacheSlot;
+
+/* A reference to the latest snapshot, which may be out of date, or NULL. */
+void *host_recall(Host *host, CacheSlot slot);
+void host_remember(Host *host, CacheSlot slot, void *snapshot);
+
+/* A stamp that grows whenever a device comes, goes or changes. */
+int host_device_stamp(uint64_t *ret, Error *error);
+
+typedef enum MountView {
+    VIEW_OWN,
+    VIEW_NODE, /* process 1's */
+    VIEW_COUNT,
+} MountView;
+
+typedef struct MountTable MountTable;
+
+/* A reference to the current table. Both views give the same one if they are of the same namespace. */
+int host_mounts(Host *host, MountView view, MountTable **ret, Error *error);
+
+/* Renaming a directory above a mount changes the table without a signal. Whoever notices calls this. */
+void host_forget_mounts(Host *host);
+
+/* The /proc/<pid> directory that has the view. */
+const char *host_process(const Host *host, MountView view);
+const char *host_boot_id(const Host *host);

@@ -1,0 +1,319 @@
+#include "discovery/disk.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "common/file.h"
+#include "common/map.h"
+#include "discovery/cache.h"
+#include "discovery/path.h"
+
+#define PCI_ADDRESS "[0-9a-f]*:[0-9a-f][0-9a-f]:[0-9a-f][0-9a-f].[0-7]"
+#define SCSI_ADDRESS "[0-9]*:[0-9]*:[0-9]*:[0-9]*"
+
+typedef struct KnownDisk {
+    char *node;
+    uint64_t sequence;
+    Identity identity;
+} KnownDisk;
+
+typedef struct DiskIndex {
+    Snapshot snapshot;
+    KnownDisk *disks;
+    size_t count;
+    Map by_node;
+    Map first; /* from an identifier to the first two disks that have it */
+    Map second;
+} DiskIndex;
+
+static int read_either(const Block *disk, const char *attribute, const char *other, char **ret, Error *error)
+{
+    int r = block_read(disk, attribute, ret, error);
+    return r != 0 ? r : block_read(disk, other, ret, error);
+}
+
+static int read_serial(const Block *disk, char **ret, Error *error)
+{
+    int r = block_read_scsi_serial(disk, ret, error);
+    return r != 0 ? r : read_either(disk, "serial", "device/serial", ret, error);
+}
+
+static int read_model(const Block *disk, char **ret, Error *error)
+{
+    return read_either(disk, "device/model", "device/name", ret, error);
+}
+
+static char *make_identifier(const char *sort, const char *value)
+{
+    _cleanup_free_ char *escaped = identity_escape(value);
+    return xasprintf("%s:%s", sort, escaped);
+}
+
+static bool is_all_zeros(const char *text)
+{
+    return text[strspn(text, "0-: ")] == '\0';
+}
+
+static int read_wwid_identifier(const Block *disk, char **ret, Error *error)
+{
+    _cleanup_free_ char *wwid = NULL;
+    int r = read_either(disk, "wwid", "device/wwid", &wwid, error);
+    if (r < 0 || !wwid)
+        return r;
+
+    /* The kernel makes up an "nvme." name from the model and serial, so that adds nothing. */
+    const char *dot = strchr(wwid, '.');
+    if (!text_starts_with(wwid, "nvme.") && !is_all_zeros(dot ? dot + 1 : wwid))
+        *ret = make_identifier("wwid", wwid);
+    return 0;
+}
+
+static int read_serial_identifier(const Block *disk, char **ret, Error *error)
+{
+    _cleanup_free_ char *serial = NULL;
+    _cleanup_free_ char *model = NULL;
+    _cleanup_free_ char *namespace = NULL;
+    int r = read_serial(disk, &serial, error);
+    if (r < 0 || !serial || is_all_zeros(serial))
+        return r;
+    r = read_model(disk, &model, error);
+    if (r >= 0)
+        r = block_read(disk, "nsid", &namespace, error);
+    if (r < 0)
+        return r;
+
+    _cleanup_free_ char *escaped_model = identity_escape(model ? model : "");
+    _cleanup_free_ char *escaped_serial = identity_escape(serial);
+    *ret = xasprintf("serial:%s%s%s%s%s", escaped_model, model ? ":" : "", escaped_serial,
+                     namespace ? "#" : "", namespace ? namespace : "");
+    return 0;
+}
+
+static int read_mapping(const Block *disk, const char *sort, Identity *identity, Error *error)
+{
+    _cleanup_free_ char *attribute = path_join(sort, "uuid");
+    _cleanup_free_ char *uuid = NULL;
+    int r = block_read(disk, attribute, &uuid, error);
+    identity->kind = IDENTITY_MAPPING;
+    if (uuid && !is_all_zeros(uuid))
+        identity->primary = make_identifier(sort, uuid);
+    return r;
+}
+
+/* Fills in `identity` as far as it gets. */
+static int read_identifiers(const Block *disk, Identity *identity, Error *error)
+{
+    if (block_has(disk, "dm"))
+        return read_mapping(disk, "dm", identity, error);
+    if (block_has(disk, "md"))
+        return read_mapping(disk, "md", identity, error);
+
+    /* An eMMC's boot and general-purpose areas report the serial of its main area. */
+    identity->kind = IDENTITY_DISK;
+    if (fnmatch("mmcblk*[a-z]*", disk->name, 0) == 0)
+        return 0;
+
+    int r = read_wwid_identifier(disk, &identity->primary, error);
+    if (r < 0)
+        return r;
+    return read_serial_identifier(disk, identity->primary ? &identity->secondary : &identity->primary, error);
+}
+
+static void index_destroy(void *snapshot)
+{
+    DiskIndex *index = snapshot;
+    for (size_t i = 0; i < index->count; i++) {
+        free(index->disks[i].node);
+        identity_clear(&index->disks[i].identity);
+    }
+    free(index->disks);
+    map_clear(&index->by_node);
+    map_clear(&index->first);
+    map_clear(&index->second);
+}
+
+/* A disk that cannot be read is left out: it is refused itself, and must not take the others with it. */
+static void index_add(DiskIndex *index, const DiskIndex *old, const char *name)
+{
+    _cleanup_(block_clear) Block disk = {0};
+    uint64_t sequence;
+    if (text_starts_with(name, "loop") || block_from_name(name, &disk, NULL) < 0 ||
+        block_flag(&disk, "hidden") || block_sequence(&disk, &sequence, NULL) < 0)
+        return;
+
+    KnownDisk *known = ARRAY_APPEND(index->disks, index->count);
+    *known = (KnownDisk){.node = xstrdup(disk.node), .sequence = sequence};
+
+    /* Only virtio asks the device for its serial on each read, and so could hang once it is sick. */
+    const KnownDisk *before = old && block_has(&disk, "serial") ? map_get(&old->by_node, disk.node) : NULL;
+    if (before && before->sequence == sequence)
+        known->identity = identity_copy(&before->identity);
+    else if (read_identifiers(&disk, &known->identity, NULL) < 0)
+        known->sequence = 0;
+}
+
+static void index_link(DiskIndex *index, const char *identifier, KnownDisk *disk)
+{
+    if (identifier)
+        map_put(map_get(&index->first, identifier) ? &index->second : &index->first, identifier, disk);
+}
+
+static int index_get(Host *host, DiskIndex **ret, Error *error)
+{
+    uint64_t stamp;
+    int r = host_device_stamp(&stamp, error);
+    if (r < 0)
+        return r;
+    _cleanup_snapshot_ DiskIndex *old = host_recall(host, CACHE_DISKS);
+    if (old && old->snapshot.stamp == stamp) {
+        *ret = take_ptr(&old);
+        return 0;
+    }
+
+    _cleanup_(text_list_clear) TextList names = {0};
+    r = path_list("/sys/block", &names, error);
+    if (r < 0)
+        return r;
+    DiskIndex *index = snapshot_new(sizeof *index, stamp, index_destroy);
+    for (size_t i = 0; i < names.count; i++)
+        index_add(index, old, names.items[i]);
+    for (size_t i = 0; i < index->count; i++) {
+        KnownDisk *disk = &index->disks[i];
+        map_put(&index->by_node, disk->node, disk);
+        index_link(index, disk->identity.primary, disk);
+        index_link(index, disk->identity.secondary, disk);
+    }
+    host_remember(host, CACHE_DISKS, index);
+    *ret = index;
+    return 0;
+}
+
+static int find_twin(Host *host, const Block *disk, const char *identifier, char **ret_node, Error *error)
+{
+    _cleanup_snapshot_ DiskIndex *index = NULL;
+    int r = index_get(host, &index, error);
+    if (r < 0)
+        return r;
+    const KnownDisk *twin = map_get(&index->first, identifier);
+    if (twin && text_equal(twin->node, disk->node))
+        twin = map_get(&index->second, identifier);
+    *ret_node = twin ? xstrdup(twin->node) : NULL;
+    return twin != NULL;
+}
+
+static bool is_world_wide(const char *identifier)
+{
+    return text_starts_with(identifier, "wwid:naa.") || text_starts_with(identifier, "wwid:eui.") ||
+           text_starts_with(identifier, "wwid:uuid.");
+}
+
+int disk_identify(Host *host, const Block *disk, Identity *ret, Error *error)
+{
+    _cleanup_(identity_clear) Identity identity = {0};
+    _cleanup_free_ char *twin = NULL;
+    int r = read_identifiers(disk, &identity, error);
+    if (r >= 0 && identity.primary && !is_world_wide(identity.primary))
+        r = find_twin(host, disk, identity.primary, &twin, error);
+    if (r < 0)
+        return r;
+
+    identity.weak = !identity.primary || twin;
+    *ret = identity;
+    identity = (Identity){0};
+    return 0;
+}
+
+int disk_find_other_path(Host *host, const Block *disk, char **ret_node, Error *error)
+{
+    _cleanup_free_ char *wwid = NULL;
+    int r = read_wwid_identifier(disk, &wwid, error);
+    if (r < 0)
+        return r;
+    return is_world_wide(wwid) ? find_twin(host, disk, wwid, ret_node, error) : 0;
+}
+
+char *disk_model(const Block *disk)
+{
+    char *model = NULL;
+    read_model(disk, &model, NULL);
+    return model;
+}
+
+char *disk_vendor(const Block *disk)
+{
+    return block_text(disk, "device/vendor");
+}
+
+char *disk_serial(const Block *disk)
+{
+    char *serial = NULL;
+    read_serial(disk, &serial, NULL);
+    return serial;
+}
+
+static char *enclosure_slot(const Block *disk)
+{
+    static const char prefix[] = "enclosure_device:";
+    _cleanup_(text_list_clear) TextList names = {0};
+    block_list(disk, "device", &names, NULL);
+    for (size_t i = 0; i < names.count; i++)
+        if (text_starts_with(names.items[i], prefix))
+            return xasprintf("enclosure slot %s", names.items[i] + strlen(prefix));
+    return NULL;
+}
+
+static char *pci_slot(const char *address)
+{
+    _cleanup_(text_list_clear) TextList slots = {0};
+    path_list("/sys/bus/pci/slots", &slots, NULL);
+    for (size_t i = 0; i < slots.count; i++) {
+        _cleanup_free_ char *path = xasprintf("/sys/bus/pci/slots/%s/address", slots.items[i]);
+        _cleanup_(buffer_clear) Buffer slot = {0};
+        if (file_read(path, 64, &slot, NULL) >= 0 && slot.length > 1 &&
+            strncmp(address, slot.data, slot.length - 1) == 0)
+            return xasprintf("PCI slot %s", slots.items[i]);
+    }
+    return xasprintf("PCI %s", address);
+}
+
+/* Under native multipath an NVMe namespace hangs off a virtual subsystem, which links to its controllers. */
+static char *hardware_path(const Block *disk)
+{
+    _cleanup_(text_list_clear) TextList names = {0};
+    if (strstr(disk->directory, "/nvme-subsystem/"))
+        block_list(disk, "..", &names, NULL);
+    for (size_t i = 0; i < names.count; i++) {
+        if (fnmatch("nvme*", names.items[i], 0) != 0 || fnmatch("nvme*n*", names.items[i], 0) == 0)
+            continue;
+        _cleanup_free_ char *link = xasprintf("%s/../%s", disk->directory, names.items[i]);
+        return path_resolve(link, NULL, NULL);
+    }
+    return xstrdup(disk->directory);
+}
+
+char *disk_slot(const Block *disk)
+{
+    char *slot = enclosure_slot(disk);
+    if (slot)
+        return slot;
+
+    _cleanup_free_ char *path = hardware_path(disk);
+    do {
+        const char *name = path_name(path);
+        if (fnmatch(SCSI_ADDRESS, name, 0) == 0)
+            return xasprintf("SCSI %s", name);
+        if (fnmatch(PCI_ADDRESS, name, 0) == 0)
+            return pci_slot(name);
+    } while (path_ascend(path));
+    return NULL;
+}
+
+Media disk_media(const Block *disk)
+{
+    if (text_starts_with(disk->name, "nvme"))
+        return MEDIA_NVME;
+    _cleanup_free_ char *rotational = block_text(disk, "queue/rotational");
+    if (!rotational)
+        return MEDIA_UNKNOWN;
+    return text_equal(rotational, "1") ? MEDIA_HDD : MEDIA_SSD;
+}

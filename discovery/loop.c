@@ -1,0 +1,144 @@
+#include "discovery/loop.h"
+
+#include <inttypes.h>
+#include <linux/loop.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "discovery/mounts.h"
+#include "discovery/path.h"
+
+bool block_is_loop(const Block *block)
+{
+    return !block->is_partition && text_starts_with(block->name, "loop");
+}
+
+static void set_backing_key(Loop *loop)
+{
+    if (loop->backing_device)
+        snprintf(loop->backing_key, sizeof loop->backing_key, "%jx", (uintmax_t)loop->backing_device);
+    else
+        snprintf(loop->backing_key, sizeof loop->backing_key, "%jx/%" PRIx64, (uintmax_t)loop->file_device,
+                 loop->file_inode);
+}
+
+int loop_read(const Block *block, Loop *ret, Error *error)
+{
+    if (!block_has(block, "loop"))
+        return 0;
+
+    /* Sysfs has only a path, and the kubelet's leads nowhere in a container. */
+    struct loop_info64 status;
+    _cleanup_close_ int fd = block_open(block, 0, error);
+    if (fd < 0)
+        return fd == -ENXIO || !block_has(block, "loop") ? 0 : fd;
+    if (ioctl(fd, LOOP_GET_STATUS64, &status) < 0)
+        return errno == ENXIO ? 0 : error_set(error, errno, "cannot ask %s what backs it", block->node);
+
+    char *file = block_text(block, "loop/backing_file");
+    *ret = (Loop){
+        .node = xstrdup(block->node),
+        .number = block->number,
+        .file = file ? file : xstrdup(""),
+        .file_device = status.lo_device,
+        .file_inode = status.lo_inode,
+        .backing_device = status.lo_rdevice,
+        .offset = status.lo_offset,
+        .size_limit = status.lo_sizelimit,
+    };
+    set_backing_key(ret);
+    return 1;
+}
+
+void loop_clear(Loop *loop)
+{
+    free(loop->node);
+    free(loop->file);
+    *loop = (Loop){0};
+}
+
+int loop_open_file(const Host *host, const Loop *loop)
+{
+    for (MountView view = 0; view < VIEW_COUNT; view++) {
+        _cleanup_close_ int fd = mount_view_open(host, view, loop->file);
+        struct stat status;
+        if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+            status.st_dev == loop->file_device && status.st_ino == loop->file_inode)
+            return take_fd(&fd);
+    }
+    return -1;
+}
+
+static void list_destroy(void *snapshot)
+{
+    LoopList *list = snapshot;
+    for (size_t i = 0; i < list->count; i++)
+        loop_clear(&list->loops[i]);
+    free(list->loops);
+    map_clear(&list->by_backing);
+}
+
+static int list_add(LoopList *list, const char *name, Error *error)
+{
+    _cleanup_(block_clear) Block block = {0};
+    int r = block_from_name(name, &block, error);
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+
+    Loop loop;
+    r = loop_read(&block, &loop, error);
+    if (r > 0)
+        *ARRAY_APPEND(list->loops, list->count) = loop;
+    return r;
+}
+
+int loop_list_get(Host *host, LoopList **ret, Error *error)
+{
+    uint64_t stamp;
+    int r = host_device_stamp(&stamp, error);
+    if (r < 0)
+        return r;
+    _cleanup_snapshot_ LoopList *old = host_recall(host, CACHE_LOOPS);
+    if (old && old->snapshot.stamp == stamp) {
+        *ret = take_ptr(&old);
+        return 0;
+    }
+
+    _cleanup_(text_list_clear) TextList names = {0};
+    _cleanup_snapshot_ LoopList *list = snapshot_new(sizeof *list, stamp, list_destroy);
+    r = path_list("/sys/block", &names, error);
+    for (size_t i = 0; r >= 0 && i < names.count; i++)
+        if (text_starts_with(names.items[i], "loop"))
+            r = list_add(list, names.items[i], error);
+    if (r < 0)
+        return r;
+
+    for (size_t i = 0; i < list->count; i++)
+        list->loops[i].next_on_backing =
+            map_put(&list->by_backing, list->loops[i].backing_key, &list->loops[i]);
+    host_remember(host, CACHE_LOOPS, list);
+    *ret = take_ptr(&list);
+    return 0;
+}
+
+const Loop *loop_on_device(const LoopList *list, dev_t device)
+{
+    Loop wanted = {.backing_device = device};
+    set_backing_key(&wanted);
+    return map_get(&list->by_backing, wanted.backing_key);
+}
+
+static bool ends_before(const Loop *a, const Loop *b)
+{
+    return a->size_limit != 0 && a->offset + a->size_limit <= b->offset;
+}
+
+const Loop *loop_sharing_bytes(const LoopList *list, const Loop *loop)
+{
+    for (const Loop *other = map_get(&list->by_backing, loop->backing_key); other;
+         other = other->next_on_backing)
+        if (other->number != loop->number && !ends_before(other, loop) && !ends_before(loop, other))
+            return other;
+    return NULL;
+}

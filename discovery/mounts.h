@@ -1,0 +1,59 @@
+/* A mount table, indexed so that no look-up scans it. Private to discovery/. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "discovery/cache.h"
+
+/* A file or directory, named independently of where its filesystem is mounted. */
+typedef struct Place {
+    dev_t filesystem; /* as in mountinfo, which on btrfs is not st_dev */
+    char *path;       /* from the root of the filesystem */
+} Place;
+
+typedef struct Mount {
+    uint64_t id;
+    uint64_t parent_id;
+    Place root;    /* what is mounted */
+    Place covered; /* what it is mounted on; the path is empty if that is out of view */
+    char *target;
+    char *source;
+    char *type;
+    bool read_only;
+    bool receives; /* whether mounts made in other namespaces propagate to it */
+    bool for_pod;  /* a kubelet's volume or subPath mount */
+} Mount;
+
+typedef struct PlaceEntry {
+    Place place;
+    const Mount *mount;
+} PlaceEntry;
+
+struct MountTable {
+    Snapshot snapshot;
+    Mount *mounts; /* sorted by ID */
+    size_t count;
+    PlaceEntry *by_root;
+    PlaceEntry *by_covered;
+};
+
+int mount_table_read(const char *path, uint64_t stamp, MountTable **ret, Error *error);
+
+/* These return NULL if there is no such mount. */
+const Mount *mount_by_id(const MountTable *table, uint64_t id);
+const Mount *mount_of_filesystem(const MountTable *table, dev_t filesystem);
+const Mount *mount_for_pod_within(const MountTable *table, const Place *directory);
+const Mount *mount_nested_in(const MountTable *table, const Place *directory);
+
+/* The ID of the mount that an open file is on. */
+int mount_id_of_fd(int fd, uint64_t *ret, Error *error);
+
+/* Turns a path that leads through `mount` into one from the root of its filesystem; NULL if it does not. */
+char *mount_inner_path(const Mount *mount, const char *path);
+
+/* Finds an open file in this process's table, else in the node's. `*ret_mount` lives as long as the table. */
+int mount_locate(Host *host, int fd, MountTable **ret_table, const Mount **ret_mount, char **ret_inner_path,
+                 Error *error);
+
+/* An O_PATH descriptor for a path that the kernel printed, as the given view has it. Works like open(). */
+int mount_view_open(const Host *host, MountView view, const char *path);
