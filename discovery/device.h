@@ -47,3 +47,7 @@ typedef struct DeviceList {
 /* Sorted by node. Loop devices with no file are left out. */
 int device_list_read(Host *host, DeviceList *ret, Error *error);
 void device_list_clear(DeviceList *list);
+
+/* Adds to Device.links each path that one of `globs` finds in the file system and that leads to the device,
+ * so that a selector can go by links that udev did not make, or whose database is out of view. */
+void device_list_add_links(DeviceList *list, const TextList *globs);

@@ -39,13 +39,9 @@ static char *copy_or_empty(const char *text)
     return xstrdup(text ? text : "");
 }
 
-static bool starts_read_only(const char *options)
-{
-    return text_equal(options, "ro") || text_starts_with(options, "ro,");
-}
-
 static Mount mount_from_entry(struct libmnt_fs *entry)
 {
+    const char *options = mnt_fs_get_options(entry);
     const char *tags = mnt_fs_get_optional_fields(entry);
     Mount mount = {
         .id = (uint64_t)mnt_fs_get_id(entry),
@@ -54,8 +50,7 @@ static Mount mount_from_entry(struct libmnt_fs *entry)
         .target = copy_or_empty(mnt_fs_get_target(entry)),
         .source = copy_or_empty(mnt_fs_get_source(entry)),
         .type = copy_or_empty(mnt_fs_get_fstype(entry)),
-        .read_only =
-            starts_read_only(mnt_fs_get_vfs_options(entry)) || starts_read_only(mnt_fs_get_fs_options(entry)),
+        .options_digest = text_digest(options ? options : ""),
         .receives = tags && (strstr(tags, "shared:") || strstr(tags, "master:")),
     };
     mount.for_pod = is_pod_target(mount.target);

@@ -19,9 +19,9 @@ typedef struct Mount {
     char *target;
     char *source;
     char *type;
-    bool read_only;
-    bool receives; /* whether mounts made in other namespaces propagate to it */
-    bool for_pod;  /* a kubelet's volume or subPath mount */
+    uint64_t options_digest; /* changes with a remount */
+    bool receives;           /* whether mounts made in other namespaces propagate to it */
+    bool for_pod;            /* a kubelet's volume or subPath mount */
 } Mount;
 
 typedef struct PlaceEntry {
