@@ -126,3 +126,12 @@ Buffer encoding_normalise(const char *bytes, size_t length)
     }
     return text;
 }
+
+bool encoding_has_false_space(const char *text, size_t length)
+{
+    static const char *const spaces[] = {"\u00a0", "\u200b", "\u202f", "\u3000"};
+    for (size_t i = 0; i < ARRAY_SIZE(spaces); i++)
+        if (memmem(text, length, spaces[i], strlen(spaces[i])))
+            return true;
+    return false;
+}

@@ -6,3 +6,8 @@
 /* Gives UTF-8 with LF line ends and no byte order mark, from UTF-8 or UTF-16. Broken UTF-16 comes out as
  * broken UTF-8, so that the parser reports its line. */
 Buffer encoding_normalise(const char *bytes, size_t length);
+
+/* Text pasted from a web page may hold no-break or zero-width spaces, which YAML takes for letters. */
+bool encoding_has_false_space(const char *text, size_t length);
+
+#define FALSE_SPACE_ADVICE "a no-break or zero-width space is here; type the line again"

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "agent/config/config.h"
+#include "agent/config/encoding.h"
 #include "agent/config/names.h"
 #include "common/quantity.h"
 
@@ -32,6 +33,8 @@ int field_read_text(const Reader *reader, TextCheck *check, const YamlNode *node
     const char *text = "";
     int r = yaml_as_text(node, &text, reader->error);
     *ret = field_trim(text);
+    if (encoding_has_false_space(text, strlen(text)))
+        return yaml_error(node, reader->error, FALSE_SPACE_ADVICE);
     return r < 0 ? r : check_text(reader, check, node, *ret);
 }
 

@@ -84,6 +84,19 @@ static const char *line_text(const Buffer *text, size_t line)
     return at;
 }
 
+/* The marks of text that was pasted from somewhere else, which libyaml's own words do not explain. */
+static const char *pasting_fault(const char *line)
+{
+    const char *start = line + strspn(line, " ");
+    if (start[0] == '#')
+        return NULL;
+    if (text_starts_with(start, "```"))
+        return "a Markdown fence is not YAML; remove this line";
+    if (text_starts_with(start, "//") || text_starts_with(start, "/*"))
+        return "a comment must begin with #";
+    return encoding_has_false_space(line, strcspn(line, "\n")) ? FALSE_SPACE_ADVICE : NULL;
+}
+
 static int syntax_error(const Parser *parser)
 {
     const yaml_parser_t *yaml = &parser->yaml;
@@ -98,6 +111,15 @@ static int syntax_error(const Parser *parser)
     size_t indent = strspn(line, " \t-");
     if (memchr(line, '\t', indent) && yaml->problem_mark.column <= indent)
         return yaml_error(&place, parser->error, "a tab is used to indent; YAML needs spaces");
+
+    /* The parser often stumbles a line or two after the cause. */
+    for (size_t back = 0; back <= 2 && back <= yaml->problem_mark.line; back++) {
+        const char *fault = pasting_fault(line_text(&parser->text, yaml->problem_mark.line - back));
+        if (!fault)
+            continue;
+        place.line = file_line(parser, yaml->problem_mark.line - back);
+        return yaml_error(&place, parser->error, "%s", fault);
+    }
     if (!yaml->context)
         return yaml_error(&place, parser->error, "%s", problem);
 
@@ -255,6 +277,8 @@ static int read_pair(Parser *parser, size_t depth, Map *keys, YamlNode *merges, 
     if (!key.text)
         return yaml_error(&key, parser->error, "a key must be text, not %s%s", yaml_kind_name(key.kind),
                           key.kind == YAML_KIND_MAP ? "; is this a template that was not rendered?" : "");
+    if (!key.quoted && encoding_has_false_space(key.text, strlen(key.text)))
+        return yaml_error(&key, parser->error, FALSE_SPACE_ADVICE);
     if (map_get(keys, key.text))
         return duplicate_error(parser, map, &key);
 

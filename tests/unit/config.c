@@ -303,6 +303,7 @@ static const Case refused[] = {
     {SELECTOR("excludePaths: [sda]"), "begin it with /dev/"},
     {SELECTOR("excludePaths: '/dev/sda,/dev/sdb'"), "looks like several patterns"},
     {SELECTOR("excludePaths: '/dev/sd{a,b}'"), "looks like several patterns"},
+    {SELECTOR("excludePaths: [/dev/sda\u00a0]"), "f:4: excludePaths: a no-break"},
     {SELECTOR("deviceTypes: [other]"), "use disk, part, lvm, mpath, raid, crypt or loop"},
     {SELECTOR("minSize: 100m"), "f:4: minSize: \"100m\" is ambiguous"},
     {SELECTOR("maxSize: 0"), "f:4: maxSize: must be more than 0"},

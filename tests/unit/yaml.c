@@ -43,6 +43,10 @@ static const Case bad[] = {
     {"a: !ssd nvme\n", "f:1: unknown tag !ssd"},
     {"a: \"x\\0y\"\n", "f:1: a value holds a NUL"},
     {"a: {{ .Values.a }}\n", "template that was not rendered"},
+    {"a:\n\u00a0\u00a0b: 1\n", "f:2: a no-break or zero-width space"},
+    {"a: 1\nb:\u00a0x\nc: 1\n", "f:2: a no-break or zero-width space"},
+    {"```yaml\na: 1\n```\n", "f:1: a Markdown fence"},
+    {"// note\n{\n\"a\": 1}\n", "f:1: a comment must begin with #"},
     {"<<: 1\n", "f:1: << merges a map"},
 };
 
