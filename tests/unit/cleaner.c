@@ -1,0 +1,154 @@
+#include "tests/unit/cleaner.h"
+
+#include <dirent.h>
+#include <linux/fs.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+Faults faults;
+Trial trial;
+
+int __real_fallocate(int fd, int mode, off_t offset, off_t length);
+int __wrap_fallocate(int fd, int mode, off_t offset, off_t length);
+ssize_t __real_pwrite(int fd, const void *bytes, size_t length, off_t offset);
+ssize_t __wrap_pwrite(int fd, const void *bytes, size_t length, off_t offset);
+int __real_ioctl(int fd, unsigned long request, void *argument);
+int __wrap_ioctl(int fd, unsigned long request, void *argument);
+ssize_t __real_getdents64(int fd, void *buffer, size_t length);
+ssize_t __wrap_getdents64(int fd, void *buffer, size_t length);
+int __real_unlinkat(int fd, const char *name, int flags);
+int __wrap_unlinkat(int fd, const char *name, int flags);
+long __real_syscall(long number, long a, long b, long c, long d, long e);
+long __wrap_syscall(long number, long a, long b, long c, long d, long e);
+
+static int fail_with(int code)
+{
+    errno = code;
+    return -1;
+}
+
+int __wrap_fallocate(int fd, int mode, off_t offset, off_t length)
+{
+    faults.changes++;
+    if (faults.no_punch)
+        return fail_with(EOPNOTSUPP);
+    return faults.lying_punch ? 0 : __real_fallocate(fd, mode, offset, length);
+}
+
+ssize_t __wrap_pwrite(int fd, const void *bytes, size_t length, off_t offset)
+{
+    faults.changes++;
+    if (faults.failing_writes)
+        return fail_with(EIO);
+    return faults.lying_writes ? (ssize_t)length : __real_pwrite(fd, bytes, length, offset);
+}
+
+int __wrap_ioctl(int fd, unsigned long request, void *argument)
+{
+    if ((request == BLKZEROOUT && faults.no_write_zeroes) || (request == BLKDISCARD && faults.no_discard))
+        return fail_with(EOPNOTSUPP);
+    return __real_ioctl(fd, request, argument);
+}
+
+ssize_t __wrap_getdents64(int fd, void *buffer, size_t length)
+{
+    ssize_t filled = __real_getdents64(fd, buffer, length);
+    for (ssize_t at = 0; faults.unknown_types && at < filled;) {
+        struct dirent64 *entry = (void *)((char *)buffer + at);
+        entry->d_type = DT_UNKNOWN;
+        at += entry->d_reclen;
+    }
+    return filled;
+}
+
+int __wrap_unlinkat(int fd, const char *name, int flags)
+{
+    if (faults.before_unlink)
+        faults.before_unlink();
+    faults.changes++;
+    return __real_unlinkat(fd, name, flags);
+}
+
+long __wrap_syscall(long number, long a, long b, long c, long d, long e)
+{
+    return number == SYS_openat2 && faults.no_openat2 ? fail_with(ENOSYS)
+                                                      : __real_syscall(number, a, b, c, d, e);
+}
+
+static WipeSignal on_poll(void *userdata)
+{
+    return trial.poll ? trial.poll() : WIPE_GO;
+}
+
+static void on_progress(void *userdata, uint64_t done, uint64_t total)
+{
+    ck_assert_uint_le(done, total);
+    trial.done = done;
+    if (trial.first_done == 0)
+        trial.first_done = done;
+}
+
+static void on_flushed(void *userdata, const WipePosition *position)
+{
+    trial.flushed = *position;
+}
+
+void trial_begin(const char *path, WipeMethod method)
+{
+    Error error;
+    assert_ok(host_new("/proc", &trial.host, &error), &error);
+    storage_probe(trial.host, path, &trial.storage);
+    ck_assert_msg(trial.storage.finding.verdict == VERDICT_OK, "%s", trial.storage.finding.detail);
+    trial.policy = (WipePolicy){.method = method, .shred_passes = 2};
+    trial.request = (WipeRequest){
+        .name = "volume",
+        .path = path,
+        .identity = &trial.storage.identity,
+        .policy = &trial.policy,
+        .lock_dir = scratch_path("locks"),
+    };
+}
+
+void trial_expect(WipeOutcome outcome, Verdict verdict)
+{
+    const WipeObserver observer = {on_poll, on_progress, on_flushed, NULL};
+    finding_clear(&trial.finding);
+    trial.done = trial.first_done = faults.changes = 0;
+    WipeOutcome got = wipe_run(trial.host, &trial.request, &observer, &trial.finding);
+    ck_assert_msg(got == outcome && trial.finding.verdict == verdict, "outcome %u, verdict %u: %s", got,
+                  trial.finding.verdict, trial.finding.detail ? trial.finding.detail : "no detail");
+}
+
+void fill(int fd, uint64_t offset, uint64_t length)
+{
+    _cleanup_free_ void *bytes = memset(must(malloc(length)), TENANT_BYTE, length);
+    ck_assert_int_eq(__real_pwrite(fd, bytes, length, (off_t)offset), (ssize_t)length);
+}
+
+uint64_t count_bytes(int fd, uint64_t offset, uint64_t length, uint8_t value)
+{
+    _cleanup_free_ uint8_t *bytes = must(malloc(length));
+    ck_assert_int_eq(pread(fd, bytes, length, (off_t)offset), (ssize_t)length);
+    uint64_t count = 0;
+    for (uint64_t i = 0; i < length; i++)
+        count += bytes[i] == value;
+    return count;
+}
+
+/* The data is left dirty in the page cache, as a tenant may leave it. */
+RigLoop used_loop(const char *name, uint64_t size, unsigned sector_size)
+{
+    RigLoop loop = rig_loop(name, size, sector_size);
+    fill(loop.fd, 0, size);
+    return loop;
+}
+
+void add_tests(TCase *tests)
+{
+    add_plan_tests(tests);
+    if (!rig_available(tests))
+        return;
+    add_device_tests(tests);
+    add_command_tests(tests);
+    add_tree_tests(tests);
+}
