@@ -27,11 +27,11 @@ static uint8_t *map_pages(size_t length, int protection)
 
 int disk_init(WipeJob *job, Disk *disk)
 {
-    _cleanup_free_ char *directory = block_directory(job->storage.device_number);
+    _cleanup_free_ char *directory = blockdir_of(job->storage.device_number);
     *disk = (Disk){
         .job = job,
         .fd = job->fd,
-        .whole = !block_has(directory, "partition"),
+        .whole = !blockdir_has(directory, "partition"),
         .buffer = map_pages(DISK_BUFFER_SIZE, PROT_READ | PROT_WRITE),
         .zeros = map_pages(DISK_ZEROS_SIZE, PROT_READ),
         .last_flush = clock_now(),
@@ -227,16 +227,16 @@ int disk_drop_partitions(Disk *disk, ExtentList *dropped)
 {
     if (!disk->whole)
         return 0;
-    _cleanup_free_ char *directory = block_directory(disk->job->storage.device_number);
+    _cleanup_free_ char *directory = blockdir_of(disk->job->storage.device_number);
     _cleanup_(text_list_clear) TextList partitions = {0};
-    int r = block_partitions(directory, &partitions);
+    int r = blockdir_partitions(directory, &partitions);
     if (r < 0)
         return job_fail(disk->job, r, "cannot list the partitions of %s", job_subject(disk->job));
     for (size_t i = 0; r >= 0 && i < partitions.count; i++) {
         const char *partition = partitions.items[i];
         uint64_t number, start, size;
-        if (block_number(partition, "partition", &number) < 0 ||
-            block_number(partition, "start", &start) < 0 || block_number(partition, "size", &size) < 0)
+        if (blockdir_number(partition, "partition", &number) < 0 ||
+            blockdir_number(partition, "start", &start) < 0 || blockdir_number(partition, "size", &size) < 0)
             return job_fail(disk->job, 0, "cannot read %s", partition);
         if (dropped)
             *ARRAY_APPEND(dropped->items, dropped->count) = (Extent){start * 512, size * 512};

@@ -26,14 +26,14 @@ static int collect(const char *directory, unsigned depth, TextList *inside, Text
     text_list_add(inside, directory);
 
     _cleanup_(text_list_clear) TextList above = {0};
-    int r = block_partitions(directory, &above);
+    int r = blockdir_partitions(directory, &above);
     if (r >= 0)
-        r = block_relatives(directory, "holders", &above);
+        r = blockdir_relatives(directory, "holders", &above);
     if (r < 0)
         return error_set(error, r, "cannot read what holds %s", basename(directory));
     for (size_t i = 0; r >= 0 && i < above.count; i++)
         r = collect(above.items[i], depth + 1, inside, order, error);
-    if (r >= 0 && depth > 0 && !block_has(directory, "partition"))
+    if (r >= 0 && depth > 0 && !blockdir_has(directory, "partition"))
         text_list_add(order, directory);
     return r;
 }
@@ -41,19 +41,19 @@ static int collect(const char *directory, unsigned depth, TextList *inside, Text
 static int judge(const char *directory, const TextList *inside, Error *error)
 {
     const char *name = basename(directory);
-    if (block_has(directory, "dm")) {
-        _cleanup_free_ char *uuid = block_text(directory, "dm/uuid");
+    if (blockdir_has(directory, "dm")) {
+        _cleanup_free_ char *uuid = blockdir_text(directory, "dm/uuid");
         if (!uuid)
             return error_say(error, EIO, "the UUID of %s cannot be read", name);
         /* Only a multipath target makes a mapping request-based, which gives it an mq directory. */
-        if (text_starts_with(uuid, "mpath-") || block_has(directory, "mq"))
+        if (text_starts_with(uuid, "mpath-") || blockdir_has(directory, "mq"))
             return error_say(error, EBUSY, "%s is a multipath map", name);
-    } else if (!block_has(directory, "md")) {
+    } else if (!blockdir_has(directory, "md")) {
         return error_say(error, EBUSY, "%s is neither a device-mapper nor an md device", name);
     }
 
     _cleanup_(text_list_clear) TextList slaves = {0};
-    int r = block_relatives(directory, "slaves", &slaves);
+    int r = blockdir_relatives(directory, "slaves", &slaves);
     if (r < 0 || slaves.count == 0)
         return error_set(error, r, "cannot read what %s is built on", name);
     for (size_t i = 0; i < slaves.count; i++)
@@ -78,7 +78,7 @@ int mappings_plan(const char *directory, TextList *order, Error *error)
 
 static int read_device_number(const char *directory, dev_t *ret)
 {
-    _cleanup_free_ char *text = block_text(directory, "dev");
+    _cleanup_free_ char *text = blockdir_text(directory, "dev");
     const char *colon = text ? strchr(text, ':') : NULL;
     if (!colon)
         return -ENODEV;
@@ -119,7 +119,7 @@ static int take_down(const char *directory, Error *error)
     dev_t number = 0;
     int r = read_device_number(directory, &number);
     if (r >= 0)
-        r = block_has(directory, "dm") ? remove_dm(number) : stop_md(name, number);
+        r = blockdir_has(directory, "dm") ? remove_dm(number) : stop_md(name, number);
     if (r == -EBUSY)
         return error_say(error, r, "%s is open", name);
     return r < 0 ? error_set(error, r, "cannot take down %s", name) : 0;
@@ -127,7 +127,7 @@ static int take_down(const char *directory, Error *error)
 
 int mappings_deactivate(WipeJob *job, const char *holders)
 {
-    _cleanup_free_ char *directory = block_directory(job->storage.device_number);
+    _cleanup_free_ char *directory = blockdir_of(job->storage.device_number);
     _cleanup_(text_list_clear) TextList removed = {0};
     Error error;
     /* Device numbers are reused, so each step follows a new plan. */

@@ -98,10 +98,10 @@ static bool identify(int fd, uint32_t namespace_id, uint32_t structure, void *da
 /* A partition or mapping can pass NVMe commands down to the namespace that it is only a part of. */
 static bool is_namespace(const Disk *disk)
 {
-    _cleanup_free_ char *link = block_directory(disk->job->storage.device_number);
+    _cleanup_free_ char *link = blockdir_of(disk->job->storage.device_number);
     _cleanup_free_ char *directory = realpath(link, NULL);
     return disk->whole && directory && text_starts_with(basename(directory), "nvme") &&
-           block_has(directory, "nsid");
+           blockdir_has(directory, "nsid");
 }
 
 static const char *read_facts(const Disk *disk, NvmeFacts *facts)

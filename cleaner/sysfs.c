@@ -8,18 +8,18 @@
 
 DEFINE_CLEANUP(DIR *, closedir)
 
-char *block_directory(dev_t number)
+char *blockdir_of(dev_t number)
 {
     return xasprintf("/sys/dev/block/%u:%u", major(number), minor(number));
 }
 
-bool block_has(const char *directory, const char *name)
+bool blockdir_has(const char *directory, const char *name)
 {
     _cleanup_free_ char *path = path_join(directory, name);
     return access(path, F_OK) == 0;
 }
 
-char *block_text(const char *directory, const char *name)
+char *blockdir_text(const char *directory, const char *name)
 {
     _cleanup_free_ char *path = path_join(directory, name);
     _cleanup_(buffer_clear) Buffer text = {0};
@@ -28,9 +28,9 @@ char *block_text(const char *directory, const char *name)
     return xstrndup(text.data, strcspn(text.data, "\n"));
 }
 
-int block_number(const char *directory, const char *name, uint64_t *ret)
+int blockdir_number(const char *directory, const char *name, uint64_t *ret)
 {
-    _cleanup_free_ char *text = block_text(directory, name);
+    _cleanup_free_ char *text = blockdir_text(directory, name);
     if (!text)
         return -ENOENT;
     char *end;
@@ -54,7 +54,7 @@ static int list_devices(const char *directory, bool partitions, TextList *list)
         if (entry->d_name[0] == '.' || (partitions && entry->d_type != DT_DIR))
             continue;
         _cleanup_free_ char *path = path_join(directory, entry->d_name);
-        if (partitions && !block_has(path, "partition"))
+        if (partitions && !blockdir_has(path, "partition"))
             continue;
         _cleanup_free_ char *resolved = realpath(path, NULL);
         if (!resolved)
@@ -63,12 +63,12 @@ static int list_devices(const char *directory, bool partitions, TextList *list)
     }
 }
 
-int block_partitions(const char *directory, TextList *list)
+int blockdir_partitions(const char *directory, TextList *list)
 {
     return list_devices(directory, true, list);
 }
 
-int block_relatives(const char *directory, const char *relation, TextList *list)
+int blockdir_relatives(const char *directory, const char *relation, TextList *list)
 {
     _cleanup_free_ char *path = path_join(directory, relation);
     return list_devices(path, false, list);

@@ -6,13 +6,13 @@
 #include "common/error.h"
 #include "common/text.h"
 
-char *block_directory(dev_t number);
-bool block_has(const char *directory, const char *name);
+char *blockdir_of(dev_t number);
+bool blockdir_has(const char *directory, const char *name);
 
 /* The first line of an attribute, or NULL if it cannot be read. */
-char *block_text(const char *directory, const char *name);
+char *blockdir_text(const char *directory, const char *name);
 
 /* These return 0 or a negative errno. The lists get the resolved directories of other devices. */
-int block_number(const char *directory, const char *name, uint64_t *ret);
-int block_partitions(const char *directory, TextList *list);
-int block_relatives(const char *directory, const char *relation, TextList *list);
+int blockdir_number(const char *directory, const char *name, uint64_t *ret);
+int blockdir_partitions(const char *directory, TextList *list);
+int blockdir_relatives(const char *directory, const char *relation, TextList *list);
