@@ -4,13 +4,13 @@ KIND=slow
 PACKAGES=(harness packaging)
 
 lane_run() {
-    local file files=() status=0
+    local file chosen=() status=0
     if [[ $(uname -m) != x86_64 ]] || ! grep -qsx ID=debian /etc/os-release || ! as_root true; then
         record skipped "$LANE: needs root on Debian for x86-64, to build the guest's image"
         return 0
     fi
     for file in "$ROOT"/tests/guest/*.bats; do
-        [[ ${#FILES[@]} != 0 && " ${FILES[*]} " != *" $file "* ]] || files+=("$file")
+        [[ ${#FILES[@]} != 0 && " ${FILES[*]} " != *" $file "* ]] || chosen+=("$file")
     done
     need_kubernetes || return
     if [[ -z ${LOCALVOL_DEB:-} ]]; then
@@ -19,7 +19,7 @@ lane_run() {
     fi
 
     # One guest serves every file, so they run in turn.
-    as_root bats --tap --timing ${FILTER:+--filter "$FILTER"} "${files[@]}" </dev/null 2>&1 |
+    as_root bats --tap --timing ${FILTER:+--filter "$FILTER"} "${chosen[@]}" </dev/null 2>&1 |
         (trap '' INT && tee "$SCRATCH/guest.tap") || status=$?
     record_tap guest "$SCRATCH/guest.tap" "$status"
 }

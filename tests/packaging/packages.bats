@@ -64,22 +64,22 @@ mentions() {
 
 @test "the RPM builds; installing it again and removing it keep the ledger and the edited configuration" {
     package=$("$BATS_TEST_DIRNAME/package" rpm)
-    root=$BATS_TEST_TMPDIR/root
+    system=$BATS_TEST_TMPDIR/root
     # It enters the root with chroot, which a user namespace allows to anyone.
-    rpm=(unshare --map-root-user rpm --root "$root" --dbpath /rpm --nodeps)
+    rpm=(unshare --map-root-user rpm --root "$system" --dbpath /rpm --nodeps)
     # Without the macros the scriptlets are empty, and there is no shell in this root to run them.
     "${rpm[@]}" --noscripts --install "$package"
-    equal "localvol $(rpm --dbpath "$root/rpm" --query --queryformat '%{VERSION}' localvol)" "$("$root/usr/bin/localvol" --version)"
-    grep -q '^ExecStart=/usr/bin/localvol run' "$root"/usr/lib/systemd/system/localvol.service
+    equal "localvol $(rpm --dbpath "$system/rpm" --query --queryformat '%{VERSION}' localvol)" "$("$system/usr/bin/localvol" --version)"
+    grep -q '^ExecStart=/usr/bin/localvol run' "$system"/usr/lib/systemd/system/localvol.service
 
-    mkdir -p "$root/var/lib/localvol"
-    echo record >"$root/var/lib/localvol/ledger"
-    echo '# edited' >>"$root/etc/localvol/discovery.yaml"
+    mkdir -p "$system/var/lib/localvol"
+    echo record >"$system/var/lib/localvol/ledger"
+    echo '# edited' >>"$system/etc/localvol/discovery.yaml"
     "${rpm[@]}" --noscripts --upgrade --replacepkgs "$package"
-    grep -qx '# edited' "$root/etc/localvol/discovery.yaml"
+    grep -qx '# edited' "$system/etc/localvol/discovery.yaml"
 
     "${rpm[@]}" --noscripts --erase localvol
-    [[ ! -e $root/usr/bin/localvol ]]
-    equal "$(<"$root/var/lib/localvol/ledger")" record
-    grep -qx '# edited' "$root/etc/localvol/discovery.yaml.rpmsave"
+    [[ ! -e $system/usr/bin/localvol ]]
+    equal "$(<"$system/var/lib/localvol/ledger")" record
+    grep -qx '# edited' "$system/etc/localvol/discovery.yaml.rpmsave"
 }

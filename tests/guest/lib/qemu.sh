@@ -143,18 +143,21 @@ guest_disk_file() {
     echo "$GUEST_DIR/disks/$1.img"
 }
 
-# guest_disk_define NAME nvme|scsi|virtio [PROPERTIES-AS-JSON]: a blank disk of $GUEST_DISK_SIZE whose serial is NAME.
+# guest_disk_define NAME nvme|namespace|scsi|virtio [PROPERTIES-AS-JSON]: a blank disk of $GUEST_DISK_SIZE whose serial is NAME.
 # The properties are those of QEMU's device; null takes one away. A disk that is defined again keeps its content.
 guest_disk_define() {
     local name=$1 file
-    local -A drivers=([nvme]=nvme [scsi]=scsi-hd [virtio]=virtio-blk-pci)
+    local -A drivers=([nvme]=nvme [scsi]=scsi-hd [namespace]=nvme-ns [virtio]=virtio-blk-pci)
     file=$(guest_disk_file "$name")
-    [[ -e $file ]] || truncate --size "${GUEST_DISK_SIZE:-64M}" "$file"
+    [[ -e $file ]] || truncate --size "${GUEST_DISK_SIZE:-32M}" "$file"
     jq -nc --arg name "$name" --arg file "$file" '{driver: "raw", "node-name": $name, discard: "unmap",
         cache: {"no-flush": true}, file: {driver: "file", filename: $file, locking: "off"}}' >"$GUEST_DIR/disks/$name.backend"
     jq -nc --arg name "$name" --arg driver "${drivers[$2]}" --argjson more "${3:-"{}"}" \
         '{driver: $driver, id: $name, drive: $name, serial: $name} + $more | del(.[] | nulls)' >"$GUEST_DIR/disks/$name.device"
 }
+
+# guest_disk_fit NAME BUS [PROPERTIES]: adds a disk while the power is off. A namespace can be added in no other way.
+guest_disk_fit() { guest_disk_define "$@" && echo "$1" >>"$GUEST_DIR/disks/order"; }
 
 # guest_disk_plug NAME [BUS [PROPERTIES]]: hot-plugs a disk, which is defined first if a bus is given.
 guest_disk_plug() {
@@ -165,7 +168,8 @@ guest_disk_plug() {
 }
 
 guest_disk_unplug() {
-    qmp device_del "{\"id\": \"$1\"}" >/dev/null || return
+    # A namespace leaves with its controller.
+    grep -q nvme-ns "$GUEST_DIR/disks/$1.device" || qmp device_del "{\"id\": \"$1\"}" >/dev/null || return
     wait_for qmp blockdev-del "{\"node-name\": \"$1\"}" >/dev/null || return
     sed -i "/^$1\$/d" "$GUEST_DIR/disks/order"
 }
@@ -180,6 +184,29 @@ guest_disk_link() {
     esac
     guest udevadm wait --timeout "$WAIT" "/dev/disk/by-id/$link" && echo "/dev/disk/by-id/$link"
 }
+
+# guest_disk_node NAME: its kernel name, such as /dev/sda.
+guest_disk_node() {
+    local link
+    link=$(guest_disk_link "$1") && guest realpath "$link"
+}
+
+# guest_fill PATH MARKER: writes the marker all over a device, leaving no signature.
+guest_fill() {
+    guest_sh "head -c \$(blockdev --getsize64 ${1@Q}) < <(yes $2) | dd of=${1@Q} bs=1M iflag=fullblock conv=fsync,nocreat status=none"
+}
+
+# guest_marker PATH: the marker at the start of a device.
+guest_marker() { guest head -c 100 "$1" | tr -d '\0' | sed -n 1p; }
+
+# guest_luks_open DEVICE NAME: formats it first, with a key that is quick to derive.
+guest_luks_open() {
+    guest_sh "echo key | cryptsetup luksFormat --batch-mode --type luks1 --pbkdf-force-iterations 1000 --key-file - $1
+        echo key | cryptsetup open --key-file - $1 $2"
+}
+
+guest_disk_sum() { cksum <"$(guest_disk_file "$1")"; }
+guest_disk_is_zero() { cmp -n "$(stat -c %s "$(guest_disk_file "$1")")" "$(guest_disk_file "$1")" /dev/zero; }
 
 # Unplugs every disk and discards its content.
 guest_disks_remove() {

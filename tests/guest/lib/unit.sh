@@ -42,3 +42,36 @@ unit_show() { guest systemctl show --value --property "$1" localvol; }
 
 # unit_journal [MATCH...]: this boot's messages.
 unit_journal() { guest journalctl --quiet --boot --output cat _SYSTEMD_UNIT=localvol.service "$@"; }
+
+# unit_select SELECTOR [LINE...]: a Block class with these keys in its deviceSelector, which takes new disks at once.
+unit_select() { unit_class "deviceSelector: {settleTime: 0s, $1}" 'volumeMode: Block' "${@:2}"; }
+
+# wait_disk DISK STATE [REASON]: as wait_state, for a serial, a device or a PV's name. Prints the volume as JSON.
+wait_disk() {
+    wait_json "first(.volumes[] | select(IN(.serial, .device, .name; $(jq -n --arg key "$1" '$key')) and
+        (.state | test(\"^($2)\$\")) and (.reason // \"\" | test(\"^(${3:-.*})\$\"))))" agent_status
+}
+
+# disk_pv DISK: waits until it is on offer, and prints its PV's name.
+disk_pv() {
+    local volume
+    volume=$(wait_disk "$1" Available) && jq -r .name <<<"$volume"
+}
+
+# disk_refused DISK REASON [TEXT]: waits for the verdict, and checks that the disk has no PV and what the message says.
+disk_refused() {
+    local volume
+    volume=$(wait_disk "$1" 'Skipped|Held|Waiting' "$2") || return
+    equal "$(jq .hasPV <<<"$volume")" false && contains "$(jq -r .message <<<"$volume")" "${3:-}"
+}
+
+pv_path() { pv_get "$1" .spec.local.path; }
+
+# tenant_fill PV MARKER: a claim named like the marker binds the PV, and the marker is written through the PV's path.
+tenant_fill() { claim_bind "$1" "$2" && wait_state "$1" Claimed && guest_fill "$(pv_path "$1")" "$2"; }
+
+# unit_override SETTING...: until the test ends.
+unit_override() {
+    printf '%s\n' '[Service]' "$@" |
+        guest_sh 'install -D -m 644 /dev/stdin /run/systemd/system/localvol.service.d/test.conf; systemctl daemon-reload'
+}
