@@ -84,8 +84,6 @@ static void on_progress(void *userdata, uint64_t done, uint64_t total)
 {
     ck_assert_uint_le(done, total);
     trial.done = done;
-    if (trial.first_done == 0)
-        trial.first_done = done;
 }
 
 static void on_flushed(void *userdata, const WipePosition *position)
@@ -113,7 +111,8 @@ void trial_expect(WipeOutcome outcome, Verdict verdict)
 {
     const WipeObserver observer = {on_poll, on_progress, on_flushed, NULL};
     finding_clear(&trial.finding);
-    trial.done = trial.first_done = faults.changes = 0;
+    trial.done = 0;
+    faults.changes = 0;
     WipeOutcome got = wipe_run(trial.host, &trial.request, &observer, &trial.finding);
     ck_assert_msg(got == outcome && trial.finding.verdict == verdict, "outcome %u, verdict %u: %s", got,
                   trial.finding.verdict, trial.finding.detail ? trial.finding.detail : "no detail");
@@ -143,11 +142,18 @@ RigLoop used_loop(const char *name, uint64_t size, unsigned sector_size)
     return loop;
 }
 
+/* Images live in memory, which is quick, holds 17 TiB files and keeps the machine's own disk out of it. */
+static void use_memory(void)
+{
+    rig_mount("tmpfs", "", "tmpfs", NULL);
+}
+
 void add_tests(TCase *tests)
 {
     add_plan_tests(tests);
     if (!rig_available(tests))
         return;
+    tcase_add_checked_fixture(tests, use_memory, NULL);
     add_device_tests(tests);
     add_command_tests(tests);
     add_tree_tests(tests);

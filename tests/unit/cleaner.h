@@ -31,7 +31,6 @@ typedef struct Trial {
     WipeRequest request;
     WipeSignal (*poll)(void);
     uint64_t done;
-    uint64_t first_done;
     WipePosition flushed;
     Finding finding;
 } Trial;

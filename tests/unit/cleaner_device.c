@@ -84,8 +84,7 @@ START_TEST(bad_disks_fail)
 START_TEST(a_sparse_17_tib_disk_is_wiped_to_its_end)
 {
     const uint64_t size = GIB * 1024 * 17;
-    rig_mount("tmpfs", "memory", "tmpfs", NULL);
-    loop = rig_loop("memory/disk", size, 4096);
+    loop = rig_loop("disk", size, 4096);
     const uint64_t places[] = {0, GIB, 10 * GIB, 100 * GIB, 1000 * GIB, size - 4096};
     for (size_t i = 0; i < ARRAY_SIZE(places); i++)
         fill(loop.fd, places[i], 4096);
