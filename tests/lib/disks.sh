@@ -11,6 +11,8 @@ loop_control() {
              ioctl $f, hex $ARGV[0], 0 + $ARGV[1] or die "loop$ARGV[1]: $!\n"' "$1" "${2#/dev/loop}"
 }
 
+loop_remove() { [[ ! -e /sys/block/${1#/dev/} ]] || loop_control "$LOOP_CTL_REMOVE" "$1"; }
+
 # Prints the name of a loop device that does not exist.
 disk_unused_name() {
     local device
@@ -52,7 +54,7 @@ disk_is_ours() { grep -qsxF "$1" "$WORK/loops" || fail "$1 is not a disk of this
 disk_detach() {
     disk_is_ours "$1" || return
     losetup -d "$1" 2>/dev/null || true
-    WAIT=15 wait_for loop_control "$LOOP_CTL_REMOVE" "$1" || return
+    WAIT=15 wait_for loop_remove "$1" || return
     sed -i "\\|^$1\$|d" "$WORK/loops"
 }
 
