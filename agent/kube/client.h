@@ -45,7 +45,7 @@ typedef void KubeObserver(const char *verb, bool failed, uint64_t duration_usec,
  * configuration; it does not contact the server. */
 int kube_client_new(sd_event *event, const char *kubeconfig, KubeClient **ret, Error *error);
 
-/* Drops what is in flight without calling back. Free the watches first. */
+/* Drops what is in flight without calling back. Free the watches first, and never from a callback. */
 void kube_client_free(KubeClient *client);
 
 void kube_client_observe(KubeClient *client, KubeObserver *observer, void *userdata);

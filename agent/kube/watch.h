@@ -12,7 +12,7 @@ typedef struct KubeQuery {
 typedef void KubeItemCallback(json_t *object, void *userdata);
 
 /* Visits each object, one in memory at a time, and then calls `done` once. After a failure the visit was
- * partial. */
+ * partial. An expired continue token is such a failure, with status 410: list again. */
 void kube_list(KubeClient *client, const KubeQuery *query, KubeItemCallback *item, KubeCallback *done,
                void *userdata);
 
