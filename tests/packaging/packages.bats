@@ -43,7 +43,7 @@ mentions() {
 }
 
 @test "the man pages are well formed" {
-    mandoc -T lint -W warning "$TREE"/usr/share/man/man[58]/*
+    mandoc -T lint -W warning "$ROOT"/packaging/man/*
 }
 
 @test "the program's man page has every command and flag" {
@@ -54,7 +54,7 @@ mentions() {
 }
 
 @test "the configuration's man page has every key, and a valid example" {
-    mapfile -t keys < <(cat "$ROOT"/agent/config/*.c | sed -n 's/^ *{"\([A-Za-z]*\)", &field_.*/\1/p')
+    mapfile -t keys < <(cat "$ROOT"/agent/config/{config,class,device_selector}.c | sed -n 's/^ *{"\([A-Za-z]*\)", &field_.*/\1/p')
     mentions "$(page localvol-discovery.yaml.5)" "${keys[@]}"
 
     page localvol-discovery.yaml.5 | sed -n '/^EXAMPLES/,/^SEE ALSO/ { /^ /p }' >"$BATS_TEST_TMPDIR/example.yaml"

@@ -182,13 +182,13 @@ guest_disk_link() {
     scsi-hd) link=scsi-0QEMU_QEMU_HARDDISK_$1 ;;
     *) link=virtio-$1 ;;
     esac
-    guest udevadm wait --timeout "$WAIT" "/dev/disk/by-id/$link" && echo "/dev/disk/by-id/$link"
+    guest udevadm wait --timeout "$WAIT" "/dev/disk/by-id/$link" </dev/null && echo "/dev/disk/by-id/$link"
 }
 
 # guest_disk_node NAME: its kernel name, such as /dev/sda.
 guest_disk_node() {
     local link
-    link=$(guest_disk_link "$1") && guest realpath "$link"
+    link=$(guest_disk_link "$1") && guest realpath "$link" </dev/null
 }
 
 # guest_fill PATH MARKER: writes the marker all over a device, leaving no signature.
