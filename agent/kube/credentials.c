@@ -31,7 +31,8 @@ static int load(KubeCredentials *credentials, Error *error)
     return 0;
 }
 
-/* A file may be caught halfway through its rotation, so the last good profile stays in force. */
+/* A file may be caught halfway through its rotation, so the last good profile stays in force. The cause
+ * may also lie outside the files, so each request tries again until it works. */
 static void reload(KubeCredentials *credentials)
 {
     Error error;
@@ -85,7 +86,7 @@ int kube_credentials_prepare(KubeCredentials *credentials, uint64_t plugin_timeo
 {
     bool refused = credentials->refused;
     credentials->refused = false;
-    if (refused || kube_sources_changed(&credentials->sources))
+    if (refused || credentials->complaint || kube_sources_changed(&credentials->sources))
         reload(credentials);
 
     KubeProfile *profile = &credentials->profile;

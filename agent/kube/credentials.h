@@ -16,7 +16,7 @@ typedef struct KubeCredentials {
     TextList kubeconfigs; /* empty in a cluster */
     KubeSources sources;
     bool refused;
-    char *complaint; /* the last one logged */
+    char *complaint; /* why the last reload failed, or NULL */
     KubePlugin *plugin;
     time_t expiry;
     KubeCredentialsCallback *callback;
