@@ -120,9 +120,8 @@ static bool leads_to(const char *path, dev_t number)
 static char *choose_stable_link(Host *host, const Block *disk, const Device *device)
 {
     /* Best first. Links that are made from a device's content or from a chosen name are not among them. */
-    static const char *const sorts[] = {"dm-uuid-*",   "md-uuid-*",   "wwn-*", "nvme-eui.*",
-                                        "nvme-uuid.*", "nvme-nvme.*", "ata-*", "scsi-[1238S]*",
-                                        "virtio-*",    "mmc-*"};
+    static const char *const sorts[] = {"dm-uuid-*",   "md-uuid-*", "wwn-*",  "nvme-eui.*", "nvme-uuid.*",
+                                        "nvme-nvme.*", "ata-*",     "scsi-*", "virtio-*",   "mmc-*"};
     const char *best = NULL;
     size_t best_rank = ARRAY_SIZE(sorts);
     for (size_t i = 0; i < device->links.count; i++) {

@@ -61,6 +61,14 @@ static char *uuid_from_kernel(int fd, const Mount *mount)
     return NULL;
 }
 
+/* Some images are made with a UUID of zeros. Their device would say nothing else. */
+static bool kernel_knows_of_no_uuid(int fd)
+{
+    KernelUuid uuid = {0};
+    return ioctl(fd, GET_KERNEL_UUID, &uuid) == 0 &&
+           memcmp(uuid.bytes, (uint8_t[UUID_BYTES]){0}, UUID_BYTES) == 0;
+}
+
 static int uuid_from_device(const Block *device, const Mount *mount, char **ret, Error *error)
 {
     _cleanup_close_ int fd = block_open(device, 0, error);
@@ -220,7 +228,7 @@ static int identify_filesystem(Host *host, int fd, const Mount *mount, unsigned 
         r = block_from_name(devices.items[i], &device, error);
         if (r >= 0)
             r = stack_of_device(host, &device, depth + 1, &lower, error);
-        if (r >= 0 && !uuid && !lower.suspended)
+        if (r >= 0 && !uuid && !lower.suspended && !kernel_knows_of_no_uuid(fd))
             r = uuid_from_device(&device, mount, &uuid, error);
         stack_put_on(whole, &lower);
         if (devices.count == 1)
