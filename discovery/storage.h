@@ -23,6 +23,7 @@ typedef enum Media {
 typedef struct Storage {
     Finding finding; /* the identity is filled in whenever it is known, even if this is not OK */
     StorageKind kind;
+    Media media;
     Identity identity;
     /* The identity_key() of everything that contains this storage or that it is built on: parent disk,
      * slaves, a filesystem's device, each directory above a mount's root or a loop's file, and so on down.
@@ -34,8 +35,7 @@ typedef struct Storage {
     char *target;        /* the path with its links resolved, as far as they lead */
     char *model;         /* these three may be NULL */
     char *serial;
-    char *slot; /* where to find it in the chassis: enclosure slot, PCI slot or bus address */
-    Media media;
+    char *slot;        /* where to find it in the chassis: enclosure slot, PCI slot or bus address */
     uint64_t mount_id; /* of a tree, in this process's mount table */
 } Storage;
 
