@@ -128,7 +128,7 @@ guest_cut_power() {
 
 guest_shut_down() {
     # The connection may drop before the command returns.
-    guest systemctl poweroff --no-block || true
+    guest systemctl start --no-block --job-mode replace-irreversibly poweroff.target || true
     wait_for guest_is_off
 }
 
@@ -178,7 +178,7 @@ guest_disk_unplug() {
 guest_disk_link() {
     local link
     case $(jq -r .driver "$GUEST_DIR/disks/$1.device") in
-    nvme) link=nvme-QEMU_NVMe_Ctrl_$1 ;;
+    nvme) link=nvme-QEMU_NVMe_Ctrl_$1_1 ;;
     scsi-hd) link=scsi-0QEMU_QEMU_HARDDISK_$1 ;;
     *) link=virtio-$1 ;;
     esac
