@@ -20,6 +20,7 @@ include agent/cli/Makemodule.am
 include agent/config/Makemodule.am
 include agent/kube/Makemodule.am
 include agent/node/Makemodule.am
+include agent/plan/Makemodule.am
 include agent/report/Makemodule.am
 include systemd/Makemodule.am
 include packaging/Makemodule.am

@@ -78,6 +78,18 @@ char *path_join(const char *directory, const char *name)
     return xasprintf("%s%s%s", directory, length > 0 && directory[length - 1] == '/' ? "" : "/", name);
 }
 
+char *path_absolute(const char *path)
+{
+    _cleanup_free_ char *base = *path == '/' ? NULL : getcwd(NULL, 0);
+    _cleanup_free_ char *whole = path_join(base ? base : "", path);
+    Buffer result = {0};
+    char *rest = NULL;
+    for (const char *part = strtok_r(whole, "/", &rest); part; part = strtok_r(NULL, "/", &rest))
+        if (strcmp(part, ".") != 0)
+            buffer_printf(&result, "/%s", part);
+    return result.data ? result.data : xstrdup("/");
+}
+
 const char *path_below(const char *path, const char *directory)
 {
     size_t length = strlen(directory);

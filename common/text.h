@@ -24,6 +24,9 @@ int text_lookup(const char *const *names, size_t count, const char *name);
 
 char *path_join(const char *directory, const char *name);
 
+/* Based on the working directory, with no "." parts or spare slashes. Links are not resolved. */
+char *path_absolute(const char *path);
+
 /* What follows `directory` in `path`: "" if they are equal, NULL if `path` lies elsewhere. */
 const char *path_below(const char *path, const char *directory);
 

@@ -208,3 +208,8 @@ void host_forget_mounts(Host *host)
         source_reset(&host->sources[i]);
     pthread_mutex_unlock(&host->mounts_lock);
 }
+
+char *host_proc_dir(const Host *host)
+{
+    return path_join(host_process(host, VIEW_NODE), "..");
+}

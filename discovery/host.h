@@ -13,6 +13,9 @@ int host_new(const char *proc_dir, Host **ret, Error *error);
 void host_free(Host *host);
 DEFINE_CLEANUP(Host *, host_free)
 
+/* The node's procfs. */
+char *host_proc_dir(const Host *host);
+
 /* Adds one sentence, with what to mount, for each way in which a container would make the agent unsafe or
  * blind: a state directory that dies with it, no view of the node's mounts, no live /dev, or one of
  * `directories` that does not receive the node's later mounts. Adds nothing outside a container. */

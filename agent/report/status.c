@@ -108,6 +108,8 @@ static json_t *volume_to_json(const VolumeStatus *volume)
 
     set_text(object, "name", volume->name);
     set_text(object, "class", volume->class_name);
+    set_text(object, "serial", volume->last_serial);
+    set_text(object, "slot", volume->last_slot);
     set_text(object, "path", volume->path);
     set_text(object, "volumeMode", volume->class_name ? volume_mode_names[volume->volume_mode] : NULL);
     set_text(object, "state", volume_state_names[volume->state]);

@@ -43,6 +43,8 @@ typedef struct VolumeStatus {
     const char *claim;        /* namespace/name of the present or last claim */
     const Identity *identity; /* as recorded, else as found */
     const Storage *storage;   /* NULL if it is not there */
+    const char *last_serial;  /* as recorded, for storage that no longer says */
+    const char *last_slot;
     uint64_t capacity;
     bool has_pv;
     bool cordoned;

@@ -1,0 +1,81 @@
+/* The node agent. Events mark it dirty; a pass then takes a snapshot, plans, and carries the plan out. */
+#pragma once
+
+#include "agent/cli/options.h"
+#include "agent/node/announce.h"
+#include "agent/node/inventory.h"
+#include "agent/node/ledger_file.h"
+#include "agent/node/links.h"
+#include "agent/node/permissions.h"
+#include "agent/node/taint.h"
+#include "agent/node/wipes.h"
+
+/* What is wrong with the node as a whole. */
+typedef struct Health {
+    TextList problems; /* why the agent is not ready */
+    TextList warnings;
+    bool starting; /* the only problem is that it has not got far enough yet */
+} Health;
+
+typedef struct Agent {
+    const Options *options;
+    char *config_path; /* absolute */
+    sd_event *event;
+    Host *host;
+    Workers *workers;
+    Monitor *monitor;
+    Metrics *metrics;
+    Config *config;
+    LedgerFile *ledger;
+    Inventory *inventory;
+    Cluster cluster;
+    Permissions permissions;
+    Taint taint;
+    Wipes wipes;
+    Links links;
+    Announcer announcer;
+
+    sd_event_source *pass_timer;
+    bool pass_due;
+    uint64_t rest_until; /* passes take half of the time at most, so a burst of events shares one */
+    sd_event_source *trim_timer;
+    sd_event_source *reload_timer;
+    sd_event_source *rescan_timer;
+    sd_event_source *rival_timer;
+
+    Health health; /* as of the last pass */
+    TextList container_problems;
+    TextList link_errors;
+    char *config_error;
+    char *ledger_error;
+    Retry ledger_retry;
+    pid_t rival_pid;
+    bool rival_sought;
+    bool seeking_rival;
+    bool was_ready;
+    char *status_line;
+    uint64_t stop_by; /* 0 until it is told to stop */
+} Agent;
+
+/* pass.c */
+void agent_start_passes(Agent *agent);
+void agent_wake(void *agent);
+int agent_commit(Agent *agent, const LedgerChange *change, Error *error);
+
+/* The snapshot borrows from `health`. */
+void agent_snapshot(Agent *agent, Snapshot *ret, Health *health);
+
+/* health.c */
+void health_assess(const Agent *agent, Snapshot *snapshot, Health *health);
+void health_clear(Health *health);
+void health_seek_rival(Agent *agent);
+void health_check_container(Agent *agent);
+
+/* serve.c */
+typedef struct Servers {
+    struct HttpServer *http;
+    struct ControlServer *control;
+} Servers;
+
+int servers_start(Agent *agent, Servers *servers, Error *error);
+void servers_stop(Servers *servers);

@@ -1,0 +1,140 @@
+#include "agent/node/events.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+
+#define REPEAT_AFTER (10 * USEC_PER_MINUTE)
+#define FORGET_AFTER (60 * USEC_PER_MINUTE)
+
+typedef struct Event {
+    struct Event *next;
+    Events *events;
+    char *name;
+    char *collection;
+    json_t *body; /* until it is delivered */
+    json_int_t count;
+    uint64_t raised;
+    bool queued;
+} Event;
+
+static void send_next(Events *events);
+
+static void finish(Event *event, const KubeReply *reply)
+{
+    if (reply->outcome == KUBE_OK) {
+        json_decref(take_ptr(&event->body));
+    } else {
+        log_debug("cannot write the Event %s: %s", event->name, reply->message);
+    }
+    event->queued = false;
+    event->events->busy = false;
+    send_next(event->events);
+}
+
+static void on_patched(const KubeReply *reply, void *userdata)
+{
+    finish(userdata, reply);
+}
+
+static void on_created(const KubeReply *reply, void *userdata)
+{
+    Event *event = userdata;
+    if (reply->outcome != KUBE_CONFLICT) {
+        finish(event, reply);
+        return;
+    }
+
+    event->count = event->count < 2 ? 2 : event->count;
+    _cleanup_free_ char *path = path_join(event->collection, event->name);
+    _cleanup_json_ json_t *patch =
+        json_pack("{sI sO sO}", "count", event->count, "message", json_object_get(event->body, "message"),
+                  "lastTimestamp", json_object_get(event->body, "lastTimestamp"));
+    kube_request(event->events->client, KUBE_MERGE_PATCH, path, patch, on_patched, event);
+}
+
+/* One at a time, so that a flood of Events never holds up a PV. */
+static void send_next(Events *events)
+{
+    Event *event = events->queue;
+    if (events->busy || !event)
+        return;
+    events->queue = event->next;
+    events->busy = true;
+    kube_request(events->client, KUBE_CREATE, event->collection, event->body, on_created, event);
+}
+
+static void enqueue(Event *event)
+{
+    Events *events = event->events;
+    event->next = NULL;
+    event->queued = true;
+    *(events->queue ? &events->queue_end->next : &events->queue) = event;
+    events->queue_end = event;
+    send_next(events);
+}
+
+static json_t *render(const Event *event, const EventTarget *target, const char *reason, const char *message)
+{
+    char stamp[32];
+    struct tm utc;
+    time_t now = time(NULL);
+    strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&now, &utc));
+    _cleanup_free_ char *text = text_printable(message);
+
+    return json_pack("{ss ss s{ss} s{ss ss ss* ss ss*} ss ss ss s{ss ss} ss ss sI}", "apiVersion", "v1",
+                     "kind", "Event", "metadata", "name", event->name, "involvedObject", "apiVersion", "v1",
+                     "kind", target->kind, "namespace", target->namespace, "name", target->name, "uid",
+                     target->uid, "type", "Warning", "reason", reason, "message", text, "source", "component",
+                     "localvol", "host", event->events->node_name, "firstTimestamp", stamp, "lastTimestamp",
+                     stamp, "count", event->count);
+}
+
+void events_warn(Events *events, const EventTarget *target, const char *reason, const char *topic,
+                 const char *message)
+{
+    _cleanup_free_ char *subject =
+        xasprintf("%s %s %s %s", target->name, target->uid ? target->uid : "", reason, topic);
+    _cleanup_free_ char *name = xasprintf("localvol.%016" PRIx64, text_digest(subject));
+    uint64_t now = clock_now();
+
+    Event *event = map_get(&events->sent, name);
+    if (event && (event->queued || now - event->raised < REPEAT_AFTER))
+        return;
+    if (!event) {
+        _cleanup_free_ char *namespace = kube_escape(target->namespace ? target->namespace : "default");
+        event = xcalloc(1, sizeof *event);
+        *event = (Event){.events = events,
+                         .name = take_ptr(&name),
+                         .collection = xasprintf("/api/v1/namespaces/%s/events", namespace)};
+        map_put(&events->sent, event->name, event);
+    }
+
+    event->raised = now;
+    event->count++;
+    json_decref(event->body);
+    event->body = render(event, target, reason, message);
+    if (event->body)
+        enqueue(event);
+}
+
+void events_tidy(Events *events)
+{
+    uint64_t now = clock_now();
+    MAP_FOREACH(Event, event, &events->sent) {
+        if (event->queued)
+            continue;
+        if (now - event->raised >= FORGET_AFTER) {
+            map_remove(&events->sent, event->name);
+            json_decref(event->body);
+            free(event->collection);
+            free(event->name);
+            free(event);
+        } else if (event->body) {
+            enqueue(event);
+        }
+    }
+}

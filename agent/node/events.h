@@ -1,0 +1,28 @@
+/* Warning Events. One trouble with one object is one Event, across restarts too, whose count goes up. */
+#pragma once
+
+#include "agent/kube/client.h"
+#include "common/map.h"
+
+typedef struct EventTarget {
+    const char *kind;
+    const char *namespace; /* NULL for the cluster's own objects */
+    const char *name;
+    const char *uid;
+} EventTarget;
+
+typedef struct Events {
+    KubeClient *client;
+    const char *node_name;
+    Map sent; /* by the Event's name */
+    struct Event *queue;
+    struct Event *queue_end;
+    bool busy;
+} Events;
+
+/* `topic` tells apart the troubles of one object that share a reason. Returns at once. */
+void events_warn(Events *events, const EventTarget *target, const char *reason, const char *topic,
+                 const char *message);
+
+/* Tries again those that failed, and forgets those that the server has dropped by now. */
+void events_tidy(Events *events);

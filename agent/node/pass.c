@@ -1,0 +1,224 @@
+/* One pass: snapshot, plan, act, store. */
+#include "agent/node/agent.h"
+
+#include <malloc.h>
+#include <systemd/sd-daemon.h>
+
+#include "agent/kube/timer.h"
+#include "common/log.h"
+
+#define LEDGER_RETRY_FIRST USEC_PER_SEC
+#define LEDGER_RETRY_LIMIT (10 * USEC_PER_SEC)
+#define WIPE_CHECKPOINT (2 * USEC_PER_SEC)
+#define TRIM_AFTER (3 * USEC_PER_SEC)
+
+static uint64_t earlier(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+void agent_wake(void *userdata)
+{
+    Agent *agent = userdata;
+    if (agent->pass_due)
+        return;
+    agent->pass_due = true;
+    uint64_t now = clock_now();
+    kube_timer_arm(agent->pass_timer, agent->rest_until > now ? agent->rest_until - now : 0);
+}
+
+void agent_snapshot(Agent *agent, Snapshot *ret, Health *health)
+{
+    *ret = (Snapshot){
+        .now = clock_now(),
+        .random = clock_jitter(UINT64_MAX / 4),
+        .config = agent->config,
+        .node_name = agent->options->node_name,
+        .ledger = ledger_file_content(agent->ledger),
+    };
+    inventory_describe(agent->inventory, ret);
+    wipes_describe(&agent->wipes, ret);
+    cluster_describe(&agent->cluster, ret);
+    health_assess(agent, ret, health);
+}
+
+int agent_commit(Agent *agent, const LedgerChange *change, Error *error)
+{
+    int r = ledger_file_commit(agent->ledger, change, error);
+    if (r < 0 || agent->ledger_error || !ledger_change_is_empty(change))
+        agent_wake(agent);
+
+    unsigned failures = r < 0 ? agent->ledger_retry.failures + 1 : 0;
+    agent->ledger_retry = (Retry){
+        failures, r < 0 ? clock_now() + clock_backoff(failures, LEDGER_RETRY_FIRST, LEDGER_RETRY_LIMIT) : 0};
+    text_set(&agent->ledger_error, r < 0 ? error->message : NULL);
+    return r;
+}
+
+/* Everything that rests on the ledger as it already is. */
+static void act(Agent *agent, const Action *action)
+{
+    switch (action->kind) {
+    case ACTION_TRACK:
+        inventory_track(agent->inventory, action->record->path);
+        break;
+    case ACTION_INSPECT:
+        site_inspect(site_of(action->entry), action->need, action->record ? action->record->epoch : 0);
+        break;
+    case ACTION_READ:
+    case ACTION_STAMP:
+    case ACTION_RESIZE:
+    case ACTION_DELETE:
+        pv_call(&agent->cluster, action);
+        break;
+    case ACTION_LIST_JOBS:
+        jobs_list(&agent->cluster);
+        break;
+    case ACTION_WARN:
+        if (!agent->ledger_error)
+            announce_warning(&agent->announcer, action);
+        break;
+    case ACTION_UNTRACK:
+        inventory_untrack(agent->inventory, action->entry);
+        break;
+    case ACTION_WIPE:
+    case ACTION_CREATE:
+        break;
+    }
+}
+
+static void create_pv(Agent *agent, const Action *action)
+{
+    Error error;
+    site_forget_inspection(site_of(action->entry));
+    if (action->entry->origin == ORIGIN_SELECTOR &&
+        links_ensure(&agent->links, agent->config, action->record->path, action->entry, &error) < 0)
+        pv_refuse_create(&agent->cluster, action->record, error.message);
+    else
+        pv_call(&agent->cluster, action);
+}
+
+static void store_and_create(Agent *agent, const Plan *plan, uint64_t now)
+{
+    Error error;
+    bool due = agent->ledger_error ? now >= agent->ledger_retry.at : !ledger_change_is_empty(&plan->change);
+    if (!due || agent_commit(agent, &plan->change, &error) < 0)
+        return;
+    for (size_t i = 0; i < plan->action_count; i++)
+        if (plan->actions[i].kind == ACTION_CREATE)
+            create_pv(agent, &plan->actions[i]);
+}
+
+static void tell_systemd(Agent *agent, const Plan *plan)
+{
+    size_t counts[VOLUME_STATE_COUNT] = {0};
+    for (size_t i = 0; i < plan->volume_count; i++)
+        counts[plan->volumes[i].state]++;
+
+    _cleanup_(buffer_clear) Buffer line = {0};
+    if (agent->health.problems.count > 0)
+        buffer_printf(&line, "Not ready: %s", agent->health.problems.items[0]);
+    else
+        buffer_printf(&line, "Ready%s", plan->volume_count == 0 ? ", no volumes" : "");
+    for (size_t state = 0; agent->health.problems.count == 0 && state < VOLUME_STATE_COUNT; state++)
+        if (counts[state] > 0)
+            buffer_printf(&line, ", %zu %s", counts[state], volume_state_names[state]);
+
+    if (text_equal(line.data, agent->status_line))
+        return;
+    text_set(&agent->status_line, line.data);
+    _cleanup_free_ char *printable = text_printable(line.data);
+    sd_notifyf(0, "STATUS=%s", printable);
+}
+
+static void report(Agent *agent, const Snapshot *snapshot, const Plan *plan)
+{
+    static const TextList none;
+    const Health *health = &agent->health;
+    bool ready = health->problems.count == 0;
+
+    announce_troubles(&agent->announcer, health->starting || agent->stop_by ? &none : &health->problems,
+                      &health->warnings);
+    if (ready && !agent->was_ready)
+        log_info("ready on the node %s", snapshot->node_name);
+    if (!health->starting || !agent->was_ready)
+        agent->was_ready = ready;
+    announce_volumes(&agent->announcer, snapshot, plan);
+    tell_systemd(agent, plan);
+}
+
+static uint64_t tend_taint(Agent *agent, const Snapshot *snapshot, const Plan *plan)
+{
+    _cleanup_(text_list_clear) TextList unreadable = {0};
+    inventory_warn(agent->inventory, &unreadable);
+    if (snapshot->stop.reason || snapshot->no_offer.reason || snapshot->no_ledger.reason ||
+        unreadable.count > 0)
+        return UINT64_MAX;
+    return taint_tend(&agent->taint, snapshot, plan);
+}
+
+/* Returns when to run again if nothing happens. */
+static uint64_t run_pass(Agent *agent)
+{
+    uint64_t wake = cluster_tend(&agent->cluster, ledger_file_content(agent->ledger), clock_now());
+    wake = earlier(wake, permissions_tend(&agent->permissions, &agent->cluster, clock_now()));
+
+    Snapshot snapshot;
+    _cleanup_(plan_clear) Plan plan = {0};
+    health_clear(&agent->health);
+    agent_snapshot(agent, &snapshot, &agent->health);
+    plan_make(&snapshot, &plan);
+
+    /* The plan borrows from all that its execution changes, so it is read first. */
+    report(agent, &snapshot, &plan);
+    wake = earlier(wake, tend_taint(agent, &snapshot, &plan));
+    text_list_clear(&agent->link_errors);
+    if (agent->container_problems.count == 0)
+        links_reconcile(&agent->links, &snapshot, &plan, &agent->link_errors);
+
+    wipes_follow(&agent->wipes, &snapshot, &plan);
+    for (size_t i = 0; i < plan.action_count; i++)
+        act(agent, &plan.actions[i]);
+    agent->rest_until = 2 * clock_now() - snapshot.now;
+    store_and_create(agent, &plan, snapshot.now);
+
+    if (agent->ledger_error)
+        wake = earlier(wake, agent->ledger_retry.at);
+    if (wipes_running(&agent->wipes))
+        wake = earlier(wake, snapshot.now + WIPE_CHECKPOINT);
+    return earlier(wake, plan.wake);
+}
+
+static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
+{
+    Agent *agent = userdata;
+    agent->pass_due = false;
+    uint64_t wake = run_pass(agent);
+    uint64_t now = clock_now();
+
+    /* A create that is cut off leaves its volume in doubt, so it is worth a short wait. */
+    if (agent->stop_by) {
+        bool quiet =
+            !agent->pass_due && !wipes_running(&agent->wipes) && !pv_calls_in_flight(&agent->cluster);
+        if (quiet || now >= agent->stop_by)
+            return sd_event_exit(agent->event, 0);
+        wake = earlier(wake, agent->stop_by);
+    }
+    if (!agent->pass_due && wake != UINT64_MAX)
+        kube_timer_arm(agent->pass_timer, wake > now ? wake - now : 0);
+    kube_timer_arm(agent->trim_timer, TRIM_AFTER);
+    return 0;
+}
+
+static int on_trim(sd_event_source *source, uint64_t time, void *userdata)
+{
+    malloc_trim(0);
+    return 0;
+}
+
+void agent_start_passes(Agent *agent)
+{
+    agent->pass_timer = kube_timer_new(agent->event, on_pass, agent);
+    agent->trim_timer = kube_timer_new(agent->event, on_trim, agent);
+    agent_wake(agent);
+}

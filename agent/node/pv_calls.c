@@ -1,0 +1,160 @@
+/* Carries out the planner's reads and writes of PVs, and files each answer in the PV's slot. */
+#include "agent/node/cluster.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/quantity.h"
+
+#define RETRY_FIRST (200 * USEC_PER_MSEC)
+#define RETRY_LIMIT (15 * USEC_PER_SEC)
+
+typedef struct Call {
+    Cluster *cluster;
+    PvSlot *slot; /* a busy slot is never dropped */
+    ActionKind kind;
+    bool foreign;
+    VolumeMode mode;
+    char *success; /* what to log */
+} Call;
+
+uint64_t reply_retry_at(const KubeReply *reply, unsigned earlier_failures)
+{
+    uint64_t delay = clock_backoff(earlier_failures + 1, RETRY_FIRST, RETRY_LIMIT);
+    return clock_now() + (reply && reply->retry_after_usec > delay ? reply->retry_after_usec : delay);
+}
+
+static void on_read(const KubeReply *reply, void *userdata)
+{
+    _cleanup_free_ Call *call = userdata;
+    PvSlot *slot = call->slot;
+    Pv *pv = reply->outcome == KUBE_OK ? pv_from_json(reply->body, &call->cluster->context) : NULL;
+
+    if (pv)
+        survey_meet(call->cluster, slot, pv, reply->body, call->foreign && pv->owner == PV_FOREIGN);
+    if (pv || reply->outcome == KUBE_NOT_FOUND) {
+        slot_end_read(slot, pv, clock_now());
+    } else {
+        _cleanup_free_ char *error =
+            xasprintf("cannot read the PV: %s", reply->message ? reply->message : "the answer is no PV");
+        slot_fail_read(slot, error, reply_retry_at(reply, slot->read_retry.failures));
+    }
+    wake_up(&call->cluster->wake);
+}
+
+static CallResult result_of(const KubeReply *reply, ActionKind kind)
+{
+    switch (reply->outcome) {
+    case KUBE_OK:
+        return CALL_DONE;
+    case KUBE_CONFLICT:
+        return CALL_CONFLICT;
+    case KUBE_NOT_FOUND:
+        return kind == ACTION_CREATE ? CALL_REFUSED : CALL_CONFLICT;
+    case KUBE_FORBIDDEN:
+    case KUBE_REJECTED:
+        return CALL_REFUSED;
+    case KUBE_UNKNOWN:
+        break;
+    }
+    return CALL_UNKNOWN;
+}
+
+static void on_written(const KubeReply *reply, void *userdata)
+{
+    _cleanup_free_ Call *call = userdata;
+    _cleanup_free_ char *success = call->success;
+    PvSlot *slot = call->slot;
+    uint64_t now = clock_now();
+
+    const char *verb = call->kind == ACTION_CREATE   ? "create"
+                       : call->kind == ACTION_DELETE ? "delete"
+                                                     : "patch";
+    _cleanup_free_ char *error =
+        reply->outcome == KUBE_OK ? NULL : xasprintf("cannot %s the PV: %s", verb, reply->message);
+    if (!error)
+        log_message(LOG_INFO, slot->name, "%s", success);
+    if (!error && call->kind == ACTION_CREATE)
+        metrics_count_offer(call->cluster->metrics, call->mode, now - slot->call_started);
+
+    slot_end_write(slot, result_of(reply, call->kind), error, now,
+                   reply_retry_at(reply, slot->write_retry.failures));
+    wake_up(&call->cluster->wake);
+}
+
+static json_t *prepare_write(const Cluster *cluster, const Action *action, Call *call, KubeMethod *ret_method)
+{
+    const Pv *pv = action->pv;
+    const Entry *entry = action->entry;
+    _cleanup_free_ char *size = entry ? quantity_human(entry->storage.size) : NULL;
+
+    *ret_method = KUBE_MERGE_PATCH;
+    if (action->kind == ACTION_STAMP) {
+        call->success = xasprintf(
+            pv->labelled ? "recorded the identity of %s on its PV" : "adopted the PV of %s", pv->path);
+        return pv_stamp_patch(&cluster->context, pv, action->record);
+    }
+    if (action->kind == ACTION_RESIZE && entry) {
+        call->success = xasprintf("%s has grown to %s", pv->path, size);
+        return pv_resize_patch(pv, entry);
+    }
+    if (action->kind == ACTION_CREATE && entry) {
+        *ret_method = KUBE_CREATE;
+        call->mode = entry->class->volume_mode;
+        call->success = xasprintf("offered %s (%s, %s) in the class %s", entry->path, size,
+                                  volume_mode_names[call->mode], action->record->class_name);
+        return pv_render(&cluster->context, action->record, entry,
+                         map_get(&cluster->classes, action->record->class_name));
+    }
+
+    /* The preconditions let a racing bind win. */
+    *ret_method = KUBE_DELETE;
+    call->success = xasprintf("deleted the PV of %s: %s", pv->path, action->message);
+    return must(json_pack("{ss ss s{ss ss?}}", "apiVersion", "v1", "kind", "DeleteOptions", "preconditions",
+                          "uid", pv->uid, "resourceVersion", pv->resource_version));
+}
+
+void pv_call(Cluster *cluster, const Action *action)
+{
+    PvSlot *slot = slots_obtain(&cluster->slots, action->name);
+    if (slot->busy)
+        return;
+
+    Call *call = xcalloc(1, sizeof *call);
+    *call = (Call){.cluster = cluster,
+                   .slot = slot,
+                   .kind = action->kind,
+                   .foreign = action->record && action->record->state == RECORD_FOREIGN};
+    _cleanup_free_ char *name = kube_escape(action->name);
+    _cleanup_free_ char *path =
+        action->kind == ACTION_CREATE ? xstrdup(PV_COLLECTION) : path_join(PV_COLLECTION, name);
+
+    if (action->kind == ACTION_CREATE)
+        slot_begin_create(slot, clock_now());
+    else
+        slot_begin_call(slot, clock_now());
+    if (action->kind == ACTION_READ) {
+        kube_request(cluster->client, KUBE_GET, path, NULL, on_read, call);
+        return;
+    }
+
+    KubeMethod method;
+    _cleanup_json_ json_t *body = prepare_write(cluster, action, call, &method);
+    kube_request(cluster->client, method, path, body, on_written, call);
+}
+
+/* For a create that could not even be sent. */
+void pv_refuse_create(Cluster *cluster, const Record *record, const char *error)
+{
+    PvSlot *slot = slots_obtain(&cluster->slots, record->name);
+    uint64_t now = clock_now();
+    slot_begin_create(slot, now);
+    slot_end_write(slot, CALL_REFUSED, error, now, reply_retry_at(NULL, slot->write_retry.failures));
+}
+
+bool pv_calls_in_flight(const Cluster *cluster)
+{
+    MAP_FOREACH(const PvSlot, slot, &cluster->slots)
+        if (slot->busy)
+            return true;
+    return false;
+}

@@ -1,0 +1,28 @@
+/* PVs to and from the API's JSON. */
+#pragma once
+
+#include "agent/plan/snapshot.h"
+
+#define LABEL_NODE "localvol.io/node"
+#define PV_COLLECTION "/api/v1/persistentvolumes"
+
+typedef struct PvContext {
+    const char *node_name;
+    const char *node_label; /* the value of LABEL_NODE */
+    const NodeInfo *node;
+    const Config *config;
+} PvContext;
+
+/* The text at a path of keys that ends in NULL, or NULL. */
+const char *json_text_in(const json_t *object, ...) __attribute__((sentinel));
+json_t *json_in(const json_t *object, ...) __attribute__((sentinel));
+
+/* NULL if the object has no name or UID. */
+Pv *pv_from_json(const json_t *object, const PvContext *context);
+
+json_t *pv_render(const PvContext *context, const Record *record, const Entry *entry,
+                  const StorageClassInfo *storage_class);
+
+/* Merge patches that apply only to this very version of the PV. */
+json_t *pv_stamp_patch(const PvContext *context, const Pv *pv, const Record *record);
+json_t *pv_resize_patch(const Pv *pv, const Entry *entry);

@@ -1,0 +1,13 @@
+/* What localvol writes on a PV. Users select on these, so they never change. */
+#pragma once
+
+#define LABEL_MEDIA "localvol.io/media"
+#define LABEL_MODEL "localvol.io/model"
+
+#define ANNOTATION_IDENTITY "localvol.io/identity"
+#define ANNOTATION_OFFER "localvol.io/offer"
+#define ANNOTATION_ROOT "localvol.io/root"
+#define ANNOTATION_PROVISIONER "pv.kubernetes.io/provisioned-by"
+#define ANNOTATION_ALPHA_AFFINITY "volume.alpha.kubernetes.io/node-affinity"
+
+#define PROVISIONER_PREFIX "local-volume-provisioner-"

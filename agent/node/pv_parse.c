@@ -1,0 +1,169 @@
+#include "agent/node/pv_json.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "agent/node/pv_keys.h"
+#include "common/quantity.h"
+
+#define UID_LENGTH 36
+
+static json_t *descend(const json_t *object, va_list keys)
+{
+    json_t *found = (json_t *)object;
+    for (const char *key; (key = va_arg(keys, const char *));)
+        found = json_object_get(found, key);
+    return found;
+}
+
+json_t *json_in(const json_t *object, ...)
+{
+    va_list keys;
+    va_start(keys, object);
+    json_t *found = descend(object, keys);
+    va_end(keys);
+    return found;
+}
+
+const char *json_text_in(const json_t *object, ...)
+{
+    va_list keys;
+    va_start(keys, object);
+    const char *text = json_string_value(descend(object, keys));
+    va_end(keys);
+    return text && *text ? text : NULL;
+}
+
+static bool lists(const json_t *values, const char *wanted)
+{
+    size_t index;
+    const json_t *value;
+    json_array_foreach(values, index, value)
+        if (wanted && text_equal(json_string_value(value), wanted))
+            return true;
+    return false;
+}
+
+/* Only an `In` can rule this node in. Other operators are left out, which errs towards "on this node". */
+static bool is_pinned(const json_t *object, const PvContext *context)
+{
+    static const char *const groups[] = {"matchExpressions", "matchFields"};
+    const json_t *term =
+        json_array_get(json_in(object, "spec", "nodeAffinity", "required", "nodeSelectorTerms", NULL), 0);
+    bool pinned = false;
+
+    for (size_t group = 0; group < ARRAY_SIZE(groups); group++) {
+        size_t index;
+        const json_t *requirement;
+        json_array_foreach(json_object_get(term, groups[group]), index, requirement) {
+            const char *key = json_text_in(requirement, "key", NULL);
+            if (!key || !text_equal(json_text_in(requirement, "operator", NULL), "In"))
+                continue;
+            const char *ours = group == 0 ? labels_get(&context->node->labels, key) : context->node_name;
+            if (!lists(json_object_get(requirement, "values"), ours))
+                return false;
+            pinned = true;
+        }
+    }
+    return pinned;
+}
+
+/* What follows this node's provisioner name: "" or "-<Node UID>". NULL for anyone else's, such as n10's on
+ * n1. */
+static const char *provisioner_suffix(const json_t *object, const char *node_name)
+{
+    const char *name = json_text_in(object, "metadata", "annotations", ANNOTATION_PROVISIONER, NULL);
+    if (!text_starts_with(name, PROVISIONER_PREFIX) ||
+        !text_starts_with(name + strlen(PROVISIONER_PREFIX), node_name))
+        return NULL;
+
+    const char *rest = name + strlen(PROVISIONER_PREFIX) + strlen(node_name);
+    return *rest == '\0' || (*rest == '-' && strlen(rest + 1) == UID_LENGTH) ? rest : NULL;
+}
+
+static void read_ownership(Pv *pv, const json_t *object, const PvContext *context)
+{
+    const char *label = json_text_in(object, "metadata", "labels", LABEL_NODE, NULL);
+    const char *suffix = provisioner_suffix(object, context->node_name);
+
+    pv->labelled = text_equal(label, context->node_label);
+    pv->pinned = pv->path && is_pinned(object, context);
+    pv->node_uid = suffix && *suffix ? xstrdup(suffix + 1) : NULL;
+
+    /* Anyone who may write a PV can label it, so the label alone never makes it ours. */
+    if (pv->labelled && pv->path && (pv->pinned || suffix))
+        pv->owner = pv->pinned ? PV_OURS : PV_FOREIGN;
+    else if (!pv->pinned)
+        pv->owner = PV_ELSEWHERE;
+    else
+        pv->owner = suffix && !label ? PV_ADOPTABLE : PV_FOREIGN;
+    pv->labelled_elsewhere = label && !pv->labelled;
+}
+
+static void read_life(Pv *pv, const json_t *object)
+{
+    static const char *const phases[] = {[PHASE_PENDING] = "Pending",
+                                         [PHASE_AVAILABLE] = "Available",
+                                         [PHASE_BOUND] = "Bound",
+                                         [PHASE_RELEASED] = "Released",
+                                         [PHASE_FAILED] = "Failed"};
+    int phase = text_lookup(phases, ARRAY_SIZE(phases), json_text_in(object, "status", "phase", NULL));
+    pv->phase = phase < 0 ? PHASE_PENDING : (PvPhase)phase;
+
+    const json_t *claim = json_in(object, "spec", "claimRef", NULL);
+    if (json_is_object(claim)) {
+        const char *namespace = json_text_in(claim, "namespace", NULL);
+        const char *name = json_text_in(claim, "name", NULL);
+        pv->claim = xasprintf("%s/%s", namespace ? namespace : "", name ? name : "");
+        pv->claim_uid = xstrdup(json_text_in(claim, "uid", NULL));
+    }
+    pv->was_claimed = pv->claim_uid || pv->phase >= PHASE_BOUND;
+    pv->reclaim_delete =
+        text_equal(json_text_in(object, "spec", "persistentVolumeReclaimPolicy", NULL), "Delete");
+    pv->terminating = json_text_in(object, "metadata", "deletionTimestamp", NULL) != NULL;
+
+    size_t index;
+    const json_t *finalizer;
+    json_array_foreach(json_in(object, "metadata", "finalizers", NULL), index, finalizer) {
+        pv->has_finalizers = true;
+        if (!pv->finalizer && !text_equal(json_string_value(finalizer), "kubernetes.io/pv-protection"))
+            pv->finalizer = xstrdup(json_string_value(finalizer));
+    }
+}
+
+Pv *pv_from_json(const json_t *object, const PvContext *context)
+{
+    const json_t *metadata = json_object_get(object, "metadata");
+    const json_t *annotations = json_object_get(metadata, "annotations");
+    const json_t *spec = json_object_get(object, "spec");
+    if (!json_text_in(metadata, "name", NULL) || !json_text_in(metadata, "uid", NULL))
+        return NULL;
+
+    Pv *pv = xcalloc(1, sizeof *pv);
+    *pv = (Pv){
+        .name = xstrdup(json_text_in(metadata, "name", NULL)),
+        .uid = xstrdup(json_text_in(metadata, "uid", NULL)),
+        .resource_version = xstrdup(json_text_in(metadata, "resourceVersion", NULL)),
+        .class_name = xstrdup(json_text_in(spec, "storageClassName", NULL)),
+        .path = xstrdup(json_text_in(spec, "local", "path", NULL)),
+        .fs_type = xstrdup(json_text_in(spec, "local", "fsType", NULL)),
+        .access_mode = xstrdup(json_string_value(json_array_get(json_object_get(spec, "accessModes"), 0))),
+        .offer = xstrdup(json_text_in(annotations, ANNOTATION_OFFER, NULL)),
+        .root_state = xstrdup(json_text_in(annotations, ANNOTATION_ROOT, NULL)),
+        .mode = text_equal(json_text_in(spec, "volumeMode", NULL), "Block") ? VOLUME_MODE_BLOCK
+                                                                            : VOLUME_MODE_FILESYSTEM,
+    };
+
+    const char *capacity = json_text_in(spec, "capacity", "storage", NULL);
+    if (capacity)
+        quantity_parse(capacity, &pv->capacity, NULL);
+
+    /* An identity that cannot be read still says that there was one, so it must not pass for "whatever is
+     * there". */
+    const char *identity = json_text_in(annotations, ANNOTATION_IDENTITY, NULL);
+    pv->identity_unreadable = identity && identity_parse(identity, &pv->identity, NULL) < 0;
+
+    read_life(pv, object);
+    read_ownership(pv, object, context);
+    return pv;
+}

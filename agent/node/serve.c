@@ -1,0 +1,110 @@
+/* Answers the operator's commands and the HTTP endpoint. */
+#include "agent/node/agent.h"
+
+#include "agent/report/http.h"
+#include "common/log.h"
+
+/* The state of things right now. Planning changes nothing, so it is done afresh and its actions are ignored.
+ */
+typedef struct View {
+    Health health;
+    Snapshot snapshot;
+    Plan plan;
+    NodeStatus status;
+} View;
+
+static void view_make(Agent *agent, View *view)
+{
+    agent_snapshot(agent, &view->snapshot, &view->health);
+    plan_make(&view->snapshot, &view->plan);
+    view->status = (NodeStatus){
+        .node_name = agent->options->node_name,
+        .problems = &view->health.problems,
+        .warnings = &view->health.warnings,
+        .volumes = view->plan.volumes,
+        .volume_count = view->plan.volume_count,
+    };
+}
+
+static void view_clear(View *view)
+{
+    plan_clear(&view->plan);
+    health_clear(&view->health);
+}
+
+static int take_order(Agent *agent, const ControlRequest *request, Error *error)
+{
+    static const char *const orders[CONTROL_COMMAND_COUNT] = {
+        [CONTROL_RELEASE_WIPE] = "release --wipe",
+        [CONTROL_RELEASE_KEEP] = "release --keep-data",
+        [CONTROL_CORDON] = "cordon",
+        [CONTROL_UNCORDON] = "uncordon",
+        [CONTROL_RETIRE] = "retire",
+        [CONTROL_RETIRE_WIPE] = "retire --wipe",
+        [CONTROL_FORGET] = "forget",
+    };
+    Snapshot snapshot;
+    _cleanup_(health_clear) Health health = {0};
+    _cleanup_(ledger_change_clear) LedgerChange change = {0};
+    agent_snapshot(agent, &snapshot, &health);
+
+    int r = plan_order(&snapshot, request, &change, error);
+    if (r >= 0)
+        r = agent_commit(agent, &change, error);
+    if (r >= 0)
+        log_message(LOG_INFO, request->name, "an operator ordered: %s%s", orders[request->command],
+                    request->all ? " --all" : "");
+    return r;
+}
+
+static int on_control(const ControlRequest *request, json_t **ret_status, Error *error, void *userdata)
+{
+    int r = request->command == CONTROL_STATUS ? 0 : take_order(userdata, request, error);
+    if (r < 0)
+        return r;
+
+    _cleanup_(view_clear) View view = {0};
+    view_make(userdata, &view);
+    *ret_status = status_to_json(&view.status);
+    return 0;
+}
+
+static char *on_metrics(void *userdata)
+{
+    Agent *agent = userdata;
+    _cleanup_(view_clear) View view = {0};
+    view_make(agent, &view);
+    return metrics_render(agent->metrics, &view.status);
+}
+
+static const TextList *on_problems(void *userdata)
+{
+    Agent *agent = userdata;
+    /* There has been no pass yet if there is no status line. */
+    if (!agent->status_line && agent->health.problems.count == 0)
+        text_list_add(&agent->health.problems, "the agent is starting");
+    return &agent->health.problems;
+}
+
+int servers_start(Agent *agent, Servers *servers, Error *error)
+{
+    const Options *options = agent->options;
+    const HttpHandlers handlers = {.metrics = on_metrics, .problems = on_problems, .userdata = agent};
+
+    if (*options->listen_address) {
+        int r = http_server_new(agent->event, options->listen_address, options->metrics_path, &handlers,
+                                &servers->http, error);
+        if (r < 0)
+            return r;
+    }
+    return control_server_new(agent->event, options->state_dir, on_control, agent, &servers->control, error);
+}
+
+void servers_stop(Servers *servers)
+{
+    if (servers->http)
+        http_server_free(servers->http);
+    if (servers->control)
+        control_server_free(servers->control);
+    *servers = (Servers){0};
+}

@@ -1,0 +1,53 @@
+/* One entry, and the work of keeping it current: probes and inspections, each on a worker. */
+#pragma once
+
+#include "agent/node/wake.h"
+#include "agent/node/workers.h"
+#include "agent/plan/snapshot.h"
+#include "discovery/monitor.h"
+
+typedef struct Site Site;
+
+typedef struct SiteContext {
+    Host *host;
+    Workers *workers;
+    Monitor *monitor; /* NULL in a dry run */
+    const char *lock_dir;
+    Wake wake;
+    void (*probed)(Site *site, bool changed, void *userdata); /* may free the site */
+    void *userdata;
+} SiteContext;
+
+struct Site {
+    Entry entry;
+    const SiteContext *context;
+    char *class_name; /* outlives a reload, which entry.class does not */
+    struct ProbeJob *probe;
+    struct InspectJob *inspect;
+    uint64_t changed; /* when a probe last found other storage */
+    bool probe_again;
+    bool watched;
+    bool listed;
+};
+
+/* The caller fills in the entry's name and path. */
+Site *site_new(const SiteContext *context, EntryOrigin origin, const ClassConfig *class,
+               const char *local_path);
+void site_free(Site *site);
+Site *site_of(const Entry *entry);
+
+/* Looks again if the change may concern this entry. Adds and removes no watch. */
+void site_notice(Site *site, const Change *change);
+
+void site_probe(Site *site);
+void site_inspect(Site *site, Need need, uint64_t epoch);
+
+/* For storage that is about to be offered or wiped, after which no earlier finding holds. */
+void site_forget_inspection(Site *site);
+
+/* Brings the progress of a running inspection up to date. */
+void site_refresh(Site *site, uint64_t now);
+
+/* Fills in the rate and elapsed time. */
+WipeStatus progress_make(const char *method, uint64_t done, uint64_t total, uint64_t done_before,
+                         uint64_t elapsed);

@@ -1,0 +1,151 @@
+/* PVs on this node that have no record yet, and records whose PV the watch does not show. */
+#include "agent/plan/planner.h"
+
+/* A create with no answer that has left no PV this soon was never used: no pod gets in and out so quickly. */
+#define CREATE_DOUBT (5 * USEC_PER_SEC)
+
+static void record_pv(Planner *planner, const Pv *pv)
+{
+    Row row = {.status = {.name = pv->name, .class_name = pv->class_name, .path = pv->path}};
+    Record *record = row_edit(planner, &row);
+    const char *node_uid = planner->snapshot->node->uid;
+
+    record->state = pv->owner == PV_FOREIGN ? RECORD_FOREIGN : RECORD_PUBLISHED;
+    record->identity = identity_copy(&pv->identity);
+    record->root_state = xstrdup(pv->root_state);
+    record->pv_uid = xstrdup(pv->uid);
+    record->claim = xstrdup(pv->claim);
+    record->claim_uid = xstrdup(pv->claim_uid);
+    record->used = pv->was_claimed || pv->owner == PV_FOREIGN;
+    /* A PV that is restored into a new cluster turns Released without anyone having let go of its data. */
+    record->vouched = pv->phase == PHASE_BOUND || (pv->phase == PHASE_RELEASED && !pv->identity_unreadable &&
+                                                   node_uid && text_equal(pv->node_uid, node_uid));
+}
+
+void plan_adoptions(Planner *planner)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    if (!snapshot->pvs_listed)
+        return;
+
+    MAP_FOREACH(const PvSlot, slot, snapshot->slots) {
+        const Pv *pv = slot_pv(slot);
+        if (!pv || pv->owner == PV_ELSEWHERE)
+            continue;
+
+        const Row *row = map_get(&planner->rows_by_pv_name, slot->name);
+        if (!row)
+            record_pv(planner, pv);
+        planner->unsettled |= !row;
+    }
+
+    if (snapshot->survey_done && !snapshot->ledger->node.surveyed) {
+        planner->plan->change.sets_node = true;
+        planner->plan->change.node = (NodeRecord){.surveyed = true, .cordon = snapshot->ledger->node.cordon};
+    }
+}
+
+/* Upstream's PVs name no storage, so theirs is whatever the path leads to when we first get to see it. */
+bool plan_learn_identity(Planner *planner, Row *row)
+{
+    const Record *record = row->record;
+    if (record->identity.kind != IDENTITY_NONE || !row->at_path || !row->at_path->probed)
+        return false;
+
+    if (entry_has_storage(row->at_path))
+        row_pin(planner, row, &row->at_path->storage);
+    else if (record->vouched && row->pv && row->pv->phase == PHASE_RELEASED)
+        row_edit(planner, row)->vouched = false;
+    return row->edited != NULL;
+}
+
+/* What became of the storage of a PV that is gone. `last` is the PV's last version if its deletion was
+ * watched. */
+static RecordState aftermath(const Row *row, const Pv *last)
+{
+    const Record *record = row->record;
+    bool same_claim = last && text_equal(last->claim_uid, record->claim_uid);
+    bool released = last && (last->phase == PHASE_RELEASED || last->phase == PHASE_FAILED);
+
+    if (released && same_claim && record->state == RECORD_WIPED)
+        return RECORD_CLEAN;
+    if (released && same_claim && record->order == ORDER_KEEP)
+        return RECORD_KEPT;
+    if (record->order == ORDER_ABANDON)
+        return RECORD_DIRTY;
+    if (released && record->state != RECORD_FOREIGN && release_permits_wipe(last, record)) {
+        bool present = row->placement == PLACE_HOME || row->placement == PLACE_MOVED;
+        return present ? RECORD_CONDEMNED : RECORD_DIRTY;
+    }
+    if (last && !last->was_claimed && !record->used)
+        return RECORD_FREE;
+    return record->state == RECORD_WIPING ? RECORD_DIRTY : RECORD_SUSPECT;
+}
+
+static void plan_gone(Planner *planner, Row *row, const Reading *reading)
+{
+    const Record *record = row->record;
+    const PvSlot *slot = row->slot;
+    /* With a successor under the name, the old PV's last word no longer decides anything. */
+    const Pv *last = !reading->pv && pv_is_of(slot->deleted, record) ? slot->deleted : NULL;
+
+    if (last && row->placement == PLACE_UNKNOWN)
+        return;
+    if (record->identity.kind == IDENTITY_NONE || (record->order == ORDER_FORGET && !row->entry)) {
+        if (row->placement != PLACE_UNKNOWN)
+            row_drop(planner, row);
+        return;
+    }
+    if (record->state == RECORD_CREATING && !last && slot->created == CALL_UNKNOWN &&
+        reading->answered - slot->create_started < CREATE_DOUBT) {
+        row_set_state(planner, row, record->fallback);
+        return;
+    }
+
+    Record *next = row_edit(planner, row);
+    if (last && !text_equal(last->claim_uid, record->claim_uid)) {
+        next->position = (WipePosition){0};
+        next->order = ORDER_NONE;
+    }
+    if (last && last->claim)
+        text_set(&next->claim, last->claim);
+    row_set_state(planner, row, aftermath(row, last));
+}
+
+static void plan_unlabelled(Planner *planner, Row *row, const Pv *pv)
+{
+    if (pv->labelled)
+        return; /* the watch is behind */
+    if (pv->labelled_elsewhere) {
+        row_say(planner, row, VOLUME_WAITING, WHY_LABELLED_ELSEWHERE, "the PV is labelled for another node");
+        return;
+    }
+    if (!row_is_stopped_by(row, &planner->snapshot->stop) && may_write(planner, row, row->slot))
+        planner_act(planner, ACTION_STAMP, row)->pv = pv;
+}
+
+/* Only a read by name can tell a deleted PV from one that lost its label or is yet to be shown. */
+void plan_unwatched(Planner *planner, Row *row)
+{
+    const Record *record = row->record;
+    const PvSlot *slot = row->slot;
+
+    if (record->state == RECORD_CREATING && slot &&
+        (slot->created == CALL_REFUSED || slot->created == CALL_CONFLICT)) {
+        row_set_state(planner, row, record->fallback);
+        return;
+    }
+
+    /* Nothing tells us when a PV outside the watch goes; each rescan voids these readings. */
+    const Pv *known = slot ? slot->reading.pv : NULL;
+    bool lasting = pv_is_of(known, record) && !known->labelled &&
+                   (record->state == RECORD_FOREIGN || known->labelled_elsewhere);
+    const Reading *reading = fresh_reading(planner, row, record->name, lasting ? UINT64_MAX : READING_FRESH);
+    if (!reading)
+        return;
+
+    if (!pv_is_of(reading->pv, record))
+        plan_gone(planner, row, reading);
+    else if (record->state != RECORD_FOREIGN)
+        plan_unlabelled(planner, row, reading->pv);
+}

@@ -1,0 +1,288 @@
+/* Works out, for each record, where its storage is and which PV is its own. */
+#include "agent/plan/planner.h"
+
+#include "agent/plan/naming.h"
+
+typedef struct LinkBlock {
+    struct LinkBlock *next;
+    size_t used;
+    Link links[512];
+} LinkBlock;
+
+void link_add(Planner *planner, Map *map, const char *key, Link link)
+{
+    if (!key)
+        return;
+    if (!planner->links || planner->links->used == ARRAY_SIZE(planner->links->links)) {
+        LinkBlock *block = xcalloc(1, sizeof *block);
+        block->next = planner->links;
+        planner->links = block;
+    }
+    Link *stored = &planner->links->links[planner->links->used++];
+    *stored = link;
+    stored->next = map_put(map, key, stored);
+}
+
+bool entry_has_storage(const Entry *entry)
+{
+    return entry && entry->probed && entry->storage.identity.kind != IDENTITY_NONE;
+}
+
+bool class_applies(const Snapshot *snapshot, const ClassConfig *class)
+{
+    for (size_t i = 0; class && !snapshot->dry_run && i < class->node_selector.count; i++) {
+        const Label *wanted = &class->node_selector.items[i];
+        if (!text_equal(labels_get(&snapshot->node->labels, wanted->key), wanted->value))
+            return false;
+    }
+    return class != NULL;
+}
+
+bool path_is_our_link(const Snapshot *snapshot, const char *path)
+{
+    for (size_t i = 0; i < snapshot->link_dirs->count; i++)
+        if (path_below(path, snapshot->link_dirs->items[i]))
+            return true;
+    return false;
+}
+
+bool pv_is_of(const Pv *pv, const Record *record)
+{
+    if (record->state == RECORD_CREATING)
+        return pv && text_equal(pv->offer, record->offer);
+    return pv && text_equal(pv->uid, record->pv_uid);
+}
+
+void join_index(Planner *planner)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    planner->probing = !snapshot->listed;
+
+    for (size_t i = 0; i < snapshot->entry_count; i++) {
+        Entry *entry = snapshot->entries[i];
+        planner->probing |= !entry->probed;
+        if (entry->origin != ORIGIN_SELECTOR) {
+            const Entry *known = map_get(&planner->entries_by_path, entry->path);
+            if (!known || (!class_applies(snapshot, known->class) && entry->class))
+                map_put(&planner->entries_by_path, entry->path, entry);
+        }
+        if (!entry_has_storage(entry))
+            continue;
+
+        const Identity *identity = &entry->storage.identity;
+        const char *const texts[] = {identity->primary, identity->secondary, identity->attachment};
+        for (size_t j = 0; j < ARRAY_SIZE(texts); j++)
+            link_add(planner, &planner->entries_by_identifier, texts[j], (Link){.entry = entry});
+    }
+
+    MAP_FOREACH(const PvSlot, slot, snapshot->slots)
+        planner->calls += slot->busy;
+    for (size_t i = 0; i < snapshot->wipe_count; i++)
+        planner->wipes += snapshot->wipes[i]->running;
+}
+
+/* Several entries may lead to one piece of storage. The one that the record came from suits it best. */
+static unsigned suitability(const Planner *planner, const Record *record, const Entry *entry)
+{
+    if (!class_applies(planner->snapshot, entry->class))
+        return 1;
+    return 2U + (text_equal(entry->path, record->path) ? 2 : 0) +
+           text_equal(entry->class->name, record->class_name);
+}
+
+static const Entry *find_storage(const Planner *planner, const Record *record)
+{
+    const Identity *identity = &record->identity;
+    const char *const texts[] = {identity->primary, identity->secondary, identity->attachment};
+    const Entry *best = NULL;
+
+    for (size_t i = 0; i < ARRAY_SIZE(texts) && !best; i++)
+        for (const Link *link = map_get(&planner->entries_by_identifier, texts[i]); link; link = link->next)
+            if (identity_compare(identity, &link->entry->storage.identity) == IDENTITY_SAME &&
+                (!best || suitability(planner, record, link->entry) >= suitability(planner, record, best)))
+                best = link->entry;
+    return best;
+}
+
+static Placement place(const Planner *planner, const Row *row)
+{
+    const Record *record = row->record;
+    bool our_link = path_is_our_link(planner->snapshot, record->path);
+
+    if (our_link && row->entry && row->entry->origin == ORIGIN_SELECTOR)
+        return PLACE_HOME;
+    if (record->identity.kind == IDENTITY_NONE || record_has_pv(record))
+        if (!row->at_path || !row->at_path->probed || (our_link && planner->probing))
+            return PLACE_UNKNOWN;
+
+    if (entry_has_storage(row->at_path)) {
+        IdentityMatch match = identity_compare(&record->identity, &row->at_path->storage.identity);
+        if (match == IDENTITY_SAME)
+            return row->class || !planner->probing ? PLACE_HOME : PLACE_UNKNOWN;
+        /* A link of ours that leads astray is simply removed. */
+        if (!our_link)
+            return match == IDENTITY_IN_DOUBT && !row->entry ? PLACE_IN_DOUBT : PLACE_REPLACED;
+    }
+    if (row->entry)
+        return PLACE_MOVED;
+    return planner->probing ? PLACE_UNKNOWN : PLACE_ABSENT;
+}
+
+static void describe(Planner *planner, Row *row)
+{
+    const Record *record = row->record;
+    const Entry *seen = row->placement == PLACE_IN_DOUBT ? row->at_path : row->entry;
+    const Pv *pv = pv_is_of(slot_pv(row->slot), record) ? slot_pv(row->slot) : NULL;
+
+    row->status = (VolumeStatus){
+        .name = record->name,
+        .class_name = record->class_name,
+        .path = record->path,
+        .claim = record->claim,
+        .identity = record->identity.kind == IDENTITY_NONE ? NULL : &record->identity,
+        .storage = seen ? &seen->storage : NULL,
+        .last_serial = record->serial,
+        .last_slot = record->slot,
+        .capacity = seen ? pv_capacity(seen->storage.size) : 0,
+        .volume_mode = row->class ? row->class->volume_mode : VOLUME_MODE_FILESYSTEM,
+        .has_pv = record_has_pv(record) && record->state != RECORD_CREATING,
+        .cordoned = row_cordon(planner, row) != CORDON_NONE,
+    };
+    if (pv) {
+        row->status.capacity = pv->capacity;
+        row->status.volume_mode = pv->mode;
+    }
+}
+
+static void join_record(Planner *planner, const Record *record)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    Row *row = &planner->rows[planner->row_count++];
+    *row = (Row){.record = record, .entry = find_storage(planner, record)};
+    row->at_path = map_get(&planner->entries_by_path, record->path);
+    if (row->entry && class_applies(snapshot, row->entry->class))
+        row->class = row->entry->class;
+    row->placement = place(planner, row);
+
+    for (size_t i = 0; i < snapshot->wipe_count; i++)
+        if (snapshot->wipes[i]->record_id == record->id)
+            row->task = snapshot->wipes[i];
+
+    if (record_has_pv(record)) {
+        row->slot = map_get(snapshot->slots, record->name);
+        row->pv = row->slot && pv_is_of(row->slot->cached, record) ? row->slot->cached : NULL;
+        map_put(&planner->rows_by_pv_name, record->name, row);
+        map_put(&planner->rows_by_path, record->path, row);
+        if (!row->at_path)
+            planner_act(planner, ACTION_TRACK, row);
+        if (record->identity.kind == IDENTITY_NONE &&
+            (row->placement == PLACE_UNKNOWN || entry_has_storage(row->at_path)))
+            planner->unsettled = true;
+    }
+    describe(planner, row);
+}
+
+/* Folds a record without a PV into another of the same storage, keeping the worst that either knows. */
+static void merge(Planner *planner, Row *into, Row *row)
+{
+    const Record *old = row->record;
+    Record *record = row_edit(planner, into);
+
+    if (old->cordon > record->cordon)
+        record->cordon = old->cordon == CORDON_RETIRE_WIPE ? CORDON_RETIRE : old->cordon;
+    if (old->root_state)
+        text_set(&record->root_state, old->root_state);
+    if (record_has_pv(record) && record_is_dirty(old)) {
+        /* That data came through another PV, so this one's release says nothing about it. */
+        record->used = true;
+        record->vouched = false;
+    } else if (record_is_dirty(old) || record->state == RECORD_CONDEMNED) {
+        row_set_state(planner, into, RECORD_DIRTY);
+    }
+    row_drop(planner, row);
+    into->merged = row->merged = true;
+}
+
+static void register_storage(Planner *planner, Row *row)
+{
+    const Identity *identity = row->entry ? &row->entry->storage.identity : &row->record->identity;
+    if (identity->kind == IDENTITY_NONE)
+        return;
+
+    Row *first = map_get(&planner->rows_by_storage, identity_key(identity));
+    if (!first)
+        map_put(&planner->rows_by_storage, identity_key(identity), row);
+    else if (!record_has_pv(row->record) && row->placement != PLACE_UNKNOWN)
+        merge(planner, first, row);
+}
+
+void join_records(Planner *planner)
+{
+    const Ledger *ledger = planner->snapshot->ledger;
+    for (size_t i = 0; i < ledger->count; i++)
+        if (record_has_pv(ledger->records[i]))
+            join_record(planner, ledger->records[i]);
+    for (size_t i = 0; i < ledger->count; i++)
+        if (!record_has_pv(ledger->records[i]))
+            join_record(planner, ledger->records[i]);
+
+    for (size_t i = 0; i < planner->row_count; i++)
+        register_storage(planner, &planner->rows[i]);
+
+    for (size_t i = 0; i < planner->row_count; i++) {
+        Row *row = &planner->rows[i];
+        if (row->placement == PLACE_IN_DOUBT) {
+            const char *key = identity_key(&row->at_path->storage.identity);
+            if (!map_get(&planner->rows_by_storage, key))
+                map_put(&planner->rows_by_storage, key, row);
+        }
+        if (record_has_pv(row->record) || record_is_dirty(row->record))
+            overlap_add(planner, row);
+    }
+}
+
+/* For a row whose storage is not in good order at its path. */
+void row_say_misplaced(Planner *planner, Row *row, VolumeState state)
+{
+    const char *path = row->record->path;
+    const char *detail = row->at_path ? row->at_path->storage.finding.detail : NULL;
+
+    switch (row->placement) {
+    case PLACE_UNKNOWN:
+        break;
+    case PLACE_HOME:
+        row_say_finding(row, state, &row->entry->storage.finding);
+        break;
+    case PLACE_MOVED:
+        row_say(planner, row, state, WHY_STORAGE_MOVED, "the storage is at %s, and no longer at %s",
+                row->entry->local_path, path);
+        break;
+    case PLACE_IN_DOUBT:
+        row_say(planner, row, state, WHY_IDENTITY_IN_DOUBT,
+                "nothing proves that %s still leads to the storage that was offered", path);
+        break;
+    case PLACE_REPLACED:
+        row_say(planner, row, state, WHY_STORAGE_REPLACED, "%s now leads to other storage", path);
+        break;
+    case PLACE_ABSENT:
+        row_say(planner, row, state, WHY_STORAGE_MISSING, "the storage of %s is gone%s%s", path,
+                detail ? ": " : "", detail ? detail : "");
+        break;
+    }
+}
+
+void join_clear(Planner *planner)
+{
+    Map *const maps[] = {&planner->entries_by_path, &planner->entries_by_identifier,
+                         &planner->rows_by_pv_name, &planner->rows_by_path,
+                         &planner->rows_by_storage, &planner->taken,
+                         &planner->above_taken};
+    for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
+        map_clear(maps[i]);
+    while (planner->links) {
+        LinkBlock *block = planner->links;
+        planner->links = block->next;
+        free(block);
+    }
+    free(planner->rows);
+}

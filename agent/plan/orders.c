@@ -1,0 +1,203 @@
+/* The operator's orders. Each only changes the ledger; the planner then carries it out, across restarts too.
+ */
+#include "agent/plan/planner.h"
+
+static int refuse(const Row *row, Error *error, const char *what)
+{
+    const VolumeStatus *status = &row->status;
+    return error_say(error, EPERM, "%s %s%s%s", status->name ? status->name : status->path, what,
+                     status->message ? ": " : "", status->message ? status->message : "");
+}
+
+/* Whether the row is a volume of ours, or could be one but for the data on it or its youth. */
+static bool is_manageable(const Row *row)
+{
+    if (row->record)
+        return row->record->state != RECORD_FOREIGN;
+    if (!row->status.storage || !row->class)
+        return false;
+
+    const Finding *finding = &row->entry->inspection.finding;
+    return row->status.state != VOLUME_SKIPPED || row->status.reason == verdict_reason(VERDICT_SETTLING) ||
+           (verdict_is_data(finding->verdict) && row->status.reason == verdict_reason(finding->verdict));
+}
+
+static bool has_released_pv(const Row *row)
+{
+    return row->pv && (row->pv->phase == PHASE_RELEASED || row->pv->phase == PHASE_FAILED) &&
+           text_equal(row->pv->claim_uid, row->record->claim_uid);
+}
+
+static bool is_in_use(const Row *row)
+{
+    Verdict verdict = row->entry ? row->entry->inspection.finding.verdict : VERDICT_OK;
+    return verdict_is_use(verdict) && row->status.reason == verdict_reason(verdict);
+}
+
+static int check_release(const Planner *planner, const Row *row, Error *error)
+{
+    const Obstacle *stop = &planner->snapshot->stop;
+    if (stop->reason)
+        return error_say(error, EAGAIN, "the agent cannot act now: %s", stop->message);
+    if (record_has_pv(row->record) && !has_released_pv(row))
+        return error_say(error, EBUSY, "%s has a PV that is not released%s", row->status.name,
+                         row->status.claim ? "; delete its claim first" : "");
+    if (!row->status.storage || (record_has_pv(row->record) && row->placement == PLACE_REPLACED))
+        return refuse(row, error, "is not there");
+    /* An order that waited for the user to let go could strike months later. */
+    if (!row->record && (is_in_use(row) || row->status.reason == why_reason(WHY_PATH_TAKEN)))
+        return refuse(row, error, "is in use");
+    return 0;
+}
+
+static void order_wipe(Planner *planner, Row *row)
+{
+    if (!record_has_pv(row->record))
+        row_set_state(planner, row, RECORD_CONDEMNED);
+    row_edit(planner, row)->order = ORDER_WIPE;
+}
+
+static int release(Planner *planner, Row *row, const ControlRequest *request, Error *error)
+{
+    int r = check_release(planner, row, error);
+    if (r < 0)
+        return r;
+
+    bool wipe = request->command == CONTROL_RELEASE_WIPE;
+    const Record *record = row->record;
+    if (!wipe && record &&
+        (record->state == RECORD_WIPED || (row->task && row->status.wipe.method) ||
+         record->position.size > 0))
+        return error_say(error, EBUSY, "the wipe of %s has begun, so there is no data left to keep",
+                         row->status.name);
+
+    /* The operator has looked, which settles the doubt. */
+    if (row->placement == PLACE_IN_DOUBT)
+        row_pin(planner, row, row->status.storage);
+    if (wipe) {
+        order_wipe(planner, row);
+        return 0;
+    }
+
+    row_set_state(planner, row, record_has_pv(record) ? RECORD_PUBLISHED : RECORD_KEPT);
+    if (record_has_pv(record))
+        row->edited->order = ORDER_KEEP;
+    if (row->edited->cordon == CORDON_RETIRE_WIPE)
+        row->edited->cordon = CORDON_RETIRE;
+    text_set(&row->edited->reserved_for, request->claim);
+    return 0;
+}
+
+static int forget(Planner *planner, Row *row, Error *error)
+{
+    if (!row->record || row->entry || row->placement == PLACE_IN_DOUBT || row->placement == PLACE_UNKNOWN)
+        return error_say(error, EBUSY,
+                         "the storage of %s is still there; only storage that is gone can be forgotten",
+                         row->status.name);
+    if (record_has_pv(row->record))
+        row_edit(planner, row)->order = ORDER_FORGET;
+    else
+        row_drop(planner, row);
+    return 0;
+}
+
+static Cordon cordon_of(ControlCommand command)
+{
+    static const Cordon cordons[CONTROL_COMMAND_COUNT] = {[CONTROL_CORDON] = CORDON_ON,
+                                                          [CONTROL_RETIRE] = CORDON_RETIRE,
+                                                          [CONTROL_RETIRE_WIPE] = CORDON_RETIRE_WIPE};
+    return cordons[command];
+}
+
+static void set_cordon(Planner *planner, Row *row, Cordon cordon)
+{
+    row_edit(planner, row)->cordon = cordon;
+    if (cordon == CORDON_RETIRE_WIPE && has_released_pv(row) && row->entry &&
+        row->record->order == ORDER_NONE)
+        order_wipe(planner, row);
+}
+
+/* The node's cordon covers disks that come later, but a wipe is only ever ordered for volumes that are here.
+ */
+static void cordon_node(Planner *planner, Cordon cordon)
+{
+    LedgerChange *change = &planner->plan->change;
+    change->sets_node = true;
+    change->node = planner->snapshot->ledger->node;
+    change->node.cordon = cordon == CORDON_RETIRE_WIPE ? CORDON_RETIRE : cordon;
+
+    for (size_t i = 0; i < planner->row_count; i++) {
+        Row *row = &planner->rows[i];
+        bool ours = row->record ? row->record->state != RECORD_FOREIGN
+                                : row->status.state == VOLUME_HELD || row->status.state == VOLUME_RETIRED;
+        if (cordon == CORDON_RETIRE_WIPE && ours)
+            set_cordon(planner, row, cordon);
+        else if (row->record && row->record->cordon != CORDON_NONE &&
+                 (cordon == CORDON_NONE || row->record->cordon == CORDON_RETIRE_WIPE))
+            set_cordon(planner, row, cordon);
+    }
+}
+
+static Row *find_row(const Planner *planner, const ControlRequest *request)
+{
+    Row *found = NULL;
+    for (size_t i = 0; i < planner->row_count; i++) {
+        Row *row = &planner->rows[i];
+        if (row->hidden || !text_equal(row->status.name, request->name))
+            continue;
+        _cleanup_free_ char *identity = row->status.identity ? identity_format(row->status.identity) : NULL;
+        if (text_equal(identity, request->identity) && (!found || !is_manageable(found)))
+            found = row;
+    }
+    return found;
+}
+
+static int order_volume(Planner *planner, const ControlRequest *request, Error *error)
+{
+    Row *row = request->name ? find_row(planner, request) : NULL;
+    if (!row)
+        return error_say(error, ESTALE, "the volume has changed since it was looked up; try again");
+    if (!is_manageable(row))
+        return refuse(row, error, "is not a volume that localvol can manage");
+
+    if (request->command == CONTROL_RELEASE_WIPE || request->command == CONTROL_RELEASE_KEEP)
+        return release(planner, row, request, error);
+    if (request->command == CONTROL_FORGET)
+        return forget(planner, row, error);
+    if (request->command == CONTROL_UNCORDON && planner->snapshot->ledger->node.cordon != CORDON_NONE)
+        return error_say(error, EPERM, "the whole node is cordoned; `localvol uncordon --all` lifts that");
+    if (request->command == CONTROL_RETIRE_WIPE && !row->record) {
+        int r = check_release(planner, row, error);
+        if (r < 0)
+            return r;
+    }
+    set_cordon(planner, row, cordon_of(request->command));
+    return 0;
+}
+
+int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerChange *ret, Error *error)
+{
+    _cleanup_(plan_clear) Plan plan = {0};
+    _cleanup_(join_clear) Planner planner = {0};
+    planner_run(&planner, snapshot, &plan);
+
+    /* Only the rows are wanted. The pass's own edits come with actions that will not be run. */
+    ledger_change_clear(&plan.change);
+    planner.last_id = snapshot->ledger->last_id;
+    for (size_t i = 0; i < planner.row_count; i++)
+        planner.rows[i].edited = NULL;
+
+    if (!request->all) {
+        int r = order_volume(&planner, request, error);
+        if (r < 0)
+            return r;
+    } else if (request->command == CONTROL_UNCORDON || cordon_of(request->command) != CORDON_NONE) {
+        cordon_node(&planner, cordon_of(request->command));
+    } else {
+        return error_say(error, EINVAL, "this order is for one volume at a time");
+    }
+
+    *ret = plan.change;
+    plan.change = (LedgerChange){0};
+    return 0;
+}

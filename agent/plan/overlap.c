@@ -1,0 +1,64 @@
+/* Which volumes share bytes. */
+#include "agent/plan/planner.h"
+
+static void add(Planner *planner, Link link, const Identity *identity, const TextList *beneath)
+{
+    link_add(planner, &planner->taken, identity_key(identity), link);
+    for (size_t i = 0; i < beneath->count; i++)
+        link_add(planner, &planner->above_taken, beneath->items[i], link);
+}
+
+/* Marks the row's storage as spoken for, along with whatever its PV's path leads to now. */
+void overlap_add(Planner *planner, Row *row)
+{
+    const Record *record = row->record;
+    if (row->entry)
+        add(planner, (Link){.row = row}, &row->entry->storage.identity, &row->entry->storage.beneath);
+    else if (record->identity.kind != IDENTITY_NONE)
+        add(planner, (Link){.row = row}, &record->identity, &record->beneath);
+
+    if (record_has_pv(record) && row->placement != PLACE_HOME && entry_has_storage(row->at_path))
+        add(planner, (Link){.row = row, .by_path = true}, &row->at_path->storage.identity,
+            &row->at_path->storage.beneath);
+}
+
+static const Link *search(const Map *map, const char *key, const Row *row, OverlapFilter *filter)
+{
+    for (const Link *link = map_get(map, key); link; link = link->next)
+        if (link->row != row && filter(row, link))
+            return link;
+    return NULL;
+}
+
+/* Another row that shares bytes with this one's entry and passes the filter. */
+const Link *overlap_find(const Planner *planner, const Row *row, OverlapFilter *filter)
+{
+    const Storage *storage = &row->entry->storage;
+    const char *key = identity_key(&storage->identity);
+
+    const Link *found = search(&planner->taken, key, row, filter);
+    for (size_t i = 0; !found && i < storage->beneath.count; i++)
+        found = search(&planner->taken, storage->beneath.items[i], row, filter);
+    return found ? found : search(&planner->above_taken, key, row, filter);
+}
+
+static bool is_lost_data(const Row *row, const Link *other)
+{
+    return !other->row->entry && record_is_dirty(other->row->record);
+}
+
+/* Whether a newcomer might be, or hold part of, used storage that is on record but cannot be found. */
+bool overlaps_lost_data(const Planner *planner, const Row *row)
+{
+    if (overlap_find(planner, row, is_lost_data))
+        return true;
+
+    for (size_t i = 0; i < planner->row_count && planner->rows[i].record; i++) {
+        const Row *other = &planner->rows[i];
+        if (!other->entry && record_is_dirty(other->record) &&
+            other->record->identity.kind != IDENTITY_NONE &&
+            identity_compare(&other->record->identity, &row->entry->storage.identity) != IDENTITY_DIFFERENT)
+            return true;
+    }
+    return false;
+}

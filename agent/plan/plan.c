@@ -1,0 +1,78 @@
+#include "agent/plan/planner.h"
+
+/* A reboot renews the attachment, and a twin makes the identity weak. */
+static bool refresh_identity(Planner *planner, Row *row)
+{
+    if (!row->entry)
+        return false;
+
+    const Identity *recorded = &row->record->identity;
+    const Identity *found = &row->entry->storage.identity;
+    if (text_equal(recorded->attachment, found->attachment) && (recorded->weak || !found->weak))
+        return false;
+    row_pin(planner, row, &row->entry->storage);
+    return true;
+}
+
+static void plan_record(Planner *planner, Row *row)
+{
+    if (row->merged || (!planner->snapshot->dry_run && refresh_identity(planner, row)) ||
+        plan_wipe_progress(planner, row))
+        return;
+    if (record_has_pv(row->record))
+        plan_published(planner, row);
+    else
+        plan_unpublished(planner, row);
+}
+
+void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan)
+{
+    *plan = (Plan){.wake = UINT64_MAX};
+    *planner = (Planner){
+        .snapshot = snapshot,
+        .plan = plan,
+        .rows = xcalloc(snapshot->ledger->count + snapshot->entry_count, sizeof(Row)),
+        .last_id = snapshot->ledger->last_id,
+    };
+
+    join_index(planner);
+    join_records(planner);
+    plan_adoptions(planner);
+    for (size_t i = 0; i < planner->row_count; i++)
+        plan_record(planner, &planner->rows[i]);
+    plan_new_entries(planner);
+}
+
+void plan_make(const Snapshot *snapshot, Plan *ret)
+{
+    _cleanup_(join_clear) Planner planner = {0};
+    planner_run(&planner, snapshot, ret);
+
+    ret->volumes = xcalloc(planner.row_count, sizeof(VolumeStatus));
+    ret->subjects = xcalloc(planner.row_count, sizeof(Subject));
+    for (size_t i = 0; i < planner.row_count; i++) {
+        Row *row = &planner.rows[i];
+        if (row->hidden)
+            continue;
+        if (row->edited)
+            row_is_stopped_by(row, &snapshot->no_ledger);
+        ret->volumes[ret->volume_count] = row->status;
+        ret->subjects[ret->volume_count++] = (Subject){
+            .record = row->record,
+            .entry = row->entry,
+            .at_path = row->at_path,
+            .pv = row->pv,
+            .located = row->placement != PLACE_UNKNOWN,
+        };
+    }
+}
+
+void plan_clear(Plan *plan)
+{
+    ledger_change_clear(&plan->change);
+    text_list_clear(&plan->texts);
+    free(plan->actions);
+    free(plan->volumes);
+    free(plan->subjects);
+    *plan = (Plan){0};
+}

@@ -1,0 +1,65 @@
+/* The planner: a pure function from a snapshot to ledger changes, actions and a status for each volume.
+ * A plan borrows from its snapshot. docs/architecture.md has the life cycle that it follows. */
+#pragma once
+
+#include "agent/plan/snapshot.h"
+#include "agent/report/control.h"
+
+typedef enum ActionKind {
+    ACTION_TRACK,   /* record: look at what its path leads to */
+    ACTION_UNTRACK, /* entry */
+    ACTION_INSPECT, /* entry, need, and the record if there is one */
+    ACTION_WIPE, /* record, entry, class if any, until: start or go on. A wipe that no action names must stop.
+                  */
+    ACTION_READ, /* name */
+    ACTION_CREATE, /* record, entry. The only action that must wait until the plan's change is stored. */
+    ACTION_STAMP,  /* pv, record: write our label and annotations */
+    ACTION_RESIZE, /* pv, entry */
+    ACTION_DELETE, /* pv, message */
+    ACTION_LIST_JOBS,
+    ACTION_WARN, /* pv, why, message */
+} ActionKind;
+
+typedef struct Action {
+    ActionKind kind;
+    const char *name;
+    const Record *record;
+    const Entry *entry;
+    const ClassConfig *class;
+    const Pv *pv;
+    Need need;
+    uint64_t until; /* past this time the wipe pauses */
+    Why why;
+    const char *message;
+} Action;
+
+/* What a status is about. Any of these may be NULL. */
+typedef struct Subject {
+    const Record *record;
+    const Entry *entry;   /* the recorded storage, wherever it is */
+    const Entry *at_path; /* whatever the record's path leads to */
+    const Pv *pv;
+    bool located; /* discovery has had its say on where the storage is */
+} Subject;
+
+typedef struct Plan {
+    LedgerChange change;
+    Action *actions;
+    size_t action_count;
+    VolumeStatus *volumes;
+    Subject *subjects; /* one for each volume */
+    size_t volume_count;
+    uint64_t wake; /* when to plan again if nothing happens; UINT64_MAX for never */
+    TextList texts;
+} Plan;
+
+void plan_make(const Snapshot *snapshot, Plan *ret);
+void plan_clear(Plan *plan);
+
+/* Turns an operator's order into a ledger change, or says why not. */
+int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerChange *ret, Error *error);
+
+bool class_applies(const Snapshot *snapshot, const ClassConfig *class);
+
+/* Whether the agent keeps the link at a PV's path. */
+bool path_is_our_link(const Snapshot *snapshot, const char *path);

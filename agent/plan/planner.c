@@ -1,0 +1,137 @@
+/* The small steps that every part of the planner is made of. */
+#include "agent/plan/planner.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+const char *planner_keep(Planner *planner, char *text)
+{
+    TextList *texts = &planner->plan->texts;
+    return *ARRAY_APPEND(texts->items, texts->count) = text;
+}
+
+void planner_wake(Planner *planner, uint64_t time)
+{
+    if (time > planner->snapshot->now && time < planner->plan->wake)
+        planner->plan->wake = time;
+}
+
+Action *planner_act(Planner *planner, ActionKind kind, const Row *row)
+{
+    Action *action = ARRAY_APPEND(planner->plan->actions, planner->plan->action_count);
+    if (row)
+        *action = (Action){.name = row->status.name,
+                           .record = row->record,
+                           .entry = row->entry,
+                           .class = row->class,
+                           .pv = row->pv};
+    action->kind = kind;
+    return action;
+}
+
+/* The row's record as it will be stored. A row without one gets one for its entry. */
+Record *row_edit(Planner *planner, Row *row)
+{
+    if (row->edited)
+        return row->edited;
+
+    LedgerChange *change = &planner->plan->change;
+    row->edited = row->record ? record_copy(row->record) : xcalloc(1, sizeof(Record));
+    *ARRAY_APPEND(change->puts, change->put_count) = row->edited;
+    if (row->record)
+        return row->edited;
+
+    row->edited->id = ++planner->last_id;
+    row->edited->name = xstrdup(row->status.name);
+    row->edited->class_name = xstrdup(row->status.class_name);
+    row->edited->path = xstrdup(row->status.path);
+    if (row->entry)
+        row_pin(planner, row, &row->entry->storage);
+    return row->edited;
+}
+
+void row_drop(Planner *planner, Row *row)
+{
+    LedgerChange *change = &planner->plan->change;
+    *ARRAY_APPEND(change->drops, change->drop_count) = row->record->id;
+    row->hidden = true;
+}
+
+void row_set_state(Planner *planner, Row *row, RecordState state)
+{
+    Record *record = row_edit(planner, row);
+    record->state = state;
+    if (state != RECORD_WIPING && state != RECORD_CONDEMNED)
+        record->position = (WipePosition){0};
+    if (record_has_pv(record))
+        return;
+
+    text_set(&record->offer, NULL);
+    text_set(&record->pv_uid, NULL);
+    text_set(&record->claim_uid, NULL);
+    record->used = record_is_dirty(record);
+    record->vouched = false;
+    if (state != RECORD_CONDEMNED)
+        record->order = ORDER_NONE;
+    if (state != RECORD_KEPT)
+        text_set(&record->reserved_for, NULL);
+}
+
+/* Makes the record name this storage. */
+void row_pin(Planner *planner, Row *row, const Storage *storage)
+{
+    Record *record = row_edit(planner, row);
+
+    /* Anyone could have written to it while it was detached. */
+    if (!text_equal(record->identity.attachment, storage->identity.attachment))
+        record->position = (WipePosition){0};
+
+    /* A twin that has left may come back in its place. */
+    bool weak = record->identity.weak || storage->identity.weak;
+    identity_clear(&record->identity);
+    record->identity = identity_copy(&storage->identity);
+    record->identity.weak = weak;
+    text_list_clear(&record->beneath);
+    record->beneath = text_list_copy(&storage->beneath);
+    text_set(&record->serial, storage->serial);
+    text_set(&record->slot, storage->slot);
+}
+
+void row_say(Planner *planner, Row *row, VolumeState state, Why why, const char *format, ...)
+{
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+
+    row->status.state = state;
+    row->status.reason = why_reason(why);
+    row->status.message = planner_keep(planner, xstrdup(message));
+}
+
+void row_say_finding(Row *row, VolumeState state, const Finding *finding)
+{
+    row->status.state = state;
+    row->status.reason = verdict_reason(finding->verdict);
+    row->status.message = finding->detail;
+}
+
+bool row_is_stopped_by(Row *row, const Obstacle *obstacle)
+{
+    if (!obstacle->reason)
+        return false;
+
+    bool passing =
+        obstacle->reason == why_reason(WHY_STARTING) || obstacle->reason == why_reason(WHY_STOPPING);
+    row->status.state = passing ? VOLUME_PENDING : VOLUME_WAITING;
+    row->status.reason = obstacle->reason;
+    row->status.message = obstacle->message;
+    return true;
+}
+
+Cordon row_cordon(const Planner *planner, const Row *row)
+{
+    Cordon node = planner->snapshot->ledger->node.cordon;
+    return row->record && row->record->cordon > node ? row->record->cordon : node;
+}

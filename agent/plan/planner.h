@@ -1,0 +1,118 @@
+/* What the planner's own files share. A row is one volume: a record, an entry, or both.
+ *
+ * A row's step either edits the record or acts on the stored record, never both (but see ACTION_CREATE), so
+ * every action rests on what is already durable. */
+#pragma once
+
+#include "agent/plan/plan.h"
+#include "common/clock.h"
+
+/* A read by name counts as fresh for this long, and lets a wipe write for as long as the lease. */
+#define READING_FRESH (2 * USEC_PER_SEC)
+#define WIPE_LEASE (5 * USEC_PER_SEC)
+
+typedef enum Placement {
+    PLACE_UNKNOWN, /* discovery has not looked yet */
+    PLACE_HOME,
+    PLACE_MOVED,    /* present, but nothing is at its path */
+    PLACE_IN_DOUBT, /* what is at its path may be it */
+    PLACE_REPLACED, /* other storage is at its path */
+    PLACE_ABSENT,
+} Placement;
+
+typedef struct Row {
+    const Record *record;
+    Record *edited;
+    const Entry *entry;
+    const Entry *at_path;
+    const ClassConfig *class; /* the entry's, if it applies to this node */
+    Placement placement;
+    const PvSlot *slot;
+    const Pv *pv; /* the record's PV as the watch has it */
+    const WipeTask *task;
+    bool merged; /* two records of one storage became one, so both sit this pass out */
+    bool hidden;
+    VolumeStatus status;
+} Row;
+
+/* One of the rows or entries under a key. */
+typedef struct Link {
+    const struct Link *next;
+    Row *row;
+    const Entry *entry;
+    bool by_path; /* it is not the row's own storage, but the row's PV leads there */
+} Link;
+
+typedef struct Planner {
+    const Snapshot *snapshot;
+    Plan *plan;
+    Row *rows;
+    size_t row_count;
+    uint64_t last_id;
+
+    Map entries_by_path;
+    Map entries_by_identifier; /* of Links */
+    Map rows_by_pv_name;
+    Map rows_by_path;    /* those with a PV */
+    Map rows_by_storage; /* by identity key */
+    Map taken;           /* of Links: storage that is spoken for */
+    Map above_taken;     /* of Links, by each key beneath such storage */
+    struct LinkBlock *links;
+
+    bool probing;   /* some entry is yet to be found or probed */
+    bool unsettled; /* some PV's storage is not known yet, so nothing may start */
+    size_t calls;   /* API calls in flight or planned */
+    size_t wipes;   /* likewise */
+} Planner;
+
+/* planner.c */
+const char *planner_keep(Planner *planner, char *text);
+void planner_wake(Planner *planner, uint64_t time);
+Action *planner_act(Planner *planner, ActionKind kind, const Row *row);
+Record *row_edit(Planner *planner, Row *row);
+void row_drop(Planner *planner, Row *row);
+void row_set_state(Planner *planner, Row *row, RecordState state);
+void row_pin(Planner *planner, Row *row, const Storage *storage);
+void row_say(Planner *planner, Row *row, VolumeState state, Why why, const char *format, ...) _printf_(5, 6);
+void row_say_finding(Row *row, VolumeState state, const Finding *finding);
+bool row_is_stopped_by(Row *row, const Obstacle *obstacle);
+Cordon row_cordon(const Planner *planner, const Row *row);
+
+/* calls.c: reads and writes of PVs, one at a time for each name. */
+const Reading *fresh_reading(Planner *planner, Row *row, const char *name, uint64_t max_age);
+bool may_write(Planner *planner, Row *row, const PvSlot *slot);
+void plan_delete(Planner *planner, Row *row, const char *because);
+bool upstream_job_is_done(Planner *planner, Row *row, const char *name);
+
+/* join.c */
+void join_index(Planner *planner);
+void join_records(Planner *planner);
+void join_clear(Planner *planner);
+void link_add(Planner *planner, Map *map, const char *key, Link link);
+bool entry_has_storage(const Entry *entry);
+bool pv_is_of(const Pv *pv, const Record *record);
+void row_say_misplaced(Planner *planner, Row *row, VolumeState state);
+
+/* overlap.c */
+typedef bool OverlapFilter(const Row *row, const Link *other);
+void overlap_add(Planner *planner, Row *row);
+const Link *overlap_find(const Planner *planner, const Row *row, OverlapFilter *filter);
+bool overlaps_lost_data(const Planner *planner, const Row *row);
+
+/* adopt.c, published.c, released.c, unpublished.c, offer.c, wiping.c */
+void plan_adoptions(Planner *planner);
+bool plan_learn_identity(Planner *planner, Row *row);
+void plan_unwatched(Planner *planner, Row *row);
+void plan_published(Planner *planner, Row *row);
+void plan_released(Planner *planner, Row *row);
+bool release_permits_wipe(const Pv *pv, const Record *record);
+void plan_unpublished(Planner *planner, Row *row);
+void plan_new_entries(Planner *planner);
+void plan_offer(Planner *planner, Row *row);
+const char *offer_name(Planner *planner, const Row *row);
+bool plan_wipe_progress(Planner *planner, Row *row);
+bool wipe_may_run(Planner *planner, Row *row);
+void plan_wipe(Planner *planner, Row *row, uint64_t until);
+
+/* plan.c */
+void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan);

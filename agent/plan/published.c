@@ -1,0 +1,212 @@
+/* Volumes that have a PV. */
+#include "agent/plan/planner.h"
+
+#include "agent/plan/naming.h"
+
+static bool is_released(const Pv *pv)
+{
+    return pv->phase == PHASE_FAILED || (pv->phase == PHASE_RELEASED && pv->claim_uid);
+}
+
+/* Brings the record up to date with the PV. */
+static bool follow_pv(Planner *planner, Row *row)
+{
+    const Record *record = row->record;
+    const Pv *pv = row->pv;
+    bool wiping = record->state == RECORD_WIPING || record->state == RECORD_WIPED;
+    bool new_claim = !text_equal(pv->claim_uid, record->claim_uid);
+    bool order_void = record->order != ORDER_NONE && record->order != ORDER_FORGET && !is_released(pv);
+
+    if (wiping && !release_permits_wipe(pv, record))
+        new_claim = true;
+    if (wiping && new_claim) {
+        Action *warning = planner_act(planner, ACTION_WARN, row);
+        warning->why = WHY_WIPE_INTERRUPTED;
+        warning->message = record->state == RECORD_WIPING
+                               ? "the claimRef or reclaim policy changed during the wipe, which was stopped"
+                               : "the claimRef or reclaim policy changed after the volume had been wiped";
+    }
+
+    if (new_claim || order_void || record->state == RECORD_CREATING) {
+        row_set_state(planner, row, RECORD_PUBLISHED);
+        Record *next = row->edited;
+        text_set(&next->pv_uid, pv->uid);
+        text_set(&next->claim_uid, pv->claim_uid);
+        text_set(&next->reserved_for, NULL);
+        if (pv->claim)
+            text_set(&next->claim, pv->claim);
+        if (next->order != ORDER_FORGET)
+            next->order = ORDER_NONE;
+    }
+    if (pv->was_claimed && !record->used)
+        row_edit(planner, row)->used = true;
+
+    /* Having seen it bound, or with no claim at all, we know that any later release is real. */
+    if (!record->vouched && (pv->phase == PHASE_BOUND || (!pv->claim_uid && !is_released(pv))))
+        row_edit(planner, row)->vouched = true;
+    return row->edited != NULL;
+}
+
+static bool is_stamped(const Row *row)
+{
+    const Identity *recorded = &row->record->identity;
+    const Identity *stamped = &row->pv->identity;
+    return recorded->kind == IDENTITY_NONE ||
+           (stamped->kind == recorded->kind && text_equal(identity_key(stamped), identity_key(recorded)));
+}
+
+static bool is_sound(const Row *row)
+{
+    return row->placement == PLACE_HOME && row->entry->storage.finding.verdict == VERDICT_OK;
+}
+
+static void keep_current(Planner *planner, Row *row)
+{
+    bool grown = is_sound(row) && pv_capacity(row->entry->storage.size) > row->pv->capacity;
+    if ((!grown && is_stamped(row)) || planner->snapshot->stop.reason || row->pv->terminating)
+        return;
+
+    /* A failing patch does not make the volume any less available or claimed. */
+    VolumeState state = row->status.state;
+    if (may_write(planner, row, row->slot))
+        planner_act(planner, grown ? ACTION_RESIZE : ACTION_STAMP, row);
+    row->status.state = state;
+}
+
+static bool is_bound_to_it(const Row *row, const Link *other)
+{
+    return other->row->pv && other->row->pv->phase == PHASE_BOUND;
+}
+
+/* Of two PVs on the same bytes, one that is claimed, foreign or older stays. */
+static bool outranks(const Row *row, const Link *other)
+{
+    const Record *record = other->row->record;
+    if (!record_has_pv(record))
+        return false;
+    return other->by_path || !other->row->pv || other->row->pv->claim || record->state == RECORD_FOREIGN ||
+           record->id < row->record->id;
+}
+
+static bool fits_class(const Planner *planner, const Row *row)
+{
+    const Pv *pv = row->pv;
+    const ClassConfig *class = row->class;
+    bool formatted =
+        class->volume_mode == VOLUME_MODE_FILESYSTEM && row->entry->storage.kind == STORAGE_DEVICE;
+    return pv->mode == class->volume_mode && text_equal(pv->access_mode, class->access_mode) &&
+           (!formatted || text_equal(pv->fs_type, class->fs_type));
+}
+
+static const char *reason_to_withdraw(const Planner *planner, const Row *row)
+{
+    const Pv *pv = row->pv;
+    if (row_cordon(planner, row) != CORDON_NONE)
+        return "it is cordoned";
+    if (row->placement == PLACE_UNKNOWN)
+        return NULL;
+    if (!is_sound(row))
+        return "its storage is gone, replaced or unusable";
+    if (overlap_find(planner, row, outranks))
+        return "its storage is behind another PV too";
+    if (row->entry->storage.kind == STORAGE_DEVICE && row->entry->storage.size < pv->capacity)
+        return "its storage has shrunk";
+    if (!pv->pinned)
+        return "its affinity no longer matches this node";
+
+    bool configured =
+        row->class && text_equal(row->class->name, pv->class_name) &&
+        (text_equal(row->entry->path, pv->path) || path_is_our_link(planner->snapshot, pv->path));
+    if (!configured)
+        return planner->probing ? NULL : "it is no longer configured";
+    /* A PV that an operator left data on is not replaced for the sake of a setting. */
+    return fits_class(planner, row) || row->record->used ? NULL : "its class has changed";
+}
+
+static void plan_unclaimed(Planner *planner, Row *row)
+{
+    row->status.state = VOLUME_AVAILABLE;
+    row->status.claim = NULL;
+    if (row->entry && !row->record->used && overlap_find(planner, row, is_bound_to_it)) {
+        row_edit(planner, row)->used = true;
+        return;
+    }
+
+    const char *because = reason_to_withdraw(planner, row);
+    if (because || row->pv->terminating)
+        plan_delete(planner, row, because);
+    else
+        keep_current(planner, row);
+}
+
+static void plan_claimed(Planner *planner, Row *row)
+{
+    row->status.state = VOLUME_CLAIMED;
+    row->status.claim = row->pv->claim;
+    if (!is_sound(row)) {
+        bool reachable = row->placement == PLACE_IN_DOUBT || row->placement == PLACE_HOME;
+        row_say_misplaced(planner, row, reachable ? VOLUME_CLAIMED : VOLUME_MISSING);
+    }
+    keep_current(planner, row);
+}
+
+static void plan_forgetting(Planner *planner, Row *row)
+{
+    if (row->entry) {
+        row_edit(planner, row)->order = ORDER_NONE;
+        return;
+    }
+    if (row->placement != PLACE_UNKNOWN)
+        plan_delete(planner, row, "an operator gave up its storage");
+    if (row->pv->terminating && row->pv->phase == PHASE_BOUND)
+        row_say(planner, row, VOLUME_MISSING, WHY_STORAGE_MISSING, "the PV goes once its claim %s is deleted",
+                row->pv->claim);
+}
+
+static void plan_foreign(Planner *planner, Row *row)
+{
+    if (row->pv && row->pv->owner == PV_OURS)
+        row_set_state(planner, row, RECORD_PUBLISHED);
+    else if (!row->pv)
+        plan_unwatched(planner, row);
+
+    row->status.has_pv = false;
+    row->hidden |= !row->class;
+    row_say(planner, row, VOLUME_SKIPPED, WHY_FOREIGN_PV,
+            "it is behind the PV %s, which localvol does not manage", row->record->name);
+}
+
+void plan_published(Planner *planner, Row *row)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const Record *record = row->record;
+
+    if (snapshot->dry_run) {
+        row->status.state =
+            record->claim_uid || record->state == RECORD_FOREIGN ? VOLUME_CLAIMED : VOLUME_AVAILABLE;
+        if (!is_sound(row))
+            row_say_misplaced(planner, row, VOLUME_MISSING);
+        return;
+    }
+    if (!snapshot->pvs_listed) {
+        row_is_stopped_by(row, &snapshot->stop);
+        return;
+    }
+    if (plan_learn_identity(planner, row))
+        return;
+
+    if (record->state == RECORD_FOREIGN)
+        plan_foreign(planner, row);
+    else if (!row->pv)
+        plan_unwatched(planner, row);
+    else if (follow_pv(planner, row))
+        return;
+    else if (record->order == ORDER_FORGET)
+        plan_forgetting(planner, row);
+    else if (is_released(row->pv))
+        plan_released(planner, row);
+    else if (row->pv->claim)
+        plan_claimed(planner, row);
+    else
+        plan_unclaimed(planner, row);
+}

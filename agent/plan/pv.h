@@ -1,0 +1,115 @@
+/* A PersistentVolume as the planner sees it, and all that is known under one PV name. */
+#pragma once
+
+#include "agent/config/config.h"
+#include "common/map.h"
+
+typedef enum PvOwner {
+    PV_ELSEWHERE, /* another node's */
+    PV_FOREIGN,   /* on this node, but someone else's */
+    PV_ADOPTABLE, /* upstream's for this node, or ours without its label */
+    PV_OURS,
+} PvOwner;
+
+typedef enum PvPhase {
+    PHASE_PENDING,
+    PHASE_AVAILABLE,
+    PHASE_BOUND,
+    PHASE_RELEASED,
+    PHASE_FAILED,
+} PvPhase;
+
+typedef struct Pv {
+    char *name;
+    char *uid;
+    char *resource_version;
+    char *class_name;
+    char *path;
+    char *fs_type;
+    char *access_mode;
+    char *claim;     /* namespace/name */
+    char *claim_uid; /* NULL while the PV is only reserved for the claim */
+    char *offer;
+    char *root_state;
+    char *node_uid;  /* from the provisioner's name, if it has one */
+    char *finalizer; /* the first that is not Kubernetes' own protection */
+    Identity identity;
+    PvOwner owner;
+    PvPhase phase;
+    VolumeMode mode;
+    uint64_t capacity;
+    bool labelled; /* for this node */
+    bool labelled_elsewhere;
+    bool identity_unreadable;
+    bool pinned; /* its first affinity term is this node */
+    bool reclaim_delete;
+    bool terminating;
+    bool has_finalizers;
+    bool was_claimed; /* in any version seen, even one that no pass saw */
+} Pv;
+
+void pv_free(Pv *pv);
+DEFINE_CLEANUP(Pv *, pv_free)
+
+typedef enum CallResult {
+    CALL_NONE,
+    CALL_DONE,
+    CALL_CONFLICT, /* no effect, as the PV is not as we thought */
+    CALL_REFUSED,  /* no effect */
+    CALL_UNKNOWN,
+} CallResult;
+
+/* The answer to a read by name. */
+typedef struct Reading {
+    bool valid;
+    Pv *pv; /* NULL if there is no such PV */
+    uint64_t asked;
+    uint64_t answered;
+} Reading;
+
+typedef struct Retry {
+    unsigned failures;
+    uint64_t at;
+} Retry;
+
+/* Only the watch writes `cached`, so it never goes back in time. A name has one call in flight at most, and
+ * any write or watch event voids the reading. */
+typedef struct PvSlot {
+    char *name;
+    Pv *cached;
+    Pv *deleted; /* the last version of a PV whose deletion was watched live */
+    Reading reading;
+
+    bool busy;
+    bool overtaken; /* a watch event came during the call */
+    uint64_t call_started;
+    CallResult created; /* of the last create */
+    uint64_t create_started;
+    uint64_t quiet_until; /* a write is done, and the watch has yet to show it */
+    Retry read_retry;
+    Retry write_retry;
+    char *error; /* of the last call that failed */
+
+    bool listed;
+    char *outside_uid; /* of the last PV met here without our label */
+} PvSlot;
+
+PvSlot *slots_obtain(Map *slots, const char *name);
+void slots_drop(Map *slots, PvSlot *slot);
+void slots_clear(Map *slots);
+
+/* The watch's news. Each takes ownership of `pv`. */
+void slots_begin_list(Map *slots);
+void slots_end_list(Map *slots);
+void slot_watched(PvSlot *slot, Pv *pv);
+void slot_watched_deletion(PvSlot *slot, Pv *pv);
+
+void slot_begin_call(PvSlot *slot, uint64_t now);
+void slot_begin_create(PvSlot *slot, uint64_t now);
+void slot_end_read(PvSlot *slot, Pv *pv, uint64_t now);
+void slot_fail_read(PvSlot *slot, const char *error, uint64_t retry_at);
+void slot_end_write(PvSlot *slot, CallResult result, const char *error, uint64_t now, uint64_t retry_at);
+void slot_void_reading(PvSlot *slot);
+
+/* The best guess at the PV of that name, or NULL. `slot` may be NULL. */
+const Pv *slot_pv(const PvSlot *slot);

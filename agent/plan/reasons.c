@@ -1,0 +1,55 @@
+#include "agent/plan/reasons.h"
+
+#define SETTLE \
+    "`localvol release VOLUME --wipe` erases it, and `localvol release VOLUME --keep-data` keeps it"
+
+static const Reason reasons[WHY_COUNT] = {
+    [WHY_NO_NODE] = {"NodeMissing", "let the kubelet register the Node, or correct --node-name"},
+    [WHY_NO_TOPOLOGY_LABEL] = {"TopologyLabelMissing", "label the Node, or correct topologyKeys"},
+    [WHY_API_UNAVAILABLE] = {"ApiUnavailable",
+                             "check the API server, and the agent's credentials and permissions"},
+    [WHY_STARTING] = {"Starting", "wait until the agent has read this node's PVs"},
+    [WHY_STOPPING] = {"Stopping", "start the agent again"},
+    [WHY_UPSTREAM_ACTIVE] = {"UpstreamActive", "stop local-static-provisioner on this node"},
+    [WHY_UNSAFE_CONTAINER] = {"UnsafeContainer", "add the missing mount to the agent's pod"},
+    [WHY_LEDGER_UNWRITABLE] = {"LedgerUnwritable", "make room in the state directory, or repair its disk"},
+
+    [WHY_NOT_SELECTED] = {"NotSelected", "link it into a class's hostDir, or match it with a deviceSelector"},
+    [WHY_NODE_NOT_SELECTED] = {"NodeNotSelected", "label the Node, or change the class's nodeSelector"},
+    [WHY_TWO_CLASSES] = {"MatchedByTwoClasses", "narrow one of the device selectors"},
+    [WHY_BAD_NAME] = {"BadName", "rename it"},
+    [WHY_MODE_MISMATCH] = {"VolumeModeMismatch", "move it to a class with volumeMode Filesystem"},
+    [WHY_SAME_STORAGE] = {"SameStorage", "remove one of the two entries"},
+    [WHY_INSIDE_VOLUME] = {"InsideVolume", "leave it be: it belongs to that volume"},
+    [WHY_OVERLAP] = {"Overlap", "remove one of the two entries, and its PV if it has one"},
+    [WHY_PATH_TAKEN] = {"PathTaken", "delete that PV's claim, or give the new storage another name"},
+    [WHY_NAME_TAKEN] = {"NameTaken", "rename the entry"},
+    [WHY_FOREIGN_PV] = {"ForeignVolume", "delete that PV to hand its storage to localvol"},
+    [WHY_NO_STORAGE_CLASS] = {"StorageClassMissing", "create the StorageClass"},
+    [WHY_NOT_CONFIGURED] = {"NotConfigured",
+                            "configure it again, or erase it with `localvol release VOLUME --wipe`"},
+    [WHY_CORDONED] = {"Cordoned", "`localvol uncordon VOLUME` offers it again"},
+    [WHY_HOLDS_DATA] = {"HoldsData", "`localvol retire VOLUME --wipe` erases it"},
+
+    [WHY_API_ERROR] = {"ApiError", "the agent keeps trying; check its permissions and any admission policy"},
+    [WHY_STORAGE_MISSING] =
+        {"StorageMissing", "bring the storage back, or run `localvol forget VOLUME` if it is gone for good"},
+    [WHY_STORAGE_REPLACED] = {"StorageReplaced",
+                              "make the path lead to the original storage again, or delete the claim"},
+    [WHY_STORAGE_MOVED] = {"StorageMoved", "make the PV's path lead to the storage again"},
+    [WHY_IDENTITY_IN_DOUBT] = {"IdentityInDoubt",
+                               "check that it is the same storage; once it is released, " SETTLE},
+    [WHY_LABELLED_ELSEWHERE] = {"LabelledForAnotherNode", "remove the PV's localvol.io/node label"},
+    [WHY_RETAINED] = {"Retained", SETTLE},
+    [WHY_PV_FAILED] = {"VolumeFailed", SETTLE},
+    [WHY_UNTRUSTED_RELEASE] = {"ReleasedBeforeAdoption", SETTLE},
+    [WHY_FINALIZER] = {"Finalizer", "wait for the finalizer's owner, or remove the finalizer"},
+    [WHY_UPSTREAM_JOB] = {"UpstreamJob", "wait for the Job to end, or delete it"},
+    [WHY_WIPE_FAILED] = {"WipeFailed", "the agent keeps trying; check the disk and the class's cleaner"},
+    [WHY_WIPE_INTERRUPTED] = {"WipeInterrupted", "do not rely on the data that is left"},
+};
+
+const Reason *why_reason(Why why)
+{
+    return &reasons[why];
+}

@@ -1,0 +1,92 @@
+/* What the ledger remembers about one piece of storage. */
+#pragma once
+
+#include <jansson.h>
+
+#include "cleaner/wipe.h"
+
+typedef enum RecordState {
+    /* Without a PV. */
+    RECORD_FREE,      /* unclaimed since it was last wiped or found: offer if blank */
+    RECORD_CLEAN,     /* just wiped: offer as it is */
+    RECORD_KEPT,      /* an operator chose to keep the data: offer as it is */
+    RECORD_SUSPECT,   /* may have been claimed: offer if clean, else hold */
+    RECORD_DIRTY,     /* missed its wipe: as SUSPECT, whatever onExistingData says */
+    RECORD_CONDEMNED, /* to be wiped */
+
+    /* With a PV, or possibly so. */
+    RECORD_CREATING,
+    RECORD_PUBLISHED,
+    RECORD_WIPING,  /* for this very pv_uid and claim_uid */
+    RECORD_WIPED,   /* likewise */
+    RECORD_FOREIGN, /* behind someone else's PV */
+    RECORD_STATE_COUNT,
+} RecordState;
+
+/* What is to become of the present PV. A new claim voids it. */
+typedef enum Order {
+    ORDER_NONE,
+    ORDER_WIPE,    /* named by an operator, so the reclaim policy does not matter */
+    ORDER_KEEP,    /* delete the PV and offer the data anew */
+    ORDER_ABANDON, /* delete the PV and wipe nothing */
+    ORDER_FORGET,  /* delete the PV and this record */
+    ORDER_COUNT,
+} Order;
+
+/* Each value implies the ones before it. */
+typedef enum Cordon {
+    CORDON_NONE,
+    CORDON_ON,
+    CORDON_RETIRE,
+    CORDON_RETIRE_WIPE,
+    CORDON_COUNT,
+} Cordon;
+
+extern const char *const cordon_names[CORDON_COUNT];
+
+typedef struct Record {
+    uint64_t id;
+    RecordState state;
+    RecordState fallback; /* while CREATING: the state to return to if the PV never comes to be */
+    Order order;
+    Cordon cordon;
+
+    char *name; /* of the PV that it has or last had */
+    char *class_name;
+    char *path; /* on the host */
+
+    Identity identity; /* IDENTITY_NONE until the storage behind an adopted PV has been seen */
+    TextList beneath;
+    char *root_state;
+    char *serial; /* kept to find the disk in the chassis after it has died */
+    char *slot;
+
+    char *offer; /* a random mark on the PV being created, which tells it from any other of that name */
+    char *pv_uid;
+    char *claim; /* namespace/name of the present or last claim */
+    char *claim_uid;
+    char *reserved_for; /* the claim that the next PV is for */
+    bool used;          /* claimed since it was last wiped */
+    bool vouched;       /* this PV's release is real, and not an effect of restoring it without its claim */
+    WipePosition position;
+
+    /* Not stored. Changes with the state, PV, claim or storage, which voids work begun before. */
+    uint64_t epoch;
+} Record;
+
+bool record_has_pv(const Record *record);
+
+/* Whether a tenant's bytes may be on the storage. */
+bool record_is_dirty(const Record *record);
+
+bool record_same_epoch(const Record *a, const Record *b);
+
+/* Makes a record safe to use when later versions of it may have been lost. */
+void record_distrust(Record *record);
+
+Record *record_copy(const Record *record);
+void record_free(Record *record);
+DEFINE_CLEANUP(Record *, record_free)
+
+json_t *record_to_json(const Record *record);
+int record_from_json(const json_t *object, Record **ret, Error *error);

@@ -1,0 +1,112 @@
+/* Everything that the planner knows. Times are clock_now() values. */
+#pragma once
+
+#include "agent/plan/ledger.h"
+#include "agent/plan/pv.h"
+#include "agent/plan/reasons.h"
+#include "agent/report/status.h"
+
+/* What must be true of storage before it is offered. Each value implies the ones before it. */
+typedef enum Need {
+    NEED_UNUSED,
+    NEED_BLANK,
+    NEED_CLEAN,
+} Need;
+
+typedef struct Inspection {
+    bool running;
+    bool done;  /* there is a finding, perhaps from before the present run */
+    bool stale; /* something has happened since it began */
+    Need need;
+    uint64_t epoch; /* of the record that it is for, or 0 without one */
+    Finding finding;
+    char *root_state;
+    uint64_t finished;
+    Retry retry; /* for a finding that may pass with no event to say so */
+    WipeStatus progress;
+} Inspection;
+
+typedef enum EntryOrigin {
+    ORIGIN_DIRECTORY,
+    ORIGIN_SELECTOR,
+    ORIGIN_RECORD, /* in no class; looked at only because a PV has this path */
+} EntryOrigin;
+
+typedef struct Entry {
+    EntryOrigin origin;
+    const ClassConfig *class;
+    char *name;
+    char *path;       /* on the host; for a selector's disk, the link that it gets once it is probed */
+    char *local_path; /* what the agent opens */
+    bool probed;
+    Storage storage;
+    Inspection inspection;
+
+    /* For a selector's disk. */
+    bool selected; /* the selector has been asked since this very storage was found */
+    char *stable_link;
+    Finding refusal;
+    uint64_t settled;
+} Entry;
+
+typedef struct WipeTask {
+    uint64_t record_id;
+    uint64_t epoch;
+    bool running;
+    WipeOutcome outcome; /* of the last run */
+    Finding finding;
+    WipePosition position;
+    Retry retry;
+    WipeStatus progress; /* has a method once the checks are passed */
+} WipeTask;
+
+typedef struct NodeInfo {
+    bool exists;
+    char *uid; /* these two stay as last seen */
+    Labels labels;
+} NodeInfo;
+
+typedef struct StorageClassInfo {
+    char *name;
+    bool reclaim_delete;
+    TextList mount_options;
+} StorageClassInfo;
+
+/* Upstream's cleaning Jobs. */
+typedef struct JobList {
+    uint64_t asked; /* 0 before the first answer */
+    TextList running;
+    char *error;
+} JobList;
+
+typedef struct Obstacle {
+    const Reason *reason; /* NULL if there is none */
+    const char *message;
+} Obstacle;
+
+typedef struct Snapshot {
+    uint64_t now;
+    uint64_t random;
+    bool dry_run; /* there is no cluster */
+    const Config *config;
+    const char *node_name;
+    const Ledger *ledger;
+
+    Entry *const *entries; /* in a stable order */
+    size_t entry_count;
+    bool listed;               /* no entry of the present configuration is still to be found */
+    const TextList *link_dirs; /* where the agent keeps links itself */
+    WipeTask *const *wipes;
+    size_t wipe_count;
+
+    const NodeInfo *node;
+    const Map *storage_classes;
+    const Map *slots;
+    const JobList *jobs;
+    bool pvs_listed;
+    bool survey_done; /* what it found is in the slots */
+
+    Obstacle stop;      /* against any write to storage or PVs */
+    Obstacle no_offer;  /* against new PVs alone */
+    Obstacle no_ledger; /* the last change could not be stored */
+} Snapshot;

@@ -1,0 +1,187 @@
+/* Volumes that have no PV: records between two PVs, and entries that are new. */
+#include "agent/plan/planner.h"
+
+#include "agent/plan/naming.h"
+
+static void describe_entry(Planner *planner, Row *row)
+{
+    const Entry *entry = row->entry;
+    row->status.class_name = entry->class->name;
+    row->status.path = entry->path ? entry->path : entry->local_path;
+    row->status.volume_mode = entry->class->volume_mode;
+    row->status.name = entry->name ? offer_name(planner, row) : NULL;
+}
+
+static void plan_unavailable(Planner *planner, Row *row)
+{
+    const Record *record = row->record;
+    Cordon cordon = row_cordon(planner, row);
+
+    if (record->state == RECORD_CLEAN) {
+        row_set_state(planner, row, RECORD_FREE);
+    } else if (record->state == RECORD_FREE && record->cordon == CORDON_NONE) {
+        row_drop(planner, row);
+    } else if (cordon >= CORDON_RETIRE &&
+               (!record_is_dirty(record) || record->cordon != CORDON_RETIRE_WIPE)) {
+        row->status.state = VOLUME_RETIRED;
+        if (record_is_dirty(record))
+            row_say(planner, row, VOLUME_RETIRED, WHY_HOLDS_DATA,
+                    "it has not been wiped since it was last used");
+    } else if (row->entry) {
+        row_say(planner, row, record_is_dirty(record) ? VOLUME_HELD : VOLUME_CORDONED, WHY_NOT_CONFIGURED,
+                "no class on this node has %s", record->path);
+    } else {
+        row_say_misplaced(planner, row, VOLUME_MISSING);
+    }
+}
+
+/* Without a PV nothing rests on the old identity, so the record moves to what is there now, and expects the
+ * worst. */
+static void settle_doubt(Planner *planner, Row *row)
+{
+    RecordState state = row->record->state;
+    if (map_get(&planner->rows_by_storage, identity_key(&row->at_path->storage.identity)) != row) {
+        row_say_misplaced(planner, row, VOLUME_MISSING);
+        return;
+    }
+    row_pin(planner, row, &row->at_path->storage);
+    row_set_state(planner, row,
+                  state == RECORD_DIRTY || state == RECORD_CONDEMNED ? RECORD_DIRTY : RECORD_SUSPECT);
+    if (row->edited->cordon == CORDON_RETIRE_WIPE)
+        row->edited->cordon = CORDON_RETIRE;
+}
+
+void plan_unpublished(Planner *planner, Row *row)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const Record *record = row->record;
+    if (row->class)
+        describe_entry(planner, row);
+
+    if (row->placement == PLACE_UNKNOWN)
+        return;
+    if (row->placement == PLACE_IN_DOUBT) {
+        settle_doubt(planner, row);
+    } else if (record->state == RECORD_CONDEMNED) {
+        if (snapshot->dry_run)
+            row->status.state = VOLUME_WIPING;
+        else if (wipe_may_run(planner, row))
+            plan_wipe(planner, row, UINT64_MAX);
+    } else if (record->cordon == CORDON_RETIRE_WIPE && row->entry) {
+        row_set_state(planner, row, RECORD_CONDEMNED);
+        row->edited->order = ORDER_WIPE;
+    } else if (row->class) {
+        plan_offer(planner, row);
+    } else if (!planner->probing && !row_is_stopped_by(row, &snapshot->stop)) {
+        plan_unavailable(planner, row);
+    }
+}
+
+static const ClassConfig *rival_class(const Planner *planner, const Entry *entry)
+{
+    const char *key = identity_key(&entry->storage.identity);
+    for (const Link *link = map_get(&planner->entries_by_identifier, key); link; link = link->next) {
+        const ClassConfig *class = link->entry->class;
+        if (link->entry->origin != ORIGIN_SELECTOR || class == entry->class ||
+            !class_applies(planner->snapshot, class))
+            continue;
+        /* A dry run does not know the Node's labels, which may well keep the two apart. */
+        if (!planner->snapshot->dry_run ||
+            class->node_selector.count + entry->class->node_selector.count == 0)
+            return class;
+    }
+    return NULL;
+}
+
+static bool is_nameable(const char *path)
+{
+    json_t *text = json_string(path);
+    bool valid = text != NULL;
+    json_decref(text);
+    return valid;
+}
+
+static void plan_new_entry(Planner *planner, Row *row)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const Entry *entry = row->entry;
+
+    if (!entry->probed)
+        return;
+    if (!row->class) {
+        if (snapshot->node->uid)
+            row_say(planner, row, VOLUME_SKIPPED, WHY_NODE_NOT_SELECTED,
+                    "this node does not match the nodeSelector of the class %s", entry->class->name);
+        else
+            row_is_stopped_by(row, &snapshot->stop);
+        return;
+    }
+    if (!entry_has_storage(entry)) {
+        row_say_finding(row, VOLUME_SKIPPED, &entry->storage.finding);
+        return;
+    }
+    if (!is_nameable(entry->path)) {
+        row_say(planner, row, VOLUME_SKIPPED, WHY_BAD_NAME, "its name is not UTF-8, so no PV can hold it");
+        return;
+    }
+    if (row->class->volume_mode == VOLUME_MODE_BLOCK && entry->storage.kind == STORAGE_TREE) {
+        plan_offer(planner, row); /* which refuses it, leaving the storage to another class */
+        return;
+    }
+
+    const char *key = identity_key(&entry->storage.identity);
+    const Row *first = map_get(&planner->rows_by_storage, key);
+    const ClassConfig *rival =
+        entry->origin == ORIGIN_SELECTOR && !first ? rival_class(planner, entry) : NULL;
+    if (rival) {
+        row_say(planner, row, VOLUME_SKIPPED, WHY_TWO_CLASSES, "the classes %s and %s both select %s",
+                row->class->name, rival->name, entry->local_path);
+    } else if (first) {
+        row_say(planner, row, VOLUME_SKIPPED, WHY_SAME_STORAGE,
+                "it is the same storage as %s in the class %s", first->status.path,
+                first->status.class_name ? first->status.class_name : "\"\"");
+    } else {
+        map_put(&planner->rows_by_storage, key, row);
+        plan_offer(planner, row);
+    }
+}
+
+/* Whether some record's row already tells this entry's story. */
+static bool is_covered(const Planner *planner, const Entry *entry)
+{
+    const Row *at_path = map_get(&planner->rows_by_path, entry->path);
+    if (!entry_has_storage(entry))
+        return at_path != NULL;
+
+    const Row *row = map_get(&planner->rows_by_storage, identity_key(&entry->storage.identity));
+    return (row && (row->entry == entry || (row->at_path == entry && !row->entry))) ||
+           (at_path && at_path->entry == entry);
+}
+
+void plan_new_entries(Planner *planner)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    for (size_t i = 0; i < snapshot->entry_count; i++) {
+        const Entry *entry = snapshot->entries[i];
+        if (entry->origin == ORIGIN_RECORD) {
+            if (!map_get(&planner->rows_by_path, entry->path) ||
+                map_get(&planner->entries_by_path, entry->path) != entry)
+                planner_act(planner, ACTION_UNTRACK, NULL)->entry = entry;
+            continue;
+        }
+        if (is_covered(planner, entry))
+            continue;
+
+        Row *row = &planner->rows[planner->row_count++];
+        *row = (Row){.entry = entry, .placement = PLACE_HOME};
+        row->class = class_applies(snapshot, entry->class) ? entry->class : NULL;
+        describe_entry(planner, row);
+        row->status.cordoned = row_cordon(planner, row) != CORDON_NONE;
+        if (entry_has_storage(entry)) {
+            row->status.identity = &entry->storage.identity;
+            row->status.storage = &entry->storage;
+            row->status.capacity = pv_capacity(entry->storage.size);
+        }
+        plan_new_entry(planner, row);
+    }
+}
