@@ -20,6 +20,8 @@ typedef enum ExistingData {
 
 typedef enum Provisioning {
     PROVISIONING_STATIC,
+    PROVISIONING_PARTITION,
+    PROVISIONING_DIRECTORY,
 } Provisioning;
 
 typedef struct Label {
@@ -52,6 +54,7 @@ typedef struct ClassConfig {
     ExistingData on_existing_data;
     size_t min_volumes;
     Provisioning provisioning;
+    bool quota; /* for PROVISIONING_DIRECTORY */
 } ClassConfig;
 
 typedef struct Config {

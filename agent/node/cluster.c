@@ -80,6 +80,7 @@ static void class_free(StorageClassInfo *class)
     if (!class)
         return;
     text_list_clear(&class->mount_options);
+    free(class->infra_class);
     free(class->name);
     free(class);
 }
@@ -99,6 +100,11 @@ static void read_class(Map *classes, const json_t *object)
 
     StorageClassInfo *class = xcalloc(1, sizeof *class);
     class->name = xstrdup(name);
+    const char *infra_class = json_text_in(object, "parameters", "infraStorageClassName", NULL);
+    class->names_infra_class = infra_class;
+    class->infra_class = xstrdup(infra_class ? infra_class : name);
+    class->dynamic = text_equal(json_text_in(object, "provisioner", NULL), DYNAMIC_PROVISIONER);
+    class->immediate = !text_equal(json_text_in(object, "volumeBindingMode", NULL), "WaitForFirstConsumer");
     class->reclaim_delete = !text_equal(json_text_in(object, "reclaimPolicy", NULL), "Retain");
     size_t index;
     const json_t *option;

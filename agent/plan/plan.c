@@ -74,5 +74,6 @@ void plan_clear(Plan *plan)
     free(plan->actions);
     free(plan->volumes);
     free(plan->subjects);
+    free(plan->pools);
     *plan = (Plan){0};
 }

@@ -42,6 +42,14 @@ typedef struct Subject {
     bool located; /* discovery has had its say on where the storage is */
 } Subject;
 
+/* The room in one dynamic class on this node, in bytes. */
+typedef struct PoolCapacity {
+    const ClassConfig *class;
+    uint64_t total;
+    uint64_t available;
+    uint64_t largest; /* the largest single claim that would succeed */
+} PoolCapacity;
+
 typedef struct Plan {
     LedgerChange change;
     Action *actions;
@@ -49,6 +57,8 @@ typedef struct Plan {
     VolumeStatus *volumes;
     Subject *subjects; /* one for each volume */
     size_t volume_count;
+    PoolCapacity *pools; /* one for each dynamic class that applies to this node */
+    size_t pool_count;
     uint64_t wake; /* when to plan again if nothing happens; UINT64_MAX for never */
     TextList texts;
 } Plan;

@@ -66,8 +66,14 @@ typedef struct NodeInfo {
     Labels labels;
 } NodeInfo;
 
+#define DYNAMIC_PROVISIONER "localvol.io"
+
 typedef struct StorageClassInfo {
     char *name;
+    char *infra_class; /* parameters.infraStorageClassName, else its own name */
+    bool names_infra_class;
+    bool dynamic;   /* its provisioner is DYNAMIC_PROVISIONER */
+    bool immediate; /* it does not wait for the first consumer */
     bool reclaim_delete;
     TextList mount_options;
 } StorageClassInfo;
