@@ -1,0 +1,14 @@
+#!/usr/bin/env bats
+# The troubleshooting page keeps up with the code.
+
+source "$BATS_TEST_DIRNAME/../lib/base.sh"
+
+@test "the troubleshooting page explains every reason, and no other" {
+    local known documented
+    known=$(cat "$ROOT"/{agent/plan/reasons,discovery/verdict}.c | tr -d ' \n' | grep -oP '\[[A-Z_]+\]=\{"\K\w+' | sort)
+    # shellcheck disable=SC2016 # the backquotes are Markdown's
+    documented=$(grep -oP '^\| `\K\w+(?=` \| [^|]+ \| [^|]+ \|$)' "$ROOT/docs/troubleshooting.md" | sort)
+    contains "$known" StorageMissing
+    contains "$known" HasSignature
+    diff <(echo "$known") <(echo "$documented")
+}
