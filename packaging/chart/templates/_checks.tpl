@@ -1,0 +1,46 @@
+{{/* Refuses values that would install something broken or unsafe. */}}
+{{- define "localvol.checkValues" -}}
+{{- if not .Values.stateDir }}
+  {{- fail "stateDir is not set. After --reuse-values this chart's defaults are missing: pass your values with -f, or use --reset-then-reuse-values" }}
+{{- end }}
+{{- $image := tpl .Values.image . }}
+{{- if regexMatch "(^|/)local-(volume|static)-provisioner(-[a-z0-9]+)?([:@][^/]*)?$" $image }}
+  {{- fail (printf "image: %s is upstream's provisioner, which this chart cannot run; name a localvol image" $image) }}
+{{- end }}
+{{- if .Values.enableWindows }}
+  {{- fail "enableWindows: localvol runs only on Linux; keep a separate release of upstream's chart for Windows nodes" }}
+{{- end }}
+{{- $surge := dig "rollingUpdate" "maxSurge" 0 (.Values.updateStrategy | default dict) | default 0 | toString }}
+{{- if not (has $surge (list "0" "0%")) }}
+  {{- fail "updateStrategy.rollingUpdate.maxSurge would run two agents on one node; use maxUnavailable" }}
+{{- end }}
+{{- if and .Values.nodeLabels .Values.nodeLabelsForPV }}
+  {{- fail "nodeLabels and nodeLabelsForPV are the same setting; give one" }}
+{{- end }}
+{{- end }}
+
+{{/* Refuses an upgrade that would not replace the release's agents one by one, or would drop what they serve. */}}
+{{- define "localvol.checkUpgrade" -}}
+{{- $fullname := include "localvol.fullname" . }}
+{{- range (lookup "apps/v1" "DaemonSet" .Release.Namespace "").items }}
+  {{- $release := dig "annotations" "meta.helm.sh/release-name" "" .metadata }}
+  {{- $chart := dig "labels" "helm.sh/chart" "" .metadata }}
+  {{- if and (eq $release $.Release.Name) (regexMatch "^(localvol|local-static-provisioner|provisioner)-[0-9]" $chart) }}
+    {{- $name := dig "matchLabels" "app.kubernetes.io/name" "" .spec.selector }}
+    {{- if eq (dig "nodeSelector" "kubernetes.io/os" "" .spec.template.spec) "windows" }}
+      {{- fail (printf "the upgrade would remove the Windows DaemonSet %s; move it to a release of its own first" .metadata.name) }}
+    {{- end }}
+    {{- if or (ne .metadata.name $fullname) (ne $name (include "localvol.name" $)) }}
+      {{- fail (printf "the DaemonSet %s must keep its name and selector, or two agents would run on one node; add --set nameOverride=%s --set fullnameOverride=%s" .metadata.name $name .metadata.name) }}
+    {{- end }}
+    {{- if not (or (hasPrefix "localvol-" $chart) $.Values.classes $.Values.storageClassMap) }}
+      {{- fail "classes is empty: this chart has no default class, so the release's volumes would be withdrawn; copy classes from `helm get values --all`" }}
+    {{- end }}
+    {{- range .spec.template.spec.volumes }}
+      {{- if and (eq .name "localvol-state") (ne (clean .hostPath.path) (clean $.Values.stateDir)) }}
+        {{- fail (printf "stateDir must stay %s: the ledger is there, and PVs may point into it" .hostPath.path) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}

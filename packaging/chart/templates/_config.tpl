@@ -1,0 +1,59 @@
+{{/* `storageClassMap`, with `classes` added. Each has a mountDir, without which upstream could not read it. */}}
+{{- define "localvol.classes" -}}
+{{- $classes := .Values.storageClassMap | default dict | deepCopy }}
+{{- range .Values.classes }}
+  {{- if hasKey $classes .name }}{{ fail (printf "the class %s is given twice" .name) }}{{ end }}
+  {{- $_ := set $classes .name (omit . "name" "storageClass" "allowedTopologies") }}
+{{- end }}
+{{- range $name, $class := $classes }}
+  {{- /* Upstream's chart drops what is blank. */}}
+  {{- range $key, $value := $class }}
+    {{- if and (empty $value) (has (kindOf $value) (list "invalid" "string" "slice")) (ne $key "deviceSelector") }}
+      {{- $_ := unset $class $key }}
+    {{- end }}
+  {{- end }}
+  {{- if $class.hostDir }}
+    {{- $_ := set $class "mountDir" ($class.mountDir | default $class.hostDir) }}
+  {{- else if not $class.deviceSelector }}
+    {{- fail (printf "the class %s needs a hostDir or a deviceSelector" $name) }}
+  {{- end }}
+{{- end }}
+{{- toYaml $classes }}
+{{- end }}
+
+{{/* The ConfigMap's data. */}}
+{{- define "localvol.config" -}}
+{{- $data := dict "storageClassMap" (include "localvol.classes" .) }}
+{{- with .Values.nodeLabels }}{{ $_ := set $data "nodeLabelsForPV" (toYaml .) }}{{ end }}
+{{- range $key := list "nodeLabelsForPV" "labelsForPV" "setPVOwnerRef" "useNodeNameOnly" "useAlphaAPI" "useJobForCleaning"
+      "removeNodeNotReadyTaint" "provisionerNotReadyNodeTaintKey" "minResyncPeriod" "topologyKeys" "wipeRateLimit"
+      "deactivateTenantMappings" "storageCapacity" "storageDriver" "infraStorageClassEnforcement" "customizeComponents"
+      "nodeCleanup" }}
+  {{- $value := index $.Values $key }}
+  {{- if or $value (kindIs "bool" $value) }}{{ $_ := set $data $key (toYaml $value) }}{{ end }}
+{{- end }}
+{{- toYaml $data }}
+{{- end }}
+
+{{- define "localvol.taintKey" -}}
+{{ .Values.provisionerNotReadyNodeTaintKey | default "sig-storage-local-static-provisioner/agent-not-ready" }}
+{{- end }}
+
+{{/* The objects of one file in base/, which `localvol manifests` prints too. Takes the root and the file's name. */}}
+{{- define "localvol.base" -}}
+{{- $root := first . }}
+{{- $shared := false }}
+{{- range include "localvol.classes" $root | fromYaml }}{{ if .selector }}{{ $shared = true }}{{ end }}{{ end }}
+{{- $text := $root.Files.Get (print "base/" (last .))
+      | replace "${NAME}" (include "localvol.fullname" $root)
+      | replace "${NAMESPACE}" $root.Release.Namespace
+      | replace "${ACCOUNT}" (include "localvol.account" $root)
+      | replace "${TAINT_KEY}" (include "localvol.taintKey" $root)
+      | replace "${SHARED_DISKS}" (toString $shared) }}
+{{- range splitList "\n---\n" $text }}
+{{- $object := fromYaml . }}
+{{- $_ := set $object.metadata "labels" (include "localvol.labels" $root | fromYaml) }}
+---
+{{ toYaml $object }}
+{{- end }}
+{{- end }}

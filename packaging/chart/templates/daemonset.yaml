@@ -1,0 +1,116 @@
+{{- include "localvol.checkValues" . }}
+{{- if .Release.IsUpgrade }}{{ include "localvol.checkUpgrade" . }}{{ end }}
+
+{{- /* A volume has its class's name where that is valid, because init containers refer to it. */}}
+{{- $volumes := list }}
+{{- $mounts := list }}
+{{- $mounted := dict }}
+{{- range $name, $class := include "localvol.classes" . | fromYaml }}
+  {{- if $class.hostDir }}
+    {{- $volume := regexMatch "^[a-z0-9-]{1,63}$" $name | ternary $name (printf "class-%d" (len $volumes)) }}
+    {{- $hostDir := clean $class.hostDir }}
+    {{- $mountDir := clean $class.mountDir }}
+    {{- $volumes = append $volumes (dict "name" $volume "hostPath" (dict "path" $hostDir "type" "DirectoryOrCreate")) }}
+    {{- if not (hasKey $mounted $mountDir) }}
+      {{- $_ := set $mounted $mountDir $hostDir }}
+      {{- $mounts = append $mounts (dict "name" $volume "mountPath" $mountDir "mountPropagation" "HostToContainer") }}
+    {{- else if ne (get $mounted $mountDir) $hostDir }}
+      {{- fail (printf "%s and %s cannot both be mounted at %s; give the class %s another mountDir" (get $mounted $mountDir) $hostDir $mountDir $name) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- $tolerations := .Values.tolerations | default list }}
+{{- if .Values.removeNodeNotReadyTaint }}
+  {{- $tolerations = append $tolerations (dict "key" (include "localvol.taintKey" .) "operator" "Exists") }}
+{{- end }}
+{{- $args := .Values.extraArgs | default list }}
+{{- if ne .Values.stateDir "/var/lib/localvol" }}
+  {{- $args = prepend $args (print "--state-dir=" .Values.stateDir) }}
+{{- end }}
+{{- $strategy := .Values.updateStrategy | default dict -}}
+
+apiVersion: apps/v1
+kind: DaemonSet
+{{ include "localvol.metadata" (list . "") }}
+spec:
+  selector:
+    matchLabels: {{- include "localvol.selector" . | nindent 6 }}
+  updateStrategy: {{- eq ($strategy.type | default "") "OnDelete" | ternary (pick $strategy "type") $strategy | toYaml | nindent 4 }}
+  template:
+    metadata:
+      labels: {{- merge (include "localvol.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "localvol.account" . | quote }}
+      nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") (.Values.nodeSelector | default dict) | toYaml | nindent 8 }}
+      {{- with $tolerations }}
+      tolerations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- range $key, $value := pick .Values "priorityClassName" "imagePullSecrets" "affinity" "hostPID" "hostNetwork" "initContainers" }}
+      {{- if $value }}
+      {{ $key }}: {{- toYaml $value | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: localvol
+          image: {{ tpl .Values.image . | quote }}
+          {{- with .Values.imagePullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
+          {{- with $args }}
+          args: {{- prepend . "run" | toYaml | nindent 12 }}
+          {{- end }}
+          env:
+            - name: MY_NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: MY_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            {{- with .Values.kubeConfigEnv }}
+            - {name: KUBECONFIG, value: {{ quote . }}}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8080, protocol: TCP}
+          securityContext: {{- mergeOverwrite (dict "privileged" .Values.privileged) (.Values.securityContext | default dict) | toYaml | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- with .Values.resources }}
+          resources: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- range $key, $probe := pick .Values "livenessProbe" "readinessProbe" "startupProbe" }}
+          {{- if $probe }}
+          {{- /* Helm merges the default's httpGet into a probe of another kind. */}}
+          {{ $key }}: {{- pick $probe "tcpSocket" "exec" "grpc" | empty | ternary $probe (omit $probe "httpGet") | toYaml | nindent 12 }}
+          {{- end }}
+          {{- end }}
+          volumeMounts:
+            - {name: provisioner-config, mountPath: /etc/provisioner/config, readOnly: true}
+            - {name: localvol-state, mountPath: {{ quote .Values.stateDir }}}
+            - {name: localvol-proc, mountPath: /host/proc, readOnly: true, mountPropagation: HostToContainer}
+            - {name: localvol-udev, mountPath: /run/udev, readOnly: true}
+            {{- if .Values.mountDevVolume }}
+            - {name: provisioner-dev, mountPath: /dev}
+            {{- end }}
+            {{- with concat $mounts (.Values.additionalVolumeMounts | default list) }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: provisioner-config
+          configMap: {name: {{ include "localvol.fullname" . }}-config}
+        - name: localvol-state
+          hostPath: {path: {{ quote .Values.stateDir }}, type: DirectoryOrCreate}
+        - name: localvol-proc
+          hostPath: {path: /proc, type: Directory}
+        - name: localvol-udev
+          hostPath: {path: /run/udev, type: DirectoryOrCreate}
+        {{- if .Values.mountDevVolume }}
+        - name: provisioner-dev
+          hostPath: {path: /dev, type: Directory}
+        {{- end }}
+        {{- with concat $volumes (.Values.additionalVolumes | default list) }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

@@ -1,0 +1,25 @@
+{{- range .Values.classes }}
+{{- if .storageClass }}
+{{- $options := kindIs "map" .storageClass | ternary .storageClass dict }}
+{{- $static := .provisioning | default "Static" | lower | eq "static" }}
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: {{ quote .name }}
+  labels: {{- include "localvol.labels" $ | nindent 4 }}
+  {{- if $options.isDefaultClass }}
+  annotations:
+    storageclass.kubernetes.io/is-default-class: "true"
+  {{- end }}
+provisioner: {{ $options.provisioner | default ($static | ternary "kubernetes.io/no-provisioner" "localvol.io") | quote }}
+reclaimPolicy: {{ $options.reclaimPolicy | default "Delete" }}
+volumeBindingMode: WaitForFirstConsumer
+{{- with pick $options "mountOptions" "parameters" }}
+{{ toYaml . }}
+{{- end }}
+{{- with .allowedTopologies }}
+allowedTopologies: {{ if kindIs "string" . }}{{ tpl . $ | nindent 2 }}{{ else }}{{ toJson . }}{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}

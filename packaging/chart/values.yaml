@@ -1,0 +1,76 @@
+# The values of the chart local-static-provisioner keep their meaning. See docs/install-kubernetes.md.
+
+# What to offer. Each item is a `name` and the keys of a class (docs/configuration.md), and may ask for a StorageClass.
+classes: []
+# - name: fast-disks
+#   hostDir: /mnt/fast-disks
+#   storageClass: true    # or {reclaimPolicy, isDefaultClass, provisioner, mountOptions, parameters}
+#   allowedTopologies: []
+
+# Every top-level key of the configuration is a value too, so a configuration file is a values file.
+# topologyKeys: [kubernetes.io/hostname]
+# labelsForPV: {tier: gold}
+# removeNodeNotReadyTaint: true
+
+nameOverride: ""
+fullnameOverride: ""
+
+image: localvol:{{ .Chart.AppVersion }}
+imagePullPolicy: ""
+imagePullSecrets: []
+
+rbac:
+  create: true
+  extraRules: []          # for init containers
+serviceAccount:
+  create: true
+  name: ""
+
+# Confines each agent to its own node's objects. `auto` installs it on Kubernetes 1.30 and later.
+admissionPolicy:
+  enabled: auto
+
+# The ledger, and the links of selected disks. PVs point into it, so never change it on a node that has PVs.
+stateDir: /var/lib/localvol
+
+priorityClassName: system-node-critical
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate: {maxUnavailable: 1}
+
+privileged: true
+securityContext: {}
+hostPID: false
+hostNetwork: false
+mountDevVolume: true
+extraArgs: []
+extraEnv: []
+initContainers: []
+additionalVolumes: []
+additionalVolumeMounts: []
+
+# null removes a probe.
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  initialDelaySeconds: 10
+  periodSeconds: 30
+  timeoutSeconds: 10
+readinessProbe:
+  httpGet: {path: /ready, port: metrics}
+  periodSeconds: 10
+  timeoutSeconds: 5
+startupProbe: {}
+
+serviceMonitor:
+  enabled: false
+  interval: 10s
+  namespace: ""
+  additionalLabels: {}
+  relabelings: []
