@@ -178,6 +178,15 @@ static int stack_of_disk(Host *host, const Block *block, unsigned depth, Stack *
     return r;
 }
 
+/* The kernel takes a disk apart from below, so it lingers in sysfs after its serial or UUID has gone. Of a
+ * device's attributes, "uevent" goes first. */
+static bool is_leaving(const Block *block)
+{
+    if (text_starts_with(block->name, "dm-"))
+        return !block_has(block, "dm/uuid");
+    return !block_has(block, "uevent") || (block_has(block, "device") && !block_has(block, "device/uevent"));
+}
+
 int stack_of_device(Host *host, const Block *block, unsigned depth, Stack *stack, Error *error)
 {
     if (depth > BLOCK_DEPTH_LIMIT)
@@ -195,7 +204,7 @@ int stack_of_device(Host *host, const Block *block, unsigned depth, Stack *stack
         return r;
 
     /* Otherwise the identifiers of a disk that was just pulled would pass for absent. */
-    if (block_sequence(block, &sequence_after, NULL) < 0 || sequence_after != sequence)
+    if (block_sequence(block, &sequence_after, NULL) < 0 || sequence_after != sequence || is_leaving(block))
         return error_say(error, EAGAIN, "%s changed while it was examined", block->node);
     if (stack->identity.kind != IDENTITY_NONE)
         stack->identity.attachment = xasprintf("boot:%s/%" PRIu64, host_boot_id(host), sequence);

@@ -10,6 +10,9 @@ static bool refresh_identity(Planner *planner, Row *row)
     const Identity *found = &row->entry->storage.identity;
     if (text_equal(recorded->attachment, found->attachment) && (recorded->weak || !found->weak))
         return false;
+    /* A disk that stops telling its serial is failing or leaving, and must be known again on its return. */
+    if (recorded->primary && !found->primary)
+        return false;
     row_pin(planner, row, &row->entry->storage);
     return true;
 }

@@ -41,6 +41,8 @@ static const char *add_disk_with(const char *bus, const char *name, const char *
     set(directory, "diskseq", sequence);
     set(directory, "size", "2048\n");
     set(directory, "ro", "0\n");
+    set(directory, "uevent", "");
+    set(directory, "device/uevent", "");
     for (; *attributes; attributes += 2)
         set(directory, attributes[0], attributes[1]);
     set("/sys", "kernel/uevent_seqnum", sequence);
@@ -93,6 +95,18 @@ START_TEST(a_twin_makes_a_serial_weak)
 }
 END_TEST
 
+START_TEST(a_disk_that_is_leaving_does_not_pass_for_one_without_a_serial)
+{
+    start_sysfs();
+    const char *disk = add_disk("0:0:0:0", "sda", "device/model", "Fast");
+    ck_assert_int_eq(unlink("/sys/block/sda/device/uevent"), 0);
+    const char *mapping = add_disk("virtual", "dm-0", "queue/rotational", "0");
+
+    ck_assert_int_eq(probe(disk)->identity.kind, IDENTITY_NONE);
+    ck_assert_int_eq(probe(mapping)->identity.kind, IDENTITY_NONE);
+}
+END_TEST
+
 START_TEST(an_identifier_that_fails_is_not_absent)
 {
     start_sysfs();
@@ -137,6 +151,7 @@ void add_tests(TCase *tests)
         exit(text_equal(getenv("CI"), "true") ? EXIT_FAILURE : EXIT_SKIPPED);
     tcase_add_test(tests, nvme_namespaces_share_a_serial);
     tcase_add_test(tests, a_twin_makes_a_serial_weak);
+    tcase_add_test(tests, a_disk_that_is_leaving_does_not_pass_for_one_without_a_serial);
     tcase_add_test(tests, an_identifier_that_fails_is_not_absent);
     tcase_add_test(tests, paths_and_holders_are_named);
 }
