@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "common/map.h"
 #include "discovery/arrival.h"
 #include "discovery/disk.h"
 #include "discovery/loop.h"
@@ -117,17 +118,31 @@ static bool leads_to(const char *path, dev_t number)
     return stat(path, &status) == 0 && S_ISBLK(status.st_mode) && status.st_rdev == number;
 }
 
+/* A vendor's own designator may name only a slot, unless it is the serial. */
+static bool is_lasting_name(const char *name, const char *serial)
+{
+    if (!text_starts_with(name, "scsi-0"))
+        return true;
+    const char *end = strrchr(name, '_');
+    if (!serial || !end || !text_starts_with(end + 1, serial))
+        return false;
+    end += 1 + strlen(serial);
+    return *end == '\0' || text_starts_with(end, "-part");
+}
+
 static char *choose_stable_link(Host *host, const Block *disk, const Device *device)
 {
     /* Best first. Links that are made from a device's content or from a chosen name are not among them. */
-    static const char *const sorts[] = {"dm-uuid-*",   "md-uuid-*", "wwn-*",  "nvme-eui.*", "nvme-uuid.*",
-                                        "nvme-nvme.*", "ata-*",     "scsi-*", "virtio-*",   "mmc-*"};
+    static const char *const sorts[] = {"dm-uuid-*",   "md-uuid-*",   "wwn-*", "nvme-eui.*",
+                                        "nvme-uuid.*", "nvme-nvme.*", "ata-*", "scsi-[!0]*",
+                                        "scsi-0*",     "virtio-*",    "mmc-*"};
     const char *best = NULL;
     size_t best_rank = ARRAY_SIZE(sorts);
     for (size_t i = 0; i < device->links.count; i++) {
         const char *name = path_below(device->links.items[i], "/dev/disk/by-id");
         size_t rank = name ? first_match(sorts, ARRAY_SIZE(sorts), name) : ARRAY_SIZE(sorts);
-        if (rank < best_rank && leads_to(device->links.items[i], device->number)) {
+        if (rank < best_rank && is_lasting_name(name, device->serial) &&
+            leads_to(device->links.items[i], device->number)) {
             best = device->links.items[i];
             best_rank = rank;
         }
@@ -209,6 +224,25 @@ static int add_device(Host *host, struct udev *udev, Arrivals *arrivals, const c
     return 0;
 }
 
+/* udev folds odd characters into "_", so disks with different serials can claim one link, and either may
+ * get it at the next boot. */
+static void drop_contested_links(DeviceList *list)
+{
+    _cleanup_(map_clear) Map owners = {0};
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].stable_link)
+            map_put(&owners, list->items[i].stable_link, &list->items[i]);
+
+    for (size_t i = 0; i < list->count; i++)
+        for (size_t l = 0; l < list->items[i].links.count; l++) {
+            Device *owner = map_get(&owners, list->items[i].links.items[l]);
+            if (owner && owner != &list->items[i]) {
+                map_remove(&owners, owner->stable_link);
+                text_set(&owner->stable_link, NULL);
+            }
+        }
+}
+
 static int compare_devices(const void *a, const void *b)
 {
     return strcmp(((const Device *)a)->node, ((const Device *)b)->node);
@@ -231,6 +265,7 @@ int device_list_read(Host *host, DeviceList *ret, Error *error)
         return r;
 
     arrivals_commit(arrivals, host);
+    drop_contested_links(&list);
     if (list.count > 0)
         qsort(list.items, list.count, sizeof *list.items, compare_devices);
     *ret = list;
