@@ -37,7 +37,8 @@ static void describe_hardware(const char *name, unsigned depth, Storage *storage
 
     _cleanup_(text_list_clear) TextList slaves = {0};
     block_list(disk, "slaves", &slaves, NULL);
-    if (slaves.count == 1) {
+    _cleanup_free_ char *uuid = block_text(disk, "dm/uuid");
+    if (slaves.count == 1 || (slaves.count > 1 && text_starts_with(uuid, "mpath-"))) {
         describe_hardware(slaves.items[0], depth + 1, storage);
         return;
     }
