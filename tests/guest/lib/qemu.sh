@@ -104,11 +104,12 @@ StrictHostKeyChecking no
 UserKnownHostsFile /dev/null
 LogLevel error
 KexAlgorithms curve25519-sha256
-ConnectTimeout 5
+ConnectTimeout 30
 ControlPath $GUEST_DIR/ssh
 CONFIG
-    rm -f "$GUEST_DIR/ssh"
-    if ! WAIT=$((3 * WAIT)) wait_for guest_detach ssh -F "$GUEST_DIR/ssh_config" -MNf guest; then
+    rm -f "$GUEST_DIR"/{ssh,control.sock}
+    if ! WAIT=$((3 * WAIT)) wait_for guest_detach ssh -F "$GUEST_DIR/ssh_config" -MNf \
+        -L "$GUEST_DIR/control.sock:/var/lib/localvol/control.sock" guest; then
         tail -n 30 "$GUEST_DIR/console.log" >&2
         return 1
     fi

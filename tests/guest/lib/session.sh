@@ -30,6 +30,7 @@ guest_down() {
 
 # Gives the test its own $NODE, $CLASS and $NAMESPACE; of these only the namespace exists yet.
 guest_test_begin() {
+    GUEST_TEST_BEGAN=$EPOCHSECONDS
     work_begin && namespace_create || return
     guest_is_running || guest_boot
 }
@@ -37,7 +38,8 @@ guest_test_begin() {
 guest_print_logs() {
     echo "--- the guest"
     guest_sh 'timeout 20 localvol status 2>&1 || true; lsblk --output NAME,TYPE,SIZE,SERIAL,MOUNTPOINT
-        journalctl --quiet --no-hostname --lines 50 --unit localvol; journalctl --quiet --no-hostname --lines 15 --unit kubelet'
+        journalctl --quiet --no-hostname --since '"@${GUEST_TEST_BEGAN:-0}"' --lines 50 --unit localvol
+        journalctl --quiet --no-hostname --since '"@${GUEST_TEST_BEGAN:-0}"' --lines 15 --unit kubelet'
     tail -n 15 "$GUEST_DIR/console.log"
 }
 

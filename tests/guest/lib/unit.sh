@@ -1,7 +1,15 @@
 # shellcheck shell=bash
 # The agent as localvol.service, from the Debian package. The common wait_state, wait_status and volume_get work on it.
 
-agent_command() { guest localvol "$@"; }
+# Tests ask for the status all the time, and the program is slow to start under emulation. So the package's copy on
+# this machine asks, through the forwarded socket.
+agent_command() {
+    if [[ $1 == status && -x $GUEST_DIR/package/usr/bin/localvol ]]; then
+        "$GUEST_DIR/package/usr/bin/localvol" "$@" --state-dir "$GUEST_DIR"
+    else
+        guest localvol "$@"
+    fi
+}
 
 # Prints the path of the package: $LOCALVOL_DEB, or else one made in the build directory.
 unit_package() {
@@ -15,7 +23,7 @@ unit_package() {
 unit_install() {
     local package
     guest test ! -x /usr/bin/localvol || return 0
-    package=$(unit_package) && guest dpkg --install "$(guest_share "$package")" >/dev/null
+    package=$(unit_package) && dpkg-deb --extract "$package" "$GUEST_DIR/package" && guest dpkg --install "$(guest_share "$package")" >/dev/null
 }
 
 # unit_configure: replaces the configuration with standard input, in one step.
