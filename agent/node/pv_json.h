@@ -13,6 +13,10 @@ typedef struct PvContext {
     const Config *config;
 } PvContext;
 
+/* Adds to the labels of an object that is pinned by `topologyKeys`. Unless those spell out the node's name,
+ * the admission policy must be asked to try them against every other Node. */
+void label_for_affinity_check(const PvContext *context, json_t *labels);
+
 /* The text at a path of keys that ends in NULL, or NULL. */
 const char *json_text_in(const json_t *object, ...) __attribute__((sentinel));
 json_t *json_in(const json_t *object, ...) __attribute__((sentinel));

@@ -1,10 +1,12 @@
 /* What localvol writes on a PV. Users select on these, so they never change. */
 #pragma once
 
+#define LABEL_CHECK_AFFINITY "localvol.io/check-affinity"
 #define LABEL_MEDIA "localvol.io/media"
 #define LABEL_MODEL "localvol.io/model"
 
 #define ANNOTATION_IDENTITY "localvol.io/identity"
+#define ANNOTATION_NODE_NAME "localvol.io/node-name" /* in full, for the admission policy */
 #define ANNOTATION_OFFER "localvol.io/offer"
 #define ANNOTATION_ROOT "localvol.io/root"
 #define ANNOTATION_PROVISIONER "pv.kubernetes.io/provisioned-by"

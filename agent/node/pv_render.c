@@ -20,6 +20,14 @@ static void set_labels(json_t *object, const Labels *labels)
         set_text(object, labels->items[i].key, labels->items[i].value);
 }
 
+void label_for_affinity_check(const PvContext *context, json_t *labels)
+{
+    const char *key = "kubernetes.io/hostname";
+    if (!text_list_contains(&context->config->topology_keys, key) ||
+        !text_equal(labels_get(&context->node->labels, key), context->node_name))
+        set_text(labels, LABEL_CHECK_AFFINITY, "true");
+}
+
 static json_t *render_labels(const PvContext *context, const Entry *entry)
 {
     const Config *config = context->config;
@@ -36,6 +44,7 @@ static json_t *render_labels(const PvContext *context, const Entry *entry)
     set_text(labels, LABEL_MODEL, *model ? model : NULL);
     set_text(labels, LABEL_MEDIA, media_name(entry->storage.media));
     set_text(labels, LABEL_NODE, context->node_label);
+    label_for_affinity_check(context, labels);
     return labels;
 }
 
@@ -116,6 +125,7 @@ json_t *pv_render(const PvContext *context, const Record *record, const Entry *e
             ? xasprintf(PROVISIONER_PREFIX "%s", context->node_name)
             : xasprintf(PROVISIONER_PREFIX "%s-%s", context->node_name, context->node->uid);
     set_text(annotations, ANNOTATION_PROVISIONER, provisioner);
+    set_text(annotations, ANNOTATION_NODE_NAME, context->node_name);
 
     if (config->use_alpha_api) {
         json_t *affinity = must(json_pack("{so}", "requiredDuringSchedulingIgnoredDuringExecution",
