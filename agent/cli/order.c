@@ -36,8 +36,10 @@ bool order_confirm(const Order *order)
     /* Whoever is asked must see what the question is about, even if the result goes to a file. */
     terminal_write(asks || invocation->options.json ? stderr : stdout, &out);
 
-    if (!asks || terminal_confirm(order->target ? "Destroy all data on this volume?"
-                                                : "Destroy all data on every volume of this node?"))
+    if (!asks ||
+        terminal_confirm(
+            order->target ? "Destroy all data on this volume?"
+                          : "Destroy all data on these volumes, but for Skipped, Claimed and Missing ones?"))
         return true;
     complain("cancelled; nothing was changed");
     return false;

@@ -140,7 +140,7 @@ static void describe_retired(Buffer *out, const Row *row)
     }
 }
 
-static void describe_obstacle(Buffer *out, const Row *row)
+static void describe_obstacle(Buffer *out, const Row *row, bool wipe)
 {
     buffer_printf(out, "%s is not retired: it is %s", row_label(row), row->state_name);
     if (row->claim)
@@ -148,6 +148,9 @@ static void describe_obstacle(Buffer *out, const Row *row)
     buffer_printf(out, ".\n");
     view_explanation(out, row);
     buffer_printf(out, "  %s\n", obstacles[row->state]);
+    if (wipe && row->state != VOLUME_SKIPPED)
+        buffer_printf(
+            out, "  No wipe is ordered for it, lest one strike much later; run this command again then.\n");
 }
 
 static ExitCode conclude(const Order *order)
@@ -160,7 +163,7 @@ static ExitCode conclude(const Order *order)
         if (row->state == VOLUME_RETIRED)
             describe_retired(&done, row);
         else if (counts(order, row))
-            describe_obstacle(&undone, row);
+            describe_obstacle(&undone, row, order->invocation->wipe);
         if (row->state == VOLUME_RETIRED && row->reason && order->invocation->wipe)
             buffer_printf(&undone, "%s was not wiped.\n", row_label(row));
     }

@@ -53,27 +53,34 @@ ExitCode command_release(const Invocation *invocation)
     return order_report(&order, outcome);
 }
 
-static ExitCode give_order(const Invocation *invocation, ControlCommand command, Preference preference,
-                           const char *outcome)
+static ExitCode give_order(const Invocation *invocation, ControlCommand command, const char *outcome)
 {
     _cleanup_(order_clear) Order order = {0};
-    if (!order_prepare(&order, invocation, preference) || !order_send(&order, command))
+    if (!order_prepare(&order, invocation, PREFER_PRESENT) || !order_send(&order, command))
         return EXIT_FAILED;
     return order_report(&order, outcome);
 }
 
 ExitCode command_cordon(const Invocation *invocation)
 {
-    return give_order(invocation, CONTROL_CORDON, PREFER_PRESENT,
+    return give_order(invocation, CONTROL_CORDON,
                       "is cordoned, and is not offered until `localvol uncordon`");
 }
 
 ExitCode command_uncordon(const Invocation *invocation)
 {
-    return give_order(invocation, CONTROL_UNCORDON, PREFER_PRESENT, "is uncordoned");
+    return give_order(invocation, CONTROL_UNCORDON, "is uncordoned");
 }
 
 ExitCode command_forget(const Invocation *invocation)
 {
-    return give_order(invocation, CONTROL_FORGET, PREFER_ABSENT, "is forgotten");
+    _cleanup_(order_clear) Order order = {0};
+    if (!order_prepare(&order, invocation, PREFER_ABSENT) || !order_send(&order, CONTROL_FORGET))
+        return EXIT_FAILED;
+    if (!order.target->has_pv || !order.target->claim)
+        return order_report(&order, "is forgotten");
+
+    _cleanup_free_ char *outcome = xasprintf(
+        "is forgotten; its PV goes once its claim %s is deleted, if it is not already", order.target->claim);
+    return order_report(&order, outcome);
 }

@@ -34,20 +34,42 @@ static bool is_in_use(const Row *row)
     return verdict_is_use(verdict) && row->status.reason == verdict_reason(verdict);
 }
 
-static int check_release(const Planner *planner, const Row *row, Error *error)
+static bool wipe_has_begun(const Row *row)
+{
+    const Record *record = row->record;
+    return record && (record->state == RECORD_WIPED || (row->task && row->status.wipe.method) ||
+                      record->position.size > 0);
+}
+
+static int check_running(const Planner *planner, Error *error)
 {
     const Obstacle *stop = &planner->snapshot->stop;
-    if (stop->reason)
-        return error_say(error, EAGAIN, "the agent cannot act now: %s", stop->message);
+    return stop->reason ? error_say(error, EAGAIN, "the agent cannot act now: %s", stop->message) : 0;
+}
+
+/* A wipe that waited for a disk to return, or for its user to let go, could strike months later. */
+static int check_at_hand(const Row *row, Error *error)
+{
+    if (!row->status.storage || (record_has_pv(row->record) && row->placement == PLACE_REPLACED))
+        return refuse(row, error, "is not there");
+    if (is_in_use(row) || row->status.reason == why_reason(WHY_PATH_TAKEN))
+        return refuse(row, error, "is in use");
+    return 0;
+}
+
+static int check_release(const Planner *planner, const Row *row, bool wipe, Error *error)
+{
+    int r = check_running(planner, error);
+    if (r < 0)
+        return r;
+    if (row->status.state == VOLUME_AVAILABLE)
+        return error_say(error, EBUSY, "%s is on offer, so there is nothing to release%s", row->status.name,
+                         wipe ? "; to wipe it, cordon it first" : "");
     if (record_has_pv(row->record) && !has_released_pv(row))
         return error_say(error, EBUSY, "%s has a PV that is not released%s", row->status.name,
                          row->status.claim ? "; delete its claim first" : "");
-    if (!row->status.storage || (record_has_pv(row->record) && row->placement == PLACE_REPLACED))
-        return refuse(row, error, "is not there");
-    /* An order that waited for the user to let go could strike months later. */
-    if (!row->record && (is_in_use(row) || row->status.reason == why_reason(WHY_PATH_TAKEN)))
-        return refuse(row, error, "is in use");
-    return 0;
+    /* Keeping the data is how a waiting wipe is called off, so use does not stand in its way. */
+    return !wipe && row->record && is_in_use(row) ? 0 : check_at_hand(row, error);
 }
 
 static void order_wipe(Planner *planner, Row *row)
@@ -59,15 +81,13 @@ static void order_wipe(Planner *planner, Row *row)
 
 static int release(Planner *planner, Row *row, const ControlRequest *request, Error *error)
 {
-    int r = check_release(planner, row, error);
+    bool wipe = request->command == CONTROL_RELEASE_WIPE;
+    int r = check_release(planner, row, wipe, error);
     if (r < 0)
         return r;
 
-    bool wipe = request->command == CONTROL_RELEASE_WIPE;
     const Record *record = row->record;
-    if (!wipe && record &&
-        (record->state == RECORD_WIPED || (row->task && row->status.wipe.method) ||
-         record->position.size > 0))
+    if (!wipe && wipe_has_begun(row))
         return error_say(error, EBUSY, "the wipe of %s has begun, so there is no data left to keep",
                          row->status.name);
 
@@ -109,11 +129,29 @@ static Cordon cordon_of(ControlCommand command)
     return cordons[command];
 }
 
+static bool can_wipe_now(const Row *row)
+{
+    bool may_be_claimed = record_has_pv(row->record) && !has_released_pv(row) && (!row->pv || row->pv->claim);
+    return row->entry && !may_be_claimed && check_at_hand(row, NULL) >= 0;
+}
+
+static void call_off_wipe(Planner *planner, Row *row)
+{
+    row_set_state(planner, row, record_has_pv(row->record) ? RECORD_PUBLISHED : RECORD_DIRTY);
+    row->edited->order = ORDER_NONE;
+}
+
 static void set_cordon(Planner *planner, Row *row, Cordon cordon)
 {
+    const Record *record = row->record;
+    if (cordon == CORDON_RETIRE_WIPE && !can_wipe_now(row))
+        cordon = CORDON_RETIRE;
+    if (cordon != CORDON_RETIRE_WIPE && record && record->cordon == CORDON_RETIRE_WIPE &&
+        record->order == ORDER_WIPE && !wipe_has_begun(row))
+        call_off_wipe(planner, row);
+
     row_edit(planner, row)->cordon = cordon;
-    if (cordon == CORDON_RETIRE_WIPE && has_released_pv(row) && row->entry &&
-        row->record->order == ORDER_NONE)
+    if (cordon == CORDON_RETIRE_WIPE && has_released_pv(row) && record->order == ORDER_NONE)
         order_wipe(planner, row);
 }
 
@@ -128,13 +166,14 @@ static void cordon_node(Planner *planner, Cordon cordon)
 
     for (size_t i = 0; i < planner->row_count; i++) {
         Row *row = &planner->rows[i];
-        bool ours = row->record ? row->record->state != RECORD_FOREIGN
-                                : row->status.state == VOLUME_HELD || row->status.state == VOLUME_RETIRED;
+        VolumeState state = row->status.state;
+        bool ours = row->record ? state != VOLUME_SKIPPED && row->record->state != RECORD_FOREIGN
+                                : state == VOLUME_HELD || state == VOLUME_CORDONED || state == VOLUME_RETIRED;
         if (cordon == CORDON_RETIRE_WIPE && ours)
             set_cordon(planner, row, cordon);
         else if (row->record && row->record->cordon != CORDON_NONE &&
                  (cordon == CORDON_NONE || row->record->cordon == CORDON_RETIRE_WIPE))
-            set_cordon(planner, row, cordon);
+            set_cordon(planner, row, change->node.cordon);
     }
 }
 
@@ -166,12 +205,17 @@ static int order_volume(Planner *planner, const ControlRequest *request, Error *
         return forget(planner, row, error);
     if (request->command == CONTROL_UNCORDON && planner->snapshot->ledger->node.cordon != CORDON_NONE)
         return error_say(error, EPERM, "the whole node is cordoned; `localvol uncordon --all` lifts that");
-    if (request->command == CONTROL_RETIRE_WIPE && !row->record) {
-        int r = check_release(planner, row, error);
+    if (request->command == CONTROL_RETIRE_WIPE && (!row->record || is_in_use(row))) {
+        int r = check_at_hand(row, error);
         if (r < 0)
             return r;
     }
-    set_cordon(planner, row, cordon_of(request->command));
+    /* A record would make a stranger's disk ours, for `retire --all --wipe` to erase. */
+    if (request->command != CONTROL_RETIRE_WIPE && !row->record && row->status.state == VOLUME_SKIPPED &&
+        verdict_is_data(row->entry->inspection.finding.verdict))
+        return refuse(row, error, "is not a volume, and is not offered as it is");
+    if (row->record || request->command != CONTROL_UNCORDON)
+        set_cordon(planner, row, cordon_of(request->command));
     return 0;
 }
 
@@ -187,6 +231,8 @@ int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerCh
     for (size_t i = 0; i < planner.row_count; i++)
         planner.rows[i].edited = NULL;
 
+    if (request->command == CONTROL_RETIRE_WIPE && check_running(&planner, error) < 0)
+        return -EAGAIN;
     if (!request->all) {
         int r = order_volume(&planner, request, error);
         if (r < 0)

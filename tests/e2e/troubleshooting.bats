@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The troubleshooting page keeps up with the code.
 
-source "$BATS_TEST_DIRNAME/../lib/base.sh"
+load ../lib/base.sh
 
 @test "the troubleshooting page explains every reason, and no other" {
     local known documented
