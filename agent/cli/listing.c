@@ -1,10 +1,5 @@
 #include "agent/cli/listing.h"
 
-const char *json_text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 uint64_t json_number_at(const json_t *object, const char *key)
 {
     json_int_t number = json_integer_value(json_object_get(object, key));
@@ -14,7 +9,7 @@ uint64_t json_number_at(const json_t *object, const char *key)
 static Progress progress_from_json(const json_t *json)
 {
     return (Progress){
-        .method = json_text_at(json, "method"),
+        .method = json_text_in(json, "method", NULL),
         .done_bytes = json_number_at(json, "doneBytes"),
         .total_bytes = json_number_at(json, "totalBytes"),
         .bytes_per_second = json_number_at(json, "bytesPerSecond"),
@@ -25,27 +20,27 @@ static Progress progress_from_json(const json_t *json)
 
 static Row row_from_json(json_t *json)
 {
-    const char *state_name = json_text_at(json, "state");
+    const char *state_name = json_text_in(json, "state", NULL);
     int state = text_lookup(volume_state_names, VOLUME_STATE_COUNT, state_name);
 
     return (Row){
         .json = json,
-        .name = json_text_at(json, "name"),
-        .class_name = json_text_at(json, "class"),
-        .path = json_text_at(json, "path"),
-        .volume_mode = json_text_at(json, "volumeMode"),
+        .name = json_text_in(json, "name", NULL),
+        .class_name = json_text_in(json, "class", NULL),
+        .path = json_text_in(json, "path", NULL),
+        .volume_mode = json_text_in(json, "volumeMode", NULL),
         .state_name = state_name ? state_name : "Unknown",
-        .reason = json_text_at(json, "reason"),
-        .message = json_text_at(json, "message"),
-        .remedy = json_text_at(json, "remedy"),
-        .claim = json_text_at(json, "claim"),
-        .identity = json_text_at(json, "identity"),
-        .kind = json_text_at(json, "kind"),
-        .device = json_text_at(json, "device"),
-        .model = json_text_at(json, "model"),
-        .serial = json_text_at(json, "serial"),
-        .slot = json_text_at(json, "slot"),
-        .media = json_text_at(json, "media"),
+        .reason = json_text_in(json, "reason", NULL),
+        .message = json_text_in(json, "message", NULL),
+        .remedy = json_text_in(json, "remedy", NULL),
+        .claim = json_text_in(json, "claim", NULL),
+        .identity = json_text_in(json, "identity", NULL),
+        .kind = json_text_in(json, "kind", NULL),
+        .device = json_text_in(json, "device", NULL),
+        .model = json_text_in(json, "model", NULL),
+        .serial = json_text_in(json, "serial", NULL),
+        .slot = json_text_in(json, "slot", NULL),
+        .media = json_text_in(json, "media", NULL),
         .state = state < 0 ? VOLUME_PENDING : (VolumeState)state,
         .capacity = json_number_at(json, "capacityBytes"),
         .has_pv = json_is_true(json_object_get(json, "hasPV")),

@@ -1,6 +1,7 @@
 /* A status document, as the commands read it. */
 #pragma once
 
+#include "agent/kube/json_path.h"
 #include "agent/report/control.h"
 #include "agent/report/status.h"
 
@@ -62,5 +63,4 @@ const Row *listing_find_again(const Listing *listing, const Row *earlier);
 /* What to call the volume in a sentence. */
 const char *row_label(const Row *row);
 
-const char *json_text_at(const json_t *object, const char *key);
 uint64_t json_number_at(const json_t *object, const char *key);

@@ -74,7 +74,7 @@ static void view_troubles(Buffer *out, const Listing *listing)
 
 void view_health(Buffer *out, const Listing *listing)
 {
-    const char *node = json_text_at(listing->json, "node");
+    const char *node = json_text_in(listing->json, "node", NULL);
     bool ready = json_is_true(json_object_get(listing->json, "ready"));
 
     buffer_printf(out, "The agent on %s is ", node ? node : "this node");
@@ -139,7 +139,7 @@ void view_classes(Buffer *out, const Listing *listing)
     const json_t *class;
     json_array_foreach(classes, index, class) {
         _cleanup_free_ char *count = xasprintf("%ju", (uintmax_t)json_number_at(class, "volumes"));
-        table_add(&table, json_text_at(class, "name"));
+        table_add(&table, json_text_in(class, "name", NULL));
         table_add(&table, count)->right_aligned = true;
         add_size(&table, json_number_at(class, "capacityBytes"), true);
         add_size(&table, json_number_at(class, "availableBytes"), true);

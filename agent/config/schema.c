@@ -1,12 +1,12 @@
 #include "agent/config/schema.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "common/spelling.h"
+
 #define MAX_WARNINGS 100
-#define MAX_COMPARED 64
 
 void reader_warn(const Reader *reader, const YamlNode *node, const char *format, ...)
 {
@@ -32,31 +32,6 @@ const Field *schema_find(const Schema *schema, const char *key)
         if (strcasecmp(schema->fields[i].key, key) == 0)
             return &schema->fields[i];
     return NULL;
-}
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-/* Levenshtein's, without regard to letter case. */
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t a_length = strnlen(a, MAX_COMPARED);
-    size_t b_length = strnlen(b, MAX_COMPARED);
-    size_t row[MAX_COMPARED + 1];
-    for (size_t j = 0; j < ARRAY_SIZE(row); j++)
-        row[j] = j;
-
-    for (size_t i = 0; i < a_length; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 0; j < b_length; j++) {
-            size_t changed = diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j]));
-            diagonal = row[j + 1];
-            row[j + 1] = smaller(changed, smaller(row[j], row[j + 1]) + 1);
-        }
-    }
-    return row[b_length];
 }
 
 static char *advice_for(const Schema *schema, const char *key)

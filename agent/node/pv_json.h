@@ -1,6 +1,7 @@
 /* PVs to and from the API's JSON. */
 #pragma once
 
+#include "agent/kube/json_path.h"
 #include "agent/plan/snapshot.h"
 
 #define LABEL_NODE "localvol.io/node"
@@ -16,10 +17,6 @@ typedef struct PvContext {
 /* Adds to the labels of an object that is pinned by `topologyKeys`. Unless those spell out the node's name,
  * the admission policy must be asked to try them against every other Node. */
 void label_for_affinity_check(const PvContext *context, json_t *labels);
-
-/* The text at a path of keys that ends in NULL, or NULL. */
-const char *json_text_in(const json_t *object, ...) __attribute__((sentinel));
-json_t *json_in(const json_t *object, ...) __attribute__((sentinel));
 
 /* NULL if the object has no name or UID. */
 Pv *pv_from_json(const json_t *object, const PvContext *context);
