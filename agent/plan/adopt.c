@@ -107,6 +107,8 @@ static void plan_gone(Planner *planner, Row *row, const Reading *reading)
         next->position = (WipePosition){0};
         next->order = ORDER_NONE;
     }
+    if (next->cordon == CORDON_RETIRE_WIPE && (!last || !text_equal(last->claim_uid, record->claim_uid)))
+        next->cordon = CORDON_RETIRE; /* there may have been a claim since the order */
     if (last && last->claim)
         text_set(&next->claim, last->claim);
     row_set_state(planner, row, aftermath(row, last));

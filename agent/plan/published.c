@@ -37,6 +37,9 @@ static bool follow_pv(Planner *planner, Row *row)
             text_set(&next->claim, pv->claim);
         if (next->order != ORDER_FORGET)
             next->order = ORDER_NONE;
+        /* A claim that won the race with `retire --wipe` was never named in that order. */
+        if (next->cordon == CORDON_RETIRE_WIPE)
+            next->cordon = CORDON_RETIRE;
     }
     if (pv->was_claimed && !record->used)
         row_edit(planner, row)->used = true;

@@ -62,6 +62,12 @@ void plan_unpublished(Planner *planner, Row *row)
         return;
     if (row->placement == PLACE_IN_DOUBT) {
         settle_doubt(planner, row);
+    } else if (!row->entry && !planner->probing && !snapshot->stop.reason &&
+               (record->order == ORDER_WIPE || record->cordon == CORDON_RETIRE_WIPE)) {
+        /* Who knows what will be on it by the time that it returns. */
+        row_set_state(planner, row, RECORD_DIRTY);
+        if (record->cordon == CORDON_RETIRE_WIPE)
+            row->edited->cordon = CORDON_RETIRE;
     } else if (record->state == RECORD_CONDEMNED) {
         if (snapshot->dry_run)
             row->status.state = VOLUME_WIPING;
