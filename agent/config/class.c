@@ -44,11 +44,12 @@ static const Script *find_script(const char *path)
 static int read_script(const Reader *reader, const Script *script, const YamlNode *words, size_t count,
                        WipePolicy *policy)
 {
+    /* Upstream's scripts ignore the rest too, so a configuration that has more must still load. */
     if (count > (script->takes_passes ? 2 : 1))
-        return yaml_error(&words[count - 1], reader->error, "%s takes %s", script->path,
-                          script->takes_passes ? "only a number of passes" : "no arguments");
+        reader_warn(reader, &words[count - 1], "%s takes %s; the rest is ignored", script->path,
+                    script->takes_passes ? "only a number of passes" : "no arguments");
     policy->method = script->method;
-    if (count == 1)
+    if (count == 1 || !script->takes_passes)
         return 0;
 
     uint64_t passes = 0;

@@ -175,6 +175,10 @@ static void plan_foreign(Planner *planner, Row *row)
 
     row->status.has_pv = false;
     row->hidden |= !row->class;
+    if (row->class) {
+        row->status.path = row->entry->path;
+        row->status.class_name = row->class->name;
+    }
     row_say(planner, row, VOLUME_SKIPPED, WHY_FOREIGN_PV,
             "it is behind the PV %s, which localvol does not manage", row->record->name);
 }

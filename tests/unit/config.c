@@ -218,6 +218,7 @@ START_TEST(spelling_does_not_matter)
 }
 
 static const Case warned[] = {
+    {CLASS("blockCleanerCommand: [/scripts/blkdiscard.sh, -z]"), "takes no arguments"},
     {CLASS("volumMode: Block"), "f:4: volumMode: unknown key in a class, ignored; did you mean volumeMode?"},
     {TOP("setPVOwner: true"),
      "f:2: setPVOwner: unknown key at the top level, ignored; did you mean setPVOwnerRef?"},
@@ -277,7 +278,6 @@ static const Case refused[] = {
     {CLASS("blockCleanerCommand: []"), "f:4: blockCleanerCommand: must not be empty"},
     {CLASS("blockCleanerCommand: /scripts/shred.sh 2"), "no shell splits it"},
     {CLASS("blockCleanerCommand: [/scripts/shred.sh, many]"), "\"many\" is not a whole number"},
-    {CLASS("blockCleanerCommand: [/scripts/blkdiscard.sh, -z]"), "takes no arguments"},
     {CLASS("blockCleanerCommand: [./erase]"), "neither an absolute path"},
     {CLASS("wipeRateLimit: 200"), "f:4: wipeRateLimit: \"200\" is only 200 bytes"},
     {CLASS("selector: [{}]"), "f:4: selector: a term needs"},
