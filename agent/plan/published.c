@@ -8,7 +8,8 @@ static bool is_released(const Pv *pv)
     return pv->phase == PHASE_FAILED || (pv->phase == PHASE_RELEASED && pv->claim_uid);
 }
 
-/* Brings the record up to date with the PV. */
+/* Brings the record up to date with the PV. True if that changed it; a wipe's checkpoint is no such change.
+ */
 static bool follow_pv(Planner *planner, Row *row)
 {
     const Record *record = row->record;
@@ -27,7 +28,8 @@ static bool follow_pv(Planner *planner, Row *row)
                                : "the claimRef or reclaim policy changed after the volume had been wiped";
     }
 
-    if (new_claim || order_void || record->state == RECORD_CREATING) {
+    bool restart = new_claim || order_void || record->state == RECORD_CREATING;
+    if (restart) {
         row_set_state(planner, row, RECORD_PUBLISHED);
         Record *next = row->edited;
         text_set(&next->pv_uid, pv->uid);
@@ -41,13 +43,15 @@ static bool follow_pv(Planner *planner, Row *row)
         if (next->cordon == CORDON_RETIRE_WIPE)
             next->cordon = CORDON_RETIRE;
     }
-    if (pv->was_claimed && !record->used)
+    bool used = pv->was_claimed && !record->used;
+    if (used)
         row_edit(planner, row)->used = true;
 
     /* Having seen it bound, or with no claim at all, we know that any later release is real. */
-    if (!record->vouched && (pv->phase == PHASE_BOUND || (!pv->claim_uid && !is_released(pv))))
+    bool vouched = !record->vouched && (pv->phase == PHASE_BOUND || (!pv->claim_uid && !is_released(pv)));
+    if (vouched)
         row_edit(planner, row)->vouched = true;
-    return row->edited != NULL;
+    return restart || used || vouched;
 }
 
 static bool is_stamped(const Row *row)
