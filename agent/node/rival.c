@@ -1,8 +1,10 @@
 #include "agent/node/rival.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "common/file.h"
 
@@ -16,10 +18,15 @@ static bool read_field(const char *process, const char *name, size_t limit, Buff
     return file_read(path, limit, ret, NULL) >= 0;
 }
 
-/* We answer to upstream's name as well. */
+/* We answer to upstream's name as well, through a link. In another container that leads to another file. */
 static bool is_this_program(const char *process)
 {
     _cleanup_free_ char *path = path_join(process, "exe");
+    char target[PATH_MAX] = {0};
+    const char *name = readlink(path, target, sizeof target - 1) > 0 ? strrchr(target, '/') : NULL;
+    if (name && text_equal(name + 1, PACKAGE_NAME))
+        return true;
+
     struct stat theirs;
     struct stat ours;
     return stat(path, &theirs) == 0 && stat("/proc/self/exe", &ours) == 0 && theirs.st_dev == ours.st_dev &&
