@@ -1,0 +1,40 @@
+#include "agent/cli/init.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Shells and runtimes report a death by signal as this plus its number. */
+#define SIGNAL_STATUS 128
+
+static void reap(pid_t program)
+{
+    int status = 0;
+    for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
+        if (ended == program)
+            _exit(WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_STATUS + WTERMSIG(status));
+}
+
+void init_split_off(void)
+{
+    if (getpid() != 1)
+        return;
+
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    /* Were it ignored, the child's status would be lost. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+
+    /* If the fork fails, the program still works, and only leaves zombies. */
+    pid_t program = fork();
+    while (program > 0) {
+        int number = sigwaitinfo(&all, NULL);
+        if (number == SIGCHLD)
+            reap(program);
+        else if (number > 0)
+            kill(program, number);
+    }
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
