@@ -24,4 +24,6 @@ include agent/plan/Makemodule.am
 include agent/report/Makemodule.am
 include systemd/Makemodule.am
 include packaging/Makemodule.am
+include packaging/image/Makemodule.am
+include packaging/monitoring/Makemodule.am
 include tests/Makemodule.am

@@ -1,0 +1,153 @@
+#!/usr/bin/env bats
+# The image's files, run in a chroot. tests/guest/chart.bats runs it under containerd.
+
+bats_require_minimum_version 1.7.0
+load ../lib/e2e
+
+setup_file() {
+    export ARCHIVE=$BATS_FILE_TMPDIR/image.tar TREE=$BATS_FILE_TMPDIR/tree VERSION
+    VERSION=$("$LOCALVOL" --version | cut -d ' ' -f 2)
+    unpack "$(image_build "$ARCHIVE")" "$TREE"
+}
+
+manifest() { tar -xOf "$1" manifest.json | jq -r ".[0] | $2"; }
+image_config() { tar -xOf "$ARCHIVE" "$(manifest "$ARCHIVE" .Config)" | jq -cr ".config | $1"; }
+
+# unpack ARCHIVE DIRECTORY
+unpack() {
+    local layer
+    mkdir "$2"
+    for layer in $(manifest "$1" '.Layers[]'); do
+        tar -xOf "$1" "$layer" | tar -x -C "$2"
+    done
+}
+
+# recipe NAME: the block of docs/image.md that is marked with this name.
+recipe() { sed -n "/^<!-- file: $1 -->\$/,/^\`\`\`\$/p" "$ROOT/docs/image.md" | sed '1,2d; $d'; }
+
+write_script() { recipe erase-disk >"$WORK/erase-disk" && chmod +x "$WORK/erase-disk"; }
+
+# use_image TREE: from now on, the harness runs the program in there. The mounts end with each process.
+use_image() {
+    cat >"$WORK/enter" <<SCRIPT
+#!/usr/bin/env -S unshare --mount bash
+set -e
+for path in /dev /proc /sys $WORK $LOCALVOL_CLUSTER; do mount --mkdir --rbind \$path $1\$path; done
+exec chroot $1 /local-provisioner "\$@"
+SCRIPT
+    chmod +x "$WORK/enter"
+    LOCALVOL=$WORK/enter
+}
+
+# cleans_with_script ARCHIVE
+cleans_with_script() {
+    unpack "$1" "$BATS_TEST_TMPDIR/tree"
+    use_image "$BATS_TEST_TMPDIR/tree"
+    config_class "volumeMode: Block" "blockCleanerCommand: [/usr/bin/erase-disk]"
+    disk=$(disk_link a)
+    agent_start
+    claim_bind "$(pv_name a)"
+    disk_fill "$disk"
+    claim_delete
+    wait_new_pv "$(pv_name a)" "$PV_UID"
+    disk_is_zero "$disk"
+    wait_log "erased 16777216 bytes"
+}
+
+@test "the image is named for the version, has one program and is at most 40 MiB" {
+    equal "$(manifest "$ARCHIVE" '.RepoTags[] | sub(".*/"; "")')" "localvol:$VERSION"
+    equal "$(image_config '.Labels["org.opencontainers.image.version"]')" "$VERSION"
+    equal "$(cd "$TREE" && find . -type f -perm /111 ! -name '*.so*')" ./usr/bin/localvol
+    size=$(du --summarize --block-size 1M "$TREE" | cut -f 1)
+    ((size <= 40)) || fail "it has $size MiB"
+    grep -q '^Version: ' "$TREE/var/lib/dpkg/status.d/libc6"
+    [[ -s $TREE/usr/share/doc/libc6/copyright ]]
+}
+
+@test "with no arguments it runs the agent, and other commands work by either name" {
+    equal "$(image_config '[.Entrypoint, .Cmd]')" '[["/local-provisioner"],null]'
+    mapfile -t environment < <(image_config '.Env[]')
+    enter=(env --ignore-environment "${environment[@]}" "$(type -P chroot)" "$TREE")
+
+    run -2 "${enter[@]}" /local-provisioner
+    contains "$output" "cannot open /etc/localvol/discovery.yaml"
+    run -0 "${enter[@]}" localvol --version
+    equal "$output" "localvol $VERSION"
+    for name in localvol /local-provisioner; do
+        run -1 "${enter[@]}" "$name" status
+        contains "$output" /var/lib/localvol
+    done
+}
+
+@test "the same files give the same image, in either format" {
+    image_build "$WORK/oci.tar" --format oci
+    tar -tf "$WORK/oci.tar" oci-layout
+    image_build "$WORK/again.tar"
+    equal "$(manifest "$WORK/again.tar" .Config)" "$(manifest "$ARCHIVE" .Config)"
+}
+
+@test "a cleaner script that is added at the build wipes a disk" {
+    write_script
+    read -ra flags < <(recipe flags | cut -d '"' -f 2 | sed "s|\$PWD|$WORK|")
+    image_build "$WORK/custom.tar" "${flags[@]}"
+    cleans_with_script "$WORK/custom.tar"
+}
+
+@test "a cleaner script that a Containerfile adds wipes a disk" {
+    write_script
+    cp "$(type -P busybox)" "$WORK"
+    mkdir "$WORK/context" && mv "$WORK"/{busybox,erase-disk} "$WORK/context"
+    recipe Containerfile >"$WORK/context/Containerfile"
+    builder=(buildah --root "$WORK/store" --runroot "$WORK/run" --storage-driver vfs)
+    "${builder[@]}" pull --quiet "docker-archive:$ARCHIVE"
+    "${builder[@]}" build --quiet --isolation chroot --pull-never --tag custom "$WORK/context"
+    "${builder[@]}" push --quiet custom "docker-archive:$WORK/custom.tar"
+    cleans_with_script "$WORK/custom.tar"
+}
+
+@test "as process 1 it reaps a cleaner's orphans, hands on signals and keeps its exit status" {
+    run -2 unshare --pid --fork "$LOCALVOL" run --config "$WORK/absent"
+
+    printf '#!/bin/sh\nexec unshare --pid --mount-proc --kill-child %s "$@"\n' "$LOCALVOL" >"$WORK/contain"
+    chmod +x "$WORK/contain"
+    config_class "volumeMode: Block" 'blockCleanerCommand: [sh, -c, "sleep 1d >/dev/null 2>&1 &"]'
+    disk_link a
+    LOCALVOL=$WORK/contain agent_start
+    claim_bind "$(pv_name a)"
+    claim_delete
+    first=$(pgrep --parent "$(agent_pid)")
+    orphan=$(wait_for pgrep --parent "$first" --exact sleep)
+    kill "$orphan"
+    wait_for test ! -e "/proc/$orphan"
+
+    kill "$first"
+    wait_for process_ended "$WORK/$AGENT/agent"
+    agent_stop
+}
+
+@test "another container of the image is not taken for upstream's provisioner" {
+    config_class
+    disk_link a
+    # Another file, under upstream's name and with this node in its environment, as the controller may be.
+    ln -s "$TREE/usr/bin/localvol" "$WORK/local-provisioner"
+    node_create "$NODE-b"
+    echo 'storageClassMap: {}' >"$WORK/b.yaml"
+    MY_NODE_NAME=$NODE LOCALVOL=$WORK/local-provisioner AGENT=b CONFIG=$WORK/b.yaml agent_start --node-name "$NODE-b"
+    AGENT=b wait_ready
+    agent_start
+    wait_ready
+    wait_state a Available
+}
+
+@test "a mistake in the build's options is named, and leaves no archive" {
+    write_script
+    run -2 image_build "$WORK/bad.tar" --add "$WORK/erase-disk"
+    contains "$output" "erase-disk needs /bin/sh: give --add sh"
+    run -2 image_build "$WORK/bad.tar" --add no-such-tool
+    contains "$output" "cannot add no-such-tool"
+    run -2 image_build "$WORK/bad.tar" --format zip
+    contains "$output" "docker or oci"
+    LOCALVOL=$WORK/nothing run -2 image_build "$WORK/bad.tar"
+    contains "$output" "run make first"
+    [[ ! -e $WORK/bad.tar ]]
+}
