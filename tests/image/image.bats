@@ -132,7 +132,8 @@ cleans_with_script() {
     ln -s "$TREE/usr/bin/localvol" "$WORK/local-provisioner"
     node_create "$NODE-b"
     echo 'storageClassMap: {}' >"$WORK/b.yaml"
-    MY_NODE_NAME=$NODE LOCALVOL=$WORK/local-provisioner AGENT=b CONFIG=$WORK/b.yaml agent_start --node-name "$NODE-b"
+    ours=$NODE
+    MY_NODE_NAME=$ours NODE=$ours-b LOCALVOL=$WORK/local-provisioner AGENT=b CONFIG=$WORK/b.yaml agent_start
     AGENT=b wait_ready
     agent_start
     wait_ready
