@@ -193,9 +193,10 @@ static void merge(Planner *planner, Row *into, Row *row)
     if (old->root_state)
         text_set(&record->root_state, old->root_state);
     if (record_has_pv(record) && record_is_dirty(old)) {
-        /* That data came through another PV, so this one's release says nothing about it. */
+        /* That data came through another PV, so this one's release says nothing about it. It needs no say
+         * if the data has been given up already. */
         record->used = true;
-        record->vouched = false;
+        record->vouched &= old->state == RECORD_CONDEMNED;
     } else if (record_is_dirty(old) || record->state == RECORD_CONDEMNED) {
         row_set_state(planner, into, RECORD_DIRTY);
     }

@@ -21,9 +21,8 @@ static void say_why_not_wiped(Planner *planner, Row *row)
                 pv->claim);
     else
         row_say(planner, row, VOLUME_HELD, WHY_UNTRUSTED_RELEASE,
-                "the PV was already Released when it was adopted, perhaps only because it was restored "
-                "without its "
-                "claim %s",
+                "nothing proves that its data was given up: the PV was already Released when it was adopted, "
+                "perhaps restored without its claim %s, or the storage has data from another PV too",
                 pv->claim);
 
     if (row->placement == PLACE_ABSENT)

@@ -83,7 +83,7 @@ load ../lib/hazards
     other_pv=$(NODE=${stem}2 pv_name a)
     echo "$PVS/$other_pv" >>"$WORK/objects"
     AGENT=second NODE=${stem}2 CONFIG=$WORK/second.yaml agent_start
-    PV_UID='' claim_bind "$other_pv" other
+    claim_bind "$other_pv" other
     disk_fill "$other"
     label='.metadata.labels["localvol.io/node"]'
     not equal "$(pv_get "$pv" "$label")" "$(pv_get "$other_pv" "$label")"
@@ -203,4 +203,30 @@ load ../lib/hazards
     wait_status '[.volumes[].state] | sort == ["Available", "Skipped"]'
     equal "$(pv_count)" 1
     disk_is_zero "$disk"
+}
+
+@test "the other PV on the same storage was retained, and is deleted: no wipe until release --wipe" {
+    config_class "volumeMode: Block"
+    disk=$(disk_link a)
+    ln -s "$disk" "$DISKS/b"
+    pv=$(pv_name a)
+    pv_create_upstream b Block Retain
+    pv_create_upstream a Block
+    claim_bind "$(pv_name b)" b
+    claim_bind "$pv"
+    disk_fill "$disk"
+    sum=$(disk_sum "$disk")
+    agent_start
+    wait_state a Claimed
+    claim_delete
+    claim_delete b
+    wait_state a Waiting Overlap
+    wait_state b Retained
+    pv_delete "$(pv_name b)"
+    wait_state a Held
+    contains "$(volume_get a .message)" "another PV"
+    disk_intact
+
+    agent_command release "$pv" --wipe
+    wait_zeroed
 }
