@@ -18,6 +18,8 @@ include discovery/Makemodule.am
 include cleaner/Makemodule.am
 include agent/cli/Makemodule.am
 include agent/config/Makemodule.am
+include agent/controller/Makemodule.am
+include agent/daemon/Makemodule.am
 include agent/kube/Makemodule.am
 include agent/node/Makemodule.am
 include agent/plan/Makemodule.am

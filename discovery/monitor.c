@@ -91,6 +91,14 @@ static int listen_to_uevents(Monitor *monitor, Source source, Error *error)
     return r < 0 ? error_set(error, r, "cannot listen to %s device events", name) : 0;
 }
 
+static int listen_to_node(Monitor *monitor, Error *error)
+{
+    int r = listen_to_mounts(monitor, error);
+    if (r >= 0)
+        r = listen_to_uevents(monitor, SOURCE_KERNEL, error);
+    return r < 0 ? r : listen_to_uevents(monitor, SOURCE_UDEV, error);
+}
+
 int monitor_new(Host *host, Monitor **ret, Error *error)
 {
     _cleanup_(monitor_freep) Monitor *monitor = xcalloc(1, sizeof *monitor);
@@ -100,11 +108,7 @@ int monitor_new(Host *host, Monitor **ret, Error *error)
     if (monitor->epoll_fd < 0)
         return error_set(error, errno, "cannot create an epoll instance");
 
-    int r = listen_to_mounts(monitor, error);
-    if (r >= 0)
-        r = listen_to_uevents(monitor, SOURCE_KERNEL, error);
-    if (r >= 0)
-        r = listen_to_uevents(monitor, SOURCE_UDEV, error);
+    int r = host ? listen_to_node(monitor, error) : 0;
     if (r >= 0)
         r = watches_init(&monitor->watches, error);
     if (r < 0)
@@ -115,6 +119,11 @@ int monitor_new(Host *host, Monitor **ret, Error *error)
 
     *ret = take_ptr(&monitor);
     return 0;
+}
+
+int monitor_new_for_paths(Monitor **ret, Error *error)
+{
+    return monitor_new(NULL, ret, error);
 }
 
 void monitor_free(Monitor *monitor)

@@ -23,6 +23,10 @@ typedef struct Monitor Monitor;
 typedef void MonitorCallback(const Change *change, void *userdata);
 
 int monitor_new(Host *host, Monitor **ret, Error *error);
+
+/* One that hears of watched paths alone. */
+int monitor_new_for_paths(Monitor **ret, Error *error);
+
 void monitor_free(Monitor *monitor);
 
 /* When this is readable, call monitor_dispatch(). The callback must not change the watches. */

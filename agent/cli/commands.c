@@ -4,6 +4,7 @@
 
 #include "agent/cli/spelling.h"
 #include "agent/cli/table.h"
+#include "agent/controller/controller.h"
 #include "agent/node/run.h"
 #include "common/log.h"
 
@@ -30,12 +31,20 @@ static ExitCode run_agent(const Invocation *invocation)
     return command_run(&invocation->options);
 }
 
+static ExitCode run_controller(const Invocation *invocation)
+{
+    return controller_run(&invocation->options);
+}
+
 #define FLAGS_CLIENT (FLAGS_STATE | FLAGS_JSON)
 
 static const Command commands[] = {
     {"run", run_agent, OPERAND_NONE, FLAGS_CONFIG | FLAGS_NODE | FLAGS_CLUSTER | FLAGS_HTTP | FLAGS_STATE, "",
      "Run the node agent: offer volumes, wipe them on release, offer them again",
      "  localvol run --config discovery.yaml --kubeconfig /etc/localvol/kubeconfig\n"},
+    {"controller", run_controller, OPERAND_NONE, FLAGS_CONFIG | FLAGS_CLUSTER | FLAGS_HTTP, "",
+     "Run the cluster-wide part, which static volumes do not need",
+     "  localvol controller --kubeconfig /etc/localvol/controller.kubeconfig --namespace localvol\n"},
     {"scan", command_scan, OPERAND_NONE, FLAGS_CONFIG | FLAGS_NODE | FLAGS_CLIENT, "",
      "Show what would be offered, and why not the rest; needs no cluster, writes nothing",
      "  localvol scan                      # with no configuration, also prints a starter one\n"

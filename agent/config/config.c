@@ -65,12 +65,36 @@ static void clear_classes(const Field *field, void *slot)
 /* Its slot is the whole Config. */
 static const FieldType field_classes = {read_classes, write_classes, clear_classes};
 
+static const char *const storage_capacity_names[] = {[STORAGE_CAPACITY_OFF] = "Off",
+                                                     [STORAGE_CAPACITY_PUBLISH] = "Publish",
+                                                     [STORAGE_CAPACITY_ENFORCE] = "Enforce"};
+
+/* Helm, and any other reader of YAML 1.1, turns a bare Off into false. */
+static int read_storage_capacity(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
+{
+    bool on = true;
+    if (field_bool.read(&(Reader){.root = reader->root}, field, node, &on) >= 0 && !on) {
+        *(StorageCapacity *)slot = STORAGE_CAPACITY_OFF;
+        return 0;
+    }
+    return field_choice.read(reader, field, node, slot);
+}
+
+static json_t *write_storage_capacity(const Field *field, const void *slot)
+{
+    return field_choice.write(field, slot);
+}
+
+static const FieldType field_storage_capacity = {read_storage_capacity, write_storage_capacity, NULL};
+
 #define AT(member) FIELD_AT(Config, member)
 
 static const Field fields[] = {
     {SOURCE_CLASSES_KEY, &field_classes, .required = true},
     {"topologyKeys", &field_list, AT(topology_keys), .fallback = "kubernetes.io/hostname",
      .never_empty = true, .check = check_label_key},
+    {"storageCapacity", &field_storage_capacity, AT(storage_capacity), .fallback = "Publish",
+     FIELD_NAMES(storage_capacity_names)},
     {"nodeLabelsForPV", &field_list, AT(node_labels_for_pv), .check = check_pv_label_key},
     {"labelsForPV", &field_labels, AT(labels_for_pv), .check = check_pv_label_key},
     {"setPVOwnerRef", &field_bool, AT(set_pv_owner_ref)},

@@ -24,6 +24,12 @@ typedef enum Provisioning {
     PROVISIONING_DIRECTORY,
 } Provisioning;
 
+typedef enum StorageCapacity {
+    STORAGE_CAPACITY_OFF,
+    STORAGE_CAPACITY_PUBLISH,
+    STORAGE_CAPACITY_ENFORCE,
+} StorageCapacity;
+
 typedef struct Label {
     char *key;
     char *value;
@@ -63,6 +69,7 @@ typedef struct Config {
     TextList node_labels_for_pv;
     Labels labels_for_pv;
     TextList topology_keys; /* never empty */
+    StorageCapacity storage_capacity;
     bool set_pv_owner_ref;
     bool use_node_name_only;
     bool use_alpha_api;

@@ -74,6 +74,8 @@ struct KubeClient {
     KubeTransport *transport;
     Lane lanes[LANE_COUNT];
     sd_event_source *dispatcher;
+    sd_event_source *fence_timer;
+    uint64_t fence;
     KubeObserver *observer;
     void *observer_data;
 };
@@ -278,8 +280,15 @@ static void follow_profile(KubeClient *client)
     client->connected_server = kube_client_server(client);
 }
 
+static bool is_write(const KubeCall *call)
+{
+    return call->spec.method != KUBE_GET;
+}
+
 static void dispatch(KubeClient *client)
 {
+    if (client->fence_timer && clock_now() >= client->fence)
+        doom_all(client, is_write, "this process may no longer write");
     if (!next_ready(client))
         return;
 
@@ -384,6 +393,7 @@ void kube_client_free(KubeClient *client)
     kube_credentials_clear(&client->credentials);
     kube_transport_free(client->transport);
     sd_event_source_disable_unref(client->dispatcher);
+    sd_event_source_disable_unref(client->fence_timer);
     sd_event_unref(client->event);
     free(client->namespace);
     free(client);
@@ -393,6 +403,15 @@ void kube_client_observe(KubeClient *client, KubeObserver *observer, void *userd
 {
     client->observer = observer;
     client->observer_data = userdata;
+}
+
+void kube_client_fence(KubeClient *client, uint64_t until)
+{
+    uint64_t now = clock_now();
+    if (!client->fence_timer)
+        client->fence_timer = kube_timer_new(client->event, on_dispatch, client);
+    client->fence = until;
+    kube_timer_arm(client->fence_timer, until > now ? until - now : 0);
 }
 
 const char *kube_client_namespace(const KubeClient *client)

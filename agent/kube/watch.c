@@ -36,6 +36,7 @@ struct KubeWatch {
     unsigned failures;
     unsigned short_streams;
     char *trouble;
+    long status; /* of the last request that ended */
 };
 
 static void set_trouble(KubeWatch *watch, const char *trouble)
@@ -139,6 +140,7 @@ static void on_stream_end(const KubeReply *reply, void *userdata)
 {
     KubeWatch *watch = userdata;
     watch->call = NULL;
+    watch->status = reply->status;
     kube_timer_disarm(watch->steady_timer);
     kube_framer_reset(&watch->framer);
 
@@ -187,6 +189,7 @@ static void on_list_end(const KubeReply *reply, void *userdata)
 {
     KubeWatch *watch = userdata;
     watch->list = NULL;
+    watch->status = reply->status;
     if (reply->outcome != KUBE_OK) {
         retry_later(watch, reply->retry_after_usec);
         set_trouble(watch, reply->message);
@@ -247,4 +250,9 @@ void kube_watch_free(KubeWatch *watch)
 const char *kube_watch_trouble(const KubeWatch *watch)
 {
     return watch->trouble;
+}
+
+long kube_watch_status(const KubeWatch *watch)
+{
+    return watch->trouble ? watch->status : 0;
 }

@@ -37,3 +37,6 @@ void kube_watch_free(KubeWatch *watch);
 
 /* Why the watch is failing, or NULL. The routine renewal of a watch is no trouble. */
 const char *kube_watch_trouble(const KubeWatch *watch);
+
+/* The HTTP status of the request that caused the trouble, or 0. */
+long kube_watch_status(const KubeWatch *watch);

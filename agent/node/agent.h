@@ -1,7 +1,7 @@
 /* The node agent. Events mark it dirty; a pass then takes a snapshot, plans, and carries the plan out. */
 #pragma once
 
-#include "agent/cli/options.h"
+#include "agent/daemon/daemon.h"
 #include "agent/node/announce.h"
 #include "agent/node/inventory.h"
 #include "agent/node/ledger_file.h"
@@ -18,8 +18,8 @@ typedef struct Health {
 } Health;
 
 typedef struct Agent {
+    Daemon daemon; /* owns `event`, `metrics` and `config` */
     const Options *options;
-    char *config_path; /* absolute */
     sd_event *event;
     Host *host;
     Workers *workers;
@@ -39,14 +39,11 @@ typedef struct Agent {
     bool pass_due;
     uint64_t rest_until; /* passes take half of the time at most, so a burst of events shares one */
     sd_event_source *trim_timer;
-    sd_event_source *reload_timer;
-    sd_event_source *rescan_timer;
     sd_event_source *rival_timer;
 
     Health health; /* as of the last pass */
     TextList container_problems;
     TextList link_errors;
-    char *config_error;
     char *ledger_error;
     Retry ledger_retry;
     pid_t rival_pid;

@@ -93,8 +93,8 @@ static json_t *render(const Event *event, const EventTarget *target, const char 
                      stamp, "count", event->count);
 }
 
-void events_warn(Events *events, const EventTarget *target, const char *reason, const char *topic,
-                 const char *message)
+static bool raise_event(Events *events, const EventTarget *target, const char *reason, const char *topic,
+                        const char *message, uint64_t repeat_after)
 {
     _cleanup_free_ char *subject =
         xasprintf("%s %s %s %s", target->name, target->uid ? target->uid : "", reason, topic);
@@ -102,8 +102,8 @@ void events_warn(Events *events, const EventTarget *target, const char *reason, 
     uint64_t now = clock_now();
 
     Event *event = map_get(&events->sent, name);
-    if (event && (event->queued || now - event->raised < REPEAT_AFTER))
-        return;
+    if (event && (event->queued || now - event->raised < repeat_after))
+        return false;
     if (!event) {
         _cleanup_free_ char *namespace = kube_escape(target->namespace ? target->namespace : "default");
         event = xcalloc(1, sizeof *event);
@@ -119,6 +119,18 @@ void events_warn(Events *events, const EventTarget *target, const char *reason, 
     event->body = render(event, target, reason, message);
     if (event->body)
         enqueue(event);
+    return true;
+}
+
+void events_warn(Events *events, const EventTarget *target, const char *reason, const char *topic,
+                 const char *message)
+{
+    raise_event(events, target, reason, topic, message, REPEAT_AFTER);
+}
+
+bool events_restate(Events *events, const EventTarget *target, const char *reason, const char *message)
+{
+    return raise_event(events, target, reason, "", message, 0);
 }
 
 void events_tidy(Events *events)

@@ -24,5 +24,8 @@ typedef struct Events {
 void events_warn(Events *events, const EventTarget *target, const char *reason, const char *topic,
                  const char *message);
 
+/* For a caller that paces itself: puts a new message on the Event now. False if the last is still unsent. */
+bool events_restate(Events *events, const EventTarget *target, const char *reason, const char *message);
+
 /* Tries again those that failed, and forgets those that the server has dropped by now. */
 void events_tidy(Events *events);

@@ -91,8 +91,8 @@ void health_assess(const Agent *agent, Snapshot *snapshot, Health *health)
     assess_rivals(agent, snapshot, health);
     assess_cluster(agent, snapshot, health);
 
-    if (agent->config_error)
-        text_list_add(&health->warnings, agent->config_error);
+    if (agent->daemon.config_error)
+        text_list_add(&health->warnings, agent->daemon.config_error);
     if (agent->taint.error)
         text_list_add(&health->warnings, agent->taint.error);
     for (size_t i = 0; i < agent->link_errors.count; i++)

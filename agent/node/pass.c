@@ -2,7 +2,6 @@
 #include "agent/node/agent.h"
 
 #include <malloc.h>
-#include <systemd/sd-daemon.h>
 
 #include "agent/kube/timer.h"
 #include "common/log.h"
@@ -127,8 +126,7 @@ static void tell_systemd(Agent *agent, const Plan *plan)
     if (text_equal(line.data, agent->status_line))
         return;
     text_set(&agent->status_line, line.data);
-    _cleanup_free_ char *printable = text_printable(line.data);
-    sd_notifyf(0, "STATUS=%s", printable);
+    daemon_set_status(line.data);
 }
 
 static void report(Agent *agent, const Snapshot *snapshot, const Plan *plan)

@@ -18,6 +18,8 @@ typedef struct PvContext {
  * the admission policy must be asked to try them against every other Node. */
 void label_for_affinity_check(const PvContext *context, json_t *labels);
 
+PvPhase pv_phase_from_json(const json_t *object);
+
 /* NULL if the object has no name or UID. */
 Pv *pv_from_json(const json_t *object, const PvContext *context);
 

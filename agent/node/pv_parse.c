@@ -73,7 +73,7 @@ static void read_ownership(Pv *pv, const json_t *object, const PvContext *contex
     pv->labelled_elsewhere = label && !pv->labelled;
 }
 
-static void read_life(Pv *pv, const json_t *object)
+PvPhase pv_phase_from_json(const json_t *object)
 {
     static const char *const phases[] = {[PHASE_PENDING] = "Pending",
                                          [PHASE_AVAILABLE] = "Available",
@@ -81,7 +81,12 @@ static void read_life(Pv *pv, const json_t *object)
                                          [PHASE_RELEASED] = "Released",
                                          [PHASE_FAILED] = "Failed"};
     int phase = text_lookup(phases, ARRAY_SIZE(phases), json_text_in(object, "status", "phase", NULL));
-    pv->phase = phase < 0 ? PHASE_PENDING : (PvPhase)phase;
+    return phase < 0 ? PHASE_PENDING : (PvPhase)phase;
+}
+
+static void read_life(Pv *pv, const json_t *object)
+{
+    pv->phase = pv_phase_from_json(object);
 
     const json_t *claim = json_in(object, "spec", "claimRef", NULL);
     if (json_is_object(claim)) {

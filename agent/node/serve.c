@@ -91,12 +91,9 @@ int servers_start(Agent *agent, Servers *servers, Error *error)
     const Options *options = agent->options;
     const HttpHandlers handlers = {.metrics = on_metrics, .problems = on_problems, .userdata = agent};
 
-    if (*options->listen_address) {
-        int r = http_server_new(agent->event, options->listen_address, options->metrics_path, &handlers,
-                                &servers->http, error);
-        if (r < 0)
-            return r;
-    }
+    int r = daemon_serve(&agent->daemon, &handlers, &servers->http, error);
+    if (r < 0)
+        return r;
     return control_server_new(agent->event, options->state_dir, on_control, agent, &servers->control, error);
 }
 

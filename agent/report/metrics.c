@@ -36,6 +36,7 @@ typedef enum MetricId {
     RELOADS,
     LAST_RELOAD,
     BUILD_INFO,
+    LEADER, /* from here on, the controller's alone */
     METRIC_COUNT,
 } MetricId;
 
@@ -107,6 +108,7 @@ static const Metric metric_table[METRIC_COUNT] = {
                      "0 while a refused edit is outstanding.",
                      {NULL}},
     [BUILD_INFO] = {"localvol_build_info", GAUGE, "1, labelled with the version.", {"version"}},
+    [LEADER] = {"localvol_controller_leader", GAUGE, "1 if this controller holds the Lease.", {NULL}},
 };
 
 /* Prometheus's default buckets, as upstream uses them. */
@@ -318,18 +320,36 @@ static void render_family(Buffer *out, const Metric *metric, const Family *famil
     }
 }
 
+static void render_metric(Buffer *out, MetricId id, const Metrics *metrics, const Metrics *gauges)
+{
+    const Metric *metric = &metric_table[id];
+    buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name,
+                  type_names[metric->type]);
+    render_family(out, metric, &metrics->families[id]);
+    render_family(out, metric, &gauges->families[id]);
+}
+
 char *metrics_render(const Metrics *metrics, const NodeStatus *status)
 {
     _cleanup_(metrics_clear) Metrics gauges = {0};
     measure_node(&gauges, status);
 
     Buffer out = {0};
-    for (size_t id = 0; id < METRIC_COUNT; id++) {
-        const Metric *metric = &metric_table[id];
-        buffer_printf(&out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name,
-                      type_names[metric->type]);
-        render_family(&out, metric, &metrics->families[id]);
-        render_family(&out, metric, &gauges.families[id]);
-    }
+    for (MetricId id = 0; id < LEADER; id++)
+        render_metric(&out, id, metrics, &gauges);
+    return buffer_take(&out);
+}
+
+char *metrics_render_controller(const Metrics *metrics, bool ready, bool leading)
+{
+    static const MetricId shown[] = {REQUESTS, REQUEST_FAILURES, REQUEST_DURATION, READY,
+                                     RELOADS,  LAST_RELOAD,      BUILD_INFO,       LEADER};
+    _cleanup_(metrics_clear) Metrics gauges = {0};
+    SERIES(&gauges, READY, NULL)->value = ready;
+    SERIES(&gauges, LEADER, NULL)->value = leading;
+
+    Buffer out = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(shown); i++)
+        render_metric(&out, shown[i], metrics, &gauges);
     return buffer_take(&out);
 }

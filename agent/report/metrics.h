@@ -15,3 +15,4 @@ void metrics_count_wipe(Metrics *metrics, VolumeMode mode, uint64_t capacity, co
 void metrics_count_reload(Metrics *metrics, bool failed);
 
 char *metrics_render(const Metrics *metrics, const NodeStatus *status);
+char *metrics_render_controller(const Metrics *metrics, bool ready, bool leading);

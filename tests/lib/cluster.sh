@@ -86,6 +86,7 @@ cluster_start() {
     kubectl create --validate=false -f "$ROOT/packaging/rbac.yaml" >/dev/null &&
         account_token localvol localvol >"$1/agent.token" || return
     kubeconfig_print "$(<"$1/agent.token")" >"$1/agent.kubeconfig"
+    kubeconfig_print "$(account_token localvol localvol-controller)" >"$1/controller.kubeconfig"
     WAIT=240 wait_for api GET /api/v1/namespaces/default/serviceaccounts/default >/dev/null
 }
 

@@ -1,0 +1,27 @@
+/* Why a claim stays Pending. Pure. */
+#pragma once
+
+#include "agent/controller/objects.h"
+
+/* Why a claim on one of our dynamic StorageClasses can never be provisioned, or NULL. */
+char *claim_fault(const ClusterClaim *claim, const ClusterClass *class, const Config *config);
+
+/* What each class has to offer. It borrows from the caches, so it lasts for one call of a duty. */
+typedef struct Supply {
+    Map classes;
+    Map promised; /* PVs, by the claim that they name */
+} Supply;
+
+void supply_count(Supply *supply, const Cache *pvs, const Cache *inventories);
+void supply_clear(Supply *supply);
+
+/* Whether any PV or volume of the class is localvol's. */
+bool supply_is_ours(const Supply *supply, const char *class_name);
+
+typedef struct Diagnosis {
+    const char *reason; /* NULL if the claim waits for something else, such as its pod */
+    char *message;
+} Diagnosis;
+
+/* For a claim on a static class. */
+Diagnosis supply_explain(const Supply *supply, const ClusterClaim *claim);

@@ -1,0 +1,136 @@
+/* The table of duties, and when each runs. */
+#include "agent/controller/controller.h"
+
+#include "common/log.h"
+
+#define WRITES_AT_ONCE 8
+
+static const Duty *const duties[] = {
+    &duty_label_claims,
+    &duty_keep_driver,
+    &duty_explain_claims,
+};
+
+void shift_wake(void *userdata)
+{
+    Shift *shift = userdata;
+    shift->due = 0;
+    controller_wake(shift->controller);
+}
+
+void shift_say(Shift *shift, const char *trouble)
+{
+    if (trouble && !text_equal(trouble, shift->trouble))
+        log_warning("%s", trouble);
+    text_set(&shift->trouble, trouble);
+}
+
+json_t *controller_finish_object(const Controller *controller, json_t *object)
+{
+    _cleanup_json_ json_t *mark =
+        must(json_pack("{s{s{ss}}}", "metadata", "labels", LABEL_MANAGED_BY, MANAGED_BY_US));
+    json_object_update_recursive(object, mark);
+    return object;
+}
+
+static void on_cache(void *userdata)
+{
+    const Feed *feed = userdata;
+    Controller *controller = feed->controller;
+    for (size_t i = 0; i < ARRAY_SIZE(duties); i++)
+        if (duties[i]->caches & CACHE_BIT(feed->id))
+            controller->shifts[i].due = 0;
+    controller_wake(controller);
+}
+
+void duties_init(Controller *controller)
+{
+    controller->shifts = xcalloc(ARRAY_SIZE(duties), sizeof(Shift));
+    for (size_t i = 0; i < ARRAY_SIZE(duties); i++) {
+        Shift *shift = &controller->shifts[i];
+        *shift = (Shift){
+            .duty = duties[i], .controller = controller, .state = xcalloc(1, duties[i]->state_size + 1)};
+        writer_start(&shift->writer, controller->daemon.client, WRITES_AT_ONCE, (Wake){shift_wake, shift});
+    }
+}
+
+/* Each term starts from fresh lists, so that nothing is done on what was true under another leader. */
+void duties_begin(Controller *controller)
+{
+    for (CacheId id = 0; id < CACHE_COUNT; id++) {
+        controller->feeds[id] = (Feed){controller, id};
+        cache_start_as(&controller->caches[id], id, controller->daemon.client, controller->daemon.namespace,
+                       (Wake){on_cache, &controller->feeds[id]});
+    }
+    duties_rescan(controller);
+}
+
+void duties_end(Controller *controller)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(duties); i++) {
+        shift_say(&controller->shifts[i], NULL);
+        if (duties[i]->reset)
+            duties[i]->reset(&controller->shifts[i]);
+    }
+    for (CacheId id = 0; id < CACHE_COUNT; id++)
+        cache_stop(&controller->caches[id]);
+}
+
+void duties_wake_all(Controller *controller)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(duties); i++)
+        shift_wake(&controller->shifts[i]);
+}
+
+void duties_rescan(Controller *controller)
+{
+    for (CacheId id = 0; id < CACHE_COUNT; id++)
+        cache_retry(&controller->caches[id]);
+    for (size_t i = 0; i < ARRAY_SIZE(duties); i++)
+        writer_rescan(&controller->shifts[i].writer);
+    events_tidy(&controller->events);
+    duties_wake_all(controller);
+}
+
+bool duties_are_writing(const Controller *controller)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(duties); i++)
+        if (controller->shifts[i].writer.in_flight > 0)
+            return true;
+    return controller->events.busy;
+}
+
+static bool is_informed(const Controller *controller, const Duty *duty)
+{
+    for (CacheId id = 0; id < CACHE_COUNT; id++) {
+        const Cache *cache = &controller->caches[id];
+        if ((duty->caches & CACHE_BIT(id)) && !cache_is_current(cache) && cache->refusal == 0)
+            return false;
+    }
+    return true;
+}
+
+static uint64_t next_call(const Shift *shift)
+{
+    return shift->due > shift->rest_until ? shift->due : shift->rest_until;
+}
+
+uint64_t duties_run(Controller *controller)
+{
+    uint64_t wake = UINT64_MAX;
+    for (size_t i = 0; i < ARRAY_SIZE(duties); i++) {
+        Shift *shift = &controller->shifts[i];
+        uint64_t now = clock_now();
+        if (!is_informed(controller, shift->duty))
+            continue;
+
+        if (now >= next_call(shift)) {
+            shift->writer.finish = controller->lease.renewed + LEASE_DURATION;
+            shift->due = shift->duty->tend(shift, now);
+            shift->rest_until = now + shift->duty->rest;
+        }
+        if (next_call(shift) < wake)
+            wake = next_call(shift);
+    }
+    return wake;
+}

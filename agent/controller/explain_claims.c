@@ -1,0 +1,132 @@
+/* Says in a Warning Event why a claim stays Pending, where Kubernetes would not. */
+#include "agent/controller/controller.h"
+
+#include "agent/controller/diagnosis.h"
+
+/* The caches of claims, PVs and classes each lag a little, so a finding must last before it is believed. */
+#define SETTLE USEC_PER_SEC
+#define REMIND_AFTER (30 * USEC_PER_MINUTE) /* the server drops an Event after an hour */
+#define RESTATE_LIMIT (2 * USEC_PER_MINUTE)
+
+typedef struct Case {
+    char *uid;
+    const char *reason;
+    uint64_t since; /* when this reason was first found */
+    uint64_t said;  /* a digest of the last message, or 0 */
+    uint64_t said_at;
+    uint64_t quiet_until;
+    unsigned warnings;
+    bool open;
+} Case;
+
+typedef struct Round {
+    Controller *controller;
+    Supply supply;
+    bool counted;
+} Round;
+
+static Diagnosis diagnose(Round *round, const ClusterClaim *claim)
+{
+    const Controller *controller = round->controller;
+    const ClusterClass *class = map_get(&controller->caches[CACHE_CLASSES].items, claim->class_name);
+    const ClassConfig *infra =
+        config_find_class(controller->config, class && class->ours ? class->infra_class : claim->class_name);
+
+    if (class && class->ours && !(infra && infra->provisioning == PROVISIONING_STATIC)) {
+        char *fault = claim_fault(claim, class, controller->config);
+        return (Diagnosis){fault ? "CannotProvision" : NULL, fault};
+    }
+    if (class && class->provisioned_by_others)
+        return (Diagnosis){0};
+
+    if (!round->counted)
+        supply_count(&round->supply, &controller->caches[CACHE_PVS], &controller->caches[CACHE_INVENTORIES]);
+    round->counted = true;
+    if (!infra && !supply_is_ours(&round->supply, claim->class_name))
+        return (Diagnosis){0};
+    return supply_explain(&round->supply, claim);
+}
+
+static Case *open_case(Map *cases, const ClusterClaim *claim, const char *reason, uint64_t now)
+{
+    Case *found = map_get(cases, claim->item.uid);
+    if (!found) {
+        found = xcalloc(1, sizeof *found);
+        found->uid = xstrdup(claim->item.uid);
+        map_put(cases, found->uid, found);
+    }
+    if (!text_equal(found->reason, reason))
+        found->since = now;
+    found->reason = reason;
+    found->open = true;
+    return found;
+}
+
+static void close_cases(Map *cases)
+{
+    MAP_FOREACH(Case, old, cases) {
+        if (old->open) {
+            old->open = false;
+            continue;
+        }
+        map_remove(cases, old->uid);
+        free(old->uid);
+        free(old);
+    }
+}
+
+/* Returns when there may be more to say. */
+static uint64_t speak(Events *events, Case *found, const ClusterClaim *claim, const char *message,
+                      uint64_t now)
+{
+    uint64_t digest = text_digest(message);
+    uint64_t due = digest == found->said ? found->said_at + REMIND_AFTER : found->since + SETTLE;
+    due = due > found->quiet_until ? due : found->quiet_until;
+    if (now < due)
+        return due;
+
+    _cleanup_free_ char *namespace = cache_item_namespace(&claim->item);
+    const EventTarget target = {"PersistentVolumeClaim", namespace, claim->item.name, claim->item.uid};
+    if (!events_restate(events, &target, found->reason, message))
+        return now + SETTLE;
+    found->said = digest;
+    found->said_at = now;
+    found->quiet_until = now + clock_backoff(++found->warnings, SETTLE, RESTATE_LIMIT);
+    return now + REMIND_AFTER;
+}
+
+static uint64_t tend(Shift *shift, uint64_t now)
+{
+    Round round = {.controller = shift->controller};
+    uint64_t wake = UINT64_MAX;
+
+    MAP_FOREACH(const ClusterClaim, claim, &shift->controller->caches[CACHE_CLAIMS].active) {
+        if (claim->volume_name || !claim->class_name || !claim->item.uid || claim->item.terminating)
+            continue;
+        Diagnosis diagnosis = diagnose(&round, claim);
+        _cleanup_free_ char *message = diagnosis.message;
+        if (!diagnosis.reason)
+            continue;
+
+        Case *found = open_case(shift->state, claim, diagnosis.reason, now);
+        uint64_t due = speak(&shift->controller->events, found, claim, message, now);
+        wake = due < wake ? due : wake;
+    }
+    close_cases(shift->state);
+    supply_clear(&round.supply);
+    return wake;
+}
+
+static void reset(Shift *shift)
+{
+    close_cases(shift->state);
+}
+
+const Duty duty_explain_claims = {
+    .tend = tend,
+    .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PVS) |
+              CACHE_BIT(CACHE_INVENTORIES),
+    .rest = SETTLE,
+    .state_size = sizeof(Map),
+    .reset = reset,
+};

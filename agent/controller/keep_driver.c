@@ -1,0 +1,102 @@
+/* Keeps the CSIDriver, whose storageCapacity field decides whether the scheduler heeds the agents' figures.
+ */
+#include "agent/controller/controller.h"
+
+#include <string.h>
+
+#include "agent/node/pv_json.h"
+
+static bool has_capacity(const Controller *controller, const char *class_name)
+{
+    MAP_FOREACH(const ClusterCapacity, capacity, &controller->caches[CACHE_CAPACITIES].items)
+        if (text_equal(capacity->class_name, class_name))
+            return true;
+    return false;
+}
+
+/* A dynamic class on which the scheduler would place nothing. Always the same one, to keep the log quiet. */
+static const char *find_unpublished_class(const Controller *controller)
+{
+    const char *first = NULL;
+    MAP_FOREACH(const ClusterClass, class, &controller->caches[CACHE_CLASSES].items) {
+        const ClassConfig *infra = config_find_class(controller->config, class->infra_class);
+        bool dynamic =
+            class->ours && class->waits_for_consumer && infra && infra->provisioning != PROVISIONING_STATIC;
+        if (dynamic && (!first || strcmp(class->item.name, first) < 0) &&
+            !has_capacity(controller, class->item.name))
+            first = class->item.name;
+    }
+    return first;
+}
+
+/* Why enforcement cannot be turned on yet, or NULL. */
+static char *find_obstacle(const Controller *controller)
+{
+    if (!controller->caches[CACHE_CAPACITIES].listed)
+        return xstrdup("storageCapacity: Enforce waits until CSIStorageCapacity objects can be read");
+    const char *class = find_unpublished_class(controller);
+    return class ? xasprintf("storageCapacity: Enforce waits until an agent has published capacity for the "
+                             "StorageClass %s in the namespace %s",
+                             class, controller->daemon.namespace)
+                 : NULL;
+}
+
+static json_t *render(const Controller *controller, bool enforce)
+{
+    return controller_finish_object(
+        controller, must(json_pack("{ss ss s{ss} s{sb sb}}", "apiVersion", "storage.k8s.io/v1", "kind",
+                                   "CSIDriver", "metadata", "name", DRIVER_NAME, "spec", "attachRequired",
+                                   false, "storageCapacity", enforce)));
+}
+
+static void send_driver(Shift *shift, const WholeObject *driver, json_t *wanted, bool enforce, bool flips)
+{
+    const char *action = !driver  ? "create the CSIDriver " DRIVER_NAME
+                         : !flips ? "update the CSIDriver " DRIVER_NAME
+                                  : "change storageCapacity on the CSIDriver " DRIVER_NAME
+                                    " (Kubernetes allows that from 1.23 on; it is left as it is)";
+    writer_send(&shift->writer,
+                &(Write){.method = driver ? KUBE_UPDATE : KUBE_CREATE,
+                         .collection = DRIVER_COLLECTION,
+                         .name = DRIVER_NAME,
+                         .uid = driver ? driver->item.uid : NULL,
+                         .version = driver ? driver->item.version : NULL,
+                         .body = wanted,
+                         .action = action,
+                         .done = enforce ? "the scheduler now heeds the published capacity"
+                                         : "the scheduler does not heed the published capacity"});
+}
+
+static uint64_t tend(Shift *shift, uint64_t now)
+{
+    const Controller *controller = shift->controller;
+    const WholeObject *driver = map_get(&controller->caches[CACHE_DRIVERS].items, DRIVER_NAME);
+    if (!controller->caches[CACHE_DRIVERS].listed || (driver && driver->item.terminating))
+        return UINT64_MAX;
+
+    bool enforced = driver_enforces(driver);
+    bool asked = controller->config->storage_capacity == STORAGE_CAPACITY_ENFORCE;
+    if (driver && !is_managed_by_us(driver->json)) {
+        shift_say(shift, enforced == asked ? NULL
+                                           : "the CSIDriver " DRIVER_NAME
+                                             " was not made by localvol, so it is left alone; set "
+                                             "its spec.storageCapacity by hand, or delete it");
+        return UINT64_MAX;
+    }
+
+    /* Once it is on, a class without capacity is a class that is full, and no reason to turn it off. */
+    _cleanup_free_ char *obstacle = asked && !enforced ? find_obstacle(controller) : NULL;
+    bool enforce = asked && !obstacle;
+    shift_say(shift, obstacle);
+
+    _cleanup_json_ json_t *wanted = render(controller, enforce);
+    if (!driver || enforce != enforced || !whole_object_covers(driver, wanted))
+        send_driver(shift, driver, wanted, enforce, enforce != enforced);
+    return UINT64_MAX;
+}
+
+const Duty duty_keep_driver = {
+    .tend = tend,
+    .caches = CACHE_BIT(CACHE_DRIVERS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_CAPACITIES),
+    .rest = 100 * USEC_PER_MSEC,
+};

@@ -1,0 +1,220 @@
+#include "agent/controller/objects.h"
+
+#include "agent/node/pv_json.h"
+#include "agent/plan/naming.h"
+#include "common/quantity.h"
+
+static const char *const access_mode_names[] = {"ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany",
+                                                "ReadWriteMany"};
+
+char *access_modes_text(unsigned modes)
+{
+    Buffer text = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(access_mode_names); i++)
+        if (modes & (1U << i))
+            buffer_printf(&text, "%s%s", text.length > 0 ? " and " : "", access_mode_names[i]);
+    return buffer_take(&text);
+}
+
+static unsigned read_access_modes(const json_t *spec)
+{
+    unsigned modes = 0;
+    size_t index;
+    const json_t *name;
+    json_array_foreach(json_object_get(spec, "accessModes"), index, name) {
+        int bit = text_lookup(access_mode_names, ARRAY_SIZE(access_mode_names), json_string_value(name));
+        modes |= bit < 0 ? 0 : 1U << bit;
+    }
+    return modes;
+}
+
+static VolumeMode read_mode(const json_t *spec)
+{
+    return text_equal(json_text_in(spec, "volumeMode", NULL), "Block") ? VOLUME_MODE_BLOCK
+                                                                       : VOLUME_MODE_FILESYSTEM;
+}
+
+static uint64_t read_size(const json_t *resources)
+{
+    uint64_t size = 0;
+    const char *text = json_text_in(resources, "storage", NULL);
+    if (text)
+        quantity_parse(text, &size, NULL);
+    return size;
+}
+
+/* Kubernetes still lets the old annotation win. */
+static char *read_class_name(const json_t *object)
+{
+    const char *old =
+        json_text_in(object, "metadata", "annotations", "volume.beta.kubernetes.io/storage-class", NULL);
+    return xstrdup(old ? old : json_text_in(object, "spec", "storageClassName", NULL));
+}
+
+static void read_claim(CacheItem *item, json_t *object)
+{
+    ClusterClaim *claim = (ClusterClaim *)item;
+    const json_t *spec = json_object_get(object, "spec");
+    claim->class_name = read_class_name(object);
+    claim->volume_name = xstrdup(json_text_in(spec, "volumeName", NULL));
+    claim->selected_node =
+        xstrdup(json_text_in(object, "metadata", "annotations", "volume.kubernetes.io/selected-node", NULL));
+    claim->node_label = xstrdup(json_string_value(json_in(object, "metadata", "labels", LABEL_NODE, NULL)));
+    claim->size = read_size(json_in(spec, "resources", "requests", NULL));
+    claim->access_modes = read_access_modes(spec);
+    claim->mode = read_mode(spec);
+    claim->has_selector = json_is_object(json_object_get(spec, "selector"));
+    claim->has_data_source = json_is_object(json_object_get(spec, "dataSource")) ||
+                             json_is_object(json_object_get(spec, "dataSourceRef"));
+}
+
+static void clear_claim(CacheItem *item)
+{
+    ClusterClaim *claim = (ClusterClaim *)item;
+    free(claim->class_name);
+    free(claim->volume_name);
+    free(claim->selected_node);
+    free(claim->node_label);
+}
+
+static bool claim_is_active(const CacheItem *item)
+{
+    const ClusterClaim *claim = (const ClusterClaim *)item;
+    if (!claim->volume_name || !claim->node_label)
+        return !claim->volume_name;
+    _cleanup_free_ char *label = claim->selected_node ? node_label_value(claim->selected_node) : NULL;
+    return !text_equal(label, claim->node_label);
+}
+
+static void read_pv(CacheItem *item, json_t *object)
+{
+    ClusterPv *pv = (ClusterPv *)item;
+    const json_t *spec = json_object_get(object, "spec");
+    const char *claim_namespace = json_text_in(spec, "claimRef", "namespace", NULL);
+    const char *claim_name = json_text_in(spec, "claimRef", "name", NULL);
+
+    pv->class_name = read_class_name(object);
+    pv->node_label = xstrdup(json_text_in(object, "metadata", "labels", LABEL_NODE, NULL));
+    pv->claim = claim_name ? xasprintf("%s/%s", claim_namespace ? claim_namespace : "", claim_name) : NULL;
+    pv->claim_uid = xstrdup(json_text_in(spec, "claimRef", "uid", NULL));
+    pv->capacity = read_size(json_object_get(spec, "capacity"));
+    pv->access_modes = read_access_modes(spec);
+    pv->mode = read_mode(spec);
+    pv->phase = pv_phase_from_json(object);
+    pv->reclaim_delete = text_equal(json_text_in(spec, "persistentVolumeReclaimPolicy", NULL), "Delete");
+}
+
+static void clear_pv(CacheItem *item)
+{
+    ClusterPv *pv = (ClusterPv *)item;
+    free(pv->class_name);
+    free(pv->node_label);
+    free(pv->claim);
+    free(pv->claim_uid);
+}
+
+static bool pv_is_active(const CacheItem *item)
+{
+    return ((const ClusterPv *)item)->phase != PHASE_BOUND;
+}
+
+static void read_node(CacheItem *item, json_t *object)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach(json_in(object, "metadata", "labels", NULL), key, value)
+        if (json_is_string(value))
+            labels_set(&((ClusterNode *)item)->labels, key, json_string_value(value));
+}
+
+static void clear_node(CacheItem *item)
+{
+    labels_clear(&((ClusterNode *)item)->labels);
+}
+
+static void read_class(CacheItem *item, json_t *object)
+{
+    ClusterClass *class = (ClusterClass *)item;
+    const char *infra_class = json_text_in(object, "parameters", "infraStorageClassName", NULL);
+    class->infra_class = xstrdup(infra_class ? infra_class : item->name);
+    const char *provisioner = json_text_in(object, "provisioner", NULL);
+    class->ours = text_equal(provisioner, DYNAMIC_PROVISIONER);
+    class->provisioned_by_others = !class->ours && !text_equal(provisioner, "kubernetes.io/no-provisioner");
+    class->waits_for_consumer =
+        text_equal(json_text_in(object, "volumeBindingMode", NULL), "WaitForFirstConsumer");
+}
+
+static void clear_class(CacheItem *item)
+{
+    free(((ClusterClass *)item)->infra_class);
+}
+
+static void read_capacity(CacheItem *item, json_t *object)
+{
+    ((ClusterCapacity *)item)->class_name = xstrdup(json_text_in(object, "storageClassName", NULL));
+}
+
+static void clear_capacity(CacheItem *item)
+{
+    free(((ClusterCapacity *)item)->class_name);
+}
+
+static void read_inventory(CacheItem *item, json_t *object)
+{
+    ClusterInventory *inventory = (ClusterInventory *)item;
+    size_t index;
+    const json_t *class;
+    json_array_foreach(json_in(object, "status", "classes", NULL), index, class)
+        for (VolumeState state = 0; state < VOLUME_STATE_COUNT; state++) {
+            json_int_t count = json_integer_value(json_in(class, "states", volume_state_names[state], NULL));
+            if (count > 0)
+                *ARRAY_APPEND(inventory->tallies, inventory->tally_count) =
+                    (Tally){xstrdup(json_text_in(class, "name", NULL)), state, (size_t)count};
+        }
+}
+
+static void clear_inventory(CacheItem *item)
+{
+    ClusterInventory *inventory = (ClusterInventory *)item;
+    for (size_t i = 0; i < inventory->tally_count; i++)
+        free(inventory->tallies[i].class_name);
+    free(inventory->tallies);
+}
+
+static const struct {
+    KubeQuery query;
+    CacheType type;
+} kinds[CACHE_COUNT] = {
+    [CACHE_CLAIMS] = {{.path = "/api/v1/persistentvolumeclaims"},
+                      {sizeof(ClusterClaim), read_claim, clear_claim, .is_active = claim_is_active}},
+    [CACHE_PVS] = {{.path = PV_COLLECTION},
+                   {sizeof(ClusterPv), read_pv, clear_pv, .is_active = pv_is_active}},
+    [CACHE_NODES] = {{.path = "/api/v1/nodes"}, {sizeof(ClusterNode), read_node, .clear = clear_node}},
+    [CACHE_CLASSES] = {{.path = "/apis/storage.k8s.io/v1/storageclasses"},
+                       {sizeof(ClusterClass), read_class, .clear = clear_class}},
+    [CACHE_DRIVERS] = {{.path = DRIVER_COLLECTION, .field_selector = "metadata.name=" DRIVER_NAME},
+                       {sizeof(WholeObject), whole_object_read, whole_object_clear,
+                        .if_refused =
+                            "the CSIDriver is not kept, so storageCapacity: Enforce has no effect"}},
+    [CACHE_CAPACITIES] = {{.label_selector = LABEL_NODE},
+                          {sizeof(ClusterCapacity), read_capacity, clear_capacity,
+                           .if_refused = "CSIStorageCapacity objects cannot be read, so enforcement is never "
+                                         "turned on"}},
+    [CACHE_INVENTORIES] = {{.path = INVENTORY_COLLECTION},
+                           {sizeof(ClusterInventory), read_inventory, clear_inventory,
+                            .if_refused = "LocalVolumeNodes cannot be read, so Events on claims tell only of "
+                                          "volumes that have a PV"}},
+};
+
+const CacheType *cache_type_of(CacheId id)
+{
+    return &kinds[id].type;
+}
+
+void cache_start_as(Cache *cache, CacheId id, KubeClient *client, const char *namespace, Wake wake)
+{
+    if (id == CACHE_CAPACITIES)
+        capacity_cache_start(cache, client, &kinds[id].type, namespace, kinds[id].query.label_selector, wake);
+    else
+        cache_start(cache, client, &kinds[id].type, &kinds[id].query, NULL, wake);
+}

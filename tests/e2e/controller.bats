@@ -1,0 +1,111 @@
+#!/usr/bin/env bats
+# The controller: its Lease, the labels on claims, and why a claim stays Pending.
+
+load ../lib/e2e
+
+wait_label() { wait_object "$(claim_path "$1")" ".metadata.labels[\"localvol.io/node\"] == $2"; }
+label_of() { object_get "$(claim_path "$1")" '.metadata.labels["localvol.io/node"]'; }
+holder() { object_get "$LEASE" '.spec.holderIdentity // "" | sub("_.*"; "")'; }
+
+# The messages of localvol's Warnings about a claim.
+warnings() {
+    api GET "/api/v1/namespaces/$NAMESPACE/events?fieldSelector=involvedObject.name%3D$1,source%3Dlocalvol"
+}
+
+# wait_warning CLAIM REASON TEXT
+wait_warning() {
+    wait_json "any(.items[]; .type == \"Warning\" and .reason == \"$2\" and (.message | contains(\"$3\")))" warnings "$1" >/dev/null
+}
+
+# claim_create_as NAME ACCESS_MODE MODE SIZE
+claim_create_as() {
+    api POST "/api/v1/namespaces/$NAMESPACE/persistentvolumeclaims" "
+metadata: {name: $1}
+spec: {storageClassName: $CLASS, volumeMode: $3, accessModes: [$2], resources: {requests: {storage: $4}}}" >/dev/null
+}
+
+# $DYNAMIC is a StorageClass of ours.
+setup() {
+    e2e_setup
+    DYNAMIC=$ID-dynamic
+    config_class
+    class_create_dynamic "$DYNAMIC" "parameters: {infraStorageClassName: $CLASS}"
+}
+
+@test "a claim's label follows the scheduler's choice, and other claims are left alone" {
+    claim_create other Block
+    claim_select other
+    CLASS=$DYNAMIC claim_create data Block
+    controller_start
+    pod_create db data Block
+    wait_label data '(.metadata.annotations["volume.kubernetes.io/selected-node"] // "none yet")'
+
+    CLASS=$DYNAMIC claim_create moved Block
+    claim_select moved
+    wait_label moved "\"$NODE\""
+    claim_select moved "$(printf 'long%.0s' {1..20})"
+    wait_object "$(claim_path moved)" '.metadata.labels["localvol.io/node"] | startswith("long") and length <= 63'
+    api PATCH "$(claim_path moved)" '{"metadata": {"annotations": {"volume.kubernetes.io/selected-node": null}}}' >/dev/null
+    wait_label moved null
+    equal "$(label_of other)" null
+}
+
+@test "one controller leads, hands over when it stops, and stands down when its Lease is taken" {
+    CONTROLLER=a controller_start
+    CONTROLLER=a wait_leading
+    CONTROLLER=b controller_start
+    AGENT=b wait_log "standing by: a_"
+    AGENT=b agent_http /ready
+    CONTROLLER=b not controller_leads
+
+    CONTROLLER=a controller_stop
+    not equal "$(holder)" a
+    CONTROLLER=b wait_leading
+
+    api PATCH "$LEASE" '{"spec": {"holderIdentity": "other", "leaseDurationSeconds": 3600}}' >/dev/null
+    AGENT=b wait_log "lost the Lease"
+    CLASS=$DYNAMIC claim_create data Block
+    claim_select data
+    AGENT=b wait_log "standing by: other"
+    equal "$(label_of data)" null
+
+    api PATCH "$LEASE" '{"spec": {"leaseDurationSeconds": 1}}' >/dev/null
+    wait_label data "\"$NODE\""
+    equal "$(holder)" b
+}
+
+@test "a frozen leader is replaced, and writes nothing when it thaws" {
+    writes() { AGENT=a agent_http /metrics | grep -E '^local_volume_provisioner_apiserver_requests_total.*(create|update|patch)'; }
+    CONTROLLER=a controller_start
+    CONTROLLER=a wait_leading
+    AGENT=a wait_log "does not heed"
+    before=$(writes)
+    AGENT=a agent_signal STOP
+    CONTROLLER=b controller_start
+    CLASS=$DYNAMIC claim_create data Block
+    claim_select data
+    wait_label data "\"$NODE\""
+    equal "$(holder)" b
+
+    AGENT=a agent_signal CONT
+    AGENT=a wait_log "standing by: b_"
+    equal "$(writes)" "$before"
+}
+
+@test "a static claim that fits no Available PV is told which field is at fault" {
+    config_class "volumeMode: Block"
+    disk_link a >/dev/null
+    agent_start
+    wait_pv "$(pv_name a)"
+    size=$(pv_get "$(pv_name a)" .spec.capacity.storage)
+    claim_create_as mode ReadWriteOnce Filesystem 1Mi
+    claim_create_as access ReadWriteMany Block 1Mi
+    claim_create_as size ReadWriteOnce Block 1Ti
+    claim_create picky Block 1Mi "selector: {matchLabels: {tier: gold}}"
+    controller_start
+
+    wait_warning mode NoMatchingVolume "fits: volumeMode is Filesystem, and all are Block"
+    wait_warning access NoMatchingVolume "fits: accessModes has ReadWriteMany, and they offer ReadWriteOnce"
+    wait_warning size NoMatchingVolume "fits: resources.requests.storage is 1Ti, and the largest has $size"
+    equal "$(warnings picky | jq '.items | length')" 0
+}

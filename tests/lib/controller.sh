@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# The controller. Every function acts on the one named $CONTROLLER (by default "controller"), which reads $CONFIG and
+# keeps its log and port in $WORK/$CONTROLLER.
+
+LEASE=/apis/coordination.k8s.io/v1/namespaces/localvol/leases/localvol-controller
+DRIVER=/apis/storage.k8s.io/v1/csidrivers/localvol.io
+
+controller_dir() { echo "$WORK/${CONTROLLER:-controller}"; }
+
+# A controller acts on the whole cluster, so the tests that have one take turns. The turn lasts until the test's shell
+# ends. It begins with no Lease and no CSIDriver.
+controller_take_turn() {
+    [[ -z ${CONTROLLER_TURN:-} ]] || return 0
+    exec {CONTROLLER_TURN}>>"$LOCALVOL_CLUSTER/controller.lock"
+    flock "$CONTROLLER_TURN" || return
+    api_curl -X DELETE "$(<"$LOCALVOL_CLUSTER/url")"{"$LEASE","$DRIVER"} >/dev/null
+}
+
+# controller_start [FLAG...]: does not wait. It runs under its ServiceAccount, unless $CONTROLLER_KUBECONFIG names another file.
+controller_start() {
+    local dir
+    dir=$(controller_dir)
+    controller_take_turn || return
+    process_ended "$dir/agent" || fail "${dir##*/} is running already" || return
+    mkdir -p "$dir"
+    free_port >"$dir/port"
+    process_start "$dir/agent" env no_proxy=127.0.0.1 "$LOCALVOL" controller --config "$CONFIG" --namespace localvol \
+        --node-name "${dir##*/}" --kubeconfig "${CONTROLLER_KUBECONFIG:-$LOCALVOL_CLUSTER/controller.kubeconfig}" \
+        --listen-address "127.0.0.1:$(<"$dir/port")" "$@"
+}
+
+# as_controller FUNCTION [ARGUMENT...]: agent_stop, agent_kill, agent_signal, agent_log, agent_http or wait_log, for it.
+as_controller() { AGENT=${CONTROLLER:-controller} "$@"; }
+
+controller_stop() { as_controller agent_stop; }
+
+controller_leads() { as_controller agent_http /metrics | grep -qx 'localvol_controller_leader 1'; }
+
+# Until it holds the Lease and has read the cluster.
+wait_leading() { wait_for controller_leads && wait_for as_controller agent_http /ready >/dev/null; }
+
+# class_create_dynamic NAME [YAML LINE...]
+class_create_dynamic() {
+    object_create "$CLASSES" "$1" "$(printf '%s\n' "metadata: {name: $1}" "provisioner: localvol.io" \
+        "volumeBindingMode: WaitForFirstConsumer" "${@:2}")"
+}
+
+# claim_select CLAIM [NODE]: does what the scheduler does for a claim's first pod.
+claim_select() {
+    api PATCH "$(claim_path "$1")" "{\"metadata\": {\"annotations\": {\"volume.kubernetes.io/selected-node\": \"${2:-$NODE}\"}}}" >/dev/null
+}
