@@ -1,0 +1,201 @@
+#include "tests/unit/support.h"
+
+#include "agent/node/pv_json.h"
+#include "agent/node/pv_keys.h"
+
+#define NODE_UID "5f0c1f0e-8a53-4c0b-9d55-0d3c1b6a7e21"
+#define IDENTITY "disk;id=wwid:eui.0025385b71b07e2f;also=serial:S9;at=boot:9"
+#define TEXT(literal) ((char[]){literal})
+#define _cleanup_json_ _cleanup_(json_decrefp)
+#define _cleanup_pv_ _cleanup_(pv_freep)
+
+static const NodeInfo node = {
+    .exists = true,
+    .uid = TEXT(NODE_UID),
+    .labels = {&(Label){TEXT("kubernetes.io/hostname"), TEXT("host-1")}, 1},
+};
+static const PvContext context = {.node_name = "n1", .node_label = "n1", .node = &node};
+
+/* As release 0.1 writes it. Clusters keep such PVs for years, so never edit the file. */
+static json_t *load_fixture(void)
+{
+    const char *top = getenv("srcdir");
+    _cleanup_free_ char *path = path_join(top ? top : ".", "tests/fixtures/pv/0.1.json");
+    json_t *object = json_load_file(path, 0, NULL);
+    ck_assert_ptr_nonnull(object);
+    return object;
+}
+
+/* NULL removes the key. */
+static void set_text(json_t *object, const char *key, const char *text)
+{
+    if (text)
+        json_object_set_new(object, key, json_string(text));
+    else
+        json_object_del(object, key);
+}
+
+static json_t *stored_fixture(void)
+{
+    json_t *object = load_fixture();
+    set_text(json_object_get(object, "metadata"), "uid", "pv-1");
+    set_text(json_object_get(object, "metadata"), "resourceVersion", "7");
+    return object;
+}
+
+static Pv *parse_with(const char *overlay)
+{
+    _cleanup_json_ json_t *object = stored_fixture();
+    _cleanup_json_ json_t *patch = json_loads(overlay, 0, NULL);
+    ck_assert_int_eq(json_object_update_recursive(object, patch), 0);
+    return must(pv_from_json(object, &context));
+}
+
+START_TEST(a_new_pv_is_the_fixture)
+{
+    const char *path = scratch_file("config", "storageClassMap: {fast: {hostDir: /mnt/fast, fsType: xfs,"
+                                              " labels: {tier: gold}}}");
+    _cleanup_(config_freep) Config *config = NULL;
+    Error error;
+    assert_ok(config_load(path, &config, &error), &error);
+    PvContext configured = context;
+    configured.config = config;
+
+    Record record = {.name = TEXT("local-pv-1a2b3c4d"),
+                     .class_name = TEXT("fast"),
+                     .path = TEXT("/mnt/fast/a"),
+                     .offer = TEXT("00000000000000a9")};
+    assert_ok(identity_parse(IDENTITY, &record.identity, &error), &error);
+    const Entry entry = {.class = &config->classes[0],
+                         .storage = {.kind = STORAGE_DEVICE,
+                                     .media = MEDIA_NVME,
+                                     .size = 1000204886016,
+                                     .model = TEXT("Fast Disk 9000")}};
+    const StorageClassInfo class = {.reclaim_delete = true};
+
+    _cleanup_json_ json_t *expected = load_fixture();
+    _cleanup_json_ json_t *made = pv_render(&configured, &record, &entry, &class);
+    _cleanup_free_ char *text = json_dumps(made, JSON_COMPACT);
+    ck_assert_msg(json_equal(made, expected), "%s", text);
+
+    record.reserved_for = TEXT("db/data");
+    _cleanup_json_ json_t *reserved = pv_render(&configured, &record, &entry, &class);
+    ck_assert_str_eq(json_text_in(reserved, "spec", "persistentVolumeReclaimPolicy", NULL), "Retain");
+    ck_assert_str_eq(json_text_in(reserved, "spec", "claimRef", "namespace", NULL), "db");
+    ck_assert_str_eq(json_text_in(reserved, "spec", "claimRef", "name", NULL), "data");
+    identity_clear(&record.identity);
+}
+
+START_TEST(the_fixture_is_read_whole)
+{
+    _cleanup_pv_ Pv *pv = parse_with("{}");
+    _cleanup_free_ char *identity = identity_format(&pv->identity);
+    ck_assert_str_eq(identity, IDENTITY);
+    ck_assert_str_eq(pv->name, "local-pv-1a2b3c4d");
+    ck_assert_str_eq(pv->class_name, "fast");
+    ck_assert_str_eq(pv->path, "/mnt/fast/a");
+    ck_assert_str_eq(pv->fs_type, "xfs");
+    ck_assert_str_eq(pv->access_mode, "ReadWriteOnce");
+    ck_assert_str_eq(pv->offer, "00000000000000a9");
+    ck_assert_str_eq(pv->node_uid, NODE_UID);
+    ck_assert_uint_eq(pv->capacity, UINT64_C(931) << 30);
+    ck_assert(pv->owner == PV_OURS && pv->mode == VOLUME_MODE_FILESYSTEM && pv->phase == PHASE_PENDING);
+    ck_assert(pv->reclaim_delete && !pv->was_claimed && !pv->terminating && !pv->claim);
+
+    _cleanup_json_ json_t *without_uid = load_fixture();
+    ck_assert_ptr_null(pv_from_json(without_uid, &context));
+}
+
+static const struct {
+    const char *label;
+    const char *provisioner;
+    const char *hostname;
+    PvOwner owner;
+} ownerships[] = {
+    {"n1", PROVISIONER_PREFIX "n1", "host-1", PV_OURS},
+    {NULL, PROVISIONER_PREFIX "n1", "host-1", PV_ADOPTABLE},
+    {NULL, PROVISIONER_PREFIX "n1-" NODE_UID, "host-1", PV_ADOPTABLE},
+    {NULL, PROVISIONER_PREFIX "n10-" NODE_UID, "host-10", PV_ELSEWHERE},
+    {NULL, PROVISIONER_PREFIX "n10", "host-1", PV_FOREIGN},
+    {NULL, PROVISIONER_PREFIX "n1-b", "host-1", PV_FOREIGN},
+    {NULL, PROVISIONER_PREFIX "n1-b-" NODE_UID, "host-1", PV_FOREIGN},
+    {NULL, PROVISIONER_PREFIX "n1", "n1", PV_ELSEWHERE},
+    {NULL, NULL, "host-1", PV_FOREIGN},
+    {"n10", PROVISIONER_PREFIX "n1", "host-1", PV_FOREIGN},
+    {"n1", PROVISIONER_PREFIX "n10", "host-10", PV_ELSEWHERE},
+    {"n1", PROVISIONER_PREFIX "n1", "host-10", PV_FOREIGN},
+};
+
+START_TEST(ownership_takes_label_provisioner_and_affinity)
+{
+    _cleanup_json_ json_t *object = stored_fixture();
+    set_text(json_in(object, "metadata", "labels", NULL), LABEL_NODE, ownerships[_i].label);
+    set_text(json_in(object, "metadata", "annotations", NULL), ANNOTATION_PROVISIONER,
+             ownerships[_i].provisioner);
+    json_t *terms = json_in(object, "spec", "nodeAffinity", "required", "nodeSelectorTerms", NULL);
+    json_t *requirement = json_array_get(json_object_get(json_array_get(terms, 0), "matchExpressions"), 0);
+    json_object_set_new(requirement, "values", json_pack("[s]", ownerships[_i].hostname));
+
+    /* Only the first term counts. */
+    json_array_append_new(terms, json_pack("{s[{ss ss s[s]}]}", "matchFields", "key", "metadata.name",
+                                           "operator", "In", "values", "n1"));
+    _cleanup_pv_ Pv *pv = pv_from_json(object, &context);
+    ck_assert_int_eq(pv->owner, ownerships[_i].owner);
+}
+
+START_TEST(a_reservation_is_no_claim)
+{
+    _cleanup_pv_ Pv *reserved = parse_with("{\"spec\":{\"claimRef\":{\"namespace\":\"db\",\"name\":\"a\"}}}");
+    ck_assert_str_eq(reserved->claim, "db/a");
+    ck_assert(!reserved->claim_uid && !reserved->was_claimed);
+
+    _cleanup_pv_ Pv *binding = parse_with("{\"spec\":{\"claimRef\":{\"name\":\"a\",\"uid\":\"c\"}}}");
+    _cleanup_pv_ Pv *cleared = parse_with("{\"status\":{\"phase\":\"Released\"}}");
+    ck_assert(binding->was_claimed && cleared->was_claimed);
+}
+
+START_TEST(what_is_not_understood_is_not_trusted)
+{
+    _cleanup_pv_ Pv *pv = parse_with("{\"metadata\":{\"annotations\":{\"" ANNOTATION_IDENTITY "\":\"?\"}},"
+                                     "\"spec\":{\"persistentVolumeReclaimPolicy\":\"Recycle\"},"
+                                     "\"status\":{\"phase\":\"Novel\"}}");
+    ck_assert(pv->identity_unreadable && !pv->reclaim_delete && pv->phase == PHASE_PENDING);
+}
+
+START_TEST(losing_the_label_is_no_deletion)
+{
+    _cleanup_(slots_clear) Map slots = {0};
+    PvSlot *slot = slots_obtain(&slots, "pv");
+    slot_watched_deletion(slot, parse_with("{\"metadata\":{\"finalizers\":[\"x\"]}}"));
+    ck_assert_ptr_null(slot->deleted);
+
+    slot_watched_deletion(slot, parse_with("{}"));
+    ck_assert_ptr_nonnull(slot->deleted);
+    slot_begin_call(slot, 1);
+    slot_end_read(slot, parse_with("{}"), 2);
+    ck_assert_ptr_null(slot->deleted);
+}
+
+START_TEST(a_read_that_the_watch_overtook_is_void)
+{
+    _cleanup_(slots_clear) Map slots = {0};
+    PvSlot *slot = slots_obtain(&slots, "pv");
+    slot_begin_call(slot, 1);
+    slot_watched(slot, parse_with("{\"status\":{\"phase\":\"Bound\"}}"));
+    slot_end_read(slot, parse_with("{\"status\":{\"phase\":\"Released\"}}"), 2);
+    ck_assert(!slot->reading.valid);
+
+    slot_watched(slot, parse_with("{}"));
+    ck_assert(slot->cached->was_claimed);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_new_pv_is_the_fixture);
+    tcase_add_test(tests, the_fixture_is_read_whole);
+    tcase_add_loop_test(tests, ownership_takes_label_provisioner_and_affinity, 0, ARRAY_SIZE(ownerships));
+    tcase_add_test(tests, a_reservation_is_no_claim);
+    tcase_add_test(tests, what_is_not_understood_is_not_trusted);
+    tcase_add_test(tests, losing_the_label_is_no_deletion);
+    tcase_add_test(tests, a_read_that_the_watch_overtook_is_void);
+}
