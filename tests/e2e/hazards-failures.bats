@@ -176,8 +176,7 @@ blkdiscard -z "\$LOCAL_PV_BLKDEVICE"
 SH
     tenant_block "blockCleanerCommand: [$WORK/cleaner]"
     claim_delete
-    wait_state a Waiting WipeFailed
-    contains "$(volume_get a .message)" "status 3: out of order"
+    wait_status 'any(.volumes[]; .state == "Waiting" and .reason == "WipeFailed" and (.message | test("status 3: out of order")))'
     others_carry_on
     wait_for awk 'END {exit NR < 2}' "$WORK/runs"
     # Load can only lengthen the pause.
