@@ -105,17 +105,16 @@ cleans_with_script() {
     cleans_with_script "$WORK/custom.tar"
 }
 
-@test "as process 1 it reaps a cleaner's orphans, hands on signals and keeps its exit status" {
+@test "as process 1 it reaps orphans, hands on signals and keeps its exit status" {
     run -2 unshare --pid --fork "$LOCALVOL" run --config "$WORK/absent"
 
     printf '#!/bin/sh\nexec unshare --pid --mount-proc --kill-child %s "$@"\n' "$LOCALVOL" >"$WORK/contain"
     chmod +x "$WORK/contain"
-    config_class "volumeMode: Block" 'blockCleanerCommand: [sh, -c, "sleep 1d >/dev/null 2>&1 &"]'
-    disk_link a
+    config_class
     LOCALVOL=$WORK/contain agent_start
-    claim_bind "$(pv_name a)"
-    claim_delete
+    wait_for agent_http /healthz
     first=$(pgrep --parent "$(agent_pid)")
+    nsenter --target "$first" --pid sh -c 'sleep 1d &' &>/dev/null 3>&- 4>&-
     orphan=$(wait_for pgrep --parent "$first" --exact sleep)
     kill "$orphan"
     wait_for test ! -e "/proc/$orphan"
