@@ -48,7 +48,8 @@ static void add_size(Table *table, uint64_t bytes, bool known)
 
 static void add_state(Table *table, const Row *row)
 {
-    bool implied = row->state == VOLUME_CORDONED || row->state == VOLUME_RETIRED;
+    bool implied =
+        row->state == VOLUME_CORDONED || row->state == VOLUME_RETIRED || row->state == VOLUME_SKIPPED;
     _cleanup_free_ char *state =
         xasprintf("%s%s", row->state_name, row->cordoned && !implied ? ",Cordoned" : "");
     table_add(table, state)->colour = state_colours[row->state];
@@ -112,7 +113,7 @@ void view_volumes(Buffer *out, const Listing *listing)
     }
 
     _cleanup_(table_clear) Table table =
-        TABLE_OF("NAME", "CLASS", "STATE", "SIZE", "PATH", "CLAIM", "REASON", "PROGRESS");
+        TABLE_OF("NAME", "CLASS", "STATE", "SIZE", "PATH", "DEVICE", "CLAIM", "REASON", "PROGRESS");
     for (const Row *row = listing->rows; row < listing->rows + listing->count; row++) {
         _cleanup_free_ char *progress = view_progress(&row->progress);
         table_add(&table, row->name);
@@ -120,6 +121,7 @@ void view_volumes(Buffer *out, const Listing *listing)
         add_state(&table, row);
         add_size(&table, row->capacity, row->capacity > 0);
         table_add(&table, row->path);
+        table_add(&table, row->device);
         table_add(&table, row->claim);
         table_add(&table, row->reason);
         table_add(&table, progress);
