@@ -31,6 +31,9 @@ static bool has_released_pv(const Row *row)
 static bool is_in_use(const Row *row)
 {
     Verdict verdict = row->entry ? row->entry->inspection.finding.verdict : VERDICT_OK;
+    /* The wipe itself takes down what a tenant left, or else lapses. */
+    if (verdict == VERDICT_HOLDERS && row->record && row->class && row->class->wipe.deactivate_mappings)
+        return false;
     return verdict_is_use(verdict) && row->status.reason == verdict_reason(verdict);
 }
 

@@ -3,6 +3,9 @@
 
 #include "agent/plan/naming.h"
 
+/* Several seconds' worth, since udev and other probes open a disk for a moment. */
+#define BUSY_TRIES 7
+
 static void describe_entry(Planner *planner, Row *row)
 {
     const Entry *entry = row->entry;
@@ -51,6 +54,24 @@ static void settle_doubt(Planner *planner, Row *row)
         row->edited->cordon = CORDON_RETIRE;
 }
 
+/* An operator's wipe does not wait for storage to return or to be let go: by then it may hold other data. */
+static bool order_has_lapsed(const Planner *planner, const Row *row)
+{
+    const Record *record = row->record;
+    const WipeTask *task = row->task;
+    if (record->order != ORDER_WIPE && record->cordon != CORDON_RETIRE_WIPE)
+        return false;
+    if (!row->entry)
+        return !planner->probing && !planner->snapshot->stop.reason;
+    if (!task || task->epoch != record->epoch || task->running || task->outcome != WIPE_REFUSED)
+        return false;
+
+    Verdict verdict = task->finding.verdict;
+    if (verdict == VERDICT_BUSY)
+        return task->retry.failures >= BUSY_TRIES;
+    return verdict_is_use(verdict) && verdict != VERDICT_CLEANER_RUNNING;
+}
+
 void plan_unpublished(Planner *planner, Row *row)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -62,9 +83,7 @@ void plan_unpublished(Planner *planner, Row *row)
         return;
     if (row->placement == PLACE_IN_DOUBT) {
         settle_doubt(planner, row);
-    } else if (!row->entry && !planner->probing && !snapshot->stop.reason &&
-               (record->order == ORDER_WIPE || record->cordon == CORDON_RETIRE_WIPE)) {
-        /* Who knows what will be on it by the time that it returns. */
+    } else if (order_has_lapsed(planner, row)) {
         row_set_state(planner, row, RECORD_DIRTY);
         if (record->cordon == CORDON_RETIRE_WIPE)
             row->edited->cordon = CORDON_RETIRE;

@@ -31,7 +31,7 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
 
 @test "status shows a wipe's rate and time left, and --watch follows it" {
     config_class "volumeMode: Block" "wipe: Shred" "shredPasses: 1" "wipeRateLimit: 2Mi"
-    disk_link a 1G
+    disk=$(disk_link a 1G)
     agent_start
     pv=$(pv_name a)
     claim_bind "$pv"
@@ -41,7 +41,7 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
 
     wait_status '.volumes[0].wipe | .secondsLeft > 0 and .bytesPerSecond > 0 and .elapsedSeconds >= 2'
     equal "$(volume_get a '.wipe | .doneBytes <= (.elapsedSeconds + 8) * 2097152')" true
-    agent_command status | grep -E "^$pv +$CLASS +Wiping .* Shred [0-9]+% of .*/s, .* left$"
+    agent_command status | grep -E "^$pv +$CLASS +Wiping .* $disk .* Shred [0-9]+% of .*/s, .* left$"
     wait_for grep -q '"Wiping"' "$WORK/watch.log"
     refused "no data left to keep" release a --keep-data
 
@@ -55,7 +55,7 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
     disk_with_data held
     missing=$(disk_link missing) waiting=$(disk_link waiting)
     agent_start
-    claim_bind "$(pv_name missing)" lost-$ID
+    claim_bind "$(pv_name missing)" "lost-$ID"
     claim_bind "$(pv_name waiting)"
     disk_detach "$missing"
     disk_attach "$waiting"
@@ -197,7 +197,7 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
     disk_has "$missing"
 }
 
-@test "a wipe that has to wait ends with uncordon, or when the disk is pulled" {
+@test "a wipe that has to wait ends with uncordon, or lapses if the disk is in use or pulled" {
     config_class "volumeMode: Block"
     a=$(disk_link a) b=$(disk_link b)
     image=$(disk_image "$b")
@@ -220,9 +220,12 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
     pv_delete "$(pv_name b)"
     wait_state b Held
     pin=$(disk_attach "$b")
+    agent_command release b --wipe || true # the agent may know of the use already
     wait_state b Waiting LoopOnTop
-    refused "is in use" release b --wipe
+    wait_for refused "is in use" release b --wipe
     disk_detach "$pin"
+    wait_state b Held
+    disk_has "$b"
 
     # A cleaner that fails keeps the order open.
     config_class "volumeMode: Block" "blockCleanerCommand: [/bin/false]"
