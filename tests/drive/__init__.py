@@ -1,0 +1,1 @@
+"""The benchmark and the soak test. Both run inside tests/lib/with-cluster and tests/lib/in-sandbox."""
