@@ -22,6 +22,31 @@ bool order_prepare(Order *order, const Invocation *invocation, Preference prefer
     return order->target && order->target->name;
 }
 
+static bool is_spared(const Row *row)
+{
+    return row->state == VOLUME_SKIPPED || row->state == VOLUME_CLAIMED || row->state == VOLUME_MISSING;
+}
+
+/* A question can stay open for hours, and the answer covers only what was shown. */
+static bool consent_still_covers_all(const Order *order)
+{
+    Error error;
+    _cleanup_(listing_clear) Listing now = {0};
+    if (listing_request(order->invocation->options.state_dir, NULL, &now, &error) < 0) {
+        fail_with(&error);
+        return false;
+    }
+
+    for (const Row *row = now.rows; row < now.rows + now.count; row++) {
+        const Row *shown = listing_find_again(&order->before, row);
+        if (!is_spared(row) && (!shown || is_spared(shown))) {
+            complain("%s has come or changed since the list was shown; nothing was changed", row_label(row));
+            return false;
+        }
+    }
+    return true;
+}
+
 bool order_confirm(const Order *order)
 {
     const Invocation *invocation = order->invocation;
@@ -36,11 +61,12 @@ bool order_confirm(const Order *order)
     /* Whoever is asked must see what the question is about, even if the result goes to a file. */
     terminal_write(asks || invocation->options.json ? stderr : stdout, &out);
 
-    if (!asks ||
-        terminal_confirm(
-            order->target ? "Destroy all data on this volume?"
-                          : "Destroy all data on these volumes, but for Skipped, Claimed and Missing ones?"))
+    if (!asks)
         return true;
+    if (terminal_confirm(
+            order->target ? "Destroy all data on this volume?"
+                          : "Destroy all data on these volumes, except Skipped, Claimed and Missing ones?"))
+        return order->target || consent_still_covers_all(order);
     complain("cancelled; nothing was changed");
     return false;
 }

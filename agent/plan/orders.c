@@ -154,7 +154,7 @@ static void set_cordon(Planner *planner, Row *row, Cordon cordon)
         call_off_wipe(planner, row);
 
     row_edit(planner, row)->cordon = cordon;
-    if (cordon == CORDON_RETIRE_WIPE && has_released_pv(row) && record->order == ORDER_NONE)
+    if (cordon == CORDON_RETIRE_WIPE && record && has_released_pv(row) && record->order == ORDER_NONE)
         order_wipe(planner, row);
 }
 

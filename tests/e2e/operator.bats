@@ -11,15 +11,15 @@ refused() {
     equal "$code" 1 && contains "$said" "$1"
 }
 
-# on_terminal ANSWER COMMAND...
+# on_terminal COMMAND...: standard input is what the operator types.
 on_terminal() {
-    TERM=xterm NO_COLOR='' script -qec "$(printf '%q ' "$LOCALVOL" "${@:2}" --state-dir "$(agent_state_dir)")" /dev/null <<<"$1"
+    TERM=xterm NO_COLOR='' script -qec "$(printf '%q ' "$LOCALVOL" "$@" --state-dir "$(agent_state_dir)")" /dev/null
 }
 
 # disk_with_data ENTRY: prints the device.
 disk_with_data() {
     local disk
-    disk=$(disk_link "$1") && disk_fill "$disk" && mkfs.ext4 -qF -E nodiscard "$disk" && echo "$disk"
+    disk=$(disk_create) && disk_fill "$disk" && mkfs.ext4 -qF -E nodiscard "$disk" && ln -s "$disk" "$DISKS/$1" && echo "$disk"
 }
 
 retain() { pv_patch "$1" '{"spec": {"persistentVolumeReclaimPolicy": "Retain"}}'; }
@@ -46,7 +46,7 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
     refused "no data left to keep" release a --keep-data
 
     not contains "$(agent_command status)" $'\e'
-    contains "$(on_terminal '' status)" $'\e['
+    contains "$(on_terminal status <<<'')" $'\e['
     equal "$(stat -c '%U %a' "$(agent_state_dir)/control.sock")" "root 600"
 }
 
@@ -77,8 +77,8 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
     agent_start
     wait_status '[.volumes[].state] == ["Held", "Held", "Held"]'
 
-    contains "$(on_terminal n release other --wipe || true)" "nothing was changed"
-    contains "$(on_terminal y release wiped --wipe)" "will be wiped"
+    contains "$(on_terminal release other --wipe <<<n || true)" "nothing was changed"
+    contains "$(on_terminal release wiped --wipe <<<y)" "will be wiped"
     agent_command release "$kept" --keep-data
     wait_pv "$(pv_name wiped)"
     wait_pv "$(pv_name kept)"
@@ -240,6 +240,20 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
     disk_attach_as "$b" "$image"
     wait_state b Held
     disk_has "$b"
+}
+
+@test "a yes to retire --all --wipe does not cover a disk that came while the question was open" {
+    config_class "volumeMode: Block"
+    disk_with_data early
+    agent_start
+    wait_state early Held
+    answer_late() {
+        wait_for grep -qF '[y/N]' "$WORK/screen" && disk_with_data late >/dev/null && wait_state late Held && echo y
+    }
+    answer_late | on_terminal retire --all --wipe >"$WORK/screen" || true
+    contains "$(<"$WORK/screen")" "$DISKS/late has come or changed"
+    wait_status '[.volumes[] | .state, .cordoned] == ["Held", false, "Held", false]'
+    disk_has "$DISKS/late"
 }
 
 @test "big day: a failed disk is replaced" {
