@@ -64,7 +64,7 @@ static bool is_stamped(const Row *row)
 
 static bool is_sound(const Row *row)
 {
-    return row->placement == PLACE_HOME && row->entry->storage.finding.verdict == VERDICT_OK;
+    return row->placement == PLACE_HOME && row->entry && row->entry->storage.finding.verdict == VERDICT_OK;
 }
 
 static void keep_current(Planner *planner, Row *row)
