@@ -24,7 +24,7 @@ static bool is_manageable(const Row *row)
 
 static bool has_released_pv(const Row *row)
 {
-    return row->pv && (row->pv->phase == PHASE_RELEASED || row->pv->phase == PHASE_FAILED) &&
+    return row->record && row->pv && (row->pv->phase == PHASE_RELEASED || row->pv->phase == PHASE_FAILED) &&
            text_equal(row->pv->claim_uid, row->record->claim_uid);
 }
 
