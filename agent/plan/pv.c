@@ -112,6 +112,8 @@ void slot_begin_call(PvSlot *slot, uint64_t now)
 
 void slot_begin_create(PvSlot *slot, uint64_t now)
 {
+    /* "No such PV" from before the create would otherwise read as the new PV having come and gone. */
+    slot_void_reading(slot);
     slot_begin_call(slot, now);
     slot->created = CALL_NONE;
     slot->create_started = now;
