@@ -176,7 +176,13 @@ static bool is_presentable(Planner *planner, Row *row, Need need)
         row_set_state(planner, row, RECORD_SUSPECT);
         return false;
     }
-    return true;
+
+    /* That PV is being withdrawn, which shows whether it was ever claimed. */
+    const Row *other = row->record ? NULL : lookalike_on_offer(planner, row);
+    if (other)
+        row_say(planner, row, VOLUME_WAITING, WHY_OVERLAP, "it may be the storage behind the PV %s (%s)",
+                other->status.name, other->status.path);
+    return !other;
 }
 
 static bool cluster_is_ready(Planner *planner, Row *row)

@@ -47,6 +47,24 @@ static bool is_lost_data(const Row *row, const Link *other)
     return !other->row->entry && record_is_dirty(other->row->record);
 }
 
+static bool may_be_lost_storage_of(const Row *row, const Row *other)
+{
+    const Identity *lost = &other->record->identity;
+    return !other->entry && lost->kind != IDENTITY_NONE &&
+           identity_compare(lost, &row->entry->storage.identity) != IDENTITY_DIFFERENT;
+}
+
+/* A row whose storage this newcomer might be, and whose PV is unclaimed only as far as we know. */
+const Row *lookalike_on_offer(const Planner *planner, const Row *row)
+{
+    for (size_t i = 0; i < planner->row_count && planner->rows[i].record; i++) {
+        const Row *other = &planner->rows[i];
+        if (record_has_pv(other->record) && !other->record->used && may_be_lost_storage_of(row, other))
+            return other;
+    }
+    return NULL;
+}
+
 /* Whether a newcomer might be, or hold part of, used storage that is on record but cannot be found. */
 bool overlaps_lost_data(const Planner *planner, const Row *row)
 {
@@ -55,9 +73,7 @@ bool overlaps_lost_data(const Planner *planner, const Row *row)
 
     for (size_t i = 0; i < planner->row_count && planner->rows[i].record; i++) {
         const Row *other = &planner->rows[i];
-        if (!other->entry && record_is_dirty(other->record) &&
-            other->record->identity.kind != IDENTITY_NONE &&
-            identity_compare(&other->record->identity, &row->entry->storage.identity) != IDENTITY_DIFFERENT)
+        if (record_is_dirty(other->record) && may_be_lost_storage_of(row, other))
             return true;
     }
     return false;
