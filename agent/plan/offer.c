@@ -68,6 +68,24 @@ static bool is_in_the_way(const Row *row, const Link *other)
     return other->row->entry || record_has_pv(other->row->record);
 }
 
+/* A member of a mapping keeps its own reason when that mapping is a volume. */
+static bool say_is_member(Planner *planner, Row *row, const Row *other)
+{
+    const Storage *member = &row->entry->storage;
+    const Storage *mapping = other->entry ? &other->entry->storage : NULL;
+    if (!mapping || mapping->identity.kind != IDENTITY_MAPPING ||
+        !text_list_contains(&mapping->beneath, identity_key(&member->identity)))
+        return false;
+
+    bool is_path = text_starts_with(mapping->identity.primary, "dm:mpath-");
+    row->status.state = VOLUME_SKIPPED;
+    row->status.reason = verdict_reason(is_path ? VERDICT_MULTIPATH_MEMBER : VERDICT_HOLDERS);
+    row->status.message = planner_keep(planner, xasprintf("%s is %s %s, which is the volume %s", member->node,
+                                                          is_path ? "a path of" : "held by", mapping->node,
+                                                          other->status.name));
+    return true;
+}
+
 static bool has_bytes_to_itself(Planner *planner, Row *row)
 {
     const Link *link = overlap_find(planner, row, is_in_the_way);
@@ -87,7 +105,7 @@ static bool has_bytes_to_itself(Planner *planner, Row *row)
     else if (identity && text_list_contains(&row->entry->storage.beneath, identity_key(identity)))
         row_say(planner, row, VOLUME_SKIPPED, WHY_INSIDE_VOLUME, "it lies inside the volume %s (%s)",
                 other->status.name, other->status.path);
-    else
+    else if (!say_is_member(planner, row, other))
         row_say(planner, row, VOLUME_SKIPPED, WHY_OVERLAP, "it shares storage with the volume %s (%s)",
                 other->status.name, other->status.path);
     return false;

@@ -126,6 +126,12 @@ static bool is_nameable(const char *path)
     return valid;
 }
 
+/* For two entries of one identity. */
+static bool is_second_path(const Storage *a, const Storage *b)
+{
+    return a->identity.kind == IDENTITY_DISK && a->device_number != b->device_number;
+}
+
 static void plan_new_entry(Planner *planner, Row *row)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -161,6 +167,12 @@ static void plan_new_entry(Planner *planner, Row *row)
     if (rival) {
         row_say(planner, row, VOLUME_SKIPPED, WHY_TWO_CLASSES, "the classes %s and %s both select %s",
                 row->class->name, rival->name, entry->local_path);
+    } else if (first && first->entry && is_second_path(&entry->storage, &first->entry->storage)) {
+        row->status.state = VOLUME_SKIPPED;
+        row->status.reason = verdict_reason(VERDICT_MULTIPATH_MEMBER);
+        row->status.message =
+            planner_keep(planner, xasprintf("%s and %s are two paths to one disk", entry->storage.node,
+                                            first->entry->storage.node));
     } else if (first) {
         row_say(planner, row, VOLUME_SKIPPED, WHY_SAME_STORAGE,
                 "it is the same storage as %s in the class %s", first->status.path,
