@@ -118,9 +118,12 @@ static bool leads_to(const char *path, dev_t number)
     return stat(path, &status) == 0 && S_ISBLK(status.st_mode) && status.st_rdev == number;
 }
 
-/* A vendor's own designator may name only a slot, unless it is the serial. */
+/* A serial with slashes can steer a link anywhere. A vendor's own designator may name only a slot, unless it
+ * is the serial. */
 static bool is_lasting_name(const char *name, const char *serial)
 {
+    if (strchr(name, '/'))
+        return false;
     if (!text_starts_with(name, "scsi-0"))
         return true;
     const char *end = strrchr(name, '_');

@@ -207,6 +207,7 @@ static Finding check_swap_device(const Survey *survey)
 static Finding check_holders(const Survey *survey)
 {
     _cleanup_(buffer_clear) Buffer names = {0};
+    _cleanup_(text_list_clear) TextList named = {0}; /* an array may hold several partitions */
     for (size_t i = 0; i < survey->block_count; i++) {
         Error error;
         _cleanup_(text_list_clear) TextList holders = {0};
@@ -214,6 +215,9 @@ static Finding check_holders(const Survey *survey)
             return finding_unreadable(&error);
 
         for (size_t h = 0; h < holders.count; h++) {
+            if (text_list_contains(&named, holders.items[h]))
+                continue;
+            text_list_add(&named, holders.items[h]);
             _cleanup_free_ char *name = holder_text(&survey->blocks[i], holders.items[h], "dm/name");
             buffer_printf(&names, "%s/dev/%s%s", names.length > 0 ? ", " : "", name ? "mapper/" : "",
                           name ? name : holders.items[h]);
