@@ -77,6 +77,9 @@ ExitCode command_scan(const Invocation *invocation)
         if (!config)
             return EXIT_USAGE;
     }
+    /* The packages ship a default file with no classes, which is no configuration yet. */
+    if (config && !options->config_given && config->class_count == 0)
+        config_free(take_ptr(&config));
     if (geteuid() != 0)
         complain("warning: only root can look at every disk; try sudo");
 
