@@ -21,6 +21,7 @@ include agent/config/Makemodule.am
 include agent/controller/Makemodule.am
 include agent/daemon/Makemodule.am
 include agent/kube/Makemodule.am
+include agent/manifests/Makemodule.am
 include agent/node/Makemodule.am
 include agent/plan/Makemodule.am
 include agent/report/Makemodule.am

@@ -71,6 +71,10 @@ static const Command commands[] = {
     {"check-config", command_check_config, OPERAND_OPTIONAL, FLAGS_CONFIG, "[PATH]",
      "Validate a configuration, and print it as JSON with its defaults",
      "  localvol check-config configmap.yaml\n"},
+    {"manifests", command_manifests, OPERAND_NONE, FLAGS_CONFIG | FLAGS_MANIFESTS | FLAGS_CLIENT,
+     "[--namespace NAME]", "Print the Kubernetes objects that install localvol with this configuration",
+     "  localvol manifests --config discovery.yaml --image IMAGE | kubectl apply --server-side -f -\n"
+     "  localvol manifests --only access,policy,crd    # for agents that run under systemd\n"},
 };
 
 static const char volume_help[] =

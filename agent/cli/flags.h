@@ -20,6 +20,7 @@ typedef enum FlagGroup {
     FLAGS_WIPE = 1 << 9,
     FLAGS_KEEP = 1 << 10,
     FLAGS_WAIT = 1 << 11,
+    FLAGS_MANIFESTS = 1 << 15,
 } FlagGroup;
 
 /* Settings, which any command tolerates, so that one alias or wrapper serves them all. */
@@ -33,6 +34,8 @@ typedef struct Invocation {
     const char *operand; /* the second */
     const char *excess;  /* the third, which no command takes */
     const char *claim;
+    const char *image;
+    const char *only;
     int verbosity;
     bool help;
     bool version;

@@ -7,8 +7,7 @@
 #include "agent/cli/view.h"
 #include "agent/node/scan.h"
 
-/* Complains by itself. */
-static Config *load_config(const char *path)
+Config *load_config(const char *path)
 {
     Error error;
     Config *config = NULL;

@@ -126,6 +126,8 @@ static int finish(const Reader *reader, const YamlNode *map, void *object)
 static const Schema schema = {SCHEMA_OF(Config, fields), .place = "at the top level", .inner = &class_schema,
                               .finish = finish};
 
+const Schema *const config_schema = &schema;
+
 /* A chart renders no classes as empty text. Anywhere else, that is what half an edit looks like. */
 static int settle_empty_classes(Source *source, Error *error)
 {

@@ -3,6 +3,7 @@
 
 #include "agent/config/fields.h"
 
+extern const Schema *const config_schema;   /* Config */
 extern const Schema class_schema;           /* ClassConfig, but for its name */
 extern const Schema device_selector_schema; /* DeviceSelector */
 

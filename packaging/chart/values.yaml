@@ -30,6 +30,10 @@ serviceAccount:
 admissionPolicy:
   enabled: auto
 
+# Set this when Helm runs `localvol manifests --patch-stdin` as its post-renderer. Without one, customizeComponents
+# cannot patch the chart's own objects, and the chart refuses such a patch.
+postRenderer: false
+
 # The ledger, and the links of selected disks. PVs point into it, so never change it on a node that has PVs.
 stateDir: /var/lib/localvol
 

@@ -73,7 +73,8 @@ controllers_start() {
     local flags=(--kubeconfig "$dir/admin.kubeconfig" --secure-port 0 --leader-elect=false --kube-api-qps 500 --kube-api-burst 500)
     process_start "$dir/controller-manager" "$KUBEBUILDER_ASSETS/kube-controller-manager" "${flags[@]}" \
         --controllers '*,-nodelifecycle' --pvclaimbinder-sync-period 2s --flex-volume-plugin-dir "$dir/flex" \
-        --service-account-private-key-file "$dir/accounts.key" --root-ca-file "$dir/ca.crt"
+        --service-account-private-key-file "$dir/accounts.key" --root-ca-file "$dir/ca.crt" \
+        --cluster-signing-cert-file "$dir/ca.crt" --cluster-signing-key-file "$dir/ca.key"
     process_start "$dir/scheduler" "$KUBEBUILDER_ASSETS/kube-scheduler" "${flags[@]}"
 }
 

@@ -16,6 +16,19 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # The rest is optional: capacity, inventory and volumes on demand.
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers]
+    verbs: [list, watch]
+  - apiGroups: [localvol.io]
+    resources: [localvolumenodes]
+    verbs: [list, watch, create]
+  - apiGroups: [localvol.io]
+    resources: [localvolumenodes/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -36,6 +49,9 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csistoragecapacities]
+    verbs: [list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -17,6 +17,22 @@
 {{- if and .Values.nodeLabels .Values.nodeLabelsForPV }}
   {{- fail "nodeLabels and nodeLabelsForPV are the same setting; give one" }}
 {{- end }}
+{{- if not .Values.postRenderer }}{{ include "localvol.checkPatches" . }}{{ end }}
+{{- end }}
+
+{{/* The programs patch what they make themselves. Any other patch would be lost, even one that is oddly spelt. */}}
+{{- define "localvol.checkPatches" -}}
+{{- range $key, $patches := .Values.customizeComponents }}
+  {{- range $index, $patch := eq (lower $key) "patches" | ternary $patches list }}
+    {{- $kind := get $patch "resourceType" | toString | lower }}
+    {{- $ours := list "persistentvolume" "csidriver" "csistoragecapacity" "localvolumenode" }}
+    {{- $madeClass := false }}
+    {{- range $.Values.classes }}{{ if .storageClass }}{{ $madeClass = true }}{{ end }}{{ end }}
+    {{- if not (or (has $kind $ours) (and (eq $kind "storageclass") (not $madeClass))) }}
+      {{- fail (printf "customizeComponents.patches[%d] is for objects that the chart makes, and Helm would ignore it; use `localvol manifests --patch-stdin` as the post-renderer and set postRenderer=true" $index) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 {{- end }}
 
 {{/* Refuses an upgrade that would not replace the release's agents one by one, or would drop what they serve. */}}

@@ -57,3 +57,9 @@
 {{ toYaml $object }}
 {{- end }}
 {{- end }}
+
+{{/* Not empty if the admission policies are to be installed. Before 1.30 a token names no node. */}}
+{{- define "localvol.hasPolicy" -}}
+{{- $wanted := toString .Values.admissionPolicy.enabled }}
+{{- if or (eq $wanted "true") (and (eq $wanted "auto") (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version)) }}yes{{ end }}
+{{- end }}

@@ -4,7 +4,8 @@
 {{- /* A volume has its class's name where that is valid, because init containers refer to it. */}}
 {{- $volumes := list }}
 {{- $mounts := list }}
-{{- $mounted := dict }}
+{{- $mounted := dict .Values.stateDir .Values.stateDir "/host/proc" "/proc" "/run/udev" "/run/udev" "/etc/provisioner/config" "" }}
+{{- if .Values.mountDevVolume }}{{ $_ := set $mounted "/dev" "/dev" }}{{ end }}
 {{- range $name, $class := include "localvol.classes" . | fromYaml }}
   {{- if $class.hostDir }}
     {{- $volume := regexMatch "^[a-z0-9-]{1,63}$" $name | ternary $name (printf "class-%d" (len $volumes)) }}
@@ -15,7 +16,7 @@
       {{- $_ := set $mounted $mountDir $hostDir }}
       {{- $mounts = append $mounts (dict "name" $volume "mountPath" $mountDir "mountPropagation" "HostToContainer") }}
     {{- else if ne (get $mounted $mountDir) $hostDir }}
-      {{- fail (printf "%s and %s cannot both be mounted at %s; give the class %s another mountDir" (get $mounted $mountDir) $hostDir $mountDir $name) }}
+      {{- fail (printf "something else is mounted at %s; give the class %s another mountDir" $mountDir $name) }}
     {{- end }}
   {{- end }}
 {{- end }}

@@ -1,0 +1,28 @@
+/* The Kubernetes objects that install localvol. */
+#pragma once
+
+#include "agent/config/config.h"
+
+typedef enum Part {
+    PART_ACCESS, /* the namespace, accounts and rights */
+    PART_POLICY,
+    PART_CRD,
+    PART_CONFIG,
+    PART_AGENT,
+    PART_CONTROLLER,
+    PART_COUNT,
+} Part;
+
+extern const char *const part_names[PART_COUNT];
+
+typedef struct Installation {
+    const Config *config;
+    const char *config_path; /* where `config` came from */
+    const char *namespace;
+    const char *image;
+    const char *state_dir;
+    bool parts[PART_COUNT];
+} Installation;
+
+/* Gives an array of objects, in the order to apply them. */
+int installation_render(const Installation *installation, json_t **ret, Error *error);

@@ -1,0 +1,10 @@
+/* The YAML files that Makemodule.am has compiled in. They hold placeholders such as ${NAMESPACE}. */
+#pragma once
+
+extern const char template_accounts[];
+extern const char template_agent_policy[];
+extern const char template_agent_rights[];
+extern const char template_daemonset[];
+extern const char template_namespace[];
+extern const char template_quota[];
+extern const char template_taint_rights[];

@@ -1,0 +1,194 @@
+# Confines each agent to the objects of the node that its credentials name. docs/security.md gives the reasoning.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "${NAME}"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [persistentvolumes, persistentvolumeclaims, nodes, events]
+      - apiGroups: [storage.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [csistoragecapacities]
+      - apiGroups: [localvol.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [localvolumenodes, localvolumenodes/status]
+  matchConditions:
+    - name: agent
+      expression: >-
+        request.userInfo.?username.orValue('') == 'system:serviceaccount:${NAMESPACE}:${ACCOUNT}' ||
+        '${NAME}:nodes' in request.userInfo.?groups.orValue([])
+  variables:
+    - name: node
+      expression: >-
+        request.userInfo.username.startsWith('${NAME}:node:')
+        ? request.userInfo.username.substring(size('${NAME}:node:'))
+        : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+    - {name: kind, expression: request.resource.resource}
+    - {name: new, expression: dyn(object)}
+    - {name: old, expression: dyn(oldObject)}
+    - name: versions
+      expression: "[variables.old, variables.new].filter(o, o != null)"
+    # The label of a long name ends in a digest that CEL cannot compute, so each kind must also give the name in full.
+    - name: labelled
+      expression: >-
+        variables.versions.map(o, string(o.metadata.?labels[?'localvol.io/node'].orValue(''))).map(label,
+        size(variables.node) <= 63 ? label == variables.node : label.startsWith(variables.node.substring(0, 46) + '_'))
+    - name: provisioners
+      expression: >-
+        variables.versions.map(o, string(o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('')))
+    - name: named
+      expression: >-
+        [0, size(variables.versions) - 1].map(i, variables.provisioners[i] == 'localvol.io'
+        ? variables.versions[i].metadata.annotations[?'localvol.io/node-name'].orValue('') == variables.node
+        : variables.provisioners[i].matches('^local-volume-provisioner-' + variables.node.replace('.', '[.]') +
+        '(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?$'))
+    - name: unchangedMetadata
+      expression: >-
+        ['ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k])
+  validations:
+    - reason: Forbidden
+      expression: variables.node != ''
+      message: these credentials name no node; use a pod's own token, a token bound to a Node, or a node's certificate
+
+    # A PV with no label is upstream's, or has lost it. It belongs to the node that its annotations name.
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumes' || variables.old == null || has(variables.old.spec.local) &&
+        (variables.old.metadata.?labels[?'localvol.io/node'].hasValue()
+        ? variables.labelled[0] && (size(variables.node) <= 63 || variables.named[0])
+        : variables.named[0])
+      messageExpression: "'this PV does not belong to ' + variables.node"
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumes' || variables.new == null || has(variables.new.spec.local) &&
+        variables.labelled[size(variables.versions) - 1] &&
+        (variables.named[1] || variables.old != null && !variables.named[0])
+      messageExpression: "'a PV must be local, and labelled and annotated for ' + variables.node"
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumes' || request.operation != 'UPDATE' ||
+        variables.provisioners[0] == variables.provisioners[1] &&
+        ['claimRef', 'nodeAffinity', 'storageClassName'].all(k, variables.new.spec[?k] == variables.old.spec[?k])
+      message: an agent may not change a PV's claim, affinity, class or provisioner
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumes' || request.operation != 'CREATE' || !has(variables.new.spec.claimRef) ||
+        (has(variables.new.spec.claimRef.uid)
+        ? variables.provisioners[0] == 'localvol.io'
+        : variables.new.spec.persistentVolumeReclaimPolicy == 'Retain')
+      message: a new PV may name a claim only if it was provisioned for it, or is reserved under Retain
+
+    # The scheduler ignores matchFields on a PV, so a term without expressions would match every node.
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumes' || request.operation != 'CREATE' ||
+        [variables.new.spec.nodeAffinity.required.nodeSelectorTerms].all(terms,
+        (size(terms) == 1 || ${SHARED_DISKS}) && has(terms[0].matchExpressions) && !has(terms[0].matchFields) &&
+        terms[0].matchExpressions.all(e, e.operator == 'In' && size(e.values) == 1) &&
+        (variables.new.metadata.?labels[?'localvol.io/check-affinity'].hasValue() ||
+        terms[0].matchExpressions.exists(e, e.key == 'kubernetes.io/hostname' && e.values[0] == variables.node)))
+      messageExpression: >-
+        'a new PV must be pinned to ' + variables.node + '; after giving a class a selector, install localvol again from that configuration'
+
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'nodes' || request.operation == 'UPDATE' && request.name == variables.node &&
+        variables.unchangedMetadata &&
+        ['labels', 'annotations'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) &&
+        variables.versions.all(o, o.spec.all(k, k == 'taints' || variables.new.spec[?k] == variables.old.spec[?k])) &&
+        variables.new.spec.?taints.orValue([]) == variables.old.spec.?taints.orValue([]).filter(t, t.key != '${TAINT_KEY}')
+      messageExpression: "'the agent of ' + variables.node + ' may only remove the taint ${TAINT_KEY} from its own Node'"
+
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'events' || variables.versions.all(e, e.?source.?host.orValue('') == variables.node)
+      messageExpression: "'the agent of ' + variables.node + ' may write only Events from its own node'"
+
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumeclaims' || request.operation == 'UPDATE' && variables.labelled[0] &&
+        variables.old.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue('') == variables.node &&
+        variables.unchangedMetadata && variables.new.spec == variables.old.spec &&
+        ['labels', 'annotations'].all(part, variables.versions.all(o, o.metadata[?part].orValue(dyn({})).all(k,
+        variables.new.metadata[?part][?k] == variables.old.metadata[?part][?k] ||
+        k in ['localvol.io/node', 'volume.kubernetes.io/selected-node'] && !variables.new.metadata[?part][?k].hasValue())))
+      messageExpression: "'the agent of ' + variables.node + ' may only hand its own claims back to the scheduler'"
+
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'csistoragecapacities' || variables.labelled.all(own, own) &&
+        variables.versions.all(o, o.metadata.?ownerReferences.orValue([]).map(r, r.kind + '/' + r.name) == ['Node/' + variables.node])
+      messageExpression: "'the agent of ' + variables.node + ' may write only capacity that is labelled for and owned by its Node'"
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'csistoragecapacities' || variables.new == null ||
+        !has(variables.new.nodeTopology.matchExpressions) && has(variables.new.nodeTopology.matchLabels) &&
+        (variables.new.metadata.?labels[?'localvol.io/check-affinity'].hasValue() || request.operation == 'UPDATE' ||
+        variables.new.nodeTopology.matchLabels[?'kubernetes.io/hostname'].orValue('') == variables.node)
+      messageExpression: "'capacity must be for ' + variables.node + ' alone'"
+
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'localvolumenodes' || request.operation != 'DELETE' && request.name == variables.node &&
+        (request.operation == 'CREATE'
+        ? variables.new.?spec.orValue(dyn({})).all(k, size(variables.new.spec[k]) == 0)
+        : variables.new.?spec == variables.old.?spec)
+      messageExpression: "'the agent of ' + variables.node + ' may write only the status of its own LocalVolumeNode'"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "${NAME}"
+spec:
+  policyName: "${NAME}"
+  validationActions: [Deny]
+---
+# An affinity that does not spell out the node's name is tried against every other Node. That takes time in a large
+# cluster, so the label keeps it to the objects that need it; without the label, the policy above demands the name.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "${NAME}-affinity"
+spec:
+  failurePolicy: Fail
+  paramKind: {apiVersion: v1, kind: Node}
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: localvol.io/check-affinity, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [persistentvolumes]}
+      - {apiGroups: [storage.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [csistoragecapacities]}
+  matchConditions:
+    - name: agent
+      expression: >-
+        request.userInfo.?username.orValue('') == 'system:serviceaccount:${NAMESPACE}:${ACCOUNT}' ||
+        '${NAME}:nodes' in request.userInfo.?groups.orValue([])
+    - name: another-node
+      expression: >-
+        request.userInfo.?username.orValue('') != '${NAME}:node:' + params.metadata.name &&
+        request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('') != params.metadata.name
+  validations:
+    - reason: Forbidden
+      expression: >-
+        request.resource.resource == 'persistentvolumes'
+        ? dyn(object).spec.nodeAffinity.required.nodeSelectorTerms[0].?matchExpressions.orValue([]).exists(e,
+        !has(e.values) || params.metadata.?labels[?e.key] != optional.of(e.values[0]))
+        : dyn(object).?nodeTopology.?matchLabels.orValue(dyn({})).exists(k,
+        params.metadata.?labels[?k] != dyn(object).nodeTopology.matchLabels[?k])
+      messageExpression: "'these labels also select the Node ' + params.metadata.name + '; topologyKeys must single out one node'"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "${NAME}-affinity"
+spec:
+  policyName: "${NAME}-affinity"
+  paramRef: {selector: {}, parameterNotFoundAction: Deny}
+  validationActions: [Deny]

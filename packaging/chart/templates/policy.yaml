@@ -1,0 +1,3 @@
+{{- if include "localvol.hasPolicy" . }}
+{{- include "localvol.base" (list . "agent-policy.yaml") }}
+{{- end }}

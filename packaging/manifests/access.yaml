@@ -1,0 +1,190 @@
+# Generated from discovery.yaml by `localvol manifests --only access`.
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: localvol
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: localvol
+  namespace: localvol
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: localvol
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumes
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - csidrivers
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - localvol.io
+  resources:
+  - localvolumenodes
+  verbs:
+  - list
+  - watch
+  - create
+- apiGroups:
+  - localvol.io
+  resources:
+  - localvolumenodes/status
+  verbs:
+  - update
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: localvol
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: localvol
+subjects:
+- kind: ServiceAccount
+  name: localvol
+  namespace: localvol
+- apiGroup: rbac.authorization.k8s.io
+  kind: Group
+  name: localvol:nodes
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: localvol
+  namespace: localvol
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+rules:
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - list
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - csistoragecapacities
+  verbs:
+  - list
+  - watch
+  - create
+  - update
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: localvol
+  namespace: localvol
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: localvol
+subjects:
+- kind: ServiceAccount
+  name: localvol
+  namespace: localvol
+- apiGroup: rbac.authorization.k8s.io
+  kind: Group
+  name: localvol:nodes
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: localvol-taint
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: localvol-taint
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: localvol-taint
+subjects:
+- kind: ServiceAccount
+  name: localvol
+  namespace: localvol
+- apiGroup: rbac.authorization.k8s.io
+  kind: Group
+  name: localvol:nodes

@@ -1,0 +1,12 @@
+# Offers what is mounted or linked in each node's /mnt/localvol. See docs/install-kubernetes.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - access.yaml
+  - policy.yaml # needs Kubernetes 1.30
+  - config.yaml
+  - agent.yaml
+  - storageclass.yaml
+images:
+  - name: localvol
+    newName: localvol # where you pushed the image

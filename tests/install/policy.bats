@@ -1,0 +1,173 @@
+load ../lib/e2e
+load policy
+
+TAINT=sig-storage-local-static-provisioner/agent-not-ready
+
+@test "an agent makes PVs only for its own node" {
+    node_patch "{\"metadata\": {\"labels\": {\"kubernetes.io/hostname\": \"$NODE\", \"zone\": \"$ID\"}}}"
+    node_create "$NODE-b"
+    NODE=$NODE-b node_patch "{\"metadata\": {\"labels\": {\"zone\": \"$ID\"}}}"
+    policy_install
+    create() { refused "$1" POST "$PVS" "$(pv_body "$NODE" "$2")"; }
+
+    allowed POST "$PVS" "$(pv_body "$NODE")"
+    allowed POST "$PVS" "$(pv_body "$NODE" "by(\"local-volume-provisioner-$NODE\")")"
+    TOKEN=$(bound_token "$ID" Node "$NODE") allowed POST "$PVS" "$(pv_body "$NODE")"
+    TOKEN=$(account_token "$NAMESPACE" "$ID") create "name no node" .
+
+    for edit in "labelled(\"$NODE-b\")" 'del(.metadata.labels)' 'del(.metadata.annotations)' 'by("ebs.csi.aws.com")' \
+        "by(\"local-volume-provisioner-$NODE-b\")" \
+        "by(\"localvol.io\") | .metadata.annotations[\"localvol.io/node-name\"] = \"$NODE-b\"" \
+        'del(.spec.local) | .spec.hostPath.path = "/etc"' 'del(.spec.local) | .spec.csi = {driver: "a.b", volumeHandle: "theirs"}'; do
+        create "must be local, and labelled and annotated" "$edit"
+    done
+
+    for terms in "host(\"host-$NODE-b\")" "host(\$node), host(\"host-$NODE-b\")" \
+        "host(\$node) | .matchExpressions[0].values += [\"host-$NODE-b\"]" 'host($node) | .matchExpressions[0].operator = "NotIn"' \
+        '{matchFields: [{key: "metadata.name", operator: "In", values: [$node]}]}'; do
+        create "must be pinned" "terms([$terms])"
+        create "denied request" "checked | terms([$terms])"
+    done
+    create "also select the Node $NODE-b" 'checked | terms([host($id) | .matchExpressions[0].key = "zone"])'
+
+    claim='.spec.claimRef = {namespace: "db", name: "data"}'
+    create "may name a claim only" "$claim"
+    create "may name a claim only" "$claim | .spec.claimRef.uid = \"1\""
+    allowed POST "$PVS" "$(pv_body "$NODE" "$claim | .spec.persistentVolumeReclaimPolicy = \"Retain\"")"
+    allowed POST "$PVS" "$(pv_body "$NODE" "$claim | .spec.claimRef.uid = \"1\" | by(\"localvol.io\")")"
+
+    # A kubelet may change its own hostname label.
+    node_patch "{\"metadata\": {\"labels\": {\"kubernetes.io/hostname\": \"host-$NODE-b\"}}}"
+    create "also select the Node $NODE-b" "checked | terms([host(\"host-$NODE-b\")])"
+}
+
+@test "an agent cannot release, take over or delete another node's PV, and adopts only its own" {
+    policy_install
+    mine=$(pv_put "$NODE")
+    upstream=$(pv_put "$NODE" '.metadata.name += "-up" | del(.metadata.labels, .metadata.annotations["localvol.io/node-name"])')
+    stamp="{\"metadata\": {\"labels\": {\"localvol.io/node\": \"$NODE\"}}}"
+    take="{\"metadata\": {\"labels\": {\"localvol.io/node\": \"$NODE\"},
+        \"annotations\": {\"pv.kubernetes.io/provisioned-by\": \"local-volume-provisioner-$NODE\"}}}"
+
+    for edit in . '.metadata.name += "-up" | del(.metadata.labels)' '.metadata.name += "-manual" | del(.metadata.labels, .metadata.annotations)' \
+        '.metadata.name += "-dynamic" | del(.metadata.labels) | by("localvol.io")'; do
+        theirs=$(pv_put "$NODE-b" "$edit | .spec.persistentVolumeReclaimPolicy = \"Retain\"")
+        for patch in "$stamp" "$take" '{"spec": {"persistentVolumeReclaimPolicy": "Delete"}}' \
+            '{"spec": {"claimRef": {"namespace": "a", "name": "gone", "uid": "1"}}}' '{"metadata": {"annotations": {"localvol.io/identity": "x"}}}'; do
+            refused "does not belong" PATCH "$theirs" "$patch"
+        done
+        refused "does not belong" DELETE "$theirs"
+        refused "cannot patch" PATCH "$theirs/status" '{"status": {"phase": "Released"}}'
+    done
+    refused "cannot deletecollection" DELETE "$PVS"
+
+    allowed PATCH "$upstream" "$stamp"
+    allowed PATCH "$mine" '{"spec": {"capacity": {"storage": "2Gi"}}}'
+    allowed DELETE "$mine"
+    refused "labelled and annotated" PATCH "$mine" "{\"metadata\": {\"labels\": {\"localvol.io/node\": \"$NODE-b\"}}}"
+    refused "labelled and annotated" PATCH "$mine" '{"metadata": {"labels": null}}'
+    refused "labelled and annotated" PATCH "$mine" "${take//provisioner-$NODE/provisioner-$NODE-b}"
+    refused "may not change" PATCH "$mine" '{"spec": {"claimRef": {"namespace": "db", "name": "data"}}}'
+    refused "may not change" PATCH "$mine" '{"spec": {"storageClassName": "other"}}'
+}
+
+@test "an agent removes its own start-up taint, changes nothing else on a Node, and signs its Events" {
+    kept='{"key": "kept", "effect": "NoSchedule"}'
+    taints="{\"spec\": {\"providerID\": \"a://b\", \"taints\": [{\"key\": \"$TAINT\", \"effect\": \"NoSchedule\"}, $kept]}}"
+    node_create "$NODE-b"
+    node_patch "$taints"
+    NODE=$NODE-b node_patch "$taints"
+    policy_install --set removeNodeNotReadyTaint=true
+
+    allowed PATCH "$NODES/$NODE" "{\"spec\": {\"taints\": [$kept]}}"
+    refused "may only remove" PATCH "$NODES/$NODE-b" "{\"spec\": {\"taints\": [$kept]}}"
+    refused "may only remove" PATCH "$NODES/$NODE" '{"spec": {"taints": null}}'
+    refused "may only remove" PATCH "$NODES/$NODE" "{\"spec\": {\"taints\": [$kept, {\"key\": \"new\", \"effect\": \"NoExecute\"}]}}"
+    refused "may only remove" PATCH "$NODES/$NODE" "{\"spec\": {\"taints\": [$kept], \"unschedulable\": true}}"
+    for metadata in '"labels": {"pool": "db"}' '"labels": null' '"annotations": {"a": "b"}' '"finalizers": ["a.b/c"]' \
+        '"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "gone", "uid": "1"}]'; do
+        refused "may only remove" PATCH "$NODES/$NODE" "{\"metadata\": {$metadata}, \"spec\": {\"taints\": [$kept]}}"
+    done
+    refused "cannot delete" DELETE "$NODES/$NODE-b"
+
+    events=/api/v1/namespaces/$NAMESPACE/events
+    event=$(printf '%s\n' "metadata: {name: e}" "involvedObject: {kind: Pod, namespace: $NAMESPACE, name: p}" "source: {host: HOST}")
+    allowed POST "$events" "${event/HOST/$NODE}"
+    refused "only Events from" POST "$events" "${event/HOST/$NODE-b}"
+    api POST "$events" "${event/HOST/$NODE-b}" >/dev/null
+    refused "only Events from" PATCH "$events/e" "{\"source\": {\"host\": \"$NODE\"}}"
+}
+
+@test "the agent adopts, wipes, offers and removes its taint under the policy" {
+    node_patch "{\"spec\": {\"taints\": [{\"key\": \"example.com/wait\", \"effect\": \"NoSchedule\"}]}}"
+    config_class "volumeMode: Block" "selector: [{matchExpressions: [{key: rack, operator: Exists}]}]" -- \
+        "removeNodeNotReadyTaint: true" "provisionerNotReadyNodeTaintKey: example.com/wait"
+    policy_install -f "$CONFIG"
+    disk=$(disk_link a)
+    pv_create_upstream a Block
+    claim_bind "$(pv_name a)"
+    disk_fill "$disk"
+
+    kubeconfig_print "$TOKEN" >"$WORK/kubeconfig"
+    AGENT_KUBECONFIG=$WORK/kubeconfig agent_start --namespace "$NAMESPACE"
+    wait_object "$PVS/$(pv_name a)" '.metadata.annotations["localvol.io/identity"]'
+    wait_node '.spec.taints == null'
+    claim_delete
+    wait_new_pv "$(pv_name a)" "$PV_UID"
+    disk_is_zero "$disk"
+    disk_grow "$disk" 64M
+    wait_object "$PVS/$(pv_name a)" '.spec.capacity.storage == "64Mi"'
+    wait_ready
+    not grep -i 'denied\|forbidden' "$WORK/$AGENT/agent.log"
+}
+
+@test "nodes whose names are too long for a label, and alike, are kept apart" {
+    stem=$ID.$(printf 'a%.0s' {1..60})
+    NODE=$stem.one
+    node_create "$NODE" "$ID-one"
+    node_create "$stem.two" "$ID-two"
+    node_patch "{\"metadata\": {\"labels\": {\"example.com/slot\": \"$ID\"}}}"
+    config_class "volumeMode: Block" -- "topologyKeys: [example.com/slot]"
+    policy_install -f "$CONFIG"
+    disk_link a >/dev/null
+
+    kubeconfig_print "$TOKEN" >"$WORK/kubeconfig"
+    AGENT_KUBECONFIG=$WORK/kubeconfig agent_start --namespace "$NAMESPACE"
+    claim_bind "$(pv_name a)"
+    claim_delete
+    wait_new_pv "$(pv_name a)" "$PV_UID"
+    not grep -i 'denied\|forbidden' "$WORK/$AGENT/agent.log"
+
+    TOKEN=$(pod_token "$ID" "$stem.two")
+    refused "does not belong" DELETE "$PVS/$(pv_name a)"
+    refused "does not belong" PATCH "$PVS/$(pv_name a)" '{"spec": {"claimRef": {"namespace": "a", "name": "gone", "uid": "1"}}}'
+    agent_stop
+    pv_delete "$(pv_name a)"
+}
+
+@test "a host's certificate lets its agent work, and do nothing for another node" {
+    config_class "volumeMode: Block"
+    policy_install -f "$CONFIG"
+    node_create "$NODE-b"
+    theirs=$(pv_put "$NODE-b")
+    disk=$(disk_link a)
+    PATH=$KUBEBUILDER_ASSETS:$PATH KUBECONFIG=$LOCALVOL_CLUSTER/admin.kubeconfig KUBECACHEDIR=$LOCALVOL_CLUSTER/kubectl-cache \
+        "$ROOT/packaging/node-kubeconfig" "$NODE" "$ID" >"$WORK/kubeconfig"
+
+    AGENT_KUBECONFIG=$WORK/kubeconfig agent_start --namespace "$NAMESPACE"
+    claim_bind "$(pv_name a)"
+    disk_fill "$disk"
+    claim_delete
+    wait_new_pv "$(pv_name a)" "$PV_UID"
+    disk_is_zero "$disk"
+    wait_ready
+
+    run kubectl --kubeconfig "$WORK/kubeconfig" delete --raw "$theirs"
+    contains "$output" "does not belong to $NODE"
+    run kubectl --kubeconfig "$WORK/kubeconfig" get --raw /api/v1/secrets
+    contains "$output" "cannot list"
+    run kubectl --as "$ID:node:$NODE-b" --as-group "$ID:nodes" delete --raw "$PVS/$(pv_name a)"
+    contains "$output" "does not belong to $NODE-b"
+    run kubectl --as somebody --as-group "$ID:nodes" delete --raw "$theirs"
+    contains "$output" "name no node"
+}

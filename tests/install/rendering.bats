@@ -1,0 +1,139 @@
+load ../lib/e2e
+
+FULL=$ROOT/tests/fixtures/config/full.yaml
+PLAIN=$ROOT/packaging/manifests
+
+setup() { work_begin && namespace_create; }
+
+# Turns the YAML on standard input into a list in JSON, without a word to any server.
+to_json() { kubectl patch --local -f - --type merge -p '{}' -o json | jq -s .; }
+chart() { helm template localvol "$CHART" -n localvol --kube-version 1.34.0 "$@"; }
+
+# pick KIND FILTER: from $WORK/objects.json.
+pick() { jq -cSr "map(select(.kind == \"$1\")) | $2" "$WORK/objects.json"; }
+
+# refused STATUS MESSAGE COMMAND...
+refused() {
+    run "${@:3}"
+    equal "$status" "$1" && contains "$output" "$2"
+}
+
+# agree CONFIG [STATE DIRECTORY]: but for Helm's own labels, and the ConfigMap's way of saying the same.
+agree() {
+    local state=${2:-/var/lib/localvol} side
+    chart -f "$1" --set "stateDir=$state" >"$WORK/chart.yaml"
+    "$LOCALVOL" manifests --config "$1" --namespace localvol --state-dir "$state" >"$WORK/command.yaml"
+    for side in chart command; do
+        to_json <"$WORK/$side.yaml" | jq -S 'map(select(.kind != "Namespace") |
+            del(.data, .metadata.labels["helm.sh/chart", "app.kubernetes.io/managed-by"], .metadata.annotations["helm.sh/resource-policy"]) |
+            del(.metadata.annotations | select(length == 0))) | sort_by(.kind, .metadata.name)' >"$WORK/$side.json"
+        diff <("$LOCALVOL" check-config "$1") <("$LOCALVOL" check-config "$WORK/$side.yaml")
+    done
+    contains "$(<"$WORK/chart.json")" '"kind": "DaemonSet"'
+    diff "$WORK/chart.json" "$WORK/command.json"
+}
+
+@test "the chart and localvol manifests install the same" {
+    agree "$PLAIN/discovery.yaml"
+    config_write <<'YAML'
+storageClassMap:
+  a.dotted: {hostDir: /mnt/shared/, namePattern: "a*", labels: {answer: "yes", version: "1.10", none: ""}}
+  b: {hostDir: /mnt/shared, namePattern: "b*", selector: [{matchExpressions: [{key: rack, operator: Exists}]}]}
+  c: {deviceSelector: {paths: [/dev/none], rotational: false, minSize: 2000000000000}, blockCleanerCommand: [/bin/x, "é: #\n'", "no"]}
+  d: &d {hostDir: /mnt/d, mountDir: /disks, blockCleanerCommand: [/scripts/shred.sh, 2]}
+  e: {<<: *d, hostDir: /mnt/e, mountDir: /more}
+provisionerNotReadyNodeTaintKey: example.com/wait
+wipeRateLimit: 100000000
+YAML
+    agree "$CONFIG" /srv/state
+
+    # Helm would misread this one.
+    config_write <<<"{x-base: &b {fsType: xfs, labels: {v: 1.10, on: yes}}, STORAGECLASSMAP: {a: {<<: *b, HOSTDIR: /a, fstype: ext4}}}"
+    "$LOCALVOL" manifests --config "$CONFIG" | to_json | jq '.[] | select(.kind == "ConfigMap")' >"$WORK/configmap.json"
+    diff <("$LOCALVOL" check-config "$CONFIG") <("$LOCALVOL" check-config "$WORK/configmap.json")
+}
+
+@test "the chart passes on every key of the configuration" {
+    "$LOCALVOL" check-config "$FULL" >"$WORK/full.json"
+    chart -f "$WORK/full.json" --set postRenderer=true -s templates/configmap.yaml >"$WORK/configmap.yaml"
+    diff "$WORK/full.json" <("$LOCALVOL" check-config "$WORK/configmap.yaml")
+    for key in $(jq -r 'keys[]' "$WORK/full.json"); do
+        contains "$(<"$CHART/templates/_config.tpl")" "\"$key\""
+    done
+}
+
+@test "the plain manifests are current, and the versions agree" {
+    "$PLAIN/generate" "$LOCALVOL" "$WORK/etc"
+    for file in "$WORK"/etc/*; do
+        diff "$PLAIN/${file##*/}" "$file" || fail "run make update-manifests"
+        contains "$(<"$PLAIN/kustomization.yaml")" "- ${file##*/}"
+    done
+    version=$("$LOCALVOL" --version)
+    equal "$(grep -cix "\(app\)\?version: ${version#* }" "$CHART/Chart.yaml")" 2
+}
+
+@test "the API server accepts the manifests, plain and printed" {
+    kubectl apply --dry-run=server -k "$PLAIN" >"$WORK/plain" 2>"$WORK/warnings" || fail "$(<"$WORK/warnings")"
+    contains "$(<"$WORK/plain")" "daemonset.apps/localvol"
+    "$LOCALVOL" manifests --config "$FULL" --namespace "$NAMESPACE" --image example.invalid/localvol:1 |
+        kubectl apply --server-side --force-conflicts --dry-run=server -f - -o json | jq .items >"$WORK/objects.json"
+    equal "$(pick DaemonSet '.[] | "\(.metadata.namespace) \(.spec.template.spec.containers[].image)"')" "$NAMESPACE example.invalid/localvol:1"
+    equal "$("$LOCALVOL" manifests --config "$FULL" --only config --json | jq -c '[.items[].kind]')" '["ConfigMap"]'
+    equal "$("$LOCALVOL" manifests --config "$FULL" --namespace kube-system --json | jq 'any(.items[]; .kind == "Namespace")')" false
+}
+
+@test "upstream's values keep their meaning" {
+    helm lint --strict "$CHART" -f "$BATS_TEST_DIRNAME/upstream-values.yaml"
+    chart -n "$NAMESPACE" -f "$BATS_TEST_DIRNAME/upstream-values.yaml" | to_json >"$WORK/objects.json"
+    jq '{apiVersion: "v1", kind: "List", items: map(select(.apiVersion != "monitoring.coreos.com/v1"))}' "$WORK/objects.json" |
+        kubectl apply --dry-run=server -f -
+
+    pod() { pick DaemonSet ".[0].spec.template.spec | $1"; }
+    equal "$(pick DaemonSet '.[] | [.metadata.name, .spec.updateStrategy, .spec.template.metadata]')" \
+        '["full",{"type":"OnDelete"},{"annotations":{"note":"kept"},"labels":{"app.kubernetes.io/instance":"localvol","app.kubernetes.io/name":"short","team":"db"}}]'
+    equal "$(pod '[.serviceAccountName, .priorityClassName, .hostPID, .nodeSelector.pool, .tolerations[].key, .initContainers[].name, .imagePullSecrets[].name, (.affinity | keys[])]')" \
+        '["account","important",true,"db","db","example.com/wait","prepare","pull","nodeAffinity"]'
+    equal "$(pod '.containers[0] | [.imagePullPolicy, .securityContext, .resources.limits.memory, .env[-1].value, .volumeMounts[-1].name, (.livenessProbe, .startupProbe | .tcpSocket.port)]')" \
+        '["Always",{"privileged":true,"runAsUser":0},"512Mi","/extra/kubeconfig","extra","metrics","metrics"]'
+    equal "$(pick StorageClass '[.[] | [.provisioner, .reclaimPolicy, (.metadata.annotations | length), .allowedTopologies[0].matchLabelExpressions[0].values[0]]]')" \
+        '[["kubernetes.io/no-provisioner","Delete",0,null],["example.com/none","Retain",1,"a"],["kubernetes.io/no-provisioner","Delete",0,"localvol"]]'
+    equal "$(pick ServiceMonitor '.[0] | [.metadata.namespace, .metadata.labels.release, .spec.endpoints[0].interval]')" '["watchers","7","20s"]'
+    equal "$(pick ClusterRole '.[] | select(.metadata.name == "full-extra").rules[].resources')" '["configmaps"]'
+
+    pick ConfigMap '.[0]' | config_write
+    equal "$("$LOCALVOL" check-config "$CONFIG" | jq -c '[.setPVOwnerRef, .useNodeNameOnly, .useJobForCleaning, .nodeLabelsForPV[], .labelsForPV.generation,
+        .storageClassMap.plain.wipe, (.storageClassMap.rich | .mountDir, .accessMode, .fsType, .wipe, .shredPasses, (.selector | length))]')" \
+        '[true,true,true,"zone","2","Zero","/disks","ReadWriteOncePod","xfs","Shred",2,1]'
+}
+
+@test "rights and policies are installed only where they are of use" {
+    chart --kube-version 1.29.4 | to_json >"$WORK/objects.json"
+    equal "$(pick ValidatingAdmissionPolicy length)" 0
+    equal "$(pick ClusterRole '[.[].rules[] | select(.resources | index("nodes")).verbs[]] | unique')" '["get","list","watch"]'
+    equal "$(pick ClusterRole '[.[].rules[] | select(.resources | index("persistentvolumeclaims")).verbs[]] | index("delete")')" null
+    chart --set rbac.create=false,serviceAccount.create=false,admissionPolicy.enabled=false | to_json >"$WORK/objects.json"
+    equal "$(jq -c 'map(.kind | select(test("Role|Account|Policy")))' "$WORK/objects.json")" '[]'
+}
+
+@test "bad values and flags are refused, with the cause" {
+    refused 1 "is upstream's provisioner" chart --set image=example.invalid/sig-storage/local-volume-provisioner:v2.9.0
+    refused 1 "only on Linux" chart --set enableWindows=true
+    refused 1 "two agents on one node" chart --set updateStrategy.rollingUpdate.maxSurge=1
+    refused 1 "tolerashuns" chart --set tolerashuns=1
+    refused 1 "needs a hostDir" chart --set 'classes[0].name=a'
+    refused 1 "given twice" chart --set 'classes[0].name=a,classes[0].hostDir=/a,storageClassMap.a.hostDir=/b'
+    patch='customizeComponents.patches[0].resourceType'
+    refused 1 "patches[0] is for objects that the chart makes" chart --set "$patch=DaemonSet"
+    refused 1 "patches[0] is for objects that the chart makes" chart --set "$patch=*"
+    contains "$(chart --set "$patch=DaemonSet,postRenderer=true")" "resourceType: DaemonSet"
+    contains "$(chart --set "$patch=PersistentVolume")" "resourceType: PersistentVolume"
+
+    config_write <<<"storageClassMap: {a: {hostDir: /a, mountDir: /var/lib/localvol}}"
+    refused 1 "give the class a another mountDir" chart -f "$CONFIG"
+    refused 2 "give the class a another mountDir" "$LOCALVOL" manifests --config "$CONFIG"
+    refused 2 "is upstream's provisioner" "$LOCALVOL" manifests --config "$FULL" --image local-volume-provisioner@sha256:0
+    refused 2 "--image:" "$LOCALVOL" manifests --config "$FULL" --image 'a b'
+    refused 2 "--namespace:" "$LOCALVOL" manifests --config "$FULL" --namespace "It's"
+    refused 2 '"agents" is none of' "$LOCALVOL" manifests --config "$FULL" --only config,agents
+    refused 2 "cannot open" "$LOCALVOL" manifests --config "$WORK/absent"
+}
