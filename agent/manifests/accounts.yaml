@@ -3,3 +3,9 @@ kind: ServiceAccount
 metadata:
   name: "${ACCOUNT}"
   namespace: "${NAMESPACE}"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "${NAME}-controller"
+  namespace: "${NAMESPACE}"

@@ -181,12 +181,15 @@ typedef struct Template {
 static const Template templates[] = {
     {PART_ACCESS, template_namespace, .wanted = has_own_namespace},
     {PART_POLICY, .text = template_agent_policy},
+    {PART_POLICY, .text = template_controller_policy},
     {PART_ACCESS, .text = template_accounts},
+    {PART_ACCESS, .text = template_controller_rights},
     {PART_ACCESS, .text = template_agent_rights},
     {PART_ACCESS, template_taint_rights, .wanted = removes_taint},
     {PART_CONFIG, template_config, .complete = complete_config},
     {PART_AGENT, .text = template_quota},
     {PART_AGENT, template_daemonset, .complete = complete_daemonset},
+    {PART_CONTROLLER, .text = template_deployment},
 };
 
 /* The last step of every object. It may be replaced by another. */

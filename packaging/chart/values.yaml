@@ -72,6 +72,23 @@ readinessProbe:
   timeoutSeconds: 5
 startupProbe: {}
 
+# Needed for volumes on demand, capacity, managed StorageClasses and cleanup; static volumes work without it.
+controller:
+  enabled: true
+  replicas: 1
+  port: 8080              # with hostNetwork, the agent has this one
+  priorityClassName: ""
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  podAnnotations: {}
+  podLabels: {}
+  hostNetwork: false
+  extraArgs: []
+  extraEnv: []
+
 serviceMonitor:
   enabled: false
   interval: 10s

@@ -18,6 +18,135 @@ metadata:
     app.kubernetes.io/name: localvol
     app.kubernetes.io/instance: localvol
 ---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: localvol-controller
+  namespace: localvol
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: localvol-controller
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumes
+  - nodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - csidrivers
+  verbs:
+  - list
+  - watch
+  - create
+  - update
+- apiGroups:
+  - localvol.io
+  resources:
+  - localvolumenodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: localvol-controller
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: localvol-controller
+subjects:
+- kind: ServiceAccount
+  name: localvol-controller
+  namespace: localvol
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: localvol-controller
+  namespace: localvol
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - localvol-controller
+  verbs:
+  - get
+  - update
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - csistoragecapacities
+  verbs:
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: localvol-controller
+  namespace: localvol
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: localvol-controller
+subjects:
+- kind: ServiceAccount
+  name: localvol-controller
+  namespace: localvol
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

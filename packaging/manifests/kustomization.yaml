@@ -6,6 +6,7 @@ resources:
   - policy.yaml # needs Kubernetes 1.30
   - config.yaml
   - agent.yaml
+  - controller.yaml # static volumes work without it
   - storageclass.yaml
 images:
   - name: localvol

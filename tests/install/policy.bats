@@ -1,7 +1,10 @@
+# shellcheck disable=SC2016,SC2153 # jq has variables too; NODES comes from the harness
 load ../lib/e2e
 load policy
 
 TAINT=sig-storage-local-static-provisioner/agent-not-ready
+# Kubernetes deletes an object whose owner does not exist.
+DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "gone", "uid": "1"}]}}'
 
 @test "an agent makes PVs only for its own node" {
     node_patch "{\"metadata\": {\"labels\": {\"kubernetes.io/hostname\": \"$NODE\", \"zone\": \"$ID\"}}}"
@@ -170,4 +173,53 @@ TAINT=sig-storage-local-static-provisioner/agent-not-ready
     contains "$output" "does not belong to $NODE-b"
     run kubectl --as somebody --as-group "$ID:nodes" delete --raw "$theirs"
     contains "$output" "name no node"
+}
+
+@test "an agent hands back only its own claims, and publishes only its own capacity" {
+    node_create "$NODE-b"
+    policy_install
+    for node in "$NODE" "$NODE-b"; do
+        claim_create "$node" Block
+        api PATCH "$(claim_path "$node")" "{\"metadata\": {\"labels\": {\"localvol.io/node\": \"$node\", \"app\": \"db\"},
+            \"annotations\": {\"volume.kubernetes.io/selected-node\": \"$node\"}}}" >/dev/null
+    done
+    back='{"metadata": {"annotations": {"volume.kubernetes.io/selected-node": null}, "labels": {"localvol.io/node": null}}}'
+    allowed PATCH "$(claim_path "$NODE")" "$back"
+    refused "only hand its own claims back" PATCH "$(claim_path "$NODE-b")" "$back"
+    refused "only hand its own claims back" PATCH "$(claim_path "$NODE-b")" "${back//null/\"$NODE\"}"
+    for patch in "${back//null/\"$NODE-b\"}" "$DOOMED" '{"spec": {"volumeName": "any"}}' '{"metadata": {"labels": {"app": null}}}' \
+        '{"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}}'; do
+        refused "only hand its own claims back" PATCH "$(claim_path "$NODE")" "$patch"
+    done
+    refused "cannot delete" DELETE "$(claim_path "$NODE")"
+
+    capacities=/apis/storage.k8s.io/v1/namespaces/$NAMESPACE/csistoragecapacities
+    capacity() {
+        jq -cn --arg node "$1" --arg uid "$(NODE=$1 node_get .metadata.uid)" '{
+            metadata: {name: $node, labels: {"localvol.io/node": $node, "localvol.io/check-affinity": "true"},
+                       ownerReferences: [{apiVersion: "v1", kind: "Node", name: $node, uid: $uid}]},
+            storageClassName: "any", nodeTopology: {matchLabels: {"kubernetes.io/hostname": "host-\($node)"}}} | '"${2:-.}"
+    }
+    allowed POST "$capacities" "$(capacity "$NODE")"
+    refused "labelled for and owned by" POST "$capacities" "$(capacity "$NODE" 'del(.metadata.ownerReferences)')"
+    refused "denied request" POST "$capacities" "$(capacity "$NODE" '.nodeTopology = {}')"
+    refused "also select the Node" POST "$capacities" "$(capacity "$NODE" '.nodeTopology.matchLabels[] += "-b"')"
+    refused "must be for $NODE alone" POST "$capacities" \
+        "$(capacity "$NODE" '.nodeTopology.matchLabels[] += "-b" | del(.metadata.labels["localvol.io/check-affinity"])')"
+    api POST "$capacities" "$(capacity "$NODE-b")" >/dev/null
+    refused "labelled for and owned by" DELETE "$capacities/$NODE-b"
+}
+
+@test "the controller's account labels claims, and cannot bring about a wipe" {
+    policy_install
+    claim_create data Block
+    pv=$(pv_put "$NODE")
+    TOKEN=$(account_token "$NAMESPACE" "$ID-controller")
+    wait_for refused "only a claim's label" PATCH "$(claim_path data)" "$DOOMED"
+    allowed PATCH "$(claim_path data)" "{\"metadata\": {\"labels\": {\"localvol.io/node\": \"$NODE\"}}}"
+    refused "only a claim's label" PATCH "$(claim_path data)" '{"metadata": {"labels": {"app": "db"}}}'
+    refused "only a claim's label" PATCH "$(claim_path data)" '{"spec": {"volumeName": "any"}}'
+    refused "cannot delete" DELETE "$(claim_path data)"
+    refused "orbidden" PATCH "$pv" '{"spec": {"claimRef": {"namespace": "a", "name": "gone", "uid": "1"}}}'
+    refused "only the CSIDriver" POST /apis/storage.k8s.io/v1/csidrivers '{"metadata": {"name": "other"}, "spec": {}}'
 }

@@ -111,7 +111,7 @@ YAML
     equal "$(pick ValidatingAdmissionPolicy length)" 0
     equal "$(pick ClusterRole '[.[].rules[] | select(.resources | index("nodes")).verbs[]] | unique')" '["get","list","watch"]'
     equal "$(pick ClusterRole '[.[].rules[] | select(.resources | index("persistentvolumeclaims")).verbs[]] | index("delete")')" null
-    chart --set rbac.create=false,serviceAccount.create=false,admissionPolicy.enabled=false | to_json >"$WORK/objects.json"
+    chart --set rbac.create=false,serviceAccount.create=false,admissionPolicy.enabled=false,controller.enabled=false | to_json >"$WORK/objects.json"
     equal "$(jq -c 'map(.kind | select(test("Role|Account|Policy")))' "$WORK/objects.json")" '[]'
 }
 

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # A throwaway control plane on loopback. All of it lives in the directory $LOCALVOL_CLUSTER:
-# admin.kubeconfig, agent.kubeconfig and agent.token (the ServiceAccount of packaging/rbac.yaml), ca.crt, url, logs.
+# admin.kubeconfig, agent.kubeconfig and agent.token (with the rights of the plain manifests), ca.crt, url, logs.
 
 kubectl() {
     "$KUBEBUILDER_ASSETS/kubectl" --kubeconfig "$LOCALVOL_CLUSTER/admin.kubeconfig" \
@@ -84,7 +84,7 @@ cluster_start() {
     mkdir -p "$1" && chmod 700 "$1" || return
     echo "https://127.0.0.1:$(free_port)" >"$1/url"
     cluster_make_credentials && etcd_start && apiserver_start && controllers_start || return
-    kubectl create --validate=false -f "$ROOT/packaging/rbac.yaml" >/dev/null &&
+    kubectl create --validate=false -f "$ROOT/packaging/manifests/access.yaml" >/dev/null &&
         account_token localvol localvol >"$1/agent.token" || return
     kubeconfig_print "$(<"$1/agent.token")" >"$1/agent.kubeconfig"
     kubeconfig_print "$(account_token localvol localvol-controller)" >"$1/controller.kubeconfig"

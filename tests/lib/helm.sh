@@ -23,7 +23,7 @@ helm() {
 
 # chart_install [FLAG...]: installs or upgrades the release $ID in $NAMESPACE. Its objects are named $ID.
 chart_install() {
-    helm upgrade --install "$ID" "$CHART" -n "$NAMESPACE" --set "fullnameOverride=$ID,crd.create=false" "$@" >/dev/null
+    helm upgrade --install "$ID" "$CHART" -n "$NAMESPACE" --set "fullnameOverride=$ID,crd.create=false,controller.replicas=0" "$@" >/dev/null
 }
 
 chart_uninstall() { helm uninstall "$ID" -n "$NAMESPACE" --ignore-not-found >/dev/null; }

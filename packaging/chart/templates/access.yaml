@@ -33,6 +33,6 @@ subjects:
 {{- end }}
 {{- end }}
 
-{{- if .Values.priorityClassName | default "" | hasPrefix "system-" }}
+{{- if or (.Values.priorityClassName | default "" | hasPrefix "system-") (.Values.controller.priorityClassName | default "" | hasPrefix "system-") }}
 {{- include "localvol.base" (list . "quota.yaml") }}
 {{- end }}

@@ -1,6 +1,3 @@
-{{- include "localvol.checkValues" . }}
-{{- if .Release.IsUpgrade }}{{ include "localvol.checkUpgrade" . }}{{ end }}
-
 {{- /* A volume has its class's name where that is valid, because init containers refer to it. */}}
 {{- $volumes := list }}
 {{- $mounts := list }}

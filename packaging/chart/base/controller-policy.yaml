@@ -1,0 +1,40 @@
+# The controller runs on some node too, and that node can take its token. So none of its writes may lead to a wipe.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "${NAME}-controller"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [storage.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [csidrivers]}
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:${NAMESPACE}:${NAME}-controller'
+  variables:
+    - {name: kind, expression: request.resource.resource}
+    - {name: new, expression: dyn(object)}
+    - {name: old, expression: dyn(oldObject)}
+    - name: versions
+      expression: "[variables.old, variables.new].filter(o, o != null)"
+  validations:
+    # An owner that does not exist would have Kubernetes delete the claim.
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumeclaims' || variables.new.spec == variables.old.spec &&
+        ['annotations', 'ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) &&
+        variables.versions.all(o, o.metadata.?labels.orValue(dyn({})).all(k,
+        k == 'localvol.io/node' || variables.new.metadata.?labels[?k] == variables.old.metadata.?labels[?k]))
+      message: the controller may change only a claim's label localvol.io/node
+    - reason: Forbidden
+      expression: variables.kind != 'csidrivers' || request.name == 'localvol.io'
+      message: the controller may write only the CSIDriver localvol.io
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "${NAME}-controller"
+spec:
+  policyName: "${NAME}-controller"
+  validationActions: [Deny]

@@ -1,0 +1,57 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "${NAME}-controller"
+rules:
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumes, nodes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers]
+    verbs: [list, watch, create, update]
+  - apiGroups: [localvol.io]
+    resources: [localvolumenodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "${NAME}-controller"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "${NAME}-controller"}
+subjects:
+  - {kind: ServiceAccount, name: "${NAME}-controller", namespace: "${NAMESPACE}"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "${NAME}-controller"
+  namespace: "${NAMESPACE}"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [localvol-controller]
+    verbs: [get, update]
+  - apiGroups: [storage.k8s.io]
+    resources: [csistoragecapacities]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "${NAME}-controller"
+  namespace: "${NAMESPACE}"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "${NAME}-controller"}
+subjects:
+  - {kind: ServiceAccount, name: "${NAME}-controller", namespace: "${NAMESPACE}"}

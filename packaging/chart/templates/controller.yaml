@@ -1,0 +1,72 @@
+{{- if .Values.controller.enabled }}
+{{- $own := .Values.controller }}
+{{- $args := $own.extraArgs | default list }}
+{{- if ne (int $own.port) 8080 }}{{ $args = prepend $args (printf "--listen-address=:%d" (int $own.port)) }}{{ end }}
+{{- /* Another name than the agents', or their DaemonSet would select these pods. */}}
+{{- $selector := dict "app.kubernetes.io/name" (print (include "localvol.name" . | trunc 52) "-controller") "app.kubernetes.io/instance" .Release.Name }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "localvol.metadata" (list . "-controller") }}
+{{- if .Values.rbac.create }}
+{{- include "localvol.base" (list . "controller-rights.yaml") }}
+{{- end }}
+{{- if include "localvol.hasPolicy" . }}
+{{- include "localvol.base" (list . "controller-policy.yaml") }}
+{{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+{{ include "localvol.metadata" (list . "-controller") }}
+spec:
+  replicas: {{ $own.replicas }}
+  selector:
+    matchLabels: {{- toYaml $selector | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge dict $selector ($own.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with $own.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "localvol.fullname" . }}-controller
+      nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") ($own.nodeSelector | default dict) | toYaml | nindent 8 }}
+      {{- range $key, $value := merge (pick .Values "imagePullSecrets") (pick $own "priorityClassName" "tolerations" "affinity" "hostNetwork") }}
+      {{- if $value }}
+      {{ $key }}: {{- toYaml $value | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: localvol
+          image: {{ tpl .Values.image . | quote }}
+          {{- with .Values.imagePullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
+          args: {{- prepend $args "controller" | toYaml | nindent 12 }}
+          env:
+            - name: MY_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            {{- with $own.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ $own.port }}, protocol: TCP}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- with $own.resources }}
+          resources: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          livenessProbe: {httpGet: {path: /healthz, port: metrics}, initialDelaySeconds: 10, periodSeconds: 30, timeoutSeconds: 10}
+          readinessProbe: {httpGet: {path: /ready, port: metrics}, periodSeconds: 10, timeoutSeconds: 5}
+          volumeMounts:
+            - {name: config, mountPath: /etc/provisioner/config, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "localvol.fullname" . }}-config}
+{{- end }}
