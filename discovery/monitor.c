@@ -3,18 +3,23 @@
 #include <fcntl.h>
 #include <libmount.h>
 #include <libudev.h>
+#include <string.h>
 #include <sys/epoll.h>
+#include <sys/sysmacros.h>
 
+#include "common/log.h"
 #include "discovery/mounts.h"
 #include "discovery/watches.h"
 
 #define UEVENT_BUFFER_BYTES (8 << 20)
 #define UEVENTS_PER_DISPATCH 1024
+#define UDEV_RECORDS "/run/udev/data"
 
 typedef enum Source {
     SOURCE_KERNEL, /* uevents, which come with or without udevd */
     SOURCE_UDEV,   /* the same again, once udevd has made its links and records */
     SOURCE_INOTIFY,
+    SOURCE_UDEV_RECORDS, /* udevd is heard only in its own network namespace, so not in most pods */
     SOURCE_OWN_MOUNTS,
     SOURCE_NODE_MOUNTS,
     SOURCE_SWAPS,
@@ -25,6 +30,7 @@ struct Monitor {
     Host *host;
     int epoll_fd;
     Watches watches;
+    Watches records;
     struct udev *udev;
     struct udev_monitor *uevents[SOURCE_UDEV + 1];
     struct libmnt_monitor *own_mounts;
@@ -91,8 +97,24 @@ static int listen_to_uevents(Monitor *monitor, Source source, Error *error)
     return r < 0 ? error_set(error, r, "cannot listen to %s device events", name) : 0;
 }
 
+static int listen_to_records(Monitor *monitor, Error *error)
+{
+    int r = watches_init(&monitor->records, error);
+    if (r >= 0)
+        r = watches_add(&monitor->records, UDEV_RECORDS, error);
+    if (r < 0)
+        return r;
+    r = add_source(monitor, monitor->records.fd, EPOLLIN, SOURCE_UDEV_RECORDS);
+    return r < 0 ? error_set(error, r, "cannot listen to inotify") : 0;
+}
+
 static int listen_to_node(Monitor *monitor, Error *error)
 {
+    /* With no inotify instance to spare, the rescan stands in. */
+    Error ignored;
+    if (access(UDEV_RECORDS, F_OK) == 0 && listen_to_records(monitor, &ignored) < 0)
+        log_debug("%s", ignored.message);
+
     int r = listen_to_mounts(monitor, error);
     if (r >= 0)
         r = listen_to_uevents(monitor, SOURCE_KERNEL, error);
@@ -102,7 +124,8 @@ static int listen_to_node(Monitor *monitor, Error *error)
 int monitor_new(Host *host, Monitor **ret, Error *error)
 {
     _cleanup_(monitor_freep) Monitor *monitor = xcalloc(1, sizeof *monitor);
-    *monitor = (Monitor){.host = host, .watches.fd = -1, .node_mounts_fd = -1, .swaps_fd = -1};
+    *monitor =
+        (Monitor){.host = host, .watches.fd = -1, .records.fd = -1, .node_mounts_fd = -1, .swaps_fd = -1};
     monitor->udev = must(udev_new());
     monitor->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (monitor->epoll_fd < 0)
@@ -131,6 +154,7 @@ void monitor_free(Monitor *monitor)
     if (!monitor)
         return;
     watches_clear(&monitor->watches);
+    watches_clear(&monitor->records);
     for (size_t i = 0; i < ARRAY_SIZE(monitor->uevents); i++)
         udev_monitor_unref(monitor->uevents[i]);
     udev_unref(monitor->udev);
@@ -169,6 +193,29 @@ static void dispatch_uevents(struct udev_monitor *uevents, MonitorCallback *call
         else
             return;
     }
+}
+
+typedef struct Listener {
+    MonitorCallback *callback;
+    void *userdata;
+} Listener;
+
+/* A block device's record is named bMAJOR:MINOR. */
+static void on_record(const Change *change, void *userdata)
+{
+    static const char prefix[] = UDEV_RECORDS "/b";
+    const Listener *listener = userdata;
+    if (change->kind == CHANGE_LOST)
+        listener->callback(change, listener->userdata);
+    if (!change->path || !text_starts_with(change->path, prefix))
+        return;
+
+    char *end = NULL;
+    unsigned major_number = (unsigned)strtoul(change->path + strlen(prefix), &end, 10);
+    if (*end != ':')
+        return;
+    dev_t number = makedev(major_number, (unsigned)strtoul(end + 1, NULL, 10));
+    listener->callback(&(Change){.kind = CHANGE_DEVICE, .number = number}, listener->userdata);
 }
 
 /* Mount IDs are reused at once, so an equal ID proves little. */
@@ -216,6 +263,8 @@ void monitor_dispatch(Monitor *monitor, MonitorCallback *callback, void *userdat
     for (size_t i = 0; i < ARRAY_SIZE(monitor->uevents); i++)
         if (ready[i])
             dispatch_uevents(monitor->uevents[i], callback, userdata);
+    if (ready[SOURCE_UDEV_RECORDS])
+        watches_dispatch(&monitor->records, on_record, &(Listener){callback, userdata});
     if (ready[SOURCE_OWN_MOUNTS])
         dispatch_mounts(monitor, callback, userdata);
     if (ready[SOURCE_OWN_MOUNTS] || ready[SOURCE_INOTIFY])

@@ -1,6 +1,8 @@
 #include <poll.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "common/file.h"
 #include "discovery/monitor.h"
@@ -162,6 +164,18 @@ START_TEST(devices_are_seen_to_come_and_be_written)
 }
 END_TEST
 
+START_TEST(udev_is_followed_through_its_records_where_it_cannot_be_heard)
+{
+    rig_enter();
+    const char *draft = scratch_file("run/udev/data/.#new", "E:ID_SERIAL=a\n");
+    ck_assert_int_eq(mount(scratch_path("run"), "/run", NULL, MS_BIND, NULL), 0);
+    watch("unrelated");
+    ck_assert_int_eq(rename(draft, scratch_path("run/udev/data/b4000:17")), 0);
+    await(CHANGE_DEVICE, NULL, makedev(4000, 17));
+    assert_no_path_changed();
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_directory_may_come_later);
@@ -172,4 +186,5 @@ void add_tests(TCase *tests)
         return;
     tcase_add_test(tests, a_directory_may_be_mounted_over);
     tcase_add_test(tests, devices_are_seen_to_come_and_be_written);
+    tcase_add_test(tests, udev_is_followed_through_its_records_where_it_cannot_be_heard);
 }
