@@ -22,10 +22,7 @@ unpack() {
     done
 }
 
-# recipe NAME: the block of docs/image.md that is marked with this name.
-recipe() { sed -n "/^<!-- file: $1 -->\$/,/^\`\`\`\$/p" "$ROOT/docs/image.md" | sed '1,2d; $d'; }
-
-write_script() { recipe erase-disk >"$WORK/erase-disk" && chmod +x "$WORK/erase-disk"; }
+write_script() { docs_block image erase-disk >"$WORK/erase-disk" && chmod +x "$WORK/erase-disk"; }
 
 # use_image TREE: from now on, the harness runs the program in there. The mounts end with each process.
 use_image() {
@@ -88,16 +85,16 @@ cleans_with_script() {
 
 @test "a cleaner script that is added at the build wipes a disk" {
     write_script
-    read -ra flags < <(recipe flags | cut -d '"' -f 2 | sed "s|\$PWD|$WORK|")
+    read -ra flags < <(docs_block image flags | cut -d '"' -f 2 | sed "s|\$PWD|$WORK|")
     image_build "$WORK/custom.tar" "${flags[@]}"
     cleans_with_script "$WORK/custom.tar"
 }
 
 @test "a cleaner script that a Containerfile adds wipes a disk" {
     write_script
-    cp "$(type -P busybox)" "$WORK"
-    mkdir "$WORK/context" && mv "$WORK"/{busybox,erase-disk} "$WORK/context"
-    recipe Containerfile >"$WORK/context/Containerfile"
+    mkdir "$WORK/context"
+    cp "$(type -P busybox)" "$WORK/erase-disk" "$WORK/context"
+    docs_block image Containerfile >"$WORK/context/Containerfile"
     builder=(buildah --root "$WORK/store" --runroot "$WORK/run" --storage-driver vfs)
     "${builder[@]}" pull --quiet "docker-archive:$ARCHIVE"
     "${builder[@]}" build --quiet --isolation chroot --pull-never --tag custom "$WORK/context"
