@@ -15,6 +15,17 @@ static void reap(pid_t program)
             _exit(WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_STATUS + WTERMSIG(status));
 }
 
+static _Noreturn void supervise(pid_t program, const sigset_t *signals)
+{
+    for (;;) {
+        int number = sigwaitinfo(signals, NULL);
+        if (number == SIGCHLD)
+            reap(program);
+        else if (number > 0)
+            kill(program, number);
+    }
+}
+
 void init_split_off(void)
 {
     if (getpid() != 1)
@@ -29,12 +40,7 @@ void init_split_off(void)
 
     /* If the fork fails, the program still works, and only leaves zombies. */
     pid_t program = fork();
-    while (program > 0) {
-        int number = sigwaitinfo(&all, NULL);
-        if (number == SIGCHLD)
-            reap(program);
-        else if (number > 0)
-            kill(program, number);
-    }
+    if (program > 0)
+        supervise(program, &all);
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
