@@ -2,12 +2,13 @@
 
 #include "agent/cli/flags.h"
 #include "agent/config/config.h"
+#include "agent/config/source.h"
 
 /* The whole program. */
 ExitCode commands_main(size_t argc, const char *const *argv);
 
 /* Prints warnings. After an error, which it prints too, it gives NULL. */
-Config *load_config(const char *path);
+Config *load_config(const char *path, Source *source);
 
 ExitCode command_check_config(const Invocation *invocation);
 ExitCode command_manifests(const Invocation *invocation);

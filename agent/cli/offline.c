@@ -7,11 +7,11 @@
 #include "agent/cli/view.h"
 #include "agent/node/scan.h"
 
-Config *load_config(const char *path)
+Config *load_config(const char *path, Source *source)
 {
     Error error;
     Config *config = NULL;
-    if (config_load(path, &config, &error) < 0) {
+    if (config_load_with_source(path, source, &config, &error) < 0) {
         complain("%s", error.message);
         return NULL;
     }
@@ -23,8 +23,9 @@ Config *load_config(const char *path)
 
 ExitCode command_check_config(const Invocation *invocation)
 {
+    _cleanup_(source_clear) Source source = {0};
     _cleanup_(config_freep) Config *config =
-        load_config(invocation->operand ? invocation->operand : invocation->options.config);
+        load_config(invocation->operand ? invocation->operand : invocation->options.config, &source);
     if (!config)
         return EXIT_USAGE;
 
@@ -72,7 +73,8 @@ ExitCode command_scan(const Invocation *invocation)
     const Options *options = &invocation->options;
     _cleanup_(config_freep) Config *config = NULL;
     if (has_config(options)) {
-        config = load_config(options->config);
+        _cleanup_(source_clear) Source source = {0};
+        config = load_config(options->config, &source);
         if (!config)
             return EXIT_USAGE;
     }

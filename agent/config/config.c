@@ -142,22 +142,27 @@ static int settle_empty_classes(Source *source, Error *error)
     return 0;
 }
 
-int config_load(const char *path, Config **ret, Error *error)
+int config_load_with_source(const char *path, Source *source, Config **ret, Error *error)
 {
-    _cleanup_(source_clear) Source source = {0};
-    int r = source_load(path, &schema, &source, error);
+    int r = source_load(path, &schema, source, error);
     if (r >= 0)
-        r = settle_empty_classes(&source, error);
+        r = settle_empty_classes(source, error);
     if (r < 0)
         return r;
 
     _cleanup_(config_freep) Config *config = xcalloc(1, sizeof *config);
-    Reader reader = {.root = &source.root, .warnings = &config->warnings, .error = error};
-    r = schema_read(&reader, &schema, &source.root, config);
+    Reader reader = {.root = &source->root, .warnings = &config->warnings, .error = error};
+    r = schema_read(&reader, &schema, &source->root, config);
     if (r < 0)
         return r;
     *ret = take_ptr(&config);
     return 0;
+}
+
+int config_load(const char *path, Config **ret, Error *error)
+{
+    _cleanup_(source_clear) Source source = {0};
+    return config_load_with_source(path, &source, ret, error);
 }
 
 void config_free(Config *config)

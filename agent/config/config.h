@@ -87,6 +87,10 @@ const char *config_default_path(void);
 
 /* Loads a YAML or JSON file, a ConfigMap manifest or a directory with a file per key. */
 int config_load(const char *path, Config **ret, Error *error);
+
+/* Also gives the text as it was written. See source_load() for the care of `source`. */
+struct Source;
+int config_load_with_source(const char *path, struct Source *source, Config **ret, Error *error);
 void config_free(Config *config);
 DEFINE_CLEANUP(Config *, config_free)
 

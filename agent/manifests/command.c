@@ -77,14 +77,15 @@ static void print_objects(json_t *objects, bool as_json)
 ExitCode command_manifests(const Invocation *invocation)
 {
     const Options *options = &invocation->options;
-    _cleanup_(config_freep) Config *config = load_config(options->config);
+    _cleanup_(source_clear) Source source = {0};
+    _cleanup_(config_freep) Config *config = load_config(options->config, &source);
     if (!config)
         return EXIT_USAGE;
 
     _cleanup_free_ char *state_dir = path_absolute(options->state_dir);
     Installation installation = {
         .config = config,
-        .config_path = options->config,
+        .written = &source.root,
         .namespace = options->namespace ? options->namespace : DEFAULT_NAMESPACE,
         .image = invocation->image ? invocation->image : DEFAULT_IMAGE,
         .state_dir = state_dir,

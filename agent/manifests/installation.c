@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "agent/config/sections.h"
-#include "agent/config/source.h"
 #include "agent/kube/json_path.h"
 #include "agent/manifests/templates.h"
 #include "agent/manifests/yaml_print.h"
@@ -78,15 +77,10 @@ static void expand(const Installation *installation, json_t *value)
  * keys. */
 static int complete_config(const Installation *installation, json_t *object, Error *error)
 {
-    _cleanup_(source_clear) Source source = {0};
-    int r = source_load(installation->config_path, config_schema, &source, error);
-    if (r < 0)
-        return r;
-
     json_t *data = must(json_object());
     json_object_set_new(object, "data", data);
-    for (size_t i = 0; i < source.root.child_count; i++) {
-        const YamlNode *node = &source.root.children[i];
+    for (size_t i = 0; i < installation->written->child_count; i++) {
+        const YamlNode *node = &installation->written->children[i];
         const Field *field = schema_find(config_schema, node->key);
         if (!field || json_object_get(data, field->key))
             continue;

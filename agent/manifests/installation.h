@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/config/config.h"
+#include "agent/config/yaml.h"
 
 typedef enum Part {
     PART_ACCESS, /* the namespace, accounts and rights */
@@ -17,7 +18,7 @@ extern const char *const part_names[PART_COUNT];
 
 typedef struct Installation {
     const Config *config;
-    const char *config_path; /* where `config` came from */
+    const YamlNode *written; /* the top-level keys that `config` was read from */
     const char *namespace;
     const char *image;
     const char *state_dir;

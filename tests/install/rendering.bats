@@ -49,7 +49,7 @@ YAML
 
     # Helm would misread this one.
     config_write <<<"{x-base: &b {fsType: xfs, labels: {v: 1.10, on: yes}}, STORAGECLASSMAP: {a: {<<: *b, HOSTDIR: /a, fstype: ext4}}}"
-    "$LOCALVOL" manifests --config "$CONFIG" | to_json | jq '.[] | select(.kind == "ConfigMap")' >"$WORK/configmap.json"
+    "$LOCALVOL" manifests --config <(cat "$CONFIG") | to_json | jq '.[] | select(.kind == "ConfigMap")' >"$WORK/configmap.json"
     diff <("$LOCALVOL" check-config "$CONFIG") <("$LOCALVOL" check-config "$WORK/configmap.json")
 }
 
