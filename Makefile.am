@@ -29,4 +29,5 @@ include systemd/Makemodule.am
 include packaging/Makemodule.am
 include packaging/image/Makemodule.am
 include packaging/monitoring/Makemodule.am
+include tests/fuzz/Makemodule.am
 include tests/Makemodule.am

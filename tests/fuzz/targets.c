@@ -1,0 +1,168 @@
+#include "tests/fuzz/targets.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "agent/kube/framing.h"
+#include "agent/kube/kubeconfig.h"
+#include "agent/node/ledger_file.h"
+#include "agent/node/pv_json.h"
+#include "cleaner/root_state.h"
+#include "common/file.h"
+#include "common/quantity.h"
+
+static void require(bool holds, const char *what)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "violated: %s\n", what);
+    abort();
+}
+
+static char *save(const char *directory, const char *name, const char *bytes, size_t length)
+{
+    char *path = path_join(directory, name);
+    _cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    require(fd >= 0 && file_write_all(fd, bytes, length) == 0, "the input can be saved");
+    return path;
+}
+
+/* The effective configuration as text, or NULL with the cause in `error`. */
+static char *effective_config(const char *directory, const char *bytes, size_t length, Error *error)
+{
+    _cleanup_free_ char *path = save(directory, "config", bytes, length);
+    _cleanup_(config_freep) Config *config = NULL;
+    if (config_load(path, &config, error) < 0)
+        return NULL;
+    _cleanup_(json_decrefp) json_t *json = config_to_json(config);
+    return must(json_dumps(json, JSON_SORT_KEYS));
+}
+
+static void fuzz_config(const Buffer *input, const char *directory)
+{
+    Error error = {0};
+    _cleanup_free_ char *first = effective_config(directory, input->data, input->length, &error);
+    if (!first) {
+        require(strstr(error.message, directory), "an error names the file");
+        return;
+    }
+    _cleanup_free_ char *second = effective_config(directory, first, strlen(first), &error);
+    require(second, error.message);
+    require(text_equal(first, second), "the effective configuration loads as itself");
+}
+
+static void fuzz_kubeconfig(const Buffer *input, const char *directory)
+{
+    /* It reads the files that it names, and some of those would never end. */
+    if (memmem(input->data, input->length, "dev/", 4) || memmem(input->data, input->length, "proc/", 5))
+        return;
+
+    _cleanup_free_ char *path = save(directory, "kubeconfig", input->data, input->length);
+    _cleanup_(kube_profile_clear) KubeProfile profile = {0};
+    _cleanup_(kube_sources_clear) KubeSources sources = {0};
+    Error error = {0};
+    int r = kubeconfig_load(&(TextList){&path, 1}, &profile, &sources, &error);
+    require(r >= 0 || *error.message, "an error has a message");
+}
+
+static int on_frame(json_t *object, void *userdata, Error *error)
+{
+    _cleanup_free_ char *text = must(json_dumps(object, JSON_COMPACT));
+    buffer_printf(userdata, "%s\n", text);
+
+    static const NodeInfo node;
+    const json_t *inner = json_object_get(object, "object");
+    _cleanup_(pv_freep) Pv *pv = pv_from_json(
+        inner ? inner : object, &(PvContext){.node_name = "n1", .node_label = "n1", .node = &node});
+    if (pv && pv->root_state)
+        root_state_check(pv->root_state, error);
+    return 0;
+}
+
+static char *frames_of(const Buffer *input, KubeFraming framing, size_t piece)
+{
+    Buffer seen = {0};
+    _cleanup_(kube_framer_reset)
+        KubeFramer framer = {.framing = framing, .callback = on_frame, .userdata = &seen};
+    _cleanup_(json_decrefp) json_t *envelope = NULL;
+    Error error;
+    int r = 0;
+
+    for (size_t at = 0; r >= 0 && at < input->length; at += piece)
+        r = kube_framer_feed(&framer, input->data + at,
+                             piece < input->length - at ? piece : input->length - at, &error);
+    if (r >= 0 && framing == KUBE_FRAMING_LIST)
+        r = kube_framer_envelope(&framer, &envelope, &error);
+    buffer_printf(&seen, "%d", r < 0);
+    return buffer_take(&seen);
+}
+
+static void fuzz_framing(const Buffer *input, const char *directory)
+{
+    static const KubeFraming framings[] = {KUBE_FRAMING_WATCH, KUBE_FRAMING_LIST};
+    for (size_t i = 0; i < ARRAY_SIZE(framings); i++) {
+        _cleanup_free_ char *whole = frames_of(input, framings[i], input->length);
+        _cleanup_free_ char *pieces = frames_of(input, framings[i], 1 + input->length % 7);
+        require(text_equal(whole, pieces), "how a stream is cut does not matter");
+    }
+}
+
+static void fuzz_quantity(const Buffer *input, const char *directory)
+{
+    uint64_t value;
+    uint64_t again;
+    Error error;
+    if (quantity_parse(input->data, &value, &error) >= 0) {
+        _cleanup_free_ char *text = quantity_format(value);
+        require(quantity_parse(text, &again, &error) >= 0 && again == value, "a size survives formatting");
+        free(quantity_human(value));
+    }
+    if (duration_parse(input->data, &value, &error) >= 0) {
+        _cleanup_free_ char *text = duration_format(value);
+        require(duration_parse(text, &again, &error) >= 0 && again == value,
+                "a duration survives formatting");
+        free(duration_human(value));
+    }
+}
+
+static void require_storable(const Record *record)
+{
+    _cleanup_(json_decrefp) json_t *stored = record_to_json(record);
+    _cleanup_(record_freep) Record *loaded = NULL;
+    Error error = {0};
+    require(record_from_json(stored, &loaded, &error) >= 0, error.message);
+    _cleanup_(json_decrefp) json_t *again = record_to_json(loaded);
+    require(json_equal(stored, again), "a record survives storing");
+}
+
+/* A fuzzer cannot guess a digest, so each line that starts with a brace gets the right one. */
+static void fuzz_ledger(const Buffer *input, const char *directory)
+{
+    _cleanup_(buffer_clear) Buffer content = {0};
+    for (size_t at = 0; at < input->length;) {
+        const char *end = memchr(input->data + at, '\n', input->length - at);
+        size_t length = end ? (size_t)(end - input->data) + 1 - at : input->length - at;
+        _cleanup_free_ char *line = xstrndup(input->data + at, length - (end != NULL));
+        if (*line == '{')
+            buffer_printf(&content, "%016" PRIx64 " ", text_digest(line));
+        buffer_append(&content, input->data + at, length);
+        at += length;
+    }
+    free(save(directory, "ledger", content.data, content.length));
+
+    _cleanup_(ledger_clear) Ledger ledger = {0};
+    Error error;
+    int r = ledger_file_peek(directory, &ledger, &error);
+    require(r >= 0 || r == -EPROTONOSUPPORT, "only a later format is refused");
+    for (size_t i = 0; i < ledger.count; i++) {
+        require(i == 0 || ledger.records[i - 1]->id < ledger.records[i]->id, "records are in order");
+        require_storable(ledger.records[i]);
+    }
+}
+
+const FuzzTarget fuzz_targets[] = {
+    {"config", fuzz_config},     {"kubeconfig", fuzz_kubeconfig}, {"framing", fuzz_framing},
+    {"quantity", fuzz_quantity}, {"ledger", fuzz_ledger},         {0},
+};
