@@ -165,7 +165,8 @@ static void assemble(Controller *controller, KubeClient *lease_client)
 
     kube_client_fence(daemon->client, 0);
     controller->pass_timer = kube_timer_new(daemon->event, on_pass, controller);
-    controller->events = (Events){.client = daemon->client, .node_name = daemon->options->node_name};
+    controller->events =
+        (Events){.client = daemon->client, .node_name = daemon->options->node_name, .cluster_wide = true};
     duties_init(controller);
     lease_start(&controller->lease, lease_client, daemon->namespace, identity, (Wake){on_lease, controller});
     report(controller);

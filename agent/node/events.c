@@ -96,8 +96,9 @@ static json_t *render(const Event *event, const EventTarget *target, const char 
 static bool raise_event(Events *events, const EventTarget *target, const char *reason, const char *topic,
                         const char *message, uint64_t repeat_after)
 {
-    _cleanup_free_ char *subject =
-        xasprintf("%s %s %s %s", target->name, target->uid ? target->uid : "", reason, topic);
+    /* A claim may go from node to node, and each may write only its own Events. */
+    _cleanup_free_ char *subject = xasprintf("%s %s %s %s %s", events->cluster_wide ? "" : events->node_name,
+                                             target->name, target->uid ? target->uid : "", reason, topic);
     _cleanup_free_ char *name = xasprintf("localvol.%016" PRIx64, text_digest(subject));
     uint64_t now = clock_now();
 

@@ -14,7 +14,8 @@ typedef struct EventTarget {
 typedef struct Events {
     KubeClient *client;
     const char *node_name;
-    Map sent; /* by the Event's name */
+    bool cluster_wide; /* a successor on another host carries on with the same Events */
+    Map sent;          /* by the Event's name */
     struct Event *queue;
     struct Event *queue_end;
     bool busy;

@@ -63,9 +63,15 @@ static void read_ownership(Pv *pv, const json_t *object, const PvContext *contex
     pv->pinned = pv->path && is_pinned(object, context);
     pv->node_uid = suffix && *suffix ? xstrdup(suffix + 1) : NULL;
 
+    /* The admission policy cannot tell the digests of two long names apart, but it guards the name in full.
+     */
+    bool named = suffix || text_equal(context->node_label, context->node_name) ||
+                 text_equal(json_text_in(object, "metadata", "annotations", ANNOTATION_NODE_NAME, NULL),
+                            context->node_name);
+
     /* Anyone who may write a PV can label it, so the label alone never makes it ours. */
     if (pv->labelled && pv->path && (pv->pinned || suffix))
-        pv->owner = pv->pinned ? PV_OURS : PV_FOREIGN;
+        pv->owner = pv->pinned && named ? PV_OURS : PV_FOREIGN;
     else if (!pv->pinned)
         pv->owner = PV_ELSEWHERE;
     else

@@ -75,7 +75,7 @@ spec:
     expression: 'variables.kind != ''persistentvolumes'' || variables.old == null || has(variables.old.spec.local) && (variables.old.metadata.?labels[?''localvol.io/node''].hasValue() ? variables.labelled[0] && (size(variables.node) <= 63 || variables.named[0]) : variables.named[0])'
     messageExpression: "'this PV does not belong to ' + variables.node"
   - reason: Forbidden
-    expression: variables.kind != 'persistentvolumes' || variables.new == null || has(variables.new.spec.local) && variables.labelled[size(variables.versions) - 1] && (variables.named[1] || variables.old != null && !variables.named[0])
+    expression: variables.kind != 'persistentvolumes' || variables.new == null || has(variables.new.spec.local) && variables.labelled[size(variables.versions) - 1] && variables.new.metadata.?annotations[?'localvol.io/node-name'].orValue(variables.node) == variables.node && (variables.named[1] || variables.old != null && !variables.named[0])
     messageExpression: "'a PV must be local, and labelled and annotated for ' + variables.node"
   - reason: Forbidden
     expression: variables.kind != 'persistentvolumes' || request.operation != 'UPDATE' || variables.provisioners[0] == variables.provisioners[1] && ['claimRef', 'nodeAffinity', 'storageClassName'].all(k, variables.new.spec[?k] == variables.old.spec[?k])

@@ -19,7 +19,7 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     TOKEN=$(account_token "$NAMESPACE" "$ID") create "name no node" .
 
     for edit in "labelled(\"$NODE-b\")" 'del(.metadata.labels)' 'del(.metadata.annotations)' 'by("ebs.csi.aws.com")' \
-        "by(\"local-volume-provisioner-$NODE-b\")" \
+        "by(\"local-volume-provisioner-$NODE-b\")" ".metadata.annotations[\"localvol.io/node-name\"] = \"$NODE-b\"" \
         "by(\"localvol.io\") | .metadata.annotations[\"localvol.io/node-name\"] = \"$NODE-b\"" \
         'del(.spec.local) | .spec.hostPath.path = "/etc"' 'del(.spec.local) | .spec.csi = {driver: "a.b", volumeHandle: "theirs"}'; do
         create "must be local, and labelled and annotated" "$edit"

@@ -143,6 +143,21 @@ START_TEST(ownership_takes_label_provisioner_and_affinity)
     ck_assert_int_eq(pv->owner, ownerships[_i].owner);
 }
 
+START_TEST(a_digest_is_trusted_only_beside_the_full_name)
+{
+    const PvContext digested = {.node_name = "n1", .node_label = "n_1", .node = &node};
+    _cleanup_json_ json_t *object = stored_fixture();
+    json_t *annotations = json_in(object, "metadata", "annotations", NULL);
+    set_text(json_in(object, "metadata", "labels", NULL), LABEL_NODE, "n_1");
+    set_text(annotations, ANNOTATION_PROVISIONER, PROVISIONER_PREFIX "n2");
+    _cleanup_pv_ Pv *named = pv_from_json(object, &digested);
+    ck_assert_int_eq(named->owner, PV_OURS);
+
+    set_text(annotations, ANNOTATION_NODE_NAME, "n2");
+    _cleanup_pv_ Pv *planted = pv_from_json(object, &digested);
+    ck_assert_int_eq(planted->owner, PV_FOREIGN);
+}
+
 START_TEST(a_reservation_is_no_claim)
 {
     _cleanup_pv_ Pv *reserved = parse_with("{\"spec\":{\"claimRef\":{\"namespace\":\"db\",\"name\":\"a\"}}}");
@@ -194,6 +209,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_new_pv_is_the_fixture);
     tcase_add_test(tests, the_fixture_is_read_whole);
     tcase_add_loop_test(tests, ownership_takes_label_provisioner_and_affinity, 0, ARRAY_SIZE(ownerships));
+    tcase_add_test(tests, a_digest_is_trusted_only_beside_the_full_name);
     tcase_add_test(tests, a_reservation_is_no_claim);
     tcase_add_test(tests, what_is_not_understood_is_not_trusted);
     tcase_add_test(tests, losing_the_label_is_no_deletion);

@@ -69,6 +69,7 @@ spec:
       expression: >-
         variables.kind != 'persistentvolumes' || variables.new == null || has(variables.new.spec.local) &&
         variables.labelled[size(variables.versions) - 1] &&
+        variables.new.metadata.?annotations[?'localvol.io/node-name'].orValue(variables.node) == variables.node &&
         (variables.named[1] || variables.old != null && !variables.named[0])
       messageExpression: "'a PV must be local, and labelled and annotated for ' + variables.node"
     - reason: Forbidden
