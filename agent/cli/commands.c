@@ -52,6 +52,7 @@ static const Command commands[] = {
     {"status", command_status, OPERAND_OPTIONAL, FLAGS_CLIENT | FLAGS_WATCH, "[VOLUME]",
      "Show the agent's volumes, claims, wipes and capacity",
      "  localvol status --watch\n"
+     "  localvol status --cluster --kubeconfig ~/.kube/config\n"
      "  localvol status /dev/sdb           # why is there no PV for this disk?\n"},
     {"release", command_release, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_WIPE | FLAGS_KEEP,
      "VOLUME (--wipe | --keep-data [--claim NS/NAME])",

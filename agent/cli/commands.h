@@ -14,6 +14,7 @@ ExitCode command_check_config(const Invocation *invocation);
 ExitCode command_manifests(const Invocation *invocation);
 ExitCode command_scan(const Invocation *invocation);
 ExitCode command_status(const Invocation *invocation);
+ExitCode command_cluster_status(const Invocation *invocation);
 ExitCode command_release(const Invocation *invocation);
 ExitCode command_cordon(const Invocation *invocation);
 ExitCode command_uncordon(const Invocation *invocation);

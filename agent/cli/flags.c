@@ -41,6 +41,8 @@ static const Flag flags[] = {
     {"y", FLAG_SWITCH, FLAGS_WIPE, FIELD(yes), NULL, NULL},
     {"no-wait", FLAG_SWITCH, FLAGS_WAIT, FIELD(no_wait), NULL, "return once the order is on record"},
     {"watch", FLAG_SWITCH, FLAGS_WATCH, FIELD(watch), NULL, "keep showing changes until interrupted"},
+    {"cluster", FLAG_SWITCH, FLAGS_WATCH, FIELD(cluster), NULL,
+     "sum up all nodes, as the API server has them"},
     {"w", FLAG_SWITCH, FLAGS_WATCH, FIELD(watch), NULL, NULL},
     {"image", FLAG_TEXT, FLAGS_MANIFESTS, FIELD(image), "IMAGE", "default localvol:" PACKAGE_VERSION},
     {"only", FLAG_TEXT, FLAGS_MANIFESTS, FIELD(only), "PART,...",

@@ -40,6 +40,7 @@ typedef struct Invocation {
     bool help;
     bool version;
     bool watch;
+    bool cluster;
     bool all;
     bool wipe;
     bool keep_data;

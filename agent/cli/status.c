@@ -75,6 +75,8 @@ static ExitCode watch(const Invocation *invocation)
 
 ExitCode command_status(const Invocation *invocation)
 {
+    if (invocation->cluster)
+        return command_cluster_status(invocation);
     if (invocation->watch)
         return watch(invocation);
 

@@ -130,24 +130,68 @@ void view_volumes(Buffer *out, const Listing *listing)
     view_reasons(out, listing);
 }
 
+#define CLASS_COLUMNS "CLASS", "VOLUMES", "CAPACITY", "AVAILABLE", "LARGEST", "USED", "INODES USED"
+
+static void add_count(Table *table, const json_t *object, const char *key)
+{
+    _cleanup_free_ char *count = xasprintf("%ju", (uintmax_t)json_number_at(object, key));
+    table_add(table, json_object_get(object, key) ? count : NULL)->right_aligned = true;
+}
+
+static void add_class(Table *table, const json_t *class)
+{
+    static const char *const sizes[] = {"capacityBytes", "availableBytes", "maximumVolumeBytes"};
+    const json_t *usage = json_object_get(class, "usage");
+
+    table_add(table, json_text_in(class, "name", NULL));
+    add_count(table, class, "volumes");
+    for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
+        add_size(table, json_number_at(class, sizes[i]), json_object_get(class, sizes[i]) != NULL);
+    add_size(table, json_number_at(usage, "usedBytes"), usage != NULL);
+    add_count(table, usage, "usedInodes");
+}
+
 void view_classes(Buffer *out, const Listing *listing)
 {
     const json_t *classes = json_object_get(listing->json, "classes");
     if (json_array_size(classes) == 0)
         return;
 
-    _cleanup_(table_clear) Table table = TABLE_OF("CLASS", "VOLUMES", "CAPACITY", "AVAILABLE");
-    size_t index;
-    const json_t *class;
-    json_array_foreach(classes, index, class) {
-        _cleanup_free_ char *count = xasprintf("%ju", (uintmax_t)json_number_at(class, "volumes"));
-        table_add(&table, json_text_in(class, "name", NULL));
-        table_add(&table, count)->right_aligned = true;
-        add_size(&table, json_number_at(class, "capacityBytes"), true);
-        add_size(&table, json_number_at(class, "availableBytes"), true);
-    }
+    _cleanup_(table_clear) Table table = TABLE_OF(CLASS_COLUMNS);
+    for (size_t i = 0; i < json_array_size(classes); i++)
+        add_class(&table, json_array_get(classes, i));
     buffer_printf(out, "\n");
     table_render(&table, out);
+}
+
+void view_cluster(Buffer *out, const json_t *status)
+{
+    _cleanup_(table_clear) Table sums = TABLE_OF(CLASS_COLUMNS, "NODES");
+    _cleanup_(table_clear) Table nodes = TABLE_OF("NODE", CLASS_COLUMNS, "AGENT");
+    size_t index;
+    const json_t *item;
+
+    json_array_foreach(json_object_get(status, "classes"), index, item) {
+        add_class(&sums, item);
+        add_count(&sums, item, "nodes");
+    }
+    json_array_foreach(json_object_get(status, "nodes"), index, item) {
+        const json_t *classes = json_object_get(item, "classes");
+        for (size_t i = 0; i == 0 || i < json_array_size(classes); i++) {
+            table_add(&nodes, json_text_in(item, "name", NULL));
+            add_class(&nodes, json_array_get(classes, i));
+            table_add(&nodes, json_is_false(json_object_get(item, "ready")) ? "not ready" : NULL);
+        }
+    }
+
+    if (json_array_size(json_object_get(status, "classes")) > 0) {
+        table_render(&sums, out);
+        buffer_printf(out, "\n");
+    }
+    if (json_array_size(json_object_get(status, "nodes")) > 0)
+        table_render(&nodes, out);
+    else
+        buffer_printf(out, "No agent has published a LocalVolumeNode or a capacity object.\n");
 }
 
 void view_scan(Buffer *out, const Listing *listing)

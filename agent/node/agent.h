@@ -8,6 +8,7 @@
 #include "agent/node/links.h"
 #include "agent/node/permissions.h"
 #include "agent/node/taint.h"
+#include "agent/node/upward.h"
 #include "agent/node/wipes.h"
 
 /* What is wrong with the node as a whole. */
@@ -34,6 +35,7 @@ typedef struct Agent {
     Wipes wipes;
     Links links;
     Announcer announcer;
+    Upward upward;
 
     sd_event_source *pass_timer;
     bool pass_due;
@@ -69,6 +71,22 @@ void health_seek_rival(Agent *agent);
 void health_check_container(Agent *agent);
 
 /* serve.c */
+
+/* The state of things right now. Planning changes nothing, so it is done afresh and its actions are ignored.
+ */
+struct AgentView {
+    Health health;
+    Snapshot snapshot;
+    Plan plan;
+    NodeStatus status;
+};
+
+void agent_view(Agent *agent, AgentView *view, UsageDemand demand);
+void agent_view_clear(AgentView *view);
+
+/* `log` is NULL, or is stored in one step with the order. */
+int agent_take_order(Agent *agent, const ControlRequest *request, const RequestLog *log, Error *error);
+
 typedef struct Servers {
     struct HttpServer *http;
     struct ControlServer *control;

@@ -204,6 +204,7 @@ static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
     }
     if (!agent->pass_due && wake != UINT64_MAX)
         kube_timer_arm(agent->pass_timer, wake > now ? wake - now : 0);
+    upward_touch(agent);
     kube_timer_arm(agent->trim_timer, TRIM_AFTER);
     return 0;
 }

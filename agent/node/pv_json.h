@@ -23,6 +23,11 @@ PvPhase pv_phase_from_json(const json_t *object);
 /* NULL if the object has no name or UID. */
 Pv *pv_from_json(const json_t *object, const PvContext *context);
 
+json_t *node_owner_references(const PvContext *context);
+
+/* The last step in rendering any object that the agent makes. Takes ownership of `object`. */
+json_t *node_finish_object(const PvContext *context, json_t *object);
+
 json_t *pv_render(const PvContext *context, const Record *record, const Entry *entry,
                   const StorageClassInfo *storage_class);
 

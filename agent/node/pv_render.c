@@ -114,6 +114,20 @@ static json_t *render_spec(const PvContext *context, const Record *record, const
     return spec;
 }
 
+json_t *node_owner_references(const PvContext *context)
+{
+    return must(json_pack("[{ss ss ss ss}]", "apiVersion", "v1", "kind", "Node", "name", context->node_name,
+                          "uid", context->node->uid));
+}
+
+json_t *node_finish_object(const PvContext *context, json_t *object)
+{
+    json_t *mark = must(json_pack("{s{s{ss}}}", "metadata", "labels", LABEL_NODE, context->node_label));
+    json_object_update_recursive(object, mark);
+    json_decref(mark);
+    return object;
+}
+
 json_t *pv_render(const PvContext *context, const Record *record, const Entry *entry,
                   const StorageClassInfo *storage_class)
 {
@@ -138,12 +152,11 @@ json_t *pv_render(const PvContext *context, const Record *record, const Entry *e
     json_t *metadata = must(json_pack("{ss so so}", "name", record->name, "labels",
                                       render_labels(context, entry), "annotations", annotations));
     if (config->set_pv_owner_ref)
-        json_object_set_new(metadata, "ownerReferences",
-                            json_pack("[{ss ss ss ss}]", "apiVersion", "v1", "kind", "Node", "name",
-                                      context->node_name, "uid", context->node->uid));
+        json_object_set_new(metadata, "ownerReferences", node_owner_references(context));
 
-    return must(json_pack("{ss ss so so}", "apiVersion", "v1", "kind", "PersistentVolume", "metadata",
-                          metadata, "spec", render_spec(context, record, entry, storage_class)));
+    json_t *pv = must(json_pack("{ss ss so so}", "apiVersion", "v1", "kind", "PersistentVolume", "metadata",
+                                metadata, "spec", render_spec(context, record, entry, storage_class)));
+    return node_finish_object(context, pv);
 }
 
 static json_t *guarded_patch(const Pv *pv)

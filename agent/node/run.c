@@ -25,6 +25,7 @@ static void on_rescan(void *userdata)
     agent_commit(agent, &(LedgerChange){0}, &error);
     inventory_rescan(agent->inventory);
     cluster_rescan(&agent->cluster, ledger_file_content(agent->ledger));
+    upward_rescan(agent);
     events_tidy(&agent->announcer.events);
     health_check_container(agent);
     health_seek_rival(agent);
@@ -86,6 +87,7 @@ static void assemble(Agent *agent)
     agent->announcer.events = (Events){.client = client, .node_name = options->node_name};
 
     cluster_start(&agent->cluster, options->node_name, agent->config);
+    upward_start(agent);
     health_seek_rival(agent);
 }
 

@@ -4,35 +4,29 @@
 #include "agent/report/http.h"
 #include "common/log.h"
 
-/* The state of things right now. Planning changes nothing, so it is done afresh and its actions are ignored.
- */
-typedef struct View {
-    Health health;
-    Snapshot snapshot;
-    Plan plan;
-    NodeStatus status;
-} View;
-
-static void view_make(Agent *agent, View *view)
+void agent_view(Agent *agent, AgentView *view, UsageDemand demand)
 {
     agent_snapshot(agent, &view->snapshot, &view->health);
     plan_make(&view->snapshot, &view->plan);
+    usage_describe(&agent->upward.usage, &view->plan, demand);
     view->status = (NodeStatus){
         .node_name = agent->options->node_name,
         .problems = &view->health.problems,
         .warnings = &view->health.warnings,
         .volumes = view->plan.volumes,
         .volume_count = view->plan.volume_count,
+        .pools = view->plan.pools,
+        .pool_count = view->plan.pool_count,
     };
 }
 
-static void view_clear(View *view)
+void agent_view_clear(AgentView *view)
 {
     plan_clear(&view->plan);
     health_clear(&view->health);
 }
 
-static int take_order(Agent *agent, const ControlRequest *request, Error *error)
+int agent_take_order(Agent *agent, const ControlRequest *request, const RequestLog *log, Error *error)
 {
     static const char *const orders[CONTROL_COMMAND_COUNT] = {
         [CONTROL_RELEASE_WIPE] = "release --wipe",
@@ -49,6 +43,12 @@ static int take_order(Agent *agent, const ControlRequest *request, Error *error)
     agent_snapshot(agent, &snapshot, &health);
 
     int r = plan_order(&snapshot, request, &change, error);
+    if (r >= 0 && log) {
+        if (!change.sets_node)
+            change.node = snapshot.ledger->node;
+        change.sets_node = true;
+        change.node.requests = *log;
+    }
     if (r >= 0)
         r = agent_commit(agent, &change, error);
     if (r >= 0)
@@ -59,12 +59,12 @@ static int take_order(Agent *agent, const ControlRequest *request, Error *error)
 
 static int on_control(const ControlRequest *request, json_t **ret_status, Error *error, void *userdata)
 {
-    int r = request->command == CONTROL_STATUS ? 0 : take_order(userdata, request, error);
+    int r = request->command == CONTROL_STATUS ? 0 : agent_take_order(userdata, request, NULL, error);
     if (r < 0)
         return r;
 
-    _cleanup_(view_clear) View view = {0};
-    view_make(userdata, &view);
+    _cleanup_(agent_view_clear) AgentView view = {0};
+    agent_view(userdata, &view, USAGE_FRESH);
     *ret_status = status_to_json(&view.status);
     return 0;
 }
@@ -72,8 +72,8 @@ static int on_control(const ControlRequest *request, json_t **ret_status, Error 
 static char *on_metrics(void *userdata)
 {
     Agent *agent = userdata;
-    _cleanup_(view_clear) View view = {0};
-    view_make(agent, &view);
+    _cleanup_(agent_view_clear) AgentView view = {0};
+    agent_view(agent, &view, USAGE_FRESH);
     return metrics_render(agent->metrics, &view.status);
 }
 

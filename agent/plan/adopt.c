@@ -41,7 +41,8 @@ void plan_adoptions(Planner *planner)
 
     if (snapshot->survey_done && !snapshot->ledger->node.surveyed) {
         planner->plan->change.sets_node = true;
-        planner->plan->change.node = (NodeRecord){.surveyed = true, .cordon = snapshot->ledger->node.cordon};
+        planner->plan->change.node = snapshot->ledger->node;
+        planner->plan->change.node.surveyed = true;
     }
 }
 

@@ -3,9 +3,18 @@
 
 #include "agent/plan/record.h"
 
+#define REQUEST_LOG_LIMIT 32 /* as many as a LocalVolumeNode's spec may hold */
+
+/* The latest requests from the LocalVolumeNode that were carried out, oldest first. */
+typedef struct RequestLog {
+    uint64_t digests[REQUEST_LOG_LIMIT];
+    size_t count;
+} RequestLog;
+
 typedef struct NodeRecord {
     bool surveyed; /* every PV that others made for this node is on record */
     Cordon cordon;
+    RequestLog requests;
 } NodeRecord;
 
 typedef struct Ledger {

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/report/capacity.h"
 #include "common/clock.h"
 #include "common/map.h"
 
@@ -29,6 +30,15 @@ typedef enum MetricId {
     STATE,
     CAPACITY,
     CLASS_VOLUMES,
+    USED_BYTES,
+    INODES,
+    USED_INODES,
+    CLASS_CAPACITY,
+    CLASS_AVAILABLE,
+    CLASS_LARGEST,
+    CLASS_USED_BYTES,
+    CLASS_INODES,
+    CLASS_USED_INODES,
     WIPE_DONE,
     WIPE_TOTAL,
     WIPE_ELAPSED,
@@ -89,6 +99,33 @@ static const Metric metric_table[METRIC_COUNT] = {
                {"volume", "class", "path", "state", "reason"}},
     [CAPACITY] = {"localvol_volume_capacity_bytes", GAUGE, "Size of a volume.", {"volume", "class", "path"}},
     [CLASS_VOLUMES] = {"localvol_class_volumes", GAUGE, "Volumes of a class in a state.", {"class", "state"}},
+    [USED_BYTES] = {"localvol_volume_used_bytes",
+                    GAUGE,
+                    "Bytes in use on a mounted volume.",
+                    {"volume", "class", "path"}},
+    [INODES] = {"localvol_volume_inodes", GAUGE, "Inodes of a mounted volume.", {"volume", "class", "path"}},
+    [USED_INODES] = {"localvol_volume_used_inodes",
+                     GAUGE,
+                     "Inodes in use on a mounted volume.",
+                     {"volume", "class", "path"}},
+    [CLASS_CAPACITY] = {"localvol_class_capacity_bytes",
+                        GAUGE,
+                        "Size of all the storage of a class.",
+                        {"class"}},
+    [CLASS_AVAILABLE] = {"localvol_class_available_bytes", GAUGE, "What can be claimed now.", {"class"}},
+    [CLASS_LARGEST] = {"localvol_class_maximum_volume_bytes",
+                       GAUGE,
+                       "The largest claim that would succeed.",
+                       {"class"}},
+    [CLASS_USED_BYTES] = {"localvol_class_used_bytes",
+                          GAUGE,
+                          "Bytes in use on its mounted volumes.",
+                          {"class"}},
+    [CLASS_INODES] = {"localvol_class_inodes", GAUGE, "Inodes of its mounted volumes.", {"class"}},
+    [CLASS_USED_INODES] = {"localvol_class_used_inodes",
+                           GAUGE,
+                           "Inodes in use on its mounted volumes.",
+                           {"class"}},
     [WIPE_DONE] = {"localvol_wipe_done_bytes",
                    GAUGE,
                    "Progress of a wipe or check.",
@@ -276,12 +313,30 @@ static void measure_volume(Metrics *gauges, const VolumeStatus *volume)
     if (volume->state == VOLUME_WIPING)
         SERIES(gauges, WIPES_RUNNING, NULL)->value++;
 
+    if (volume->usage.known) {
+        set_volume_gauge(gauges, USED_BYTES, volume, volume->usage.used_bytes);
+        set_volume_gauge(gauges, INODES, volume, volume->usage.inodes);
+        set_volume_gauge(gauges, USED_INODES, volume, volume->usage.used_inodes);
+    }
+
     if (!volume->wipe.method)
         return;
     set_volume_gauge(gauges, WIPE_DONE, volume, volume->wipe.done_bytes);
     set_volume_gauge(gauges, WIPE_ELAPSED, volume, volume->wipe.elapsed_usec / USEC_PER_SEC);
     if (volume->wipe.total_bytes > 0)
         set_volume_gauge(gauges, WIPE_TOTAL, volume, volume->wipe.total_bytes);
+}
+
+static void measure_class(Metrics *gauges, const ClassCapacity *class)
+{
+    SERIES(gauges, CLASS_CAPACITY, class->name)->value = class->total;
+    SERIES(gauges, CLASS_AVAILABLE, class->name)->value = class->available;
+    SERIES(gauges, CLASS_LARGEST, class->name)->value = class->largest;
+    if (!class->usage.known)
+        return;
+    SERIES(gauges, CLASS_USED_BYTES, class->name)->value = class->usage.used_bytes;
+    SERIES(gauges, CLASS_INODES, class->name)->value = class->usage.inodes;
+    SERIES(gauges, CLASS_USED_INODES, class->name)->value = class->usage.used_inodes;
 }
 
 static void measure_node(Metrics *gauges, const NodeStatus *status)
@@ -293,6 +348,10 @@ static void measure_node(Metrics *gauges, const NodeStatus *status)
 
     for (size_t i = 0; i < status->volume_count; i++)
         measure_volume(gauges, &status->volumes[i]);
+
+    _cleanup_(capacities_clear) Capacities capacities = capacities_sum(status);
+    for (size_t i = 0; i < capacities.count; i++)
+        measure_class(gauges, &capacities.classes[i]);
 }
 
 /* Every histogram has labels, so `le` always follows a comma. */

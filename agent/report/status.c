@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/report/capacity.h"
 #include "common/clock.h"
 
 const char *const volume_state_names[VOLUME_STATE_COUNT] = {
@@ -47,11 +48,6 @@ static void set_text(json_t *object, const char *key, const char *text)
 static void set_number(json_t *object, const char *key, uint64_t number)
 {
     json_object_set_new(object, key, json_integer(number > INT64_MAX ? INT64_MAX : (json_int_t)number));
-}
-
-static void add_number(json_t *object, const char *key, uint64_t number)
-{
-    set_number(object, key, (uint64_t)json_integer_value(json_object_get(object, key)) + number);
 }
 
 static json_t *list_to_json(const TextList *list)
@@ -101,6 +97,17 @@ static void set_storage(json_t *object, const Storage *storage)
     set_text(object, "media", media_name(storage->media));
 }
 
+static void set_usage(json_t *object, const Usage *usage)
+{
+    if (!usage->known)
+        return;
+    json_t *figures = must(json_object());
+    set_number(figures, "usedBytes", usage->used_bytes);
+    set_number(figures, "inodes", usage->inodes);
+    set_number(figures, "usedInodes", usage->used_inodes);
+    json_object_set_new(object, "usage", figures);
+}
+
 static json_t *volume_to_json(const VolumeStatus *volume)
 {
     _cleanup_free_ char *remedy = volume_remedy(volume);
@@ -126,6 +133,8 @@ static json_t *volume_to_json(const VolumeStatus *volume)
     json_object_set_new(object, "cordoned", json_boolean(volume->cordoned));
     if (volume->wipe.method)
         json_object_set_new(object, "wipe", wipe_to_json(&volume->wipe));
+    set_usage(object, &volume->usage);
+    set_text(object, "token", volume->token);
     return object;
 }
 
@@ -148,32 +157,30 @@ static int compare_volumes(const void *left, const void *right)
     return order != 0 ? order : volume_is_present(b) - volume_is_present(a);
 }
 
-static json_t *append_class(json_t *classes, const char *name)
+static json_t *class_to_json(const ClassCapacity *class)
 {
-    json_t *class = must(json_pack("{so si si si}", "name", text_to_json(name), "volumes", 0, "capacityBytes",
-                                   0, "availableBytes", 0));
-    json_array_append_new(classes, class);
-    return class;
+    json_t *states = must(json_object());
+    for (VolumeState state = 0; state < VOLUME_STATE_COUNT; state++)
+        if (class->states[state] > 0)
+            set_number(states, volume_state_names[state], class->states[state]);
+
+    json_t *object = must(json_object());
+    set_text(object, "name", class->name);
+    set_number(object, "volumes", class->volumes);
+    set_number(object, "capacityBytes", class->total);
+    set_number(object, "availableBytes", class->available);
+    set_number(object, "maximumVolumeBytes", class->largest);
+    json_object_set_new(object, "states", states);
+    set_usage(object, &class->usage);
+    return object;
 }
 
-static json_t *classes_to_json(const VolumeStatus *sorted, size_t count)
+static json_t *classes_to_json(const NodeStatus *status)
 {
+    _cleanup_(capacities_clear) Capacities capacities = capacities_sum(status);
     json_t *classes = must(json_array());
-    json_t *class = NULL;
-
-    for (size_t i = 0; i < count && sorted[i].class_name; i++) {
-        const VolumeStatus *volume = &sorted[i];
-        if (i == 0 || !text_equal(volume->class_name, sorted[i - 1].class_name))
-            class = append_class(classes, volume->class_name);
-        if (volume->state == VOLUME_SKIPPED)
-            continue;
-
-        add_number(class, "volumes", 1);
-        if (volume->state != VOLUME_MISSING)
-            add_number(class, "capacityBytes", volume->capacity);
-        if (volume->state == VOLUME_AVAILABLE)
-            add_number(class, "availableBytes", volume->capacity);
-    }
+    for (size_t i = 0; i < capacities.count; i++)
+        json_array_append_new(classes, class_to_json(&capacities.classes[i]));
     return classes;
 }
 
@@ -195,6 +202,6 @@ json_t *status_to_json(const NodeStatus *status)
     json_object_set_new(object, "problems", list_to_json(status->problems));
     json_object_set_new(object, "warnings", list_to_json(status->warnings));
     json_object_set_new(object, "volumes", volumes);
-    json_object_set_new(object, "classes", classes_to_json(sorted, count));
+    json_object_set_new(object, "classes", classes_to_json(status));
     return object;
 }

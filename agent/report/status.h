@@ -32,6 +32,15 @@ typedef struct WipeStatus {
     uint64_t elapsed_usec;
 } WipeStatus;
 
+/* Of a mounted volume. */
+typedef struct Usage {
+    bool known;
+    uint32_t project; /* the quota that the figures are of; 0 for the whole filesystem */
+    uint64_t used_bytes;
+    uint64_t inodes; /* 0 if the filesystem sets no limit */
+    uint64_t used_inodes;
+} Usage;
+
 typedef struct VolumeStatus {
     const char *name; /* of the PV that it has or would have; NULL for a disk that no class selects */
     const char *class_name;
@@ -49,6 +58,8 @@ typedef struct VolumeStatus {
     bool has_pv;
     bool cordoned;
     WipeStatus wipe;
+    Usage usage;
+    const char *token; /* for a request in the LocalVolumeNode */
 } VolumeStatus;
 
 typedef struct NodeStatus {
@@ -57,6 +68,8 @@ typedef struct NodeStatus {
     const TextList *warnings; /* troubles that leave it ready, such as a refused config edit */
     const VolumeStatus *volumes;
     size_t volume_count;
+    const struct PoolCapacity *pools;
+    size_t pool_count;
 } NodeStatus;
 
 /* What `status --json` and `scan --json` print. */

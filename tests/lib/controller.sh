@@ -49,3 +49,18 @@ class_create_dynamic() {
 claim_select() {
     api PATCH "$(claim_path "$1")" "{\"metadata\": {\"annotations\": {\"volume.kubernetes.io/selected-node\": \"${2:-$NODE}\"}}}" >/dev/null
 }
+
+CAPACITIES=/apis/storage.k8s.io/v1/namespaces/localvol/csistoragecapacities
+INVENTORIES=/apis/localvol.io/v1alpha1/localvolumenodes
+
+# The capacity objects of $NODE.
+capacity_list() { api GET "$CAPACITIES?labelSelector=localvol.io/node%3D$NODE"; }
+
+# wait_capacity CAPACITY MAXIMUM: until $NODE publishes exactly these quantities for $CLASS.
+wait_capacity() {
+    wait_json "[.items[] | select(.storageClassName == \"$CLASS\") | .capacity, .maximumVolumeSize] == [\"$1\", \"$2\"]" \
+        capacity_list >/dev/null
+}
+
+# wait_inventory FILTER: prints what the filter makes of the status of $NODE's LocalVolumeNode.
+wait_inventory() { wait_json ".status // empty | $1" api GET "$INVENTORIES/$NODE"; }

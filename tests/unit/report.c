@@ -79,8 +79,10 @@ START_TEST(rows_are_sorted_and_leave_out_what_is_absent)
     assert_json(json_array_get(rows, 5),
                 "{'path':'/dev/sda','state':'Skipped','hasPV':false,'cordoned':false}");
     assert_json(json_object_get(json, "classes"),
-                "[{'name':'a','volumes':1,'capacityBytes':1000,'availableBytes':0},"
-                "{'name':'b','volumes':4,'capacityBytes':120,'availableBytes':100}]");
+                "[{'name':'a','volumes':1,'capacityBytes':1000,'availableBytes':0,'maximumVolumeBytes':0,"
+                "'states':{'Wiping':1}},"
+                "{'name':'b','volumes':4,'capacityBytes':120,'availableBytes':100,'maximumVolumeBytes':100,"
+                "'states':{'Available':1,'Held':1,'Missing':2}}]");
 }
 END_TEST
 

@@ -1,0 +1,199 @@
+/* `localvol status --cluster`: what the agents have published, summed by class and node. */
+#include "agent/cli/commands.h"
+
+#include <string.h>
+
+#include "agent/cli/terminal.h"
+#include "agent/cli/view.h"
+#include "agent/daemon/kinds.h"
+#include "agent/node/pv_json.h"
+#include "common/quantity.h"
+
+typedef struct Census {
+    KubeClient *client;
+    sd_event *event;
+    json_t *nodes; /* by name */
+    bool answered;
+    Error error;
+} Census;
+
+static void on_inventory(json_t *object, void *userdata)
+{
+    Census *census = userdata;
+    const char *name = json_text_in(object, "metadata", "name", NULL);
+    json_t *classes = json_in(object, "status", "classes", NULL);
+    if (name && json_is_array(classes))
+        json_object_set_new(census->nodes, name,
+                            json_pack("{ss sb sO}", "name", name, "ready",
+                                      json_is_true(json_in(object, "status", "ready", NULL)), "classes",
+                                      classes));
+}
+
+static json_int_t read_bytes(const json_t *object, const char *key)
+{
+    uint64_t bytes = 0;
+    const char *text = json_text_in(object, key, NULL);
+    return text && quantity_parse(text, &bytes, NULL) >= 0 && bytes <= INT64_MAX ? (json_int_t)bytes : 0;
+}
+
+/* A capacity object tells less, so it counts only for a node that has no LocalVolumeNode. */
+static void on_capacity(json_t *object, void *userdata)
+{
+    Census *census = userdata;
+    const json_t *owner = json_array_get(json_in(object, "metadata", "ownerReferences", NULL), 0);
+    const char *name = json_text_in(owner, "name", NULL);
+    const char *class_name = json_text_in(object, "storageClassName", NULL);
+    if (!name || !class_name || json_in(census->nodes, name, "ready", NULL))
+        return;
+
+    if (!json_object_get(census->nodes, name))
+        json_object_set_new(census->nodes, name, json_pack("{ss s[]}", "name", name, "classes"));
+    json_array_append_new(json_in(census->nodes, name, "classes", NULL),
+                          json_pack("{ss sI sI}", "name", class_name, "availableBytes",
+                                    read_bytes(object, "capacity"), "maximumVolumeBytes",
+                                    read_bytes(object, "maximumVolumeSize")));
+}
+
+static void on_listed(const KubeReply *reply, void *userdata)
+{
+    Census *census = userdata;
+    census->answered = true;
+    census->error = (Error){0};
+    if (reply->outcome != KUBE_OK)
+        error_say(&census->error,
+                  reply->status == 404   ? ENOENT
+                  : reply->status == 403 ? EACCES
+                                         : EIO,
+                  "%s", reply->message);
+}
+
+static int list(Census *census, const KubeQuery *query, KubeItemCallback *item)
+{
+    census->answered = false;
+    kube_list(census->client, query, item, on_listed, census);
+    while (!census->answered) {
+        int r = sd_event_run(census->event, UINT64_MAX);
+        if (r < 0)
+            return error_set(&census->error, r, "cannot wait for the API server");
+    }
+    return -census->error.code;
+}
+
+static int list_capacities(Census *census, const char *namespace, bool beta)
+{
+    _cleanup_free_ char *path = capacity_collection(namespace, beta);
+    int r = list(census, &(KubeQuery){.path = path, .label_selector = LABEL_NODE}, on_capacity);
+    return r == -ENOENT && !beta ? list_capacities(census, namespace, true) : r;
+}
+
+/* Either kind will do, but a list that broke off would give wrong sums. */
+static int take_census(Census *census, const char *namespace)
+{
+    int inventories = list(census, &(KubeQuery){.path = INVENTORY_COLLECTION}, on_inventory);
+    if (inventories == -EACCES)
+        complain("showing only free space: %s", census->error.message);
+    else if (inventories < 0 && inventories != -ENOENT)
+        return inventories;
+
+    int r = list_capacities(census, namespace, false);
+    return inventories == 0 && (r == -EACCES || r == -ENOENT) ? 0 : r;
+}
+
+static void add_figures(json_t *sum, json_t *figures)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(figures, key, value) {
+        if (json_is_object(value) && !json_is_object(json_object_get(sum, key)))
+            json_object_set_new(sum, key, json_object());
+        if (json_is_object(value))
+            add_figures(json_object_get(sum, key), value);
+        if (!json_is_integer(value))
+            continue;
+
+        uint64_t old = json_number_at(sum, key);
+        uint64_t more = json_number_at(figures, key);
+        uint64_t total = text_equal(key, "maximumVolumeBytes") ? (more > old ? more : old) : old + more;
+        json_object_set_new(sum, key, json_integer(total > INT64_MAX ? INT64_MAX : (json_int_t)total));
+    }
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static json_t *sorted_values(json_t *object)
+{
+    _cleanup_free_ const char **keys = xcalloc(json_object_size(object) + 1, sizeof(char *));
+    size_t count = 0;
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        keys[count++] = json_object_iter_key(at);
+    qsort(keys, count, sizeof(char *), compare_names);
+
+    json_t *values = must(json_array());
+    for (size_t i = 0; i < count; i++)
+        json_array_append(values, json_object_get(object, keys[i]));
+    return values;
+}
+
+static json_t *sum_up(json_t *nodes)
+{
+    _cleanup_json_ json_t *sums = must(json_object());
+    const char *node_name;
+    json_t *node;
+    json_object_foreach(nodes, node_name, node) {
+        size_t index;
+        json_t *class;
+        json_array_foreach(json_object_get(node, "classes"), index, class) {
+            const char *name = json_text_in(class, "name", NULL);
+            if (!name)
+                continue;
+            if (!json_object_get(sums, name))
+                json_object_set_new(sums, name, json_pack("{ss si}", "name", name, "nodes", 0));
+            json_t *sum = json_object_get(sums, name);
+            json_integer_set(json_object_get(sum, "nodes"), (json_int_t)json_number_at(sum, "nodes") + 1);
+            add_figures(sum, class);
+        }
+    }
+    return must(json_pack("{so so}", "classes", sorted_values(sums), "nodes", sorted_values(nodes)));
+}
+
+static void census_clear(Census *census)
+{
+    kube_client_free(census->client);
+    sd_event_unref(census->event);
+    json_decref(census->nodes);
+}
+
+ExitCode command_cluster_status(const Invocation *invocation)
+{
+    const Options *options = &invocation->options;
+    if (invocation->operand || invocation->watch) {
+        complain("status --cluster takes neither a VOLUME nor --watch");
+        return EXIT_USAGE;
+    }
+
+    _cleanup_(census_clear) Census census = {.nodes = must(json_object())};
+    int r = sd_event_new(&census.event);
+    if (r < 0) {
+        error_set(&census.error, r, "cannot set up the event loop");
+        return fail_with(&census.error);
+    }
+    if (kube_client_new(census.event, options->kubeconfig, &census.client, &census.error) < 0) {
+        complain("%s", census.error.message);
+        return EXIT_USAGE;
+    }
+    if (take_census(&census, options->namespace) < 0)
+        return fail_with(&census.error);
+
+    _cleanup_json_ json_t *status = sum_up(census.nodes);
+    if (options->json) {
+        print_json(status);
+        return EXIT_OK;
+    }
+    Buffer out = {0};
+    view_cluster(&out, status);
+    terminal_write(stdout, &out);
+    return EXIT_OK;
+}

@@ -1,0 +1,175 @@
+/* One CSIStorageCapacity object for each StorageClass that this node serves. */
+#include "agent/node/agent.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "agent/report/capacity.h"
+#include "common/quantity.h"
+
+/* The client has eight writes in flight at most, and PVs come first. */
+#define WRITES_AT_ONCE 2
+
+static const CacheType object_type = {sizeof(WholeObject), whole_object_read, whole_object_clear,
+                                      .if_refused = "capacity is not published"};
+static const CacheType driver_type = {sizeof(WholeObject), whole_object_read, whole_object_clear,
+                                      .if_refused =
+                                          "the CSIDriver cannot be read, so capacity objects are kept"};
+
+void capacity_objects_start(Agent *agent)
+{
+    CapacityObjects *capacity = &agent->upward.capacity;
+    const Wake wake = {upward_touch, agent};
+    _cleanup_free_ char *selector = xasprintf(LABEL_NODE "=%s", agent->cluster.context.node_label);
+
+    capacity_cache_start(&capacity->objects, agent->daemon.client, &object_type, agent->daemon.namespace,
+                         selector, wake);
+    writer_start(&capacity->writer, agent->daemon.client, WRITES_AT_ONCE, wake);
+    capacity->writer.optional = true;
+}
+
+typedef enum Upkeep {
+    UPKEEP_ALL,
+    UPKEEP_EXISTING,
+    UPKEEP_NONE,
+} Upkeep;
+
+/* A scheduler that still heeds the objects would place nothing here without them. */
+static Upkeep decide_upkeep(Agent *agent)
+{
+    Cache *driver = &agent->upward.capacity.driver;
+    if (agent->config->storage_capacity != STORAGE_CAPACITY_OFF) {
+        cache_stop(driver);
+        return UPKEEP_ALL;
+    }
+
+    if (!driver->client)
+        cache_start(driver, agent->daemon.client, &driver_type,
+                    &(KubeQuery){.path = DRIVER_COLLECTION, .field_selector = "metadata.name=" DRIVER_NAME},
+                    NULL, (Wake){upward_touch, agent});
+    if (!cache_is_current(driver))
+        return UPKEEP_EXISTING;
+    return driver_enforces(map_get(&driver->items, DRIVER_NAME)) ? UPKEEP_ALL : UPKEEP_NONE;
+}
+
+/* NULL if a label is missing: any fewer would select other nodes too. */
+static json_t *render_topology(const Snapshot *snapshot)
+{
+    const TextList *keys = &snapshot->config->topology_keys;
+    _cleanup_json_ json_t *labels = must(json_object());
+    for (size_t i = 0; i < keys->count; i++) {
+        const char *value = labels_get(&snapshot->node->labels, keys->items[i]);
+        if (!value)
+            return NULL;
+        json_object_set_new(labels, keys->items[i], json_string(value));
+    }
+    return must(json_pack("{sO}", "matchLabels", labels));
+}
+
+/* The figures that stand behind a StorageClass, or NULL if this node does not serve it. */
+static const ClassCapacity *find_figures(const Snapshot *snapshot, const Capacities *capacities,
+                                         const StorageClassInfo *storage_class)
+{
+    const ClassConfig *class = config_find_class(
+        snapshot->config, storage_class->dynamic ? storage_class->infra_class : storage_class->name);
+    if (!class || !class_applies(snapshot, class))
+        return NULL;
+    if (class->provisioning == PROVISIONING_STATIC)
+        return capacities_find(capacities, storage_class->name);
+    return storage_class->dynamic ? capacities_find(capacities, class->name) : NULL;
+}
+
+/* As the API server spells it, or each object would seem to need a write. */
+static json_t *render_quantity(uint64_t bytes)
+{
+    static const char *const suffixes[] = {"", "k", "M", "G", "T", "P", "E"};
+    _cleanup_free_ char *binary = quantity_format(bytes);
+    if (strchr(binary, 'i'))
+        return must(json_string(binary));
+
+    size_t power = 0;
+    for (; bytes > 0 && bytes % 1000 == 0; bytes /= 1000)
+        power++;
+    return must(json_sprintf("%" PRIu64 "%s", bytes, suffixes[power]));
+}
+
+static json_t *render(const Agent *agent, const char *name, const char *class_name, json_t *topology,
+                      const ClassCapacity *figures, bool open)
+{
+    const PvContext *context = &agent->cluster.context;
+    bool beta = strstr(agent->upward.capacity.objects.collection, "/storage.k8s.io/v1beta1/");
+    json_t *object =
+        must(json_pack("{ss ss s{ss ss so} ss sO so so}", "apiVersion",
+                       beta ? "storage.k8s.io/v1beta1" : "storage.k8s.io/v1", "kind", "CSIStorageCapacity",
+                       "metadata", "name", name, "namespace", agent->daemon.namespace, "ownerReferences",
+                       node_owner_references(context), "storageClassName", class_name, "nodeTopology",
+                       topology, "capacity", render_quantity(open ? figures->available : 0),
+                       "maximumVolumeSize", render_quantity(open ? figures->largest : 0)));
+    json_t *labels = must(json_object());
+    label_for_affinity_check(context, labels);
+    json_object_set_new(json_object_get(object, "metadata"), "labels", labels);
+    return node_finish_object(context, object);
+}
+
+static void send_write(CapacityObjects *capacity, KubeMethod method, const char *name, const WholeObject *old,
+                       json_t *body)
+{
+    writer_send(&capacity->writer, &(Write){.method = method,
+                                            .collection = capacity->objects.collection,
+                                            .name = name,
+                                            .uid = old ? old->item.uid : NULL,
+                                            .version = old ? old->item.version : NULL,
+                                            .body = body,
+                                            .action = "publish capacity"});
+}
+
+static bool can_become(const WholeObject *old, const json_t *wanted)
+{
+    static const char *const immutable[] = {"storageClassName", "nodeTopology"};
+    for (size_t i = 0; i < ARRAY_SIZE(immutable); i++)
+        if (!json_equal(json_object_get(old->json, immutable[i]), json_object_get(wanted, immutable[i])))
+            return false;
+    return true;
+}
+
+/* Adds the name to `kept` unless the object that has it must go. */
+static void keep(Agent *agent, const char *name, json_t *wanted, Upkeep upkeep, TextList *kept)
+{
+    CapacityObjects *capacity = &agent->upward.capacity;
+    _cleanup_free_ char *key = xasprintf("%s/%s", agent->daemon.namespace, name);
+    const WholeObject *old = map_get(&capacity->objects.items, key);
+
+    if (old && !can_become(old, wanted))
+        return;
+    text_list_add(kept, name);
+    if (old ? !whole_object_covers(old, wanted) : upkeep == UPKEEP_ALL)
+        send_write(capacity, old ? KUBE_UPDATE : KUBE_CREATE, name, old, wanted);
+}
+
+void capacity_objects_tend(Agent *agent, const AgentView *view)
+{
+    const Snapshot *snapshot = &view->snapshot;
+    CapacityObjects *capacity = &agent->upward.capacity;
+    Upkeep upkeep = decide_upkeep(agent);
+    _cleanup_json_ json_t *topology = render_topology(snapshot);
+    if (!topology || !cache_is_current(&capacity->objects) || !agent->cluster.classes_listed ||
+        !snapshot->pvs_listed)
+        return;
+
+    _cleanup_(capacities_clear) Capacities capacities = capacities_sum(&view->status);
+    _cleanup_(text_list_clear) TextList kept = {0};
+    MAP_FOREACH(const StorageClassInfo, class, snapshot->storage_classes) {
+        const ClassCapacity *figures = find_figures(snapshot, &capacities, class);
+        if (!figures || upkeep == UPKEEP_NONE)
+            continue;
+        _cleanup_free_ char *subject = xasprintf("%s %s", snapshot->node_name, class->name);
+        _cleanup_free_ char *name = xasprintf("localvol-%016" PRIx64, text_digest(subject));
+        _cleanup_json_ json_t *wanted =
+            render(agent, name, class->name, topology, figures, snapshot->ledger->node.cordon == CORDON_NONE);
+        keep(agent, name, wanted, upkeep, &kept);
+    }
+
+    MAP_FOREACH(const WholeObject, old, &capacity->objects.items)
+        if (!old->item.terminating && !text_list_contains(&kept, old->item.name))
+            send_write(capacity, KUBE_DELETE, old->item.name, old, NULL);
+}

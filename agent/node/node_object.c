@@ -1,0 +1,104 @@
+/* The node's LocalVolumeNode. The agent creates it, and from then on writes only its status. */
+#include "agent/node/agent.h"
+
+#define STATES_EVERY (2 * USEC_PER_SEC)
+#define PROGRESS_EVERY (15 * USEC_PER_SEC)
+
+static void read_object(CacheItem *item, json_t *json)
+{
+    NodeObject *object = (NodeObject *)item;
+    object->requests = json_incref(json_in(json, "spec", "requests", NULL));
+    object->results = json_incref(json_in(json, "status", "requests", NULL));
+    object->marks = summary_marks(json_object_get(json, "status"));
+}
+
+static void clear_object(CacheItem *item)
+{
+    json_decref(((NodeObject *)item)->requests);
+    json_decref(((NodeObject *)item)->results);
+}
+
+static const CacheType object_type = {sizeof(NodeObject), read_object, clear_object,
+                                      .if_refused = "no LocalVolumeNode is kept"};
+
+void node_object_start(Agent *agent)
+{
+    Upward *upward = &agent->upward;
+    const Wake wake = {upward_touch, agent};
+    _cleanup_free_ char *selector = xasprintf("metadata.name=%s", agent->options->node_name);
+
+    cache_start(&upward->node_object, agent->daemon.client, &object_type,
+                &(KubeQuery){.path = INVENTORY_COLLECTION, .field_selector = selector}, NULL, wake);
+    writer_start(&upward->node_writer, agent->daemon.client, 1, wake);
+    upward->node_writer.optional = true;
+}
+
+static json_t *render_head(const Agent *agent)
+{
+    return must(json_pack("{ss ss s{ss}}", "apiVersion", INVENTORY_VERSION, "kind", "LocalVolumeNode",
+                          "metadata", "name", agent->options->node_name));
+}
+
+static void create(Agent *agent)
+{
+    const PvContext *context = &agent->cluster.context;
+    json_t *head = render_head(agent);
+    json_object_set_new(json_object_get(head, "metadata"), "ownerReferences", node_owner_references(context));
+    _cleanup_json_ json_t *body = node_finish_object(context, head);
+    writer_send(&agent->upward.node_writer, &(Write){.method = KUBE_CREATE,
+                                                     .collection = INVENTORY_COLLECTION,
+                                                     .name = context->node_name,
+                                                     .body = body,
+                                                     .action = "create the LocalVolumeNode"});
+}
+
+static bool write_status(Agent *agent, const NodeObject *object, json_t *status)
+{
+    _cleanup_json_ json_t *body = render_head(agent);
+    json_object_set(body, "status", status);
+    return writer_send(&agent->upward.node_writer, &(Write){.method = KUBE_UPDATE,
+                                                            .collection = INVENTORY_COLLECTION,
+                                                            .name = object->item.name,
+                                                            .subresource = "status",
+                                                            .uid = object->item.uid,
+                                                            .version = object->item.version,
+                                                            .body = body,
+                                                            .action = "write the LocalVolumeNode's status"});
+}
+
+uint64_t node_object_tend(Agent *agent, AgentView *view)
+{
+    Upward *upward = &agent->upward;
+    uint64_t now = view->snapshot.now;
+    const NodeObject *object = map_get(&upward->node_object.items, view->snapshot.node_name);
+    if (!cache_is_current(&upward->node_object) || upward->node_writer.forbidden)
+        return UINT64_MAX;
+    if (!object) {
+        create(agent);
+        return UINT64_MAX;
+    }
+    if (now < upward->node_written + STATES_EVERY)
+        return upward->node_written + STATES_EVERY;
+
+    requests_issue_tokens(&upward->requests, &view->plan);
+    _cleanup_json_ json_t *status = summary_render(&view->status);
+    if (json_array_size(upward->requests.results) > 0)
+        json_object_set(status, "requests", upward->requests.results);
+
+    /* Usage moves all the time, so it waits for another change or for a rescan's measurement. */
+    SummaryMarks marks = summary_marks(status);
+    bool usage_due = upward->usage_is_news && upward->usage.jobs.count == 0;
+    upward->usage_is_news &= !usage_due || marks.usage != object->marks.usage;
+    if (marks.states == object->marks.states && !(usage_due && upward->usage_is_news)) {
+        if (marks.progress == object->marks.progress)
+            return UINT64_MAX;
+        if (now < upward->node_written + PROGRESS_EVERY)
+            return upward->node_written + PROGRESS_EVERY;
+    }
+
+    if (write_status(agent, object, status)) {
+        upward->node_written = now;
+        upward->usage_is_news &= !usage_due;
+    }
+    return UINT64_MAX;
+}

@@ -1,0 +1,100 @@
+#include "agent/report/summary.h"
+
+#include "agent/daemon/writer.h"
+#include "agent/kube/json_path.h"
+
+#define TROUBLE_LIMIT 20
+
+typedef enum Rank {
+    RANK_TROUBLED,
+    RANK_SKIPPED,
+    RANK_HEALTHY,
+    RANK_COUNT,
+} Rank;
+
+static Rank rank_of(const json_t *volume)
+{
+    int state = text_lookup(volume_state_names, VOLUME_STATE_COUNT, json_text_in(volume, "state", NULL));
+    if (state == VOLUME_SKIPPED)
+        return RANK_SKIPPED;
+    bool serving = state == VOLUME_AVAILABLE || state == VOLUME_CLAIMED;
+    return serving && !json_object_get(volume, "reason") ? RANK_HEALTHY : RANK_TROUBLED;
+}
+
+static json_t *select_volumes(const json_t *volumes)
+{
+    _cleanup_free_ bool *kept = xcalloc(json_array_size(volumes) + 1, sizeof(bool));
+    size_t bytes = 0;
+    size_t index;
+    json_t *volume;
+
+    for (Rank rank = 0; rank < RANK_COUNT; rank++)
+        json_array_foreach(volumes, index, volume)
+            if (bytes <= SUMMARY_VOLUME_BYTES && rank_of(volume) == rank) {
+                bytes += json_dumpb(volume, NULL, 0, JSON_COMPACT) + 1;
+                kept[index] = bytes <= SUMMARY_VOLUME_BYTES;
+            }
+
+    json_t *selected = must(json_array());
+    json_array_foreach(volumes, index, volume)
+        if (kept[index])
+            json_array_append(selected, volume);
+    return selected;
+}
+
+static void shorten(json_t *array)
+{
+    while (json_array_size(array) > TROUBLE_LIMIT)
+        json_array_remove(array, json_array_size(array) - 1);
+}
+
+json_t *summary_render(const NodeStatus *status)
+{
+    static const char *const columns[VOLUME_STATE_COUNT] = {[VOLUME_AVAILABLE] = "free",
+                                                            [VOLUME_CLAIMED] = "claimed",
+                                                            [VOLUME_WIPING] = "wiping",
+                                                            [VOLUME_HELD] = "held"};
+
+    json_t *summary = status_to_json(status);
+    json_t *volumes = select_volumes(json_object_get(summary, "volumes"));
+    json_object_set_new(summary, "omittedVolumes",
+                        json_integer((json_int_t)(status->volume_count - json_array_size(volumes))));
+    json_object_set_new(summary, "volumes", volumes);
+    json_object_del(summary, "node");
+    shorten(json_object_get(summary, "problems"));
+    shorten(json_object_get(summary, "warnings"));
+
+    json_int_t counts[VOLUME_STATE_COUNT] = {0};
+    for (size_t i = 0; i < status->volume_count; i++)
+        counts[status->volumes[i].state]++;
+    for (VolumeState state = 0; state < VOLUME_STATE_COUNT; state++)
+        if (columns[state])
+            json_object_set_new(summary, columns[state], json_integer(counts[state]));
+    return summary;
+}
+
+/* Replaces summary[list] with copies of its items that lack `key`, and leaves the originals as they are. */
+static void strip(json_t *summary, const char *list, const char *key)
+{
+    json_t *stripped = must(json_array());
+    size_t index;
+    json_t *item;
+    json_array_foreach(json_object_get(summary, list), index, item) {
+        json_t *copy = json_object_get(item, key) ? json_copy(item) : json_incref(item);
+        json_object_del(copy, key);
+        json_array_append_new(stripped, copy);
+    }
+    json_object_set_new(summary, list, stripped);
+}
+
+SummaryMarks summary_marks(const json_t *summary)
+{
+    _cleanup_json_ json_t *rest = json_copy((json_t *)summary);
+    SummaryMarks marks = {.usage = json_digest(rest)};
+    strip(rest, "volumes", "usage");
+    strip(rest, "classes", "usage");
+    marks.progress = json_digest(rest);
+    strip(rest, "volumes", "wipe");
+    marks.states = json_digest(rest);
+    return marks;
+}
