@@ -180,6 +180,7 @@ static const Template templates[] = {
     {PART_ACCESS, .text = template_controller_rights},
     {PART_ACCESS, .text = template_agent_rights},
     {PART_ACCESS, template_taint_rights, .wanted = removes_taint},
+    {PART_CRD, .text = template_crd},
     {PART_CONFIG, template_config, .complete = complete_config},
     {PART_AGENT, .text = template_quota},
     {PART_AGENT, template_daemonset, .complete = complete_daemonset},

@@ -6,6 +6,7 @@ extern const char template_agent_policy[];
 extern const char template_agent_rights[];
 extern const char template_controller_policy[];
 extern const char template_controller_rights[];
+extern const char template_crd[];
 extern const char template_daemonset[];
 extern const char template_deployment[];
 extern const char template_namespace[];

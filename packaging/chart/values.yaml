@@ -30,6 +30,10 @@ serviceAccount:
 admissionPolicy:
   enabled: auto
 
+# The definition of LocalVolumeNode, unless the cluster has it from elsewhere.
+crd:
+  create: true
+
 # Set this when Helm runs `localvol manifests --patch-stdin` as its post-renderer. Without one, customizeComponents
 # cannot patch the chart's own objects, and the chart refuses such a patch.
 postRenderer: false

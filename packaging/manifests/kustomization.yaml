@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - access.yaml
   - policy.yaml # needs Kubernetes 1.30
+  - crd.yaml
   - config.yaml
   - agent.yaml
   - controller.yaml # static volumes work without it

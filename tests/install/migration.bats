@@ -18,7 +18,7 @@ YAML
 
 teardown() { chart_uninstall && e2e_teardown; }
 
-upgrade() { helm upgrade "$ID" "$CHART" -n "$NAMESPACE" --set crd.create=false,controller.enabled=false "$@" 2>&1; }
+upgrade() { helm upgrade "$ID" "$CHART" -n "$NAMESPACE" --set controller.enabled=false "$@" 2>&1; }
 
 # upgrade_refused MESSAGE FLAG...
 upgrade_refused() {

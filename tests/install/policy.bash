@@ -57,9 +57,5 @@ policy_install() {
         TOKEN=$(pod_token "$ID" "$NODE")
 }
 
-setup() {
-    e2e_setup
-    (($(object_get /version '.minor | scan("[0-9]+")') >= 31)) || skip "the policy's tests need Kubernetes 1.31"
-}
-
+setup() { e2e_setup && needs_kubernetes 31; }
 teardown() { chart_uninstall && e2e_teardown; }

@@ -120,6 +120,8 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     disk_is_zero "$disk"
     disk_grow "$disk" 64M
     wait_object "$PVS/$(pv_name a)" '.spec.capacity.storage == "64Mi"'
+    CAPACITIES=${CAPACITIES/localvol/$NAMESPACE} wait_capacity 64Mi 64Mi
+    wait_inventory '.free == 1'
     wait_ready
     not grep -i 'denied\|forbidden' "$WORK/$AGENT/agent.log"
 }
@@ -137,6 +139,8 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     kubeconfig_print "$TOKEN" >"$WORK/kubeconfig"
     AGENT_KUBECONFIG=$WORK/kubeconfig agent_start --namespace "$NAMESPACE"
     claim_bind "$(pv_name a)"
+    wait_inventory '.claimed == 1'
+    wait_object "${CAPACITIES/localvol/$NAMESPACE}" '.items != []'
     claim_delete
     wait_new_pv "$(pv_name a)" "$PV_UID"
     not grep -i 'denied\|forbidden' "$WORK/$AGENT/agent.log"
@@ -175,7 +179,7 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     contains "$output" "name no node"
 }
 
-@test "an agent hands back only its own claims, and publishes only its own capacity" {
+@test "an agent hands back only its own claims, publishes only its own capacity and inventory, and orders nothing" {
     node_create "$NODE-b"
     policy_install
     for node in "$NODE" "$NODE-b"; do
@@ -208,6 +212,16 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
         "$(capacity "$NODE" '.nodeTopology.matchLabels[] += "-b" | del(.metadata.labels["localvol.io/check-affinity"])')"
     api POST "$capacities" "$(capacity "$NODE-b")" >/dev/null
     refused "labelled for and owned by" DELETE "$capacities/$NODE-b"
+
+    inventory() { echo "{\"apiVersion\": \"localvol.io/v1alpha1\", \"kind\": \"LocalVolumeNode\", \"metadata\": {\"name\": \"$1\"}${2:+, $2}}"; }
+    order='"spec": {"requests": [{"id": "1", "action": "ReleaseWipe", "volume": "any"}]}'
+    allowed POST "$INVENTORIES" "$(inventory "$NODE")"
+    refused "its own LocalVolumeNode" POST "$INVENTORIES" "$(inventory "$NODE" "$order")"
+    refused "its own LocalVolumeNode" POST "$INVENTORIES" "$(inventory "$NODE-b" "$order")"
+    refused "its own LocalVolumeNode" POST "$INVENTORIES" "$(inventory "$NODE-b")"
+    object_create "$INVENTORIES" "$NODE-b" "$(inventory "$NODE-b")"
+    refused "its own LocalVolumeNode" PUT "$INVENTORIES/$NODE-b/status" "$(object_get "$INVENTORIES/$NODE-b" '.status.held = 1')"
+    refused "cannot patch" PATCH "$INVENTORIES/$NODE-b" "{$order}"
 }
 
 @test "the controller's account labels claims, and cannot bring about a wipe" {

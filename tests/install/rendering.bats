@@ -25,8 +25,7 @@ agree() {
     "$LOCALVOL" manifests --config "$1" --namespace localvol --state-dir "$state" >"$WORK/command.yaml"
     for side in chart command; do
         to_json <"$WORK/$side.yaml" | jq -S 'map(select(.kind != "Namespace") |
-            del(.data, .metadata.labels["helm.sh/chart", "app.kubernetes.io/managed-by"], .metadata.annotations["helm.sh/resource-policy"]) |
-            del(.metadata.annotations | select(length == 0))) | sort_by(.kind, .metadata.name)' >"$WORK/$side.json"
+            del(.data, .metadata.labels["helm.sh/chart", "app.kubernetes.io/managed-by"])) | sort_by(.kind, .metadata.name)' >"$WORK/$side.json"
         diff <("$LOCALVOL" check-config "$1") <("$LOCALVOL" check-config "$WORK/$side.yaml")
     done
     contains "$(<"$WORK/chart.json")" '"kind": "DaemonSet"'
@@ -73,6 +72,7 @@ YAML
 }
 
 @test "the API server accepts the manifests, plain and printed" {
+    needs_kubernetes 30
     kubectl apply --dry-run=server -k "$PLAIN" >"$WORK/plain" 2>"$WORK/warnings" || fail "$(<"$WORK/warnings")"
     contains "$(<"$WORK/plain")" "daemonset.apps/localvol"
     "$LOCALVOL" manifests --config "$FULL" --namespace "$NAMESPACE" --image example.invalid/localvol:1 |
@@ -84,7 +84,7 @@ YAML
 
 @test "upstream's values keep their meaning" {
     helm lint --strict "$CHART" -f "$BATS_TEST_DIRNAME/upstream-values.yaml"
-    chart -n "$NAMESPACE" -f "$BATS_TEST_DIRNAME/upstream-values.yaml" | to_json >"$WORK/objects.json"
+    chart -n "$NAMESPACE" --set admissionPolicy.enabled=false -f "$BATS_TEST_DIRNAME/upstream-values.yaml" | to_json >"$WORK/objects.json"
     jq '{apiVersion: "v1", kind: "List", items: map(select(.apiVersion != "monitoring.coreos.com/v1"))}' "$WORK/objects.json" |
         kubectl apply --dry-run=server -f -
 

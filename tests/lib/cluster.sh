@@ -84,7 +84,7 @@ cluster_start() {
     mkdir -p "$1" && chmod 700 "$1" || return
     echo "https://127.0.0.1:$(free_port)" >"$1/url"
     cluster_make_credentials && etcd_start && apiserver_start && controllers_start || return
-    kubectl create --validate=false -f "$ROOT/packaging/manifests/access.yaml" -f "$ROOT/packaging/chart/base/crd.yaml" >/dev/null &&
+    kubectl create --validate=false -f "$ROOT/packaging/manifests/access.yaml" -f "$ROOT/packaging/manifests/crd.yaml" >/dev/null &&
         account_token localvol localvol >"$1/agent.token" || return
     kubeconfig_print "$(<"$1/agent.token")" >"$1/agent.kubeconfig"
     kubeconfig_print "$(account_token localvol localvol-controller)" >"$1/controller.kubeconfig"

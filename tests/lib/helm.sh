@@ -23,7 +23,7 @@ helm() {
 
 # chart_install [FLAG...]: installs or upgrades the release $ID in $NAMESPACE. Its objects are named $ID.
 chart_install() {
-    helm upgrade --install "$ID" "$CHART" -n "$NAMESPACE" --set "fullnameOverride=$ID,crd.create=false,controller.replicas=0" "$@" >/dev/null
+    helm upgrade --install "$ID" "$CHART" -n "$NAMESPACE" --set "fullnameOverride=$ID,controller.replicas=0" "$@" >/dev/null
 }
 
 chart_uninstall() { helm uninstall "$ID" -n "$NAMESPACE" --ignore-not-found >/dev/null; }
@@ -41,3 +41,6 @@ pod_token() {
 metadata: {name: $pod}
 spec: {nodeName: $2, serviceAccountName: $1, containers: [{name: main, image: none}]}" >/dev/null && bound_token "$1" Pod "$pod"
 }
+
+# needs_kubernetes MINOR: skips the test on an older control plane.
+needs_kubernetes() { (($(object_get /version '.minor | scan("[0-9]+")') >= $1)) || skip "needs Kubernetes 1.$1"; }

@@ -1,0 +1,152 @@
+# Generated from discovery.yaml by `localvol manifests --only crd`.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: localvolumenodes.localvol.io
+  labels:
+    app.kubernetes.io/name: localvol
+    app.kubernetes.io/instance: localvol
+spec:
+  group: localvol.io
+  scope: Cluster
+  names:
+    kind: LocalVolumeNode
+    plural: localvolumenodes
+    singular: localvolumenode
+    shortNames:
+    - lvn
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: boolean
+      jsonPath: ".status.ready"
+    - name: Free
+      type: integer
+      jsonPath: ".status.free"
+    - name: Claimed
+      type: integer
+      jsonPath: ".status.claimed"
+    - name: Wiping
+      type: integer
+      jsonPath: ".status.wiping"
+    - name: Held
+      type: integer
+      jsonPath: ".status.held"
+    - name: Age
+      type: date
+      jsonPath: ".metadata.creationTimestamp"
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: The volumes and skipped disks of one node, as its localvol agent sees them.
+        properties:
+          spec:
+            type: object
+            properties:
+              requests:
+                type: array
+                description: Orders for the agent. Each is carried out once; status.requests has the outcomes.
+                maxItems: 32
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - id
+                items:
+                  type: object
+                  required:
+                  - id
+                  - action
+                  - volume
+                  properties:
+                    id:
+                      type: string
+                      minLength: 1
+                      maxLength: 63
+                      description: A name for the request that was not used before.
+                    action:
+                      type: string
+                      enum:
+                      - Cordon
+                      - Uncordon
+                      - ReleaseWipe
+                      - ReleaseKeepData
+                      - Forget
+                    volume:
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                      description: The volume's name in the status.
+                    identity:
+                      type: string
+                      maxLength: 16384
+                      description: The volume's identity in the status. Needed if it has one.
+                    token:
+                      type: string
+                      maxLength: 63
+                      description: The volume's token in the status. Needed to release or forget it.
+                    claim:
+                      type: string
+                      maxLength: 317
+                      description: 'With ReleaseKeepData: NAMESPACE/NAME of the claim to reserve the PV for.'
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              ready:
+                type: boolean
+              problems:
+                type: array
+                items:
+                  type: string
+                description: Why the agent is not ready.
+              warnings:
+                type: array
+                items:
+                  type: string
+                description: Troubles that leave it ready.
+              free:
+                type: integer
+                description: Volumes on offer.
+              claimed:
+                type: integer
+              wiping:
+                type: integer
+              held:
+                type: integer
+                description: Volumes that have data on them and wait to be released.
+              omittedVolumes:
+                type: integer
+                description: How many volumes were left out to limit this object's size.
+              classes:
+                type: array
+                description: Capacity and usage by class.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              volumes:
+                type: array
+                description: Each volume and skipped disk, with its state, reason, remedy and wipe progress.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              requests:
+                type: array
+                description: The outcome of each request in the spec.
+                items:
+                  type: object
+                  properties:
+                    id:
+                      type: string
+                    digest:
+                      type: string
+                      description: Tells an edited request from the one that this outcome is for.
+                    outcome:
+                      type: string
+                      description: Done, AlreadyDone or Refused.
+                    message:
+                      type: string
