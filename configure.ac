@@ -13,7 +13,7 @@ AM_PROG_AR
 AC_PROG_RANLIB
 PKG_PROG_PKG_CONFIG
 
-PKG_CHECK_MODULES([DEPS], [libudev blkid mount libcurl >= 7.80 jansson >= 2.13 yaml-0.1 libsystemd >= 247
+PKG_CHECK_MODULES([DEPS], [libudev blkid fdisk >= 2.36 mount libcurl >= 7.80 jansson >= 2.13 yaml-0.1 libsystemd >= 247
                            libmicrohttpd >= 0.9.71])
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

@@ -9,6 +9,7 @@
 #include <sys/statvfs.h>
 
 #include "discovery/disk.h"
+#include "discovery/note.h"
 #include "discovery/path.h"
 #include "discovery/stack.h"
 #include "discovery/use.h"
@@ -101,7 +102,8 @@ static Finding probe_device(Host *host, int fd, dev_t number, const char *path, 
     return adopt_stack(&stack, read_only != 0, path, storage);
 }
 
-static Finding probe_mount(Host *host, int fd, const Mount *mount, const char *path, Storage *storage)
+static Finding probe_tree(Host *host, int fd, const Mount *mount, const char *inner_path, const char *path,
+                          Storage *storage)
 {
     storage->kind = STORAGE_TREE;
     storage->mount_id = mount->id;
@@ -115,13 +117,22 @@ static Finding probe_mount(Host *host, int fd, const Mount *mount, const char *p
 
     Error error;
     _cleanup_(stack_clear) Stack stack = {0};
-    if (stack_of_tree(host, directory, mount, mount->root.path, 0, &stack, &error) < 0)
+    if (stack_of_tree(host, directory, mount, inner_path, 0, &stack, &error) < 0)
         return finding_unreadable(&error);
 
     _cleanup_(text_list_clear) TextList devices = {0};
     if (filesystem_devices(directory, mount, &devices, NULL) >= 0 && devices.count == 1)
         describe_hardware(devices.items[0], 0, storage);
     return adopt_stack(&stack, space.f_flag & ST_RDONLY, path, storage);
+}
+
+/* Returns 1 and the size of a directory that a pool has carved. */
+static int read_carved_size(int fd, const char *inner_path, uint64_t *ret, Error *error)
+{
+    Note note;
+    int r =
+        text_equal(path_name(inner_path), CARVED_DATA) ? note_read(fd, "../" CARVED_NOTE, &note, error) : 0;
+    return r <= 0 ? r : note_get(&note, "size", ret);
 }
 
 static Finding probe_directory(Host *host, int fd, const struct stat *status, const char *path,
@@ -137,9 +148,17 @@ static Finding probe_directory(Host *host, int fd, const struct stat *status, co
     if (mount_locate(host, fd, &table, &mount, &inner_path, &error) < 0)
         return finding_unreadable(&error);
 
-    if (text_equal(inner_path, mount->root.path)) {
+    uint64_t size = 0;
+    bool is_mount = text_equal(inner_path, mount->root.path);
+    int carved = is_mount ? 0 : read_carved_size(fd, inner_path, &size, &error);
+    if (carved < 0)
+        return finding_unreadable(&error);
+    if (is_mount || carved) {
         storage->device_number = status->st_dev;
-        return probe_mount(host, fd, mount, path, storage);
+        Finding finding = probe_tree(host, fd, mount, inner_path, path, storage);
+        if (carved)
+            storage->size = size;
+        return finding;
     }
     if (text_equal(path_name(inner_path), "lost+found"))
         return finding_make(VERDICT_LOST_AND_FOUND, "%s is a filesystem's lost+found", path);

@@ -27,7 +27,9 @@ typedef struct Survey {
     Block *blocks;
     size_t block_count;
 
-    const Mount *mount; /* for a tree */
+    /* For a tree. One that is no mount point is described as if it were. */
+    const Mount *mount;
+    Mount as_mount;
 } Survey;
 
 typedef Finding Check(const Survey *survey);
@@ -39,6 +41,7 @@ static void survey_clear(Survey *survey)
     for (size_t i = 0; i < survey->block_count; i++)
         block_clear(&survey->blocks[i]);
     free(survey->blocks);
+    free(survey->as_mount.root.path);
     text_list_clear(&survey->swaps);
 }
 
@@ -84,9 +87,15 @@ static int read_blocks(Survey *survey, Error *error)
 static int find_mount(Survey *survey, Error *error)
 {
     const Storage *storage = survey->storage;
-    survey->mount = mount_by_id(survey->tables[VIEW_OWN], storage->mount_id);
-    if (!survey->mount || !text_equal(survey->mount->target, storage->target))
+    const Mount *mount = mount_by_id(survey->tables[VIEW_OWN], storage->mount_id);
+    char *inner_path = mount ? mount_inner_path(mount, storage->target) : NULL;
+    if (!inner_path)
         return error_say(error, ESTALE, "%s is no longer mounted", storage->target);
+
+    survey->as_mount = *mount;
+    survey->as_mount.root.path = inner_path;
+    survey->as_mount.target = storage->target;
+    survey->mount = &survey->as_mount;
     return 0;
 }
 

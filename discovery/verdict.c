@@ -40,6 +40,8 @@ static const Reason reasons[VERDICT_COUNT] = {
     [VERDICT_SIGNATURE] = {"HasSignature", DATA_REMEDY},
     [VERDICT_PARTITION_TABLE] = {"HasPartitionTable", DATA_REMEDY},
     [VERDICT_FILES] = {"HasFiles", DATA_REMEDY},
+    [VERDICT_POOLED] = {"PartOfPool", "leave it to its dynamic class, or once none of its volumes is needed "
+                                      "erase it with `localvol release VOLUME --wipe`"},
     [VERDICT_NOT_ZERO] = {"NotZero", DATA_REMEDY},
     [VERDICT_REMOVABLE] = {"Removable", "to use it all the same, link it into a discovery directory"},
     [VERDICT_BOOT_PARTITION] = {"BootPartition", "leave it, or change its partition type if the machine does "

@@ -34,6 +34,7 @@ typedef enum Verdict {
     VERDICT_SIGNATURE,
     VERDICT_PARTITION_TABLE,
     VERDICT_FILES,
+    VERDICT_POOLED,
     VERDICT_NOT_ZERO,
 
     /* Only for disks that a selector found. */

@@ -17,7 +17,9 @@ static const char *const access_modes[] = {"ReadWriteOnce", "ReadOnlyMany", "Rea
 static const char *const verify_names[] = {[VERIFY_SAMPLE] = "Sample", [VERIFY_FULL] = "Full"};
 static const char *const existing_data_names[] = {
     [EXISTING_DATA_HOLD] = "Hold", [EXISTING_DATA_OFFER] = "Offer"};
-static const char *const provisioning_names[] = {[PROVISIONING_STATIC] = "Static"};
+static const char *const provisioning_names[] = {[PROVISIONING_STATIC] = "Static",
+                                                 [PROVISIONING_PARTITION] = "Partition",
+                                                 [PROVISIONING_DIRECTORY] = "Directory"};
 
 /* The scripts in the image of sig-storage-local-static-provisioner, which built-in methods replace. */
 typedef struct Script {
@@ -147,6 +149,20 @@ static json_t *write_patterns(const Field *field, const void *slot)
     return json_string(text.data);
 }
 
+/* These two take the whole class, since the key means nothing to most. */
+static int read_quota(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
+{
+    ClassConfig *class = slot;
+    return yaml_as_bool(node, &class->quota, reader->error);
+}
+
+static json_t *write_quota(const Field *field, const void *slot)
+{
+    const ClassConfig *class = slot;
+    return class->provisioning == PROVISIONING_DIRECTORY ? json_boolean(class->quota) : NULL;
+}
+
+static const FieldType field_quota = {read_quota, write_quota, NULL};
 static const FieldType field_command = {read_command, write_command, clear_command};
 static const FieldType field_patterns = {read_patterns, write_patterns, field_clear_list};
 
@@ -160,6 +176,7 @@ static const Field fields[] = {
      .schema = &device_selector_schema},
     {"nodeSelector", &field_labels, AT(node_selector), .check = check_label_key},
     {"provisioning", &field_choice, AT(provisioning), .fallback = "Static", FIELD_NAMES(provisioning_names)},
+    {"quota", &field_quota, .fallback = "true"},
     {"volumeMode", &field_choice, AT(volume_mode), .fallback = "Filesystem", FIELD_NAMES(volume_mode_names)},
     {"fsType", &field_text, AT(fs_type), .check = check_fs_type},
     {"accessMode", &field_choice_text, AT(access_mode), .fallback = "ReadWriteOnce",
@@ -220,6 +237,30 @@ static int finish_wipe(const Reader *reader, const YamlNode *map, WipePolicy *po
     return 0;
 }
 
+static int finish_provisioning(const Reader *reader, const YamlNode *map, const ClassConfig *class)
+{
+    bool partition = class->provisioning == PROVISIONING_PARTITION;
+    bool directory = class->provisioning == PROVISIONING_DIRECTORY;
+    WipeMethod method = class->wipe.method;
+    const struct {
+        bool applies;
+        const char *message;
+    } faults[] = {
+        {partition && !class->device_selector, "Partition needs a deviceSelector to find its disks"},
+        {partition && method != WIPE_ZERO && method != WIPE_SHRED,
+         "Partition gives space back only once it reads as zeros; use wipe: Zero or Shred"},
+        {directory && class->device_selector, "Directory takes a hostDir, and no deviceSelector"},
+        {directory && class->volume_mode == VOLUME_MODE_BLOCK, "Directory cannot serve volumeMode Block"},
+        {(partition || directory) && class->selector, "a pool belongs to one node, so it takes no selector"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+        if (faults[i].applies)
+            return yaml_error(yaml_get(map, "provisioning"), reader->error, "%s", faults[i].message);
+    if (!directory && schema_given(map, "quota"))
+        reader_warn(reader, yaml_get(map, "quota"), "has no effect without provisioning: Directory");
+    return 0;
+}
+
 static int finish(const Reader *reader, const YamlNode *map, void *object)
 {
     ClassConfig *class = object;
@@ -228,7 +269,9 @@ static int finish(const Reader *reader, const YamlNode *map, void *object)
         text_set(&class->fs_type, NULL);
     }
     int r = finish_source(reader, map, class);
-    return r < 0 ? r : finish_wipe(reader, map, &class->wipe);
+    if (r >= 0)
+        r = finish_wipe(reader, map, &class->wipe);
+    return r < 0 ? r : finish_provisioning(reader, map, class);
 }
 
 const Schema class_schema = {SCHEMA_OF(ClassConfig, fields), .place = "in a class",

@@ -3,6 +3,7 @@
 
 #include "agent/daemon/daemon.h"
 #include "agent/node/announce.h"
+#include "agent/node/claims.h"
 #include "agent/node/inventory.h"
 #include "agent/node/ledger_file.h"
 #include "agent/node/links.h"
@@ -30,6 +31,7 @@ typedef struct Agent {
     LedgerFile *ledger;
     Inventory *inventory;
     Cluster cluster;
+    Claims claims;
     Permissions permissions;
     Taint taint;
     Wipes wipes;

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "agent/node/pool_site.h"
 #include "agent/node/roster.h"
 #include "agent/plan/naming.h"
 
@@ -21,6 +22,7 @@ struct Inventory {
     size_t source_count;
     Entry **entries; /* each is a Site; sorted by origin, class and local path */
     size_t entry_count;
+    Entry **described; /* the pools' volumes, then those */
     TextList link_dirs;
     TextList watches;
     TextList watch_errors;
@@ -54,6 +56,12 @@ static size_t position_of(const Inventory *inventory, EntryOrigin origin, const 
     return low;
 }
 
+static char *link_dir_of(const Inventory *inventory, const ClassConfig *class)
+{
+    return class->host_dir ? xstrdup(class->host_dir)
+                           : xasprintf("%s/links/%s", inventory->state_dir, class->name);
+}
+
 static Site *obtain_site(Inventory *inventory, EntryOrigin origin, const ClassConfig *class,
                          const char *local_path)
 {
@@ -68,12 +76,17 @@ static Site *obtain_site(Inventory *inventory, EntryOrigin origin, const ClassCo
     memmove(inventory->entries + at + 1, inventory->entries + at,
             (inventory->entry_count++ - at) * sizeof(Entry *));
     inventory->entries[at] = &site->entry;
+    if (class && class->provisioning != PROVISIONING_STATIC) {
+        _cleanup_free_ char *directory = link_dir_of(inventory, class);
+        pool_site_attach(site, directory);
+    }
     site_probe(site);
     return site;
 }
 
 static void remove_at(Inventory *inventory, size_t at)
 {
+    pool_site_detach(site_at(inventory, at));
     site_free(site_at(inventory, at));
     memmove(inventory->entries + at, inventory->entries + at + 1,
             (--inventory->entry_count - at) * sizeof(Entry *));
@@ -101,12 +114,6 @@ void inventory_track(Inventory *inventory, const char *host_path)
 {
     _cleanup_free_ char *local_path = local_path_of(inventory->config, host_path);
     text_set(&obtain_site(inventory, ORIGIN_RECORD, NULL, local_path)->entry.path, host_path);
-}
-
-static char *link_dir_of(const Inventory *inventory, const ClassConfig *class)
-{
-    return class->host_dir ? xstrdup(class->host_dir)
-                           : xasprintf("%s/links/%s", inventory->state_dir, class->name);
 }
 
 static void name_selected(const Inventory *inventory, Entry *entry)
@@ -141,13 +148,14 @@ static void on_probed(Site *site, bool changed, void *userdata)
             site_probe(site_at(inventory, i));
     }
 
+    pool_site_probed(site, changed);
     if (entry->origin == ORIGIN_SELECTOR && changed) {
         /* The selector was asked about whatever had this kernel name before. */
         entry->selected = false;
         name_selected(inventory, entry);
         refresh_devices(inventory);
     } else if (entry->origin == ORIGIN_DIRECTORY && entry->storage.finding.verdict == VERDICT_ABSENT &&
-               !site->probe) {
+               !site->probe && !entry->pool) {
         inventory_untrack(inventory, entry);
     }
 }
@@ -270,13 +278,16 @@ static bool still_belongs(const Site *site, const Config *config, const ClassCon
     if (local_path)
         return text_equal(local_path, entry->local_path);
     return class && !class->device_selector && text_equal(class->host_dir, entry->class->host_dir) &&
-           text_equal(class->mount_dir, entry->class->mount_dir) && name_matches(class, entry->name);
+           text_equal(class->mount_dir, entry->class->mount_dir) &&
+           class->provisioning == entry->class->provisioning &&
+           (entry->pool || name_matches(class, entry->name));
 }
 
 static bool same_selection(const Site *site, const ClassConfig *class)
 {
     return site->entry.origin == ORIGIN_SELECTOR && class && class->device_selector &&
-           text_equal(class->host_dir, site->entry.class->host_dir);
+           text_equal(class->host_dir, site->entry.class->host_dir) &&
+           class->provisioning == site->entry.class->provisioning;
 }
 
 static void carry_over_entries(Inventory *inventory, const Config *config)
@@ -317,6 +328,10 @@ void inventory_configure(Inventory *inventory, const Config *config)
         if (class->device_selector) {
             devices = devices ? devices : add_source(inventory, NULL);
             add_selector(inventory, devices, class);
+        } else if (class->provisioning == PROVISIONING_DIRECTORY) {
+            Site *site = obtain_site(inventory, ORIGIN_DIRECTORY, class, class->mount_dir);
+            text_set(&site->entry.path, class->host_dir);
+            site_probe(site); /* `quota` may have changed */
         } else {
             add_source(inventory, class);
             watch(inventory, class->mount_dir);
@@ -380,8 +395,10 @@ static void notice_in_source(Inventory *inventory, Source *source, const Change 
 
 void inventory_notice(Inventory *inventory, const Change *change)
 {
-    for (size_t i = 0; i < inventory->entry_count; i++)
+    for (size_t i = 0; i < inventory->entry_count; i++) {
         site_notice(site_at(inventory, i), change);
+        pool_site_notice(site_at(inventory, i), change);
+    }
     for (size_t i = 0; i < inventory->source_count; i++)
         notice_in_source(inventory, &inventory->sources[i], change);
 }
@@ -395,6 +412,7 @@ void inventory_rescan(Inventory *inventory)
             entry->inspection.stale = true;
         if (entry->origin != ORIGIN_DIRECTORY)
             site_probe(site_of(entry));
+        pool_site_rescan(site_of(entry));
     }
     for (size_t i = 0; i < inventory->source_count; i++)
         roster_refresh(&inventory->sources[i].roster);
@@ -402,14 +420,23 @@ void inventory_rescan(Inventory *inventory)
 
 void inventory_describe(Inventory *inventory, Snapshot *snapshot)
 {
-    snapshot->entries = inventory->entries;
-    snapshot->entry_count = inventory->entry_count;
     snapshot->link_dirs = &inventory->link_dirs;
     snapshot->listed = true;
     for (size_t i = 0; i < inventory->source_count; i++)
         snapshot->listed &= inventory->sources[i].roster.known;
+
+    /* A volume comes first, so that its storage is its own though a static class finds it too. */
+    size_t count = 0;
+    free(take_ptr(&inventory->described));
     for (size_t i = 0; i < inventory->entry_count; i++)
+        snapshot->listed &=
+            pool_site_describe(site_at(inventory, i), snapshot->now, &inventory->described, &count);
+    for (size_t i = 0; i < inventory->entry_count; i++) {
         site_refresh(site_at(inventory, i), snapshot->now);
+        *ARRAY_APPEND(inventory->described, count) = inventory->entries[i];
+    }
+    snapshot->entries = inventory->described;
+    snapshot->entry_count = count;
 }
 
 void inventory_warn(const Inventory *inventory, TextList *warnings)

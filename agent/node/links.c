@@ -116,7 +116,7 @@ static void reconcile_one(Links *links, const Snapshot *snapshot, const Subject 
         made->wanted = true;
 
     Error error;
-    if (entry && entry->origin == ORIGIN_SELECTOR) {
+    if (entry && entry_is_linked(entry)) {
         bool right = made && text_equal(made->device, device_of(entry)) && leads_to_storage(subject);
         if (!right && entry->selected && links_ensure(links, snapshot->config, path, entry, &error) < 0)
             text_list_add(warnings, error.message);

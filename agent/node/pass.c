@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include "agent/kube/timer.h"
+#include "agent/node/pool_site.h"
 #include "common/log.h"
 
 #define LEDGER_RETRY_FIRST USEC_PER_SEC
@@ -39,6 +40,7 @@ void agent_snapshot(Agent *agent, Snapshot *ret, Health *health)
     wipes_describe(&agent->wipes, ret);
     cluster_describe(&agent->cluster, ret);
     health_assess(agent, ret, health);
+    claims_describe(&agent->claims, ret, &health->warnings);
 }
 
 int agent_commit(Agent *agent, const LedgerChange *change, Error *error)
@@ -90,7 +92,7 @@ static void create_pv(Agent *agent, const Action *action)
 {
     Error error;
     site_forget_inspection(site_of(action->entry));
-    if (action->entry->origin == ORIGIN_SELECTOR &&
+    if (entry_is_linked(action->entry) &&
         links_ensure(&agent->links, agent->config, action->record->path, action->entry, &error) < 0)
         pv_refuse_create(&agent->cluster, action->record, error.message);
     else
@@ -160,6 +162,7 @@ static uint64_t run_pass(Agent *agent)
 {
     uint64_t wake = cluster_tend(&agent->cluster, ledger_file_content(agent->ledger), clock_now());
     wake = earlier(wake, permissions_tend(&agent->permissions, &agent->cluster, clock_now()));
+    claims_tend(&agent->claims, &agent->cluster);
 
     Snapshot snapshot;
     _cleanup_(plan_clear) Plan plan = {0};
@@ -174,6 +177,8 @@ static uint64_t run_pass(Agent *agent)
     if (agent->container_problems.count == 0)
         links_reconcile(&agent->links, &snapshot, &plan, &agent->link_errors);
 
+    wake = earlier(wake, claims_answer(&agent->claims, &agent->announcer.events, &plan));
+    pool_sites_follow(&plan);
     wipes_follow(&agent->wipes, &snapshot, &plan);
     for (size_t i = 0; i < plan.action_count; i++)
         act(agent, &plan.actions[i]);

@@ -12,6 +12,7 @@ typedef enum Scope {
     SCOPE_OWN_NODE,
     SCOPE_TAINT, /* the same, and only needed to remove the taint */
     SCOPE_EVENTS,
+    SCOPE_CLAIMS, /* only needed with a dynamic class */
 } Scope;
 
 typedef struct Permission {
@@ -34,6 +35,9 @@ static const Permission needed[] = {
     {"watch", "", "nodes", SCOPE_OWN_NODE},
     {"patch", "", "nodes", SCOPE_TAINT},
     {"create", "", "events", SCOPE_EVENTS},
+    {"list", "", "persistentvolumeclaims", SCOPE_CLAIMS},
+    {"watch", "", "persistentvolumeclaims", SCOPE_CLAIMS},
+    {"patch", "", "persistentvolumeclaims", SCOPE_CLAIMS},
 };
 
 typedef struct Review {
@@ -108,7 +112,8 @@ uint64_t permissions_tend(Permissions *permissions, Cluster *cluster, uint64_t n
 
     permissions->unanswered = false;
     for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
-        if (needed[i].scope != SCOPE_TAINT || cluster->context.config->remove_taint)
+        if ((needed[i].scope != SCOPE_TAINT || cluster->context.config->remove_taint) &&
+            (needed[i].scope != SCOPE_CLAIMS || config_is_dynamic(cluster->context.config)))
             ask(permissions, cluster, &needed[i]);
     return UINT64_MAX;
 }

@@ -99,11 +99,14 @@ static json_t *prepare_write(const Cluster *cluster, const Action *action, Call 
     }
     if (action->kind == ACTION_CREATE && entry) {
         *ret_method = KUBE_CREATE;
-        call->mode = entry->class->volume_mode;
-        call->success = xasprintf("offered %s (%s, %s) in the class %s", entry->path, size,
-                                  volume_mode_names[call->mode], action->record->class_name);
-        return pv_render(&cluster->context, action->record, entry,
-                         map_get(&cluster->classes, action->record->class_name));
+        const Record *record = action->record;
+        call->mode = entry_volume_mode(entry);
+        call->success =
+            xasprintf("%s %s (%s, %s) in the class %s", record->claim_uid ? "provisioned" : "offered",
+                      entry->path, size, volume_mode_names[call->mode], action->record->class_name);
+        return pv_render(
+            &cluster->context, action->record, entry,
+            map_get(&cluster->classes, record->carved ? record->storage_class : record->class_name));
     }
 
     /* The preconditions let a racing bind win. */

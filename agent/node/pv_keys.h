@@ -7,6 +7,7 @@
 
 #define ANNOTATION_IDENTITY "localvol.io/identity"
 #define ANNOTATION_NODE_NAME "localvol.io/node-name" /* in full, for the admission policy */
+#define ANNOTATION_NODE_UID "localvol.io/node-uid"   /* of a carved PV, whose provisioner has no such part */
 #define ANNOTATION_OFFER "localvol.io/offer"
 #define ANNOTATION_ROOT "localvol.io/root"
 #define ANNOTATION_PROVISIONER "pv.kubernetes.io/provisioned-by"

@@ -63,6 +63,13 @@ static void read_ownership(Pv *pv, const json_t *object, const PvContext *contex
     pv->pinned = pv->path && is_pinned(object, context);
     pv->node_uid = suffix && *suffix ? xstrdup(suffix + 1) : NULL;
 
+    const json_t *annotations = json_in(object, "metadata", "annotations", NULL);
+    pv->carved = text_equal(json_text_in(annotations, ANNOTATION_PROVISIONER, NULL), DYNAMIC_PROVISIONER);
+    if (pv->carved && text_equal(json_text_in(annotations, ANNOTATION_NODE_NAME, NULL), context->node_name)) {
+        suffix = "";
+        text_set(&pv->node_uid, json_text_in(annotations, ANNOTATION_NODE_UID, NULL));
+    }
+
     /* The admission policy cannot tell the digests of two long names apart, but it guards the name in full.
      */
     bool named = suffix || text_equal(context->node_label, context->node_name) ||

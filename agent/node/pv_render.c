@@ -78,7 +78,9 @@ static json_t *render_terms(const PvContext *context, const ClassConfig *class)
 
 static json_t *render_capacity(const Entry *entry)
 {
-    _cleanup_free_ char *size = quantity_format(pv_capacity(entry->storage.size));
+    /* Rounded down, a carved volume would be too small for its claim. */
+    _cleanup_free_ char *size =
+        quantity_format(entry->carved_from ? entry->storage.size : pv_capacity(entry->storage.size));
     return must(json_pack("{ss}", "storage", size));
 }
 
@@ -86,15 +88,18 @@ static json_t *render_spec(const PvContext *context, const Record *record, const
                            const StorageClassInfo *storage_class)
 {
     const ClassConfig *class = entry->class;
-    bool formatted = class->volume_mode == VOLUME_MODE_FILESYSTEM && entry->storage.kind == STORAGE_DEVICE;
+    VolumeMode mode = entry_volume_mode(entry);
+    const char *access_mode =
+        record->carved && record->access_mode ? record->access_mode : class->access_mode;
+    const char *class_name = record->carved ? record->storage_class : record->class_name;
+    bool formatted = mode == VOLUME_MODE_FILESYSTEM && entry->storage.kind == STORAGE_DEVICE;
     bool delete = storage_class->reclaim_delete && !record->reserved_for;
 
-    json_t *spec = must(json_pack("{so s{ss ss*} s[s] ss ss ss s{so}}", "capacity", render_capacity(entry),
-                                  "local", "path", record->path, "fsType", formatted ? class->fs_type : NULL,
-                                  "accessModes", class->access_mode, "persistentVolumeReclaimPolicy",
-                                  delete ? "Delete" : "Retain", "storageClassName", record->class_name,
-                                  "volumeMode", volume_mode_names[class->volume_mode], "nodeAffinity",
-                                  "required", render_terms(context, class)));
+    json_t *spec = must(json_pack(
+        "{so s{ss ss*} s[s] ss ss ss s{so}}", "capacity", render_capacity(entry), "local", "path",
+        record->path, "fsType", formatted ? class->fs_type : NULL, "accessModes", access_mode,
+        "persistentVolumeReclaimPolicy", delete ? "Delete" : "Retain", "storageClassName", class_name,
+        "volumeMode", volume_mode_names[mode], "nodeAffinity", "required", render_terms(context, class)));
 
     if (storage_class->mount_options.count > 0) {
         json_t *options = must(json_array());
@@ -103,13 +108,14 @@ static json_t *render_spec(const PvContext *context, const Record *record, const
         json_object_set_new(spec, "mountOptions", options);
     }
 
-    const char *claim = record->reserved_for;
+    const char *claim_uid = record->carved ? record->claim_uid : NULL;
+    const char *claim = claim_uid ? record->claim : record->reserved_for;
     if (claim) {
         size_t split = strcspn(claim, "/");
-        json_object_set_new(
-            spec, "claimRef",
-            must(json_pack("{ss ss ss% ss}", "apiVersion", "v1", "kind", "PersistentVolumeClaim", "namespace",
-                           claim, split, "name", claim + split + (claim[split] == '/'))));
+        json_object_set_new(spec, "claimRef",
+                            must(json_pack("{ss ss ss% ss ss*}", "apiVersion", "v1", "kind",
+                                           "PersistentVolumeClaim", "namespace", claim, split, "name",
+                                           claim + split + (claim[split] == '/'), "uid", claim_uid)));
     }
     return spec;
 }
@@ -138,7 +144,8 @@ json_t *pv_render(const PvContext *context, const Record *record, const Entry *e
         config->use_node_name_only
             ? xasprintf(PROVISIONER_PREFIX "%s", context->node_name)
             : xasprintf(PROVISIONER_PREFIX "%s-%s", context->node_name, context->node->uid);
-    set_text(annotations, ANNOTATION_PROVISIONER, provisioner);
+    set_text(annotations, ANNOTATION_PROVISIONER, record->carved ? DYNAMIC_PROVISIONER : provisioner);
+    set_text(annotations, ANNOTATION_NODE_UID, record->carved ? context->node->uid : NULL);
     set_text(annotations, ANNOTATION_NODE_NAME, context->node_name);
 
     if (config->use_alpha_api) {

@@ -135,7 +135,9 @@ static json_t *report(Scan *scan, const Options *options, bool configured, const
                                         .problems = &(TextList){0},
                                         .warnings = &scan->warnings,
                                         .volumes = volumes,
-                                        .volume_count = count});
+                                        .volume_count = count,
+                                        .pools = plan->pools,
+                                        .pool_count = plan->pool_count});
 }
 
 int scan_node(const Options *options, const Config *config, json_t **ret_status, Error *error)

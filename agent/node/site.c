@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "discovery/content.h"
 #include "discovery/use.h"
+#include "pool/pool.h"
 
 #define RETRY_FIRST (100 * USEC_PER_MSEC)
 #define RETRY_LIMIT (10 * USEC_PER_MINUTE)
@@ -31,6 +32,7 @@ typedef struct InspectJob {
     Identity identity;
     uint64_t size;
     Need need;
+    bool carved;
     uint64_t epoch;
     uint64_t submitted;
     ContentScan scan;
@@ -239,6 +241,8 @@ static Finding inspect_open(InspectJob *inspect, int fd, const Storage *storage)
     Finding finding = volume_lock_check(inspect->lock_dir, &storage->identity);
     if (finding.verdict == VERDICT_OK)
         finding = use_check(inspect->host, storage, USE_TRY_EXCLUSIVE);
+    if (finding.verdict == VERDICT_OK && !inspect->carved)
+        finding = pool_check_outside(fd, storage);
     /* The blank check goes first even when more is needed, since it can name what it finds. */
     if (finding.verdict == VERDICT_OK && inspect->need >= NEED_BLANK)
         finding = content_check_blank(fd, storage);
@@ -335,6 +339,7 @@ void site_inspect(Site *site, Need need, uint64_t epoch)
         .identity = identity_copy(&entry->storage.identity),
         .size = entry->storage.size,
         .need = need,
+        .carved = entry->carved_from,
         .epoch = epoch,
         .submitted = clock_now(),
     };

@@ -145,7 +145,10 @@ static void start(Wipes *wipes, Wipe *wipe, const Action *action)
     static const WipePolicy strongest_default = {.method = WIPE_ZERO};
     const Record *record = action->record;
     const Storage *storage = &action->entry->storage;
-    const WipePolicy *policy = action->class ? &action->class->wipe : &strongest_default;
+    WipePolicy chosen = action->class ? action->class->wipe : strongest_default;
+    if (action->entry->volume.fresh)
+        chosen.method = WIPE_ZERO; /* there is nothing to shred */
+    const WipePolicy *policy = &chosen;
 
     if (wipe->task.epoch != record->epoch) {
         finding_clear(&wipe->task.finding);
@@ -164,7 +167,7 @@ static void start(Wipes *wipes, Wipe *wipe, const Action *action)
         .policy = wipe_policy_copy(policy),
         .method = storage->kind == STORAGE_TREE ? "Tree" : wipe_method_names[policy->method],
         .mode = action->pv      ? action->pv->mode
-                : action->class ? action->class->volume_mode
+                : action->class ? entry_volume_mode(action->entry)
                                 : VOLUME_MODE_FILESYSTEM,
         .size = storage->size,
         .until = action->until,

@@ -191,3 +191,8 @@ void workers_submit(Workers *workers, Job *job)
         kube_timer_arm(workers->patrol, JOB_SLOW / 2);
     workers->patrolling = true;
 }
+
+sd_event *workers_event(const Workers *workers)
+{
+    return sd_event_source_get_event(workers->patrol);
+}

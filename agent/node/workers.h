@@ -29,3 +29,4 @@ typedef struct Workers Workers;
 /* Lives as long as the process, since a thread that is stuck in the kernel cannot be joined. */
 int workers_new(sd_event *event, Workers **ret, Error *error);
 void workers_submit(Workers *workers, Job *job);
+sd_event *workers_event(const Workers *workers);

@@ -13,6 +13,9 @@ static void record_pv(Planner *planner, const Pv *pv)
     record->state = pv->owner == PV_FOREIGN ? RECORD_FOREIGN : RECORD_PUBLISHED;
     record->identity = identity_copy(&pv->identity);
     record->root_state = xstrdup(pv->root_state);
+    record->carved = pv->carved && pv->owner != PV_FOREIGN;
+    record->storage_class = record->carved ? xstrdup(pv->class_name) : NULL;
+    record->access_mode = record->carved ? xstrdup(pv->access_mode) : NULL;
     record->pv_uid = xstrdup(pv->uid);
     record->claim = xstrdup(pv->claim);
     record->claim_uid = xstrdup(pv->claim_uid);

@@ -61,7 +61,7 @@ void join_index(Planner *planner)
     for (size_t i = 0; i < snapshot->entry_count; i++) {
         Entry *entry = snapshot->entries[i];
         planner->probing |= !entry->probed;
-        if (entry->origin != ORIGIN_SELECTOR) {
+        if (!entry_is_linked(entry)) {
             const Entry *known = map_get(&planner->entries_by_path, entry->path);
             if (!known || (!class_applies(snapshot, known->class) && entry->class))
                 map_put(&planner->entries_by_path, entry->path, entry);
@@ -86,7 +86,7 @@ static unsigned suitability(const Planner *planner, const Record *record, const 
 {
     if (!class_applies(planner->snapshot, entry->class))
         return 1;
-    return 2U + (text_equal(entry->path, record->path) ? 2 : 0) +
+    return (entry->carved_from ? 6U : 2U) + (text_equal(entry->path, record->path) ? 2 : 0) +
            text_equal(entry->class->name, record->class_name);
 }
 
@@ -109,7 +109,7 @@ static Placement place(const Planner *planner, const Row *row)
     const Record *record = row->record;
     bool our_link = path_is_our_link(planner->snapshot, record->path);
 
-    if (our_link && row->entry && row->entry->origin == ORIGIN_SELECTOR)
+    if (our_link && row->entry && entry_is_linked(row->entry))
         return PLACE_HOME;
     if (record->identity.kind == IDENTITY_NONE || record_has_pv(record))
         if (!row->at_path || !row->at_path->probed || (our_link && planner->probing))
@@ -148,6 +148,8 @@ static void describe(Planner *planner, Row *row)
         .has_pv = record_has_pv(record) && record->state != RECORD_CREATING,
         .cordoned = row_cordon(planner, row) != CORDON_NONE,
     };
+    if (row->entry && row->entry->carved_from)
+        row->status.class_name = row->entry->class->name;
     if (pv) {
         row->status.capacity = pv->capacity;
         row->status.volume_mode = pv->mode;

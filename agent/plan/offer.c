@@ -1,5 +1,5 @@
 /* The checks between an entry and its new PV. */
-#include "agent/plan/planner.h"
+#include "agent/plan/dynamic.h"
 
 #include <inttypes.h>
 
@@ -120,6 +120,9 @@ static Need need_of(const Row *row)
 
     if (state == RECORD_DIRTY)
         return NEED_CLEAN;
+    /* Making a pool of a disk writes over it, which nobody who keeps data has asked for. */
+    if (row->class->provisioning == PROVISIONING_PARTITION)
+        return state == RECORD_FREE || state == RECORD_CLEAN ? NEED_BLANK : NEED_CLEAN;
     if (state == RECORD_CLEAN || state == RECORD_KEPT || any_data)
         return NEED_UNUSED;
     return state == RECORD_FREE ? NEED_BLANK : NEED_CLEAN;
@@ -132,7 +135,7 @@ static void inspect(Planner *planner, Row *row, Need need)
 }
 
 /* The finding that applies to this row as it is now, or NULL while there is none. */
-static const Finding *inspected(Planner *planner, Row *row, Need need)
+const Finding *inspected(Planner *planner, Row *row, Need need)
 {
     const Inspection *inspection = &row->entry->inspection;
     const Finding *finding = &inspection->finding;
@@ -227,7 +230,7 @@ static bool name_is_free(Planner *planner, Row *row, const PvSlot *slot)
     return !slot || slot->created != CALL_CONFLICT || fresh_reading(planner, row, name, READING_FRESH);
 }
 
-static void create(Planner *planner, Row *row)
+Record *plan_create(Planner *planner, Row *row)
 {
     const Entry *entry = row->entry;
     Record *record = row_edit(planner, row);
@@ -236,6 +239,8 @@ static void create(Planner *planner, Row *row)
     record->used = record_is_dirty(record);
     record->vouched = true;
     record->state = RECORD_CREATING;
+    record->pool = false;
+    record->carved = entry->carved_from;
     text_set(&record->name, row->status.name);
     text_set(&record->class_name, row->class->name);
     text_set(&record->path, entry->path);
@@ -246,6 +251,7 @@ static void create(Planner *planner, Row *row)
 
     planner_act(planner, ACTION_CREATE, row)->record = record;
     map_put(&planner->rows_by_pv_name, row->status.name, row);
+    return record;
 }
 
 static void plan_creation(Planner *planner, Row *row, Need need)
@@ -259,7 +265,7 @@ static void plan_creation(Planner *planner, Row *row, Need need)
     if (snapshot->now - row->entry->inspection.finished > INSPECTION_FRESH)
         inspect(planner, row, need);
     else if (may_write(planner, row, slot))
-        create(planner, row);
+        plan_create(planner, row);
 }
 
 static bool is_cordoned_off(Planner *planner, Row *row)
@@ -306,7 +312,9 @@ void plan_offer(Planner *planner, Row *row)
         return;
 
     overlap_add(planner, row);
-    if (snapshot->dry_run)
+    if (row->entry->pool)
+        plan_format(planner, row);
+    else if (snapshot->dry_run)
         row->status.state = VOLUME_AVAILABLE;
     else
         plan_creation(planner, row, need);

@@ -1,6 +1,6 @@
 /* The operator's orders. Each only changes the ledger; the planner then carries it out, across restarts too.
  */
-#include "agent/plan/planner.h"
+#include "agent/plan/dynamic.h"
 
 static int refuse(const Row *row, Error *error, const char *what)
 {
@@ -16,6 +16,9 @@ static bool is_manageable(const Row *row)
         return row->record->state != RECORD_FOREIGN;
     if (!row->status.storage || !row->class)
         return false;
+
+    if (row->status.reason == why_reason(WHY_FOREIGN_POOL))
+        return true;
 
     const Finding *finding = &row->entry->inspection.finding;
     return row->status.state != VOLUME_SKIPPED || row->status.reason == verdict_reason(VERDICT_SETTLING) ||
@@ -135,7 +138,7 @@ static Cordon cordon_of(ControlCommand command)
 static bool can_wipe_now(const Row *row)
 {
     bool may_be_claimed = record_has_pv(row->record) && !has_released_pv(row) && (!row->pv || row->pv->claim);
-    return row->entry && !may_be_claimed && check_at_hand(row, NULL) >= 0;
+    return row->entry && !row->has_volumes && !may_be_claimed && check_at_hand(row, NULL) >= 0;
 }
 
 static void call_off_wipe(Planner *planner, Row *row)
@@ -202,6 +205,8 @@ static int order_volume(Planner *planner, const ControlRequest *request, Error *
     if (!is_manageable(row))
         return refuse(row, error, "is not a volume that localvol can manage");
 
+    if (pool_check_order(row, request, error) < 0)
+        return -EPERM;
     if (request->command == CONTROL_RELEASE_WIPE || request->command == CONTROL_RELEASE_KEEP)
         return release(planner, row, request, error);
     if (request->command == CONTROL_FORGET)

@@ -1,4 +1,4 @@
-#include "agent/plan/planner.h"
+#include "agent/plan/dynamic.h"
 
 /* A reboot renews the attachment, and a twin makes the identity weak. */
 static bool refresh_identity(Planner *planner, Row *row)
@@ -44,6 +44,8 @@ void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan)
     for (size_t i = 0; i < planner->row_count; i++)
         plan_record(planner, &planner->rows[i]);
     plan_new_entries(planner);
+    pools_conclude(planner);
+    plan_claims(planner);
 }
 
 void plan_make(const Snapshot *snapshot, Plan *ret)
@@ -78,5 +80,7 @@ void plan_clear(Plan *plan)
     free(plan->volumes);
     free(plan->subjects);
     free(plan->pools);
+    free(plan->steps);
+    free(plan->refusals);
     *plan = (Plan){0};
 }

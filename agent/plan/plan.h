@@ -2,7 +2,7 @@
  * A plan borrows from its snapshot. docs/architecture.md has the life cycle that it follows. */
 #pragma once
 
-#include "agent/plan/snapshot.h"
+#include "agent/plan/claim.h"
 #include "agent/report/control.h"
 
 typedef enum ActionKind {
@@ -50,6 +50,20 @@ typedef struct PoolCapacity {
     uint64_t largest; /* the largest single claim that would succeed */
 } PoolCapacity;
 
+typedef struct PoolStep {
+    const Entry *pool;
+    uint32_t owner; /* the mark that it must have */
+    bool only_look;
+    PoolOp op;
+} PoolStep;
+
+typedef struct ClaimRefusal {
+    const Claim *claim;
+    const char *reason;
+    const char *message;
+    bool hand_back;
+} ClaimRefusal;
+
 typedef struct Plan {
     LedgerChange change;
     Action *actions;
@@ -59,6 +73,10 @@ typedef struct Plan {
     size_t volume_count;
     PoolCapacity *pools; /* one for each dynamic class that applies to this node */
     size_t pool_count;
+    PoolStep *steps;
+    size_t step_count;
+    ClaimRefusal *refusals;
+    size_t refusal_count;
     uint64_t wake; /* when to plan again if nothing happens; UINT64_MAX for never */
     TextList texts;
 } Plan;

@@ -1,5 +1,5 @@
 /* The small steps that every part of the planner is made of. */
-#include "agent/plan/planner.h"
+#include "agent/plan/dynamic.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -45,6 +45,7 @@ Record *row_edit(Planner *planner, Row *row)
     row->edited->name = xstrdup(row->status.name);
     row->edited->class_name = xstrdup(row->status.class_name);
     row->edited->path = xstrdup(row->status.path);
+    row->edited->carved = row->entry && row->entry->carved_from;
     if (row->entry)
         row_pin(planner, row, &row->entry->storage);
     return row->edited;
@@ -133,5 +134,8 @@ bool row_is_stopped_by(Row *row, const Obstacle *obstacle)
 Cordon row_cordon(const Planner *planner, const Row *row)
 {
     Cordon node = planner->snapshot->ledger->node.cordon;
+    const Row *pool = row->entry && row->entry->carved_from ? pool_row_of(planner, row->entry) : NULL;
+    if (pool && pool->record && pool->record->cordon > node)
+        node = pool->record->cordon == CORDON_ON ? CORDON_ON : CORDON_RETIRE;
     return row->record && row->record->cordon > node ? row->record->cordon : node;
 }

@@ -32,6 +32,8 @@ typedef struct Row {
     const WipeTask *task;
     bool merged; /* two records of one storage became one, so both sit this pass out */
     bool hidden;
+    bool takes_claims; /* these two are for a pool */
+    bool has_volumes;
     VolumeStatus status;
 } Row;
 
@@ -110,6 +112,8 @@ bool release_permits_wipe(const Pv *pv, const Record *record);
 void plan_unpublished(Planner *planner, Row *row);
 void plan_new_entries(Planner *planner);
 void plan_offer(Planner *planner, Row *row);
+const Finding *inspected(Planner *planner, Row *row, Need need);
+Record *plan_create(Planner *planner, Row *row);
 const char *offer_name(Planner *planner, const Row *row);
 bool plan_wipe_progress(Planner *planner, Row *row);
 bool wipe_may_run(Planner *planner, Row *row);

@@ -121,8 +121,12 @@ static const char *reason_to_withdraw(const Planner *planner, const Row *row)
     if (!pv->pinned)
         return "its affinity no longer matches this node";
 
+    /* Its claim decided what it is like, and nothing would offer it anew. */
+    if (pv->carved)
+        return NULL;
+
     bool configured =
-        row->class && text_equal(row->class->name, pv->class_name) &&
+        row->class && !row->entry->pool && text_equal(row->class->name, pv->class_name) &&
         (text_equal(row->entry->path, pv->path) || path_is_our_link(planner->snapshot, pv->path));
     if (!configured)
         return planner->probing ? NULL : "it is no longer configured";

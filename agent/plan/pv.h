@@ -42,6 +42,7 @@ typedef struct Pv {
     bool labelled_elsewhere;
     bool identity_unreadable;
     bool pinned; /* its first affinity term is this node */
+    bool carved; /* made for a claim, by DYNAMIC_PROVISIONER */
     bool reclaim_delete;
     bool terminating;
     bool has_finalizers;

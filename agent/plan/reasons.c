@@ -31,6 +31,16 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_CORDONED] = {"Cordoned", "`localvol uncordon VOLUME` offers it again"},
     [WHY_HOLDS_DATA] = {"HoldsData", "`localvol retire VOLUME --wipe` erases it"},
 
+    [WHY_FOREIGN_POOL] = {"ForeignPool",
+                          "if nothing else uses it, `localvol release VOLUME --keep-data` takes it over "
+                          "with its volumes, and `localvol release VOLUME --wipe` erases it"},
+    [WHY_POOL_UNSUITABLE] = {"UnsuitableForPool", "give the class a whole disk, or a filesystem of its own"},
+    [WHY_QUOTAS_OFF] = {"QuotasOff",
+                        "mount XFS with prjquota, or ext4 with prjquota after `tune2fs -O project,quota`; "
+                        "or set quota: false on the class"},
+    [WHY_POOL_ALTERED] = {"PoolAltered", "undo that change; until then no volume is made or freed there"},
+    [WHY_POOL_FAILED] = {"PoolFailed", "the agent keeps trying; check the disk"},
+
     [WHY_API_ERROR] = {"ApiError", "the agent keeps trying; check its permissions and any admission policy"},
     [WHY_STORAGE_MISSING] =
         {"StorageMissing", "bring the storage back, or run `localvol forget VOLUME` if it is gone for good"},

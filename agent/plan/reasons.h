@@ -31,6 +31,13 @@ typedef enum Why {
     WHY_CORDONED,
     WHY_HOLDS_DATA,
 
+    /* Of a pool. */
+    WHY_FOREIGN_POOL,
+    WHY_POOL_UNSUITABLE,
+    WHY_QUOTAS_OFF,
+    WHY_POOL_ALTERED,
+    WHY_POOL_FAILED,
+
     /* Of a PV. */
     WHY_API_ERROR,
     WHY_STORAGE_MISSING,

@@ -36,6 +36,8 @@ static const struct {
     {"claim", offsetof(Record, claim)},
     {"claimUID", offsetof(Record, claim_uid)},
     {"reservedFor", offsetof(Record, reserved_for)},
+    {"storageClass", offsetof(Record, storage_class)},
+    {"accessMode", offsetof(Record, access_mode)},
 };
 
 static char **text_field(const Record *record, size_t index)
@@ -124,6 +126,11 @@ json_t *record_to_json(const Record *record)
         json_object_set_new(object, "identity", json_string(identity));
     }
 
+    if (record->pool)
+        json_object_set_new(object, "pool", json_true());
+    if (record->carved)
+        json_object_set_new(object, "carved", json_true());
+
     json_t *beneath = json_array();
     for (size_t i = 0; i < record->beneath.count; i++)
         json_array_append_new(beneath, json_string(record->beneath.items[i]));
@@ -175,6 +182,8 @@ int record_from_json(const json_t *object, Record **ret, Error *error)
         .cordon = (Cordon)cordon,
         .used = json_is_true(json_object_get(object, "used")),
         .vouched = json_is_true(json_object_get(object, "vouched")),
+        .pool = json_is_true(json_object_get(object, "pool")),
+        .carved = json_is_true(json_object_get(object, "carved")),
         .position = position_from_json(json_object_get(object, "wipe")),
     };
     for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)

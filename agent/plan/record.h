@@ -70,6 +70,11 @@ typedef struct Record {
     bool vouched;       /* this PV's release is real, and not an effect of restoring it without its claim */
     WipePosition position;
 
+    bool pool;           /* volumes are carved from it, and it has been recognised as ours */
+    bool carved;         /* from a pool */
+    char *storage_class; /* these two are those of a carved volume's PV */
+    char *access_mode;
+
     /* Not stored. Changes with the state, PV, claim or storage, which voids work begun before. */
     uint64_t epoch;
 } Record;

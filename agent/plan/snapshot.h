@@ -5,6 +5,7 @@
 #include "agent/plan/pv.h"
 #include "agent/plan/reasons.h"
 #include "agent/report/status.h"
+#include "pool/layout.h"
 
 /* What must be true of storage before it is offered. Each value implies the ones before it. */
 typedef enum Need {
@@ -30,7 +31,20 @@ typedef enum EntryOrigin {
     ORIGIN_DIRECTORY,
     ORIGIN_SELECTOR,
     ORIGIN_RECORD, /* in no class; looked at only because a PV has this path */
+    ORIGIN_POOL,   /* carved from another entry */
 } EntryOrigin;
+
+/* The name of a carved volume is this and the UID of the claim that it was made for. */
+#define CARVED_PREFIX "pvc-"
+
+typedef struct PoolView {
+    bool known;      /* this very storage has been read, or an attempt has failed */
+    bool unreadable; /* the layout is then as last seen */
+    bool busy;       /* a change is under way, which the layout does not show yet */
+    PoolLayout layout;
+    char *error; /* of the last read or change */
+    Retry retry;
+} PoolView;
 
 typedef struct Entry {
     EntryOrigin origin;
@@ -47,7 +61,27 @@ typedef struct Entry {
     char *stable_link;
     Finding refusal;
     uint64_t settled;
+
+    const PoolView *pool; /* for a dynamic class's own disk or filesystem */
+
+    /* For ORIGIN_POOL. `refusal` and `settled` say why it could not be freed, and when to try again. */
+    const struct Entry *carved_from;
+    PoolVolume volume;
+    bool linked; /* as for a selector's disk, its path is a link that the agent keeps */
 } Entry;
+
+static inline bool entry_is_linked(const Entry *entry)
+{
+    return entry->origin == ORIGIN_SELECTOR || entry->linked;
+}
+
+/* For an entry that has a class. */
+static inline VolumeMode entry_volume_mode(const Entry *entry)
+{
+    if (!entry->carved_from)
+        return entry->class->volume_mode;
+    return entry->volume.raw ? VOLUME_MODE_BLOCK : VOLUME_MODE_FILESYSTEM;
+}
 
 typedef struct WipeTask {
     uint64_t record_id;
@@ -109,6 +143,7 @@ typedef struct Snapshot {
     const Map *storage_classes;
     const Map *slots;
     const JobList *jobs;
+    const Map *claims; /* those that wait for this node, by UID; NULL while they are not known */
     bool pvs_listed;
     bool survey_done; /* what it found is in the slots */
 

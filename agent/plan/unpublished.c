@@ -1,5 +1,5 @@
 /* Volumes that have no PV: records between two PVs, and entries that are new. */
-#include "agent/plan/planner.h"
+#include "agent/plan/dynamic.h"
 
 #include "agent/plan/naming.h"
 
@@ -11,8 +11,21 @@ static void describe_entry(Planner *planner, Row *row)
     const Entry *entry = row->entry;
     row->status.class_name = entry->class->name;
     row->status.path = entry->path ? entry->path : entry->local_path;
-    row->status.volume_mode = entry->class->volume_mode;
-    row->status.name = entry->name ? offer_name(planner, row) : NULL;
+    row->status.volume_mode = entry_volume_mode(entry);
+    if (entry->pool)
+        pool_describe(planner, row);
+    else if (entry->carved_from)
+        row->status.name = entry->name;
+    else
+        row->status.name = entry->name ? offer_name(planner, row) : NULL;
+}
+
+/* False if the rules for any storage apply. */
+static bool plan_dynamic(Planner *planner, Row *row)
+{
+    if (!row->class)
+        return false;
+    return row->entry->pool ? plan_pool(planner, row) : row->entry->carved_from && plan_carved(planner, row);
 }
 
 static void plan_unavailable(Planner *planner, Row *row)
@@ -22,7 +35,7 @@ static void plan_unavailable(Planner *planner, Row *row)
 
     if (record->state == RECORD_CLEAN) {
         row_set_state(planner, row, RECORD_FREE);
-    } else if (record->state == RECORD_FREE && record->cordon == CORDON_NONE) {
+    } else if (record->state == RECORD_FREE && (record->cordon == CORDON_NONE || record->carved)) {
         row_drop(planner, row);
     } else if (cordon >= CORDON_RETIRE &&
                (!record_is_dirty(record) || record->cordon != CORDON_RETIRE_WIPE)) {
@@ -87,6 +100,8 @@ void plan_unpublished(Planner *planner, Row *row)
         row_set_state(planner, row, RECORD_DIRTY);
         if (record->cordon == CORDON_RETIRE_WIPE)
             row->edited->cordon = CORDON_RETIRE;
+    } else if (plan_dynamic(planner, row)) {
+        return;
     } else if (record->state == RECORD_CONDEMNED) {
         if (snapshot->dry_run)
             row->status.state = VOLUME_WIPING;
@@ -148,6 +163,7 @@ static void plan_new_entry(Planner *planner, Row *row)
         return;
     }
     if (!entry_has_storage(entry)) {
+        row->hidden = entry->carved_from && entry->carved_from->pool->busy; /* it is being freed */
         row_say_finding(row, VOLUME_SKIPPED, &entry->storage.finding);
         return;
     }
@@ -179,7 +195,8 @@ static void plan_new_entry(Planner *planner, Row *row)
                 first->status.class_name ? first->status.class_name : "\"\"");
     } else {
         map_put(&planner->rows_by_storage, key, row);
-        plan_offer(planner, row);
+        if (!plan_dynamic(planner, row))
+            plan_offer(planner, row);
     }
 }
 

@@ -53,7 +53,7 @@ static uint64_t raise_to(uint64_t *counted, uint64_t size)
 static void add_volume(ClassCapacity *class, Map *shares, const VolumeStatus *volume)
 {
     class->states[volume->state]++;
-    class->volumes += volume->state != VOLUME_SKIPPED;
+    class->volumes += volume->state != VOLUME_SKIPPED && !volume->pool.present;
     if (volume->state == VOLUME_SKIPPED || volume->state == VOLUME_MISSING)
         return;
 

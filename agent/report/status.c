@@ -77,6 +77,16 @@ static json_t *wipe_to_json(const WipeStatus *wipe)
     return object;
 }
 
+static json_t *pool_to_json(const PoolStatus *pool)
+{
+    json_t *object = must(json_object());
+    set_number(object, "totalBytes", pool->total);
+    set_number(object, "freeBytes", pool->available);
+    set_number(object, "largestBytes", pool->largest);
+    set_number(object, "volumes", pool->volumes);
+    return object;
+}
+
 static void set_identity(json_t *object, const Identity *identity)
 {
     if (!identity || identity->kind == IDENTITY_NONE)
@@ -131,6 +141,8 @@ static json_t *volume_to_json(const VolumeStatus *volume)
         set_number(object, "capacityBytes", volume->capacity);
     json_object_set_new(object, "hasPV", json_boolean(volume->has_pv));
     json_object_set_new(object, "cordoned", json_boolean(volume->cordoned));
+    if (volume->pool.present)
+        json_object_set_new(object, "pool", pool_to_json(&volume->pool));
     if (volume->wipe.method)
         json_object_set_new(object, "wipe", wipe_to_json(&volume->wipe));
     set_usage(object, &volume->usage);

@@ -41,6 +41,14 @@ typedef struct Usage {
     uint64_t used_inodes;
 } Usage;
 
+typedef struct PoolStatus {
+    bool present; /* it is a pool in service, and its `capacity` is what is free */
+    uint64_t total;
+    uint64_t available;
+    uint64_t largest;
+    size_t volumes;
+} PoolStatus;
+
 typedef struct VolumeStatus {
     const char *name; /* of the PV that it has or would have; NULL for a disk that no class selects */
     const char *class_name;
@@ -60,6 +68,7 @@ typedef struct VolumeStatus {
     WipeStatus wipe;
     Usage usage;
     const char *token; /* for a request in the LocalVolumeNode */
+    PoolStatus pool;
 } VolumeStatus;
 
 typedef struct NodeStatus {

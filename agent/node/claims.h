@@ -1,0 +1,23 @@
+/* The claims that wait for a volume on this node. They are watched only while a class is dynamic. */
+#pragma once
+
+#include "agent/node/cluster.h"
+#include "agent/node/events.h"
+
+typedef struct Claims {
+    KubeWatch *watch;
+    Cluster *cluster;
+    Map waiting; /* by UID */
+    Map listed;  /* during a list */
+    bool known;
+    char *error; /* of the last attempt to hand one back */
+    Retry retry;
+} Claims;
+
+/* Starts or ends the watch, to suit the configuration. */
+void claims_tend(Claims *claims, Cluster *cluster);
+void claims_describe(const Claims *claims, Snapshot *snapshot, TextList *warnings);
+
+/* Tells each refused claim why, and hands back those that may fit elsewhere. Returns when to call it again.
+ */
+uint64_t claims_answer(Claims *claims, Events *events, const Plan *plan);

@@ -1,0 +1,202 @@
+/* Carved volumes that have no PV: on their way to one, held, or on their way back into the pool. */
+#include "agent/plan/dynamic.h"
+
+/* Of two volumes for one claim, as on a cloned disk, only the first is its own. */
+static bool is_first_of_its_name(const Planner *planner, const Entry *entry)
+{
+    for (size_t i = 0; planner->snapshot->entries[i] != entry; i++) {
+        const Entry *other = planner->snapshot->entries[i];
+        if (other->carved_from && text_equal(other->name, entry->name) &&
+            pool_is_ours(planner, pool_row_of(planner, other)) && other->class == entry->class)
+            return false;
+    }
+    return true;
+}
+
+/* The claim that still waits for this very volume. */
+static const Claim *waiting_claim(const Planner *planner, const Row *row)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const PoolVolume *volume = &row->entry->volume;
+    const Claim *claim = snapshot->claims ? map_get(snapshot->claims, volume->id) : NULL;
+    if (!claim || class_for_claim(snapshot, claim, &(Refusal){0}) != row->class ||
+        claim->size > volume->size || row_cordon(planner, row) != CORDON_NONE ||
+        map_get(&planner->rows_by_pv_name, row->entry->name))
+        return NULL;
+    return is_first_of_its_name(planner, row->entry) ? claim : NULL;
+}
+
+/* True if the volume is unused and as `need` asks. */
+static bool passes(Planner *planner, Row *row, Need need)
+{
+    const Finding *finding = inspected(planner, row, need);
+    if (!finding || finding->verdict == VERDICT_OK)
+        return finding != NULL;
+
+    if (!verdict_is_data(finding->verdict))
+        row_say_finding(row, VOLUME_WAITING, finding);
+    else if (row->record->state == RECORD_CLEAN)
+        row_set_state(planner, row, RECORD_SUSPECT);
+    else
+        row_say_finding(row, row_cordon(planner, row) >= CORDON_RETIRE ? VOLUME_RETIRED : VOLUME_HELD,
+                        finding);
+    return false;
+}
+
+static void change_volume(Planner *planner, Row *row, PoolOpKind kind)
+{
+    const Entry *entry = row->entry;
+    const PoolView *view = entry->carved_from->pool;
+
+    if (view->layout.fault == POOL_STRANGERS)
+        row_say(planner, row, VOLUME_WAITING, WHY_POOL_ALTERED, "%s", view->layout.fault_detail);
+    else if (view->error)
+        row_say(planner, row, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
+    else if (entry->refusal.verdict != VERDICT_OK)
+        row_say_finding(row, VOLUME_WAITING, &entry->refusal);
+
+    planner_wake(planner, entry->settled);
+    if (planner->snapshot->now >= entry->settled && pool_is_free_to_change(planner, entry->carved_from))
+        pool_step(planner, entry->carved_from, (PoolOp){.kind = kind, .volume = entry->volume});
+}
+
+static bool is_in_the_way(const Row *row, const Link *other)
+{
+    return record_has_pv(other->row->record);
+}
+
+static bool has_bytes_to_itself(Planner *planner, Row *row)
+{
+    const Link *link = overlap_find(planner, row, is_in_the_way);
+    if (link)
+        row_say(planner, row, VOLUME_WAITING, WHY_OVERLAP, "it shares storage with the volume %s (%s)",
+                link->row->status.name, link->row->status.path);
+    return !link;
+}
+
+/* `claim` is NULL for data that an operator chose to keep. */
+static void plan_publishing(Planner *planner, Row *row, const Claim *claim)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const char *name = row->entry->name;
+    const PvSlot *slot = map_get(snapshot->slots, name);
+    const StorageClassInfo *storage_class =
+        storage_class_for(snapshot, row->class, claim ? claim->storage_class : row->record->storage_class);
+
+    if (row_is_stopped_by(row, &snapshot->no_offer))
+        return;
+    if (!storage_class) {
+        row_say(planner, row, VOLUME_WAITING, WHY_NO_STORAGE_CLASS, "no StorageClass draws on the class %s",
+                row->class->name);
+        return;
+    }
+    if (slot && slot->created == CALL_CONFLICT && !fresh_reading(planner, row, name, READING_FRESH))
+        return;
+    if (slot_pv(slot) || map_get(&planner->rows_by_pv_name, name)) {
+        row_say(planner, row, VOLUME_WAITING, WHY_NAME_TAKEN, "another PV has the name %s", name);
+        return;
+    }
+    if (!may_write(planner, row, slot))
+        return;
+
+    Record *record = plan_create(planner, row);
+    text_set(&record->storage_class, storage_class->name);
+    if (!claim)
+        return;
+    text_set(&record->access_mode, claim->access_mode);
+    text_set(&record->claim_uid, claim->uid);
+    free(record->claim);
+    record->claim = xasprintf("%s/%s", claim->namespace, claim->name);
+}
+
+/* Nobody's data is on it, whatever the record says. A partition is zeroed by a wipe. */
+static bool plan_fresh(Planner *planner, Row *row, const Claim *claim)
+{
+    RecordState state = row->record ? row->record->state : RECORD_STATE_COUNT;
+    bool is_tree = row->entry->storage.kind == STORAGE_TREE;
+
+    if (!claim && (state != RECORD_FREE || row->record->cordon != CORDON_NONE)) {
+        row_set_state(planner, row, RECORD_FREE);
+        row->edited->cordon = CORDON_NONE;
+    } else if (!claim) {
+        if (!row->task || !row->task->running)
+            change_volume(planner, row, POOL_FREE);
+    } else if (state == RECORD_CONDEMNED) {
+        return false;
+    } else if (state == RECORD_CLEAN) {
+        change_volume(planner, row, POOL_HAND_OUT);
+    } else {
+        row_set_state(planner, row, is_tree ? RECORD_CLEAN : RECORD_CONDEMNED);
+        free(row->edited->claim);
+        row->edited->claim = xasprintf("%s/%s", claim->namespace, claim->name);
+    }
+    return true;
+}
+
+static void plan_handed_out(Planner *planner, Row *row, const Claim *claim)
+{
+    const Record *record = row->record;
+
+    if (!record) {
+        row_set_state(planner, row, RECORD_SUSPECT);
+    } else if (record->state == RECORD_KEPT && row_cordon(planner, row) == CORDON_NONE) {
+        if (passes(planner, row, NEED_UNUSED))
+            plan_publishing(planner, row, NULL);
+    } else if (record->state == RECORD_KEPT && row_cordon(planner, row) == CORDON_ON) {
+        row_say(planner, row, VOLUME_CORDONED, WHY_CORDONED, "its pool is cordoned");
+    } else if (record->state != RECORD_CLEAN) {
+        if (passes(planner, row, NEED_CLEAN))
+            row_set_state(planner, row, RECORD_CLEAN);
+    } else if (passes(planner, row, NEED_BLANK)) {
+        if (claim)
+            plan_publishing(planner, row, claim);
+        else
+            change_volume(planner, row, POOL_FREE);
+    }
+}
+
+static void describe_in_dry_run(Planner *planner, Row *row)
+{
+    if (row->entry->volume.fresh || (row->record && row->record->state == RECORD_CLEAN))
+        row->status.state = VOLUME_WIPING;
+    else
+        row_say(planner, row, VOLUME_HELD, WHY_HOLDS_DATA,
+                "it may hold a tenant's data, and has no PV on record");
+}
+
+bool plan_carved(Planner *planner, Row *row)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const Record *record = row->record;
+    const Entry *entry = row->entry;
+    const Row *pool = pool_row_of(planner, entry);
+
+    if (record && !entry->volume.fresh &&
+        (record->state == RECORD_CONDEMNED || record->cordon == CORDON_RETIRE_WIPE))
+        return false;
+    if (!pool_is_ours(planner, pool)) {
+        row->hidden = !record;
+        if (!row_is_stopped_by(row, &snapshot->stop) && !planner->probing)
+            row_say(planner, row, VOLUME_WAITING, WHY_FOREIGN_POOL,
+                    "its pool %s is not in service on this node", entry->carved_from->local_path);
+        return true;
+    }
+    if (snapshot->dry_run) {
+        describe_in_dry_run(planner, row);
+        return true;
+    }
+    if (entry->storage.finding.verdict != VERDICT_OK) {
+        row_say_finding(row, VOLUME_WAITING, &entry->storage.finding);
+        return true;
+    }
+    if (row_is_stopped_by(row, &snapshot->stop) || planner->unsettled || !snapshot->claims ||
+        !has_bytes_to_itself(planner, row))
+        return true;
+
+    const Claim *claim = waiting_claim(planner, row);
+    if (entry->volume.fresh)
+        return plan_fresh(planner, row, claim);
+    if (!row->task || !row->task->running)
+        plan_handed_out(planner, row, claim);
+    return true;
+}

@@ -1,0 +1,71 @@
+#include "agent/plan/claim.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void refusal_set(Refusal *refusal, const char *reason, bool lasting, const char *format, ...)
+{
+    *refusal = (Refusal){.reason = reason, .lasting = lasting};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(refusal->message, sizeof refusal->message, format, arguments);
+    va_end(arguments);
+}
+
+bool access_mode_is_dynamic(const char *mode)
+{
+    return text_equal(mode, "ReadWriteOnce") || text_equal(mode, "ReadWriteOncePod");
+}
+
+bool config_is_dynamic(const Config *config)
+{
+    for (size_t i = 0; i < config->class_count; i++)
+        if (config->classes[i].provisioning != PROVISIONING_STATIC)
+            return true;
+    return false;
+}
+
+const ClassConfig *class_resolve(const Config *config, const StorageClassInfo *storage_class, Refusal *ret)
+{
+    const ClassConfig *class = config_find_class(config, storage_class->infra_class);
+    *ret = (Refusal){0};
+
+    if (storage_class->immediate)
+        refusal_set(ret, REASON_FAILED, true,
+                    "the StorageClass %s needs volumeBindingMode WaitForFirstConsumer", storage_class->name);
+    else if (!class)
+        refusal_set(ret, REASON_FAILED, false, "this node's storageClassMap has no class %s",
+                    storage_class->infra_class);
+    else if (class->provisioning == PROVISIONING_STATIC)
+        refusal_set(ret, REASON_FAILED, true,
+                    "the class %s is static; set its provisioning to Partition or Directory", class->name);
+    return ret->reason ? NULL : class;
+}
+
+const ClassConfig *claim_resolve(const Config *config, const StorageClassInfo *storage_class,
+                                 const Claim *claim, Refusal *ret)
+{
+    const ClassConfig *class = class_resolve(config, storage_class, ret);
+    if (!class)
+        return NULL;
+
+    const struct {
+        bool applies;
+        const char *message;
+    } faults[] = {
+        {claim->mode == VOLUME_MODE_BLOCK && class->provisioning == PROVISIONING_DIRECTORY,
+         "a Directory class cannot serve volumeMode Block"},
+        {!access_mode_is_dynamic(claim->access_mode),
+         "accessModes must be ReadWriteOnce or ReadWriteOncePod"},
+        {claim->has_source, "a new volume is always empty, so a dataSource is not supported"},
+        {claim->has_selector, "a selector picks among existing PVs, so none can be made for it"},
+        {claim->has_attributes_class, "volumeAttributesClassName is not supported"},
+        {!pool_id_is_valid(claim->uid), "its UID is not a UUID"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+        if (faults[i].applies) {
+            refusal_set(ret, REASON_FAILED, true, "%s", faults[i].message);
+            return NULL;
+        }
+    return class;
+}

@@ -1,0 +1,41 @@
+/* A claim that waits for a volume on this node, and the class that can serve it. */
+#pragma once
+
+#include "agent/plan/snapshot.h"
+
+typedef struct Claim {
+    char *uid;
+    char *namespace;
+    char *name;
+    char *resource_version;
+    char *storage_class;
+    char *access_mode; /* one that is not supported, if it asks for any such */
+    uint64_t size;
+    VolumeMode mode;
+    bool has_source;
+    bool has_selector;
+    bool has_attributes_class;
+    bool answering; /* it is being handed back */
+} Claim;
+
+#define REASON_FAILED "ProvisioningFailed"
+#define REASON_NO_ROOM "NoRoom"
+
+typedef struct Refusal {
+    const char *reason; /* of the Event; NULL if there is no refusal */
+    bool lasting;       /* no other node could do better, so it stays where it is */
+    char message[512];
+} Refusal;
+
+bool access_mode_is_dynamic(const char *mode);
+
+/* The class that a StorageClass of DYNAMIC_PROVISIONER draws on, or NULL and why not. */
+const ClassConfig *class_resolve(const Config *config, const StorageClassInfo *storage_class, Refusal *ret);
+
+/* As class_resolve(), and also NULL for a claim that the class can never serve. */
+const ClassConfig *claim_resolve(const Config *config, const StorageClassInfo *storage_class,
+                                 const Claim *claim, Refusal *ret);
+
+void refusal_set(Refusal *refusal, const char *reason, bool lasting, const char *format, ...) _printf_(4, 5);
+
+bool config_is_dynamic(const Config *config);

@@ -1,0 +1,41 @@
+/* The planner's part in dynamic provisioning. A pool is a row, and so is each of its volumes: those go
+ * through the same life cycle as any other, and are freed where that would offer them anew. */
+#pragma once
+
+#include "agent/plan/planner.h"
+
+/* pools.c */
+void pool_describe(Planner *planner, Row *row);
+void pool_step(Planner *planner, const Entry *pool, PoolOp op);
+
+/* The row of a volume's pool, or NULL. */
+Row *pool_row_of(const Planner *planner, const Entry *volume);
+
+/* Whether the pool is on record as this node's and class's, and says so itself. */
+bool pool_is_ours(const Planner *planner, const Row *row);
+
+/* Whether a step may be planned for it now. */
+bool pool_is_free_to_change(Planner *planner, const Entry *pool);
+
+/* For a pool's row without a PV. False leaves it to the rules for any storage: it is no pool yet, or is to be
+ * erased. Those rules end in plan_format(). */
+bool plan_pool(Planner *planner, Row *row);
+void plan_format(Planner *planner, Row *row);
+
+/* Once every row is planned: what each pool's volumes say about it. */
+void pools_conclude(Planner *planner);
+int pool_check_order(const Row *row, const ControlRequest *request, Error *error);
+
+/* carved.c. For a carved volume's row without a PV. False leaves it to the rules for wiping. */
+bool plan_carved(Planner *planner, Row *row);
+
+/* allot.c */
+void plan_claims(Planner *planner);
+
+/* The claim's class if it can be served on this node, else NULL. `ret` says why not, unless it is not ours.
+ */
+const ClassConfig *class_for_claim(const Snapshot *snapshot, const Claim *claim, Refusal *ret);
+
+/* A StorageClass that draws on the class: the one named `preferred` if that does. */
+const StorageClassInfo *storage_class_for(const Snapshot *snapshot, const ClassConfig *class,
+                                          const char *preferred);

@@ -1,0 +1,299 @@
+/* A volume is made, and taken apart, under a name that says so, and renamed in one step. Nothing here removes
+ * a directory that is not empty. */
+#include "pool/directories.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "common/file.h"
+#include "discovery/note.h"
+#include "pool/quota.h"
+
+#define POOL_NOTE "localvol-pool"
+#define FRESH_FLAG "fresh"
+#define UNFINISHED ".unfinished-"
+#define VOLUME_LIMIT 4096
+
+/* One part in this many is left for the filesystem's own records, which no quota counts. */
+#define HEADROOM_SHARE 100
+
+static int open_directory(int parent, const char *name)
+{
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static int list(int fd, TextList *ret, Error *error)
+{
+    _cleanup_free_ char *path = xasprintf("/proc/self/fd/%d", fd);
+    return storage_list_directory(path, ret, error);
+}
+
+static bool is_unfinished(const char *name)
+{
+    return text_starts_with(name, UNFINISHED) && pool_id_is_valid(name + strlen(UNFINISHED));
+}
+
+int directories_recognise(int fd, const Storage *storage, Error *error)
+{
+    Note note;
+    int r = note_read(fd, POOL_NOTE, &note, error);
+    return r != 0 ? r : note_read(fd, "../" CARVED_NOTE, &note, error);
+}
+
+/* Returns 1, or 0 if it is not as we left it. */
+static int read_volume(int root, const char *name, PoolVolume *ret, Error *error)
+{
+    _cleanup_close_ int fd = open_directory(root, name);
+    if (fd < 0)
+        return errno == ENOTDIR || errno == ELOOP ? 0 : error_set(error, errno, "cannot open %s", name);
+
+    Note note;
+    uint64_t size, project;
+    int r = note_read(fd, CARVED_NOTE, &note, error);
+    if (r <= 0)
+        return r;
+    if (!note_get(&note, "size", &size) || !note_get(&note, "project", &project) || project > UINT32_MAX)
+        return 0;
+
+    r = note_read(fd, FRESH_FLAG, &note, error);
+    *ret = (PoolVolume){.fresh = r > 0, .number = (uint32_t)project, .size = size};
+    snprintf(ret->id, sizeof ret->id, "%s", name);
+    return r < 0 ? r : 1;
+}
+
+static int read_members(int fd, const Storage *storage, PoolLayout *layout, Error *error)
+{
+    _cleanup_(text_list_clear) TextList names = {0};
+    int r = list(fd, &names, error);
+    for (size_t i = 0; r >= 0 && i < names.count; i++) {
+        const char *name = names.items[i];
+        layout->damaged |= is_unfinished(name);
+        if (!pool_id_is_valid(name))
+            continue;
+
+        PoolVolume volume;
+        r = read_volume(fd, name, &volume, error);
+        if (r > 0)
+            *ARRAY_APPEND(layout->members, layout->member_count) =
+                (PoolMember){volume, xasprintf("%s/%s/" CARVED_DATA, storage->target, name)};
+        else if (r == 0)
+            layout_set_fault(layout, POOL_STRANGERS,
+                             xasprintf("%s/%s has no valid " CARVED_NOTE, storage->target, name));
+    }
+    return r;
+}
+
+int directories_read(int fd, const Storage *storage, bool quota, PoolLayout *layout, Error *error)
+{
+    struct statvfs space;
+    if (fstatvfs(fd, &space) < 0)
+        return error_set(error, errno, "cannot examine the filesystem at %s", storage->target);
+    char *obstacle = quota ? quota_obstacle(fd, storage) : NULL;
+    if (obstacle)
+        layout_set_fault(layout, POOL_NO_QUOTA, obstacle);
+
+    Note note;
+    int r = note_read(fd, POOL_NOTE, &note, error);
+    uint64_t size = (uint64_t)space.f_blocks * space.f_frsize;
+    uint64_t owner = 0, era = 0;
+    layout->marked = r > 0;
+    layout->free_limit = (uint64_t)space.f_bavail * space.f_frsize;
+    layout->member_limit = VOLUME_LIMIT;
+
+    /* What was not free when the pool was made is never ours to promise. */
+    uint64_t taken = size - layout->free_limit;
+    if (r > 0 && !(note_get(&note, "owner", &owner) && note_get(&note, "era", &era) &&
+                   note_get(&note, "taken", &taken)))
+        layout_set_fault(layout, POOL_STRANGERS, xasprintf("%s/" POOL_NOTE " is not valid", storage->target));
+    layout->mark = (PoolMark){(uint32_t)owner, (uint32_t)era};
+    layout->start = taken;
+    uint64_t usable = size > taken ? size - taken : 0;
+    layout->end = taken + (usable - usable / HEADROOM_SHARE) / POOL_GRAIN * POOL_GRAIN;
+
+    if (r > 0)
+        r = read_members(fd, storage, layout, error);
+    if (r < 0)
+        error_prefix(error, "%s", storage->target);
+    return r < 0 ? r : 0;
+}
+
+/* The file gets its name only when it is whole, so a crash leaves nothing behind. */
+static int write_note(int directory, const char *name, const char *text, Error *error)
+{
+    _cleanup_close_ int fd = openat(directory, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    _cleanup_free_ char *handle = xasprintf("/proc/self/fd/%d", fd);
+    if (fd < 0 || file_write_all(fd, text, strlen(text)) < 0 || fsync(fd) < 0 ||
+        linkat(AT_FDCWD, handle, directory, name, AT_SYMLINK_FOLLOW) < 0)
+        return error_set(error, errno, "cannot write %s", name);
+    return 0;
+}
+
+static int write_mark(int root, const PoolLayout *layout, PoolMark mark, Error *error)
+{
+    _cleanup_free_ char *text = xasprintf("owner=%" PRIu32 "\nera=%" PRIu32 "\ntaken=%" PRIu64 "\n",
+                                          mark.owner, mark.era, layout->start);
+    if (!layout->marked)
+        return write_note(root, POOL_NOTE, text, error);
+
+    unlinkat(root, POOL_NOTE ".new", 0);
+    int r = write_note(root, POOL_NOTE ".new", text, error);
+    if (r >= 0 && renameat(root, POOL_NOTE ".new", root, POOL_NOTE) < 0)
+        return error_set(error, errno, "cannot replace " POOL_NOTE);
+    return r;
+}
+
+static bool remove_name(int directory, const char *name, int flags)
+{
+    return unlinkat(directory, name, flags) == 0 || errno == ENOENT;
+}
+
+static int take_apart(const PoolChange *change, const char *name, Error *error)
+{
+    PoolVolume volume = {0};
+    int r = read_volume(change->fd, name, &volume, error);
+    if (r < 0)
+        return r;
+
+    _cleanup_close_ int fd = open_directory(change->fd, name);
+    if (fd < 0 || !remove_name(fd, CARVED_DATA, AT_REMOVEDIR))
+        return error_set(error, errno, "cannot remove %s/" CARVED_DATA, name);
+
+    /* This fails where quotas have been turned off, and a limit that stays only keeps its project unused. */
+    if (volume.number != 0)
+        quota_set_limit(change->storage, volume.number, 0, NULL);
+    if (!remove_name(fd, FRESH_FLAG, 0) || !remove_name(fd, CARVED_NOTE, 0) ||
+        !remove_name(change->fd, name, AT_REMOVEDIR))
+        return error_set(error, errno, "cannot remove %s", name);
+    return 0;
+}
+
+static int mend(const PoolChange *change, Error *error)
+{
+    _cleanup_(text_list_clear) TextList names = {0};
+    int r = list(change->fd, &names, error);
+    for (size_t i = 0; r >= 0 && i < names.count; i++)
+        if (is_unfinished(names.items[i]))
+            r = take_apart(change, names.items[i], error);
+    return r;
+}
+
+/* Open to all, since a pod may run as anyone. The directory above keeps the node's other users out. */
+static int make_data(const PoolChange *change, int parent, const PoolVolume *volume, Error *error)
+{
+    _cleanup_close_ int fd =
+        mkdirat(parent, CARVED_DATA, 0700) < 0 ? -1 : open_directory(parent, CARVED_DATA);
+    if (fd < 0 || fchmod(fd, 0777) < 0)
+        return error_set(error, errno, "cannot make the directory of %s", volume->id);
+
+    int r = volume->number == 0 ? 0 : quota_assign(fd, volume->number, error);
+    if (r >= 0 && volume->number != 0)
+        r = quota_set_limit(change->storage, volume->number, volume->size, error);
+    if (r >= 0 && (fsync(fd) < 0 || fsync(parent) < 0))
+        return error_set(error, errno, "cannot flush the directory of %s", volume->id);
+    return r;
+}
+
+static int carve(const PoolChange *change, PoolSpace *space, PoolVolume *volume, Error *error)
+{
+    Gap *gap = space_best_fit(space, volume->size);
+    if (!gap || volume->size == 0)
+        return error_say(error, ENOSPC, "there is no room for the volume %s", volume->id);
+    space_take(space, gap, volume->size);
+
+    volume->number = 0;
+    int r =
+        change->request->quota ? quota_find_project(change->storage, volume->id, &volume->number, error) : 0;
+    if (r < 0)
+        return r;
+
+    _cleanup_free_ char *name = xasprintf(UNFINISHED "%s", volume->id);
+    _cleanup_close_ int fd = mkdirat(change->fd, name, 0700) < 0 ? -1 : open_directory(change->fd, name);
+    if (fd < 0)
+        return error_set(error, errno, "cannot make %s", name);
+
+    _cleanup_free_ char *text =
+        xasprintf("size=%" PRIu64 "\nproject=%" PRIu32 "\n", volume->size, volume->number);
+    r = write_note(fd, CARVED_NOTE, text, error);
+    if (r >= 0)
+        r = write_note(fd, FRESH_FLAG, "", error);
+    if (r >= 0)
+        r = make_data(change, fd, volume, error);
+    if (r >= 0 && renameat2(change->fd, name, change->fd, volume->id, RENAME_NOREPLACE) < 0)
+        return error_set(error, errno, "cannot rename %s", name);
+    return r;
+}
+
+static int hand_out(int root, const PoolVolume *volume, Error *error)
+{
+    _cleanup_close_ int fd = open_directory(root, volume->id);
+    if (fd < 0 || !remove_name(fd, FRESH_FLAG, 0) || fsync(fd) < 0)
+        return error_set(error, errno, "cannot remove %s/" FRESH_FLAG, volume->id);
+    return 0;
+}
+
+static int release(const PoolChange *change, PoolOp *op, Error *error)
+{
+    _cleanup_free_ char *path = path_join(op->volume.id, CARVED_DATA);
+    _cleanup_close_ int fd = open_directory(change->fd, path);
+    if (fd < 0)
+        return error_set(error, errno, "cannot open %s", path);
+
+    /* A wipe leaves one of these, empty, if the tenant made it. */
+    unlinkat(fd, "lost+found", AT_REMOVEDIR);
+    _cleanup_(text_list_clear) TextList names = {0};
+    int r = list(fd, &names, error);
+    if (r < 0 || names.count > 0) {
+        op->refusal = ENOTEMPTY;
+        return r;
+    }
+
+    _cleanup_free_ char *name = xasprintf(UNFINISHED "%s", op->volume.id);
+    if (renameat(change->fd, op->volume.id, change->fd, name) < 0 || fsync(change->fd) < 0)
+        return error_set(error, errno, "cannot rename %s", op->volume.id);
+    return take_apart(change, name, error);
+}
+
+static int apply(const PoolChange *change, const PoolLayout *layout, PoolSpace *space, PoolOp *op,
+                 Error *error)
+{
+    if (op->kind == POOL_FORMAT || op->kind == POOL_ADOPT)
+        return write_mark(change->fd, layout, op->mark, error);
+    if (op->kind == POOL_MEND)
+        return 0;
+
+    const PoolMember *member = layout_find(layout, op->volume.id);
+    if (op->kind == POOL_CARVE ? member != NULL : !member || member->volume.fresh != op->volume.fresh)
+        return error_say(error, ESTALE, "the volume %s has changed", op->volume.id);
+    if (op->kind == POOL_CARVE && layout->fault != POOL_SOUND)
+        return error_say(error, EPERM, "%s", layout->fault_detail);
+    if (op->kind == POOL_CARVE)
+        return carve(change, space, &op->volume, error);
+    return op->kind == POOL_FREE ? release(change, op, error) : hand_out(change->fd, &op->volume, error);
+}
+
+int directories_change(const PoolChange *change, Error *error)
+{
+    const Storage *storage = change->storage;
+    _cleanup_(layout_clear) PoolLayout layout = {0};
+    int r = change_lock(change->fd, storage->target, error);
+    if (r >= 0)
+        r = directories_read(change->fd, storage, change->request->quota, &layout, error);
+    if (r >= 0)
+        r = change_check(change, &layout, error);
+    if (r < 0)
+        return r;
+
+    _cleanup_(space_clear) PoolSpace space = space_of(&layout);
+    r = layout.damaged ? mend(change, error) : 0;
+    for (size_t i = 0; r >= 0 && i < change->count; i++)
+        r = apply(change, &layout, &space, &change->ops[i], error);
+    if (r >= 0 && fsync(change->fd) < 0)
+        r = error_set(error, errno, "cannot flush it");
+    if (r < 0)
+        error_prefix(error, "%s", storage->target);
+    return r;
+}

@@ -1,0 +1,142 @@
+#include "pool/layout.h"
+
+#include <string.h>
+
+#define ERA_BITS 0x0fffffff
+
+static uint32_t short_digest(const char *text)
+{
+    uint64_t digest = text_digest(text);
+    return (uint32_t)(digest ^ digest >> 32);
+}
+
+PoolMark pool_mark(const char *node, const char *class_name, const char *era)
+{
+    _cleanup_free_ char *owner = xasprintf("%s/%s", node, class_name);
+    return (PoolMark){short_digest(owner), short_digest(era ? era : "") & ERA_BITS};
+}
+
+bool pool_id_is_valid(const char *text)
+{
+    static const char shape[UUID_TEXT_SIZE] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+    if (!text || strlen(text) != sizeof shape - 1)
+        return false;
+    for (size_t i = 0; text[i]; i++)
+        if (!strchr(shape[i] == '-' ? "-" : "0123456789abcdef", text[i]))
+            return false;
+    return true;
+}
+
+static uint64_t round_down(uint64_t size)
+{
+    return size - size % POOL_GRAIN;
+}
+
+uint64_t pool_round(uint64_t size)
+{
+    if (size > UINT64_MAX - POOL_GRAIN)
+        return round_down(UINT64_MAX);
+    return size == 0 ? POOL_GRAIN : round_down(size + POOL_GRAIN - 1);
+}
+
+const PoolMember *layout_find(const PoolLayout *layout, const char *id)
+{
+    for (size_t i = 0; i < layout->member_count; i++)
+        if (text_equal(layout->members[i].volume.id, id))
+            return &layout->members[i];
+    return NULL;
+}
+
+void layout_set_fault(PoolLayout *layout, PoolFault fault, char *detail)
+{
+    free(layout->fault_detail);
+    layout->fault = fault;
+    layout->fault_detail = detail;
+}
+
+void layout_clear(PoolLayout *layout)
+{
+    for (size_t i = 0; i < layout->member_count; i++)
+        free(layout->members[i].path);
+    free(layout->members);
+    free(layout->fault_detail);
+    *layout = (PoolLayout){0};
+}
+
+static int compare_gaps(const void *left, const void *right)
+{
+    const Gap *a = left;
+    const Gap *b = right;
+    if (a->size != b->size)
+        return a->size > b->size ? -1 : 1;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+static void sort_gaps(PoolSpace *space)
+{
+    if (space->gap_count > 1)
+        qsort(space->gaps, space->gap_count, sizeof(Gap), compare_gaps);
+}
+
+static void add_gap(PoolSpace *space, uint64_t start, uint64_t end)
+{
+    if (end > start && end - start >= POOL_GRAIN)
+        *ARRAY_APPEND(space->gaps, space->gap_count) = (Gap){start, round_down(end - start)};
+}
+
+PoolSpace space_of(const PoolLayout *layout)
+{
+    PoolSpace space = {0};
+    if (layout->member_count < layout->member_limit)
+        space.slots = layout->member_limit - layout->member_count;
+
+    /* Directories have no place, so they count as if they lay end to end. */
+    uint64_t at = layout->start;
+    for (size_t i = 0; i < layout->member_count; i++) {
+        const PoolVolume *volume = &layout->members[i].volume;
+        if (layout->partitioned)
+            add_gap(&space, at, volume->start);
+        at = (layout->partitioned ? volume->start : at) + volume->size;
+    }
+    bool limited = !layout->partitioned && at < layout->end && layout->end - at > layout->free_limit;
+    add_gap(&space, at, limited ? at + layout->free_limit : layout->end);
+    sort_gaps(&space);
+    return space;
+}
+
+void space_clear(PoolSpace *space)
+{
+    free(space->gaps);
+    *space = (PoolSpace){0};
+}
+
+uint64_t space_available(const PoolSpace *space)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < space->gap_count && i < space->slots; i++)
+        sum += space->gaps[i].size;
+    return sum;
+}
+
+uint64_t space_largest(const PoolSpace *space)
+{
+    return space->slots > 0 && space->gap_count > 0 ? space->gaps[0].size : 0;
+}
+
+Gap *space_best_fit(const PoolSpace *space, uint64_t size)
+{
+    Gap *best = NULL;
+    for (size_t i = 0; space->slots > 0 && i < space->gap_count && space->gaps[i].size >= size; i++)
+        if (!best || space->gaps[i].size < best->size)
+            best = &space->gaps[i];
+    return best;
+}
+
+uint64_t space_take(PoolSpace *space, Gap *gap, uint64_t size)
+{
+    uint64_t start = gap->start;
+    *gap = (Gap){start + size, gap->size - size};
+    space->slots--;
+    sort_gaps(space);
+    return start;
+}

@@ -1,0 +1,107 @@
+/* What a pool says about itself, and the arithmetic of its free space. Pure. */
+#pragma once
+
+#include "common/text.h"
+
+/* Every volume's start and size is a multiple of this. */
+#define POOL_GRAIN (UINT64_C(1) << 20)
+
+#define UUID_TEXT_SIZE 37
+
+/* Whose a pool is, as digests. */
+typedef struct PoolMark {
+    uint32_t owner; /* of the node's and the class's name */
+    uint32_t era;   /* of what tells this node from any other that had or has its name */
+} PoolMark;
+
+typedef struct PoolVolume {
+    char id[UUID_TEXT_SIZE];   /* the caller's name for it */
+    char uuid[UUID_TEXT_SIZE]; /* of a partition; never used twice */
+    bool fresh;                /* never handed out, so what it holds is nobody's */
+    bool raw;                  /* asked for as a device, not as a filesystem */
+    uint32_t number;           /* of the partition, or of the project; 0 for a directory with no quota */
+    uint64_t start;
+    uint64_t size;
+} PoolVolume;
+
+/* Why no volume can be made. */
+typedef enum PoolFault {
+    POOL_SOUND,
+    POOL_UNSUITABLE,
+    POOL_NO_QUOTA,
+    POOL_STRANGERS, /* it holds something that cannot be accounted for, so nothing in it may be changed */
+} PoolFault;
+
+typedef struct PoolMember {
+    PoolVolume volume;
+    char *path; /* NULL while the kernel lacks the partition */
+} PoolMember;
+
+typedef struct PoolLayout {
+    bool marked; /* it is a pool, though perhaps someone else's */
+    bool partitioned;
+    bool damaged; /* a change was cut short, the disk has grown, or the kernel's partitions differ */
+    PoolMark mark;
+    PoolFault fault;
+    char *fault_detail;
+
+    uint64_t start; /* volumes lie between these two */
+    uint64_t end;
+    uint64_t free_limit; /* what a filesystem really has left */
+    size_t member_limit;
+    PoolMember *members; /* sorted by start */
+    size_t member_count;
+} PoolLayout;
+
+typedef enum PoolOpKind {
+    POOL_FORMAT, /* mark: make a pool of storage that is blank and unused */
+    POOL_ADOPT,  /* mark: replace the mark */
+    POOL_MEND,   /* nothing more than every change begins with */
+    POOL_CARVE,  /* volume: id, raw, start and size. It starts out fresh. */
+    POOL_HAND_OUT,
+    POOL_FREE,
+} PoolOpKind;
+
+typedef struct PoolOp {
+    PoolOpKind kind;
+    PoolMark mark;
+    PoolVolume volume;
+    int refusal; /* set by POOL_FREE: EBUSY or ENOTEMPTY if the volume stays */
+} PoolOp;
+
+/* Digests are stored, so this never changes. */
+PoolMark pool_mark(const char *node, const char *class_name, const char *era);
+
+/* Whether `text` is a UUID in lower case, as a volume's id must be. */
+bool pool_id_is_valid(const char *text);
+
+/* Rounds up to POOL_GRAIN, and never to zero. */
+uint64_t pool_round(uint64_t size);
+
+const PoolMember *layout_find(const PoolLayout *layout, const char *id);
+void layout_set_fault(PoolLayout *layout, PoolFault fault, char *detail);
+void layout_clear(PoolLayout *layout);
+
+typedef struct Gap {
+    uint64_t start;
+    uint64_t size;
+} Gap;
+
+typedef struct PoolSpace {
+    Gap *gaps; /* the largest first */
+    size_t gap_count;
+    size_t slots; /* how many more volumes it can have */
+} PoolSpace;
+
+PoolSpace space_of(const PoolLayout *layout);
+void space_clear(PoolSpace *space);
+
+/* These count only what there are slots left for. */
+uint64_t space_available(const PoolSpace *space);
+uint64_t space_largest(const PoolSpace *space);
+
+/* The smallest gap that has room, or NULL. */
+Gap *space_best_fit(const PoolSpace *space, uint64_t size);
+
+/* Takes the start of one of the gaps, and returns where that is. */
+uint64_t space_take(PoolSpace *space, Gap *gap, uint64_t size);

@@ -1,0 +1,60 @@
+#include "pool/pool.h"
+
+#include <fcntl.h>
+
+#include "pool/directories.h"
+#include "pool/partitions.h"
+
+static int open_pool(Host *host, const PoolRequest *request, Storage *storage, Error *error)
+{
+    int fd = storage_open(host, request->path, request->identity, O_RDONLY, storage);
+    return fd >= 0 ? fd : error_say(error, ENODEV, "%s", storage->finding.detail);
+}
+
+int pool_read(Host *host, const PoolRequest *request, PoolLayout *ret, Error *error)
+{
+    _cleanup_(storage_clear) Storage storage = {0};
+    _cleanup_close_ int fd = open_pool(host, request, &storage, error);
+    if (fd < 0)
+        return fd;
+
+    _cleanup_(layout_clear) PoolLayout layout = {0};
+    int r = storage.kind == STORAGE_TREE ? directories_read(fd, &storage, request->quota, &layout, error)
+                                         : partitions_read(fd, &storage, &layout, error);
+    if (r < 0)
+        return r;
+    *ret = layout;
+    layout = (PoolLayout){0};
+    return 0;
+}
+
+int pool_change(Host *host, const PoolRequest *request, PoolOp *ops, size_t count, int *ret_guard,
+                Error *error)
+{
+    *ret_guard = -1;
+    for (size_t i = 0; i < count; i++)
+        if (ops[i].kind >= POOL_CARVE && !pool_id_is_valid(ops[i].volume.id))
+            return error_say(error, EINVAL, "a volume's id must be a UUID");
+
+    _cleanup_(storage_clear) Storage storage = {0};
+    _cleanup_close_ int fd = open_pool(host, request, &storage, error);
+    if (fd < 0 || count == 0)
+        return fd < 0 ? fd : 0;
+
+    const PoolChange change = {host, request, &storage, fd, ops, count};
+    return storage.kind == STORAGE_TREE ? directories_change(&change, error)
+                                        : partitions_change(&change, ret_guard, error);
+}
+
+Finding pool_check_outside(int fd, const Storage *storage)
+{
+    Error error;
+    bool is_tree = storage->kind == STORAGE_TREE;
+    int r = is_tree ? directories_recognise(fd, storage, &error) : partitions_recognise(fd, storage, &error);
+    if (r < 0)
+        return finding_unreadable(&error);
+    if (r == 0)
+        return (Finding){0};
+    return finding_make(VERDICT_POOLED, "%s is, or is part of, a pool for dynamic provisioning",
+                        is_tree ? storage->target : storage->node);
+}

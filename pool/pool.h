@@ -1,0 +1,27 @@
+/* Storage that volumes are carved from: a disk with a GPT, or a filesystem with a directory for each. Both
+ * describe themselves, in formats that docs/dynamic.md sets out. Every function may hang on a sick disk. */
+#pragma once
+
+#include "discovery/storage.h"
+#include "pool/layout.h"
+
+typedef struct PoolRequest {
+    const char *path;
+    const Identity *identity; /* proved on the descriptor that is then used */
+    bool quota;               /* for a filesystem */
+    uint32_t owner;           /* the mark that a pool must have to be changed, POOL_ADOPT aside */
+} PoolRequest;
+
+/* Never writes. */
+int pool_read(Host *host, const PoolRequest *request, PoolLayout *ret, Error *error);
+
+/* Mends what an earlier change left undone, and then carries out the operations durably. After a failure or
+ * crash, each of them has happened or not. POOL_FORMAT and POOL_ADOPT come alone.
+ *
+ * udev answers a write to a disk by having the kernel drop and re-add all of its partitions, unless one is
+ * open. *ret_guard is such a descriptor, to be closed a little later, or -1. */
+int pool_change(Host *host, const PoolRequest *request, PoolOp *ops, size_t count, int *ret_guard,
+                Error *error);
+
+/* VERDICT_POOLED for a pool or one of its volumes, whoever's it is. `fd` comes from storage_open(). */
+Finding pool_check_outside(int fd, const Storage *storage);

@@ -1,0 +1,84 @@
+#!/usr/bin/env bats
+# Dynamic provisioning on one node.
+
+load ../lib/e2e
+load ../lib/dynamic
+
+@test "Partition: the claim decides the PV, which reads as zeros, and its space returns once it is wiped" {
+    disk=$(pool_disk a 34M)
+    disk_fill "$disk" leftover
+    config_partition "fsType: ext4"
+    agent_start
+    wait_free 32
+
+    block=$(provision block Block 2500Ki)
+    files=$(provision files Filesystem 8Mi)
+    uid=$(object_get "$(claim_path block)" .metadata.uid)
+    equal "$block" "pvc-$uid"
+    facts='[.spec | .volumeMode, .local.fsType, .capacity.storage, .storageClassName, .persistentVolumeReclaimPolicy]'
+    equal "$(pv_get "$block" "$facts")" "[\"Block\",null,\"3Mi\",\"$CLASS\",\"Delete\"]"
+    equal "$(pv_get "$files" "$facts")" "[\"Filesystem\",\"ext4\",\"8Mi\",\"$CLASS\",\"Delete\"]"
+    equal "$(pv_get "$block" '.spec.claimRef.uid + " " + .metadata.annotations["pv.kubernetes.io/provisioned-by"]')" "$uid localvol.io"
+    equal "$(extents "$disk")" "1+3 4+8"
+    disk_is_zero "$(pv_path "$block")"
+    disk_is_zero "$(pv_path "$files")"
+    wait_state "$block" Claimed
+    equal "$(agent_status | jq -c '.classes[0] | [.volumes, .capacityBytes / 1048576, .availableBytes / 1048576]')" "[2,32,21]"
+
+    # Its neighbour stays mounted while it goes, and while another takes its place.
+    mkfs.ext4 -q "$(pv_path "$files")"
+    mkdir "$WORK/mnt"
+    mount "$(pv_path "$files")" "$WORK/mnt"
+    echo kept >"$WORK/mnt/file"
+    link=$(pv_path "$block")
+    disk_fill "$link"
+    claim_delete block
+    wait_free 24
+    wait_for pv_absent "$block"
+    [[ ! -L $link ]]
+    not disk_has "$disk"
+    provision again Block 3Mi
+    equal "$(extents "$disk")" "1+3 4+8"
+    equal "$(<"$WORK/mnt/file")" kept
+
+    # Released is not unused.
+    claim_delete files
+    wait_state "$files" Waiting Mounted
+    equal "$(<"$WORK/mnt/file")" kept
+    umount "$WORK/mnt"
+    wait_free 29
+    equal "$("$LOCALVOL" scan --json --config "$CONFIG" --node-name "$NODE" --state-dir "$(agent_state_dir)" |
+        jq -c "[.volumes[] | select(.class) | [.state, .pool.freeBytes]] | sort")" "[[\"Available\",$((29 << 20))],[\"Claimed\",null]]"
+}
+
+@test "Directory: volumes never add up to more than the filesystem, and go with their files" {
+    disk_mount pool 64M
+    config_directory
+    agent_start
+    wait_state pool Waiting QuotasOff
+    [[ $(volume_get pool .remedy) == *prjquota*"quota: false"* ]]
+    tree_is_empty "$DISKS/pool"
+    request early Filesystem 1Mi
+    wait_handed_back early
+    wait_event early '.message | test("project quotas are not enforced.*prjquota")'
+
+    config_directory "quota: false"
+    wait_state pool Available
+    total=$(volume_get pool '.pool.totalBytes / 1048576')
+    pv=$(provision data Filesystem 30Mi)
+    path=$(pv_path "$pv")
+    equal "$path" "$DISKS/pool/${pv#pvc-}/data"
+    equal "$(pv_get "$pv" '[.spec.capacity.storage, .spec.local.fsType]') $(stat -c %a "$path" "${path%/*}" | xargs)" '["30Mi",null] 777 700'
+    request second Filesystem 30Mi
+    wait_handed_back second
+
+    mkdir -p "$path/a/b" "$path/lost+found" "$WORK/kubelet/pods/1/volumes/kubernetes.io~local-volume/$pv"
+    echo tenant-secret >"$path/a/b/file"
+    mount --bind "$path" "$WORK/kubelet/pods/1/volumes/kubernetes.io~local-volume/$pv"
+    claim_delete
+    wait_state "$pv" Waiting MountedForPod
+    [[ -s $path/a/b/file ]]
+    umount "$WORK/kubelet/pods/1/volumes/kubernetes.io~local-volume/$pv"
+    wait_free "$total"
+    equal "$(cd "$DISKS/pool" && echo .[!.]* *)" ".[!.]* localvol-pool lost+found"
+}
