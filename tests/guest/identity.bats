@@ -17,11 +17,11 @@ pv_uids() { pv_list | jq -c '[.items[].metadata.uid] | sort'; }
     done
     guest_disk_plug gone scsi
     # udev's only lasting link to each of these goes to the other after the reboot: it names a slot, or is shared.
-    declare -A serials=([p]=p [q]=q [x]='a b' [y]=a_b)
+    declare -A serials=([p]=p [q]=q [x]='a b' [z]=a_b)
     guest_disk_plug p scsi '{"device_id": "slot-1"}'
     guest_disk_plug q scsi '{"device_id": "slot-2"}'
     guest_disk_plug x virtio '{"serial": "a b"}'
-    guest_disk_plug y virtio '{"serial": "a_b"}'
+    guest_disk_plug z virtio '{"serial": "a_b"}'
     guest udevadm wait --settle /dev/vde
     unit_select 'maxSize: 1Gi'
     unit_start
@@ -29,7 +29,7 @@ pv_uids() { pv_list | jq -c '[.items[].metadata.uid] | sort'; }
         pvs[$disk]=$(disk_pv "$disk") nodes[$disk]=$(guest_disk_node "$disk")
         tenant_fill "${pvs[$disk]}" "$disk"
     done
-    for disk in p q x y; do
+    for disk in p q x z; do
         pvs[$disk]=$(disk_pv "${serials[$disk]}")
         tenant_fill "${pvs[$disk]}" "$disk"
     done
@@ -48,12 +48,12 @@ pv_uids() { pv_list | jq -c '[.items[].metadata.uid] | sort'; }
         [[ $disk != virtio-* ]] || not equal "$(guest_disk_node "$disk")" "${nodes[$disk]}"
         leads_to "${pvs[$disk]}" "$disk"
     done
-    for disk in gone p q x y; do
+    for disk in gone p q x z; do
         leads_nowhere "${pvs[$disk]}"
     done
 
     unit_start
-    for disk in "${disks[@]}" p q x y; do
+    for disk in "${disks[@]}" p q x z; do
         wait_state "${pvs[$disk]}" Claimed
         leads_to "${pvs[$disk]}" "$disk"
     done
