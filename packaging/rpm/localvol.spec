@@ -46,13 +46,13 @@ cp -r README.md docs %{buildroot}%{_docdir}/%{name}
 
 # The macros are absent where the package is built on a system that is not based on RPM.
 %post
-%{?systemd_post:%systemd_post localvol.service}
+%{?systemd_post:%systemd_post localvol.service localvol-controller.service}
 
 %preun
-%{?systemd_preun:%systemd_preun localvol.service}
+%{?systemd_preun:%systemd_preun localvol.service localvol-controller.service}
 
 %postun
-%{?systemd_postun_with_restart:%systemd_postun_with_restart localvol.service}
+%{?systemd_postun_with_restart:%systemd_postun_with_restart localvol.service localvol-controller.service}
 
 # The state directory is left out on purpose: the ledger must outlive the package.
 %files
@@ -60,6 +60,7 @@ cp -r README.md docs %{buildroot}%{_docdir}/%{name}
 %doc %{_docdir}/%{name}
 %{_bindir}/localvol
 %{_unitdir}/localvol.service
+%{_unitdir}/localvol-controller.service
 %{_datadir}/bash-completion/completions/localvol
 %{_mandir}/man5/localvol-discovery.yaml.5*
 %{_mandir}/man8/localvol.8*

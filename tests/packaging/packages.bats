@@ -31,6 +31,7 @@ mentions() {
     equal "localvol $(dpkg-deb --field "$DEB" Version)" "$("$PROGRAM" --version)"
     equal "$(<"$TREE/DEBIAN/conffiles")" $'/etc/default/localvol\n/etc/localvol/discovery.yaml'
     [[ -f $TREE/usr/share/bash-completion/completions/localvol ]]
+    grep -q '^ExecStart=/usr/bin/localvol controller' "$(find "$TREE" -name localvol-controller.service)"
 }
 
 @test "the shipped configuration selects nothing, and the examples in it are valid" {
