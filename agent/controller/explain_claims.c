@@ -34,7 +34,7 @@ static Diagnosis diagnose(Round *round, const ClusterClaim *claim)
 
     if (class && class->ours && !(infra && infra->provisioning == PROVISIONING_STATIC)) {
         char *fault = claim_fault(claim, class, controller->config);
-        return (Diagnosis){fault ? "CannotProvision" : NULL, fault};
+        return (Diagnosis){fault ? "ProvisioningFailed" : NULL, fault};
     }
     if (class && class->provisioned_by_others)
         return (Diagnosis){0};

@@ -4,7 +4,6 @@
 load ../lib/e2e
 
 capacity_get() { capacity_list | jq -cr ".items[0] | $1"; }
-wait_no_capacity() { wait_json '.items == []' capacity_list >/dev/null; }
 cluster_status() { "$LOCALVOL" status --cluster --kubeconfig "$LOCALVOL_CLUSTER/admin.kubeconfig" "$@"; }
 
 @test "the capacity object follows the volumes, is repaired, and goes with its class" {
@@ -84,9 +83,9 @@ cluster_status() { "$LOCALVOL" status --cluster --kubeconfig "$LOCALVOL_CLUSTER/
 
     wait_json "[.classes[] | select(.name == \"$CLASS\") | .nodes, .volumes, .states.Claimed,
         ((.capacityBytes, .availableBytes, .maximumVolumeBytes) / 1048576)] == [2, 3, 1, 112, 96, 64]" cluster_status --json
-    table=$(cluster_status | tr -s ' -' ' ')
-    contains "$table" "${CLASS//-/ } 3 112 MiB 96 MiB 64 MiB 2"
-    contains "$table" "${NODE//-/ } b ${CLASS//-/ } 1 64 MiB 64 MiB 64 MiB"
+    table=$(cluster_status | tr -s ' ')
+    contains "$table" "$CLASS 3 112 MiB 96 MiB 64 MiB "
+    contains "$table" "$NODE-b $CLASS 1 64 MiB 64 MiB 64 MiB"
 
     # Without a LocalVolumeNode, a node's capacity objects still tell what is free.
     NODE=$NODE-b wait_capacity 64Mi 64Mi

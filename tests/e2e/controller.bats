@@ -7,23 +7,6 @@ wait_label() { wait_object "$(claim_path "$1")" ".metadata.labels[\"localvol.io/
 label_of() { object_get "$(claim_path "$1")" '.metadata.labels["localvol.io/node"]'; }
 holder() { object_get "$LEASE" '.spec.holderIdentity // "" | sub("_.*"; "")'; }
 
-# The messages of localvol's Warnings about a claim.
-warnings() {
-    api GET "/api/v1/namespaces/$NAMESPACE/events?fieldSelector=involvedObject.name%3D$1,source%3Dlocalvol"
-}
-
-# wait_warning CLAIM REASON TEXT
-wait_warning() {
-    wait_json "any(.items[]; .type == \"Warning\" and .reason == \"$2\" and (.message | contains(\"$3\")))" warnings "$1" >/dev/null
-}
-
-# claim_create_as NAME ACCESS_MODE MODE SIZE
-claim_create_as() {
-    api POST "/api/v1/namespaces/$NAMESPACE/persistentvolumeclaims" "
-metadata: {name: $1}
-spec: {storageClassName: $CLASS, volumeMode: $3, accessModes: [$2], resources: {requests: {storage: $4}}}" >/dev/null
-}
-
 # $DYNAMIC is a StorageClass of ours.
 setup() {
     e2e_setup
@@ -107,5 +90,23 @@ setup() {
     wait_warning mode NoMatchingVolume "fits: volumeMode is Filesystem, and all are Block"
     wait_warning access NoMatchingVolume "fits: accessModes has ReadWriteMany, and they offer ReadWriteOnce"
     wait_warning size NoMatchingVolume "fits: resources.requests.storage is 1Ti, and the largest has $size"
-    equal "$(warnings picky | jq '.items | length')" 0
+    equal "$(claim_warnings picky | jq '.items | length')" 0
+}
+
+@test "when no volume is free, the claim is told where they are, and the Event follows them" {
+    config_class "volumeMode: Block"
+    disk_link a >/dev/null
+    held=$(disk_create)
+    mkfs.ext4 -q "$held"
+    ln -s "$held" "$DISKS/b"
+    agent_start
+    claim_bind "$(pv_name a)"
+    controller_start
+    claim_create late Block
+    wait_warning late NoFreeVolume "no volume of the class $CLASS is free: 1 claimed; 1 held on $NODE"
+
+    agent_command cordon b
+    agent_command release b --wipe
+    wait_warning late NoFreeVolume "1 claimed; 1 cordoned on $NODE"
+    equal "$(claim_warnings late | jq '.items | length')" 1
 }

@@ -119,3 +119,22 @@ setup() { e2e_setup && config_class "volumeMode: Block"; }
     replay Refused restore
     replay Refused rm -r "$(agent_state_dir)"
 }
+
+@test "without the CRD the agent carries on, and it notices one that is installed later" {
+    crd=$ROOT/packaging/chart/base/crd.yaml
+    cluster_start "$WORK/cluster"
+    node_create "$NODE"
+    class_create "$CLASS"
+    kubectl delete -f "$crd"
+    disk_link a >/dev/null
+    config_class "volumeMode: Block" -- "minResyncPeriod: 1s"
+    agent_start
+    wait_log "no LocalVolumeNode is kept: the cluster has no such kind"
+    wait_capacity 16Mi 16Mi
+    agent_http /ready
+    contains "$("$LOCALVOL" status --cluster --kubeconfig "$LOCALVOL_CLUSTER/admin.kubeconfig")" "$NODE"
+
+    kubectl create --validate=false -f "$crd"
+    wait_inventory '.free == 1'
+    equal "$(agent_log | grep -c 'no LocalVolumeNode is kept')" 1
+}

@@ -62,5 +62,24 @@ wait_capacity() {
         capacity_list >/dev/null
 }
 
+wait_no_capacity() { wait_json '.items == []' capacity_list >/dev/null; }
+
 # wait_inventory FILTER: prints what the filter makes of the status of $NODE's LocalVolumeNode.
 wait_inventory() { wait_json ".status // empty | $1" api GET "$INVENTORIES/$NODE"; }
+
+# claim_warnings CLAIM: localvol's Warnings about a claim.
+claim_warnings() {
+    api GET "/api/v1/namespaces/$NAMESPACE/events?fieldSelector=involvedObject.name%3D$1,source%3Dlocalvol"
+}
+
+# wait_warning CLAIM REASON TEXT
+wait_warning() {
+    wait_json "any(.items[]; .type == \"Warning\" and .reason == \"$2\" and (.message | contains(\"$3\")))" claim_warnings "$1" >/dev/null
+}
+
+# claim_create_as NAME ACCESS_MODE MODE SIZE
+claim_create_as() {
+    api POST "/api/v1/namespaces/$NAMESPACE/persistentvolumeclaims" "
+metadata: {name: $1}
+spec: {storageClassName: $CLASS, volumeMode: $3, accessModes: [$2], resources: {requests: {storage: $4}}}" >/dev/null
+}
