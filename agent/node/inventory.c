@@ -135,6 +135,11 @@ static void refresh_devices(Inventory *inventory)
             roster_refresh(&inventory->sources[i].roster);
 }
 
+static bool is_weak_disk(const Entry *entry)
+{
+    return entry->storage.kind == STORAGE_DEVICE && entry->storage.identity.weak;
+}
+
 static void on_probed(Site *site, bool changed, void *userdata)
 {
     Inventory *inventory = userdata;
@@ -147,6 +152,11 @@ static void on_probed(Site *site, bool changed, void *userdata)
         if (!other->weak && text_equal(other->primary, identity->primary))
             site_probe(site_at(inventory, i));
     }
+
+    /* A weak disk may be one that another entry still shows as it was attached before. */
+    for (size_t i = 0; changed && is_weak_disk(entry) && i < inventory->entry_count; i++)
+        if (inventory->entries[i] != entry && is_weak_disk(inventory->entries[i]))
+            site_probe(site_at(inventory, i));
 
     pool_site_probed(site, changed);
     if (entry->origin == ORIGIN_SELECTOR && changed) {

@@ -141,6 +141,7 @@ static void probe_overdue(Job *job)
     finding_clear(&site->entry.storage.finding);
     site->entry.storage.finding = no_answer(site->entry.local_path);
     site->entry.probed = true;
+    site->entry.reprobing = false;
     wake_up(&site->context->wake);
 }
 
@@ -170,6 +171,7 @@ static void probe_done(Job *job)
     storage_clear(&entry->storage);
     entry->storage = probe->storage;
     entry->probed = true;
+    entry->reprobing = false;
     site->probe = NULL;
 
     if (set_watch(site, wants_watch(site)) || site->probe_again)
@@ -181,6 +183,7 @@ static void probe_done(Job *job)
 void site_probe(Site *site)
 {
     site->probe_again = site->probe != NULL;
+    site->entry.reprobing |= !site->probe;
     if (site->probe)
         return;
 
@@ -236,6 +239,16 @@ void site_notice(Site *site, const Change *change)
     }
 }
 
+/* A wipe that was cut short, or an operator's `rm`, may be undone by a power loss. */
+static Finding make_durable(int fd, const Storage *storage, const char *path)
+{
+    if ((storage->kind == STORAGE_TREE ? syncfs(fd) : fdatasync(fd)) == 0)
+        return (Finding){0};
+    Error error;
+    error_set(&error, errno, "cannot flush %s", path);
+    return finding_unreadable(&error);
+}
+
 static Finding inspect_open(InspectJob *inspect, int fd, const Storage *storage)
 {
     Finding finding = volume_lock_check(inspect->lock_dir, &storage->identity);
@@ -248,6 +261,8 @@ static Finding inspect_open(InspectJob *inspect, int fd, const Storage *storage)
         finding = content_check_blank(fd, storage);
     if (finding.verdict == VERDICT_OK && inspect->need == NEED_CLEAN)
         finding = content_check_clean(fd, storage, &inspect->scan);
+    if (finding.verdict == VERDICT_OK && inspect->need == NEED_CLEAN)
+        finding = make_durable(fd, storage, inspect->path);
 
     Error error;
     if (finding.verdict == VERDICT_OK && storage->kind == STORAGE_TREE &&

@@ -32,13 +32,14 @@ static void on_surveyed_pv(json_t *object, void *userdata)
 {
     Cluster *cluster = userdata;
     _cleanup_(pv_freep) Pv *pv = pv_from_json(object, &cluster->context);
-    if (!pv || pv->labelled || pv->owner == PV_ELSEWHERE)
+    /* A PV can lose its label between this list and the watch's first one. */
+    if (!pv || (pv->labelled && cluster->survey.done) || pv->owner == PV_ELSEWHERE)
         return;
 
     PvSlot *slot = slots_obtain(&cluster->slots, pv->name);
     survey_meet(cluster, slot, pv, object, true);
     /* Enough to put it on record, and too old to act on. */
-    if (!slot->reading.pv)
+    if (!slot_pv(slot))
         slot->reading = (Reading){.valid = true, .pv = take_ptr(&pv)};
 }
 

@@ -3,6 +3,7 @@
 
 /* A create with no answer that has left no PV this soon was never used: no pod gets in and out so quickly. */
 #define CREATE_DOUBT (5 * USEC_PER_SEC)
+#define CREATE_TRAVEL (2 * USEC_PER_SEC)
 
 static void record_pv(Planner *planner, const Pv *pv)
 {
@@ -130,6 +131,15 @@ static void plan_unlabelled(Planner *planner, Row *row, const Pv *pv)
         planner_act(planner, ACTION_STAMP, row)->pv = pv;
 }
 
+/* A read can overtake a create that got no answer, or whose sender was killed. */
+static bool create_may_yet_land(const Row *row, const Reading *reading)
+{
+    const PvSlot *slot = row->slot;
+    uint64_t sent_by = slot->create_started > 0 ? slot->create_started : slot->first_call_started;
+    return row->record->state == RECORD_CREATING && slot->created != CALL_DONE && !reading->pv &&
+           reading->asked <= sent_by + CREATE_TRAVEL;
+}
+
 /* Only a read by name can tell a deleted PV from one that lost its label or is yet to be shown. */
 void plan_unwatched(Planner *planner, Row *row)
 {
@@ -147,7 +157,7 @@ void plan_unwatched(Planner *planner, Row *row)
     bool lasting = pv_is_of(known, record) && !known->labelled &&
                    (record->state == RECORD_FOREIGN || known->labelled_elsewhere);
     const Reading *reading = fresh_reading(planner, row, record->name, lasting ? UINT64_MAX : READING_FRESH);
-    if (!reading)
+    if (!reading || create_may_yet_land(row, reading))
         return;
 
     if (!pv_is_of(reading->pv, record))

@@ -180,6 +180,11 @@ static void join_record(Planner *planner, const Record *record)
         if (record->identity.kind == IDENTITY_NONE &&
             (row->placement == PLACE_UNKNOWN || entry_has_storage(row->at_path)))
             planner->unsettled = true;
+        /* Only its path can say which weak disk a PV stands for, or what an adopted one is a part of. */
+        bool vague =
+            record->identity.weak || (record->identity.kind != IDENTITY_DISK && record->beneath.count == 0);
+        if (vague && !row->entry && !(row->at_path && row->at_path->probed))
+            planner->unsettled = true;
     }
     describe(planner, row);
 }
@@ -194,6 +199,8 @@ static void merge(Planner *planner, Row *into, Row *row)
         record->cordon = old->cordon == CORDON_RETIRE_WIPE ? CORDON_RETIRE : old->cordon;
     if (old->root_state)
         text_set(&record->root_state, old->root_state);
+    if (record->beneath.count == 0)
+        record->beneath = text_list_copy(&old->beneath);
     if (record_has_pv(record) && record_is_dirty(old)) {
         /* That data came through another PV, so this one's release says nothing about it. It needs no say
          * if the data has been given up already. */

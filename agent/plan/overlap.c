@@ -50,16 +50,18 @@ static bool is_lost_data(const Row *row, const Link *other)
 static bool may_be_lost_storage_of(const Row *row, const Row *other)
 {
     const Identity *lost = &other->record->identity;
-    return !other->entry && lost->kind != IDENTITY_NONE &&
+    return (!other->entry || other->entry->reprobing) && lost->kind != IDENTITY_NONE &&
            identity_compare(lost, &row->entry->storage.identity) != IDENTITY_DIFFERENT;
 }
 
-/* A row whose storage this newcomer might be, and whose PV is unclaimed only as far as we know. */
-const Row *lookalike_on_offer(const Planner *planner, const Row *row)
+/* A row whose storage this newcomer might be, and of which it is too early to say whether it is lost and
+ * used. */
+const Row *lookalike_in_suspense(const Planner *planner, const Row *row)
 {
     for (size_t i = 0; i < planner->row_count && planner->rows[i].record; i++) {
         const Row *other = &planner->rows[i];
-        if (record_has_pv(other->record) && !other->record->used && may_be_lost_storage_of(row, other))
+        bool on_offer = record_has_pv(other->record) && !other->record->used;
+        if ((on_offer || other->entry) && may_be_lost_storage_of(row, other))
             return other;
     }
     return NULL;
@@ -73,7 +75,7 @@ bool overlaps_lost_data(const Planner *planner, const Row *row)
 
     for (size_t i = 0; i < planner->row_count && planner->rows[i].record; i++) {
         const Row *other = &planner->rows[i];
-        if (record_is_dirty(other->record) && may_be_lost_storage_of(row, other))
+        if (!other->entry && record_is_dirty(other->record) && may_be_lost_storage_of(row, other))
             return true;
     }
     return false;

@@ -1,6 +1,6 @@
 #include "agent/plan/dynamic.h"
 
-/* A reboot renews the attachment, and a twin makes the identity weak. */
+/* A reboot renews the attachment, a twin makes the identity weak, and a PV does not say what is beneath. */
 static bool refresh_identity(Planner *planner, Row *row)
 {
     if (!row->entry)
@@ -8,7 +8,8 @@ static bool refresh_identity(Planner *planner, Row *row)
 
     const Identity *recorded = &row->record->identity;
     const Identity *found = &row->entry->storage.identity;
-    if (text_equal(recorded->attachment, found->attachment) && (recorded->weak || !found->weak))
+    if (text_equal(recorded->attachment, found->attachment) && (recorded->weak || !found->weak) &&
+        (row->record->beneath.count > 0 || row->entry->storage.beneath.count == 0))
         return false;
     /* A disk that stops telling its serial is failing or leaving, and must be known again on its return. */
     if (recorded->primary && !found->primary)

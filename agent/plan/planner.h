@@ -99,7 +99,7 @@ void row_say_misplaced(Planner *planner, Row *row, VolumeState state);
 typedef bool OverlapFilter(const Row *row, const Link *other);
 void overlap_add(Planner *planner, Row *row);
 const Link *overlap_find(const Planner *planner, const Row *row, OverlapFilter *filter);
-const Row *lookalike_on_offer(const Planner *planner, const Row *row);
+const Row *lookalike_in_suspense(const Planner *planner, const Row *row);
 bool overlaps_lost_data(const Planner *planner, const Row *row);
 
 /* adopt.c, published.c, released.c, unpublished.c, offer.c, wiping.c */

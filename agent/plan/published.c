@@ -37,6 +37,10 @@ static bool follow_pv(Planner *planner, Row *row)
         text_set(&next->reserved_for, NULL);
         if (pv->claim)
             text_set(&next->claim, pv->claim);
+        /* A restore keeps the offer's mark, so after a restart this is as good as an adoption. */
+        if (record->state == RECORD_CREATING && row->slot->create_started == 0 &&
+            !text_equal(pv->node_uid, planner->snapshot->node->uid))
+            next->vouched = false;
         if (next->order != ORDER_FORGET)
             next->order = ORDER_NONE;
         /* A claim that won the race with `retire --wipe` was never named in that order. */

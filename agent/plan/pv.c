@@ -71,11 +71,19 @@ void slots_begin_list(Map *slots)
         slot->listed = false;
 }
 
+/* The PV may still exist and not be on record yet. This is enough to record it, and too old to act on. */
+static void lose_sight(PvSlot *slot)
+{
+    Pv *last = take_ptr(&slot->cached);
+    replace_cached(slot, NULL);
+    slot->reading = (Reading){.valid = true, .pv = last};
+}
+
 void slots_end_list(Map *slots)
 {
     MAP_FOREACH(PvSlot, slot, slots)
         if (slot->cached && !slot->listed)
-            replace_cached(slot, NULL);
+            lose_sight(slot);
 }
 
 /* A PV that shows up again had only lost its label. */
@@ -95,12 +103,13 @@ void slot_watched(PvSlot *slot, Pv *pv)
 void slot_watched_deletion(PvSlot *slot, Pv *pv)
 {
     replace_cached(slot, pv);
-    pv_free(slot->deleted);
-    slot->deleted = take_ptr(&slot->cached);
+    pv_free(take_ptr(&slot->deleted));
 
     /* A PV with finalizers cannot go without terminating first, so this one left the watch by its label. */
     if (pv->has_finalizers && !pv->terminating)
-        pv_free(take_ptr(&slot->deleted));
+        lose_sight(slot);
+    else
+        slot->deleted = take_ptr(&slot->cached);
 }
 
 void slot_begin_call(PvSlot *slot, uint64_t now)
@@ -108,6 +117,8 @@ void slot_begin_call(PvSlot *slot, uint64_t now)
     slot->busy = true;
     slot->overtaken = false;
     slot->call_started = now;
+    if (slot->first_call_started == 0)
+        slot->first_call_started = now;
 }
 
 void slot_begin_create(PvSlot *slot, uint64_t now)

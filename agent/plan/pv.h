@@ -83,6 +83,7 @@ typedef struct PvSlot {
 
     bool busy;
     bool overtaken; /* a watch event came during the call */
+    uint64_t first_call_started;
     uint64_t call_started;
     CallResult created; /* of the last create */
     uint64_t create_started;

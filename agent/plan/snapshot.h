@@ -53,6 +53,7 @@ typedef struct Entry {
     char *path;       /* on the host; for a selector's disk, the link that it gets once it is probed */
     char *local_path; /* what the agent opens */
     bool probed;
+    bool reprobing; /* `storage` may be out of date */
     Storage storage;
     Inspection inspection;
 
