@@ -51,11 +51,13 @@ groups:
           summary: "{{ $labels.volume }} on {{ $labels.instance }} is still in use ({{ $labels.reason }})."
           description: "`localvol status` names the user. The agent goes on once that ends."
 
+      # A pool is one volume however much room it has, so counting says nothing of its class.
       - alert: LocalvolClassNearlyExhausted
         expr: |
           sum by (class) (localvol_class_volumes{state="Available"})
             / sum by (class) (localvol_class_volumes{state!~"Skipped|Retired"})
             < 0.1
+          unless on (class) localvol_volume_state{volume=~"pool-.*"}
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -131,6 +131,12 @@ tests:
         values: 1x20
       - series: 'localvol_class_volumes{class="fine", instance="n2", state="Skipped"}'
         values: 50x20
+      - series: 'localvol_class_volumes{class="carved", instance="n1", state="Available"}'
+        values: 1x20
+      - series: 'localvol_class_volumes{class="carved", instance="n1", state="Claimed"}'
+        values: 30x20
+      - series: 'localvol_volume_state{volume="pool-1a2b3c4d", class="carved", instance="n1", state="Available"}'
+        values: 1x20
       - series: 'localvol_class_volumes{class="unused", instance="n1", state="Available"}'
         values: 0x20
     alert_rule_test:
