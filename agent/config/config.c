@@ -95,6 +95,7 @@ static const Field fields[] = {
      .never_empty = true, .check = check_label_key},
     {"storageCapacity", &field_storage_capacity, AT(storage_capacity), .fallback = "Publish",
      FIELD_NAMES(storage_capacity_names)},
+    {"nodeCleanup", &field_object, AT(node_cleanup), .schema = &node_cleanup_schema},
     {"nodeLabelsForPV", &field_list, AT(node_labels_for_pv), .check = check_pv_label_key},
     {"labelsForPV", &field_labels, AT(labels_for_pv), .check = check_pv_label_key},
     {"setPVOwnerRef", &field_bool, AT(set_pv_owner_ref)},

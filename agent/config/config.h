@@ -63,6 +63,14 @@ typedef struct ClassConfig {
     bool quota; /* for PROVISIONING_DIRECTORY */
 } ClassConfig;
 
+typedef struct NodeCleanup {
+    TextList class_names; /* of StorageClasses; never empty */
+    uint64_t delay_usec;
+    bool delete_claims;
+    bool dry_run;
+    size_t max_lost_nodes;
+} NodeCleanup;
+
 typedef struct Config {
     ClassConfig *classes; /* sorted by name */
     size_t class_count;
@@ -70,6 +78,7 @@ typedef struct Config {
     Labels labels_for_pv;
     TextList topology_keys; /* never empty */
     StorageCapacity storage_capacity;
+    NodeCleanup *node_cleanup; /* NULL if it is off */
     bool set_pv_owner_ref;
     bool use_node_name_only;
     bool use_alpha_api;

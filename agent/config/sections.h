@@ -6,5 +6,6 @@
 extern const Schema *const config_schema;   /* Config */
 extern const Schema class_schema;           /* ClassConfig, but for its name */
 extern const Schema device_selector_schema; /* DeviceSelector */
+extern const Schema node_cleanup_schema;    /* NodeCleanup */
 
 extern const FieldType field_selector_terms; /* json_t *, as the API spells node selector terms */

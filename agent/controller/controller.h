@@ -20,7 +20,8 @@ typedef struct Duty {
     unsigned caches;   /* CACHE_BITs. It runs only while each is current, or optional and refused. */
     uint64_t rest;     /* the least time between two calls */
     size_t state_size; /* of Shift.state */
-    void (*reset)(Shift *shift); /* when the Lease is lost; may be NULL */
+    void (*reset)(Shift *shift);     /* when the Lease is lost; may be NULL */
+    void (*interrupt)(Shift *shift); /* while one of its caches is not current; may be NULL */
 } Duty;
 
 /* A duty at work. It lives as long as the process, so it can be the userdata of a request. */
@@ -60,6 +61,7 @@ struct Controller {
 extern const Duty duty_label_claims;
 extern const Duty duty_keep_driver;
 extern const Duty duty_explain_claims;
+extern const Duty duty_clean_nodes;
 
 /* duties.c */
 void duties_init(Controller *controller);

@@ -9,6 +9,7 @@ static const Duty *const duties[] = {
     &duty_label_claims,
     &duty_keep_driver,
     &duty_explain_claims,
+    &duty_clean_nodes,
 };
 
 void shift_wake(void *userdata)
@@ -121,8 +122,11 @@ uint64_t duties_run(Controller *controller)
     for (size_t i = 0; i < ARRAY_SIZE(duties); i++) {
         Shift *shift = &controller->shifts[i];
         uint64_t now = clock_now();
-        if (!is_informed(controller, shift->duty))
+        if (!is_informed(controller, shift->duty)) {
+            if (shift->duty->interrupt)
+                shift->duty->interrupt(shift);
             continue;
+        }
 
         if (now >= next_call(shift)) {
             shift->writer.finish = controller->lease.renewed + LEASE_DURATION;

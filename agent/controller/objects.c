@@ -1,6 +1,7 @@
 #include "agent/controller/objects.h"
 
 #include "agent/node/pv_json.h"
+#include "agent/node/pv_keys.h"
 #include "agent/plan/naming.h"
 #include "common/quantity.h"
 
@@ -86,6 +87,21 @@ static bool claim_is_active(const CacheItem *item)
     return !text_equal(label, claim->node_label);
 }
 
+static void read_provisioned(ClusterPv *pv, const json_t *object)
+{
+    const json_t *annotations = json_in(object, "metadata", "annotations", NULL);
+    const char *provisioner = json_text_in(annotations, ANNOTATION_PROVISIONER, NULL);
+    const json_t *terms = json_in(object, "spec", "nodeAffinity", "required", "nodeSelectorTerms", NULL);
+    bool ours =
+        text_equal(provisioner, DYNAMIC_PROVISIONER) || text_starts_with(provisioner, PROVISIONER_PREFIX);
+    if (!ours || !json_in(object, "spec", "local", NULL) || json_array_size(terms) == 0)
+        return;
+
+    pv->affinity = must(json_dumps(terms, JSON_COMPACT | JSON_SORT_KEYS));
+    pv->cleanup_mark = xstrdup(json_text_in(annotations, ANNOTATION_CLEANUP, NULL));
+    pv->replaced_report = xstrdup(json_text_in(annotations, ANNOTATION_REPLACED, NULL));
+}
+
 static void read_pv(CacheItem *item, json_t *object)
 {
     ClusterPv *pv = (ClusterPv *)item;
@@ -101,6 +117,7 @@ static void read_pv(CacheItem *item, json_t *object)
     pv->access_modes = read_access_modes(spec);
     pv->mode = read_mode(spec);
     pv->phase = pv_phase_from_json(object);
+    read_provisioned(pv, object);
     pv->reclaim_delete = text_equal(json_text_in(spec, "persistentVolumeReclaimPolicy", NULL), "Delete");
 }
 
@@ -111,6 +128,9 @@ static void clear_pv(CacheItem *item)
     free(pv->node_label);
     free(pv->claim);
     free(pv->claim_uid);
+    free(pv->affinity);
+    free(pv->cleanup_mark);
+    free(pv->replaced_report);
 }
 
 static bool pv_is_active(const CacheItem *item)

@@ -52,6 +52,11 @@ typedef struct ClusterPv {
     VolumeMode mode;
     PvPhase phase;
     bool reclaim_delete;
+
+    /* Only for a local PV that localvol or upstream provisioned. */
+    char *affinity; /* its terms, as JSON */
+    char *cleanup_mark;
+    char *replaced_report;
 } ClusterPv;
 
 typedef struct ClusterNode {

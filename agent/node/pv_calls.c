@@ -93,6 +93,12 @@ static json_t *prepare_write(const Cluster *cluster, const Action *action, Call 
             pv->labelled ? "recorded the identity of %s on its PV" : "adopted the PV of %s", pv->path);
         return pv_stamp_patch(&cluster->context, pv, action->record);
     }
+    if (action->kind == ACTION_REPORT) {
+        call->success = xasprintf(action->message ? "reported new, blank storage in place of %s"
+                                                  : "withdrew the report of new storage in place of %s",
+                                  pv->path);
+        return pv_report_patch(pv, action->message);
+    }
     if (action->kind == ACTION_RESIZE && entry) {
         call->success = xasprintf("%s has grown to %s", pv->path, size);
         return pv_resize_patch(pv, entry);

@@ -5,10 +5,13 @@
 #define LABEL_MEDIA "localvol.io/media"
 #define LABEL_MODEL "localvol.io/model"
 
+#define ANNOTATION_CLEANUP "localvol.io/cleanup" /* the controller's: the UID of the claim being removed */
 #define ANNOTATION_IDENTITY "localvol.io/identity"
 #define ANNOTATION_NODE_NAME "localvol.io/node-name" /* in full, for the admission policy */
 #define ANNOTATION_NODE_UID "localvol.io/node-uid"   /* of a carved PV, whose provisioner has no such part */
 #define ANNOTATION_OFFER "localvol.io/offer"
+#define ANNOTATION_REPLACED "localvol.io/replaced-by"
+#define ANNOTATION_SLOT "localvol.io/slot"
 #define ANNOTATION_ROOT "localvol.io/root"
 #define ANNOTATION_PROVISIONER "pv.kubernetes.io/provisioned-by"
 #define ANNOTATION_ALPHA_AFFINITY "volume.alpha.kubernetes.io/node-affinity"

@@ -56,6 +56,7 @@ static json_t *render_annotations(const Record *record)
         record->identity.kind == IDENTITY_NONE ? NULL : identity_format(&record->identity);
     set_text(annotations, ANNOTATION_IDENTITY, identity);
     set_text(annotations, ANNOTATION_OFFER, record->offer);
+    set_text(annotations, ANNOTATION_SLOT, record->slot);
     if (record->root_state && strlen(record->root_state) <= ROOT_ANNOTATION_LIMIT)
         set_text(annotations, ANNOTATION_ROOT, record->root_state);
     return annotations;
@@ -178,6 +179,14 @@ json_t *pv_stamp_patch(const PvContext *context, const Pv *pv, const Record *rec
     json_t *metadata = json_object_get(patch, "metadata");
     json_object_set_new(metadata, "labels", json_pack("{ss}", LABEL_NODE, context->node_label));
     json_object_set_new(metadata, "annotations", render_annotations(record));
+    return patch;
+}
+
+json_t *pv_report_patch(const Pv *pv, const char *report)
+{
+    json_t *patch = guarded_patch(pv);
+    json_object_set_new(json_object_get(patch, "metadata"), "annotations",
+                        json_pack("{ss?}", ANNOTATION_REPLACED, report));
     return patch;
 }
 

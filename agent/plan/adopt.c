@@ -17,6 +17,7 @@ static void record_pv(Planner *planner, const Pv *pv)
     record->carved = pv->carved && pv->owner != PV_FOREIGN;
     record->storage_class = record->carved ? xstrdup(pv->class_name) : NULL;
     record->access_mode = record->carved ? xstrdup(pv->access_mode) : NULL;
+    record->slot = xstrdup(pv->slot);
     record->pv_uid = xstrdup(pv->uid);
     record->claim = xstrdup(pv->claim);
     record->claim_uid = xstrdup(pv->claim_uid);

@@ -16,6 +16,7 @@ typedef enum ActionKind {
     ACTION_STAMP,  /* pv, record: write our label and annotations */
     ACTION_RESIZE, /* pv, entry */
     ACTION_DELETE, /* pv, message */
+    ACTION_REPORT, /* pv, message or NULL: what has taken the place of its storage */
     ACTION_LIST_JOBS,
     ACTION_WARN, /* pv, why, message */
 } ActionKind;

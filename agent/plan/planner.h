@@ -119,5 +119,8 @@ bool plan_wipe_progress(Planner *planner, Row *row);
 bool wipe_may_run(Planner *planner, Row *row);
 void plan_wipe(Planner *planner, Row *row, uint64_t until);
 
+/* replaced.c: true while the PV's report is out of date. */
+bool plan_replacement_report(Planner *planner, Row *row);
+
 /* plan.c */
 void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan);

@@ -162,7 +162,8 @@ static void plan_claimed(Planner *planner, Row *row)
         bool reachable = row->placement == PLACE_IN_DOUBT || row->placement == PLACE_HOME;
         row_say_misplaced(planner, row, reachable ? VOLUME_CLAIMED : VOLUME_MISSING);
     }
-    keep_current(planner, row);
+    if (!plan_replacement_report(planner, row))
+        keep_current(planner, row);
 }
 
 static void plan_forgetting(Planner *planner, Row *row)

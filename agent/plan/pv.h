@@ -31,8 +31,10 @@ typedef struct Pv {
     char *claim_uid; /* NULL while the PV is only reserved for the claim */
     char *offer;
     char *root_state;
-    char *node_uid;  /* from the provisioner's name, if it has one */
-    char *finalizer; /* the first that is not Kubernetes' own protection */
+    char *slot;
+    char *replaced_report; /* see replaced.c */
+    char *node_uid;        /* from the provisioner's name, if it has one */
+    char *finalizer;       /* the first that is not Kubernetes' own protection */
     Identity identity;
     PvOwner owner;
     PvPhase phase;

@@ -47,6 +47,14 @@ rules:
   - ""
   resources:
   - persistentvolumes
+  verbs:
+  - list
+  - watch
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resources:
   - nodes
   verbs:
   - list
@@ -58,6 +66,9 @@ rules:
   verbs:
   - list
   - watch
+  - create
+  - update
+  - delete
 - apiGroups:
   - storage.k8s.io
   resources:

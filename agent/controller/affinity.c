@@ -1,0 +1,99 @@
+#include "agent/controller/affinity.h"
+
+#include "agent/kube/json_path.h"
+
+typedef enum Operator {
+    OPERATOR_IN,
+    OPERATOR_NOT_IN,
+    OPERATOR_EXISTS,
+    OPERATOR_DOES_NOT_EXIST,
+    OPERATOR_GT,
+    OPERATOR_LT,
+} Operator;
+
+static const char *const operator_names[] = {
+    [OPERATOR_IN] = "In",         [OPERATOR_NOT_IN] = "NotIn",
+    [OPERATOR_EXISTS] = "Exists", [OPERATOR_DOES_NOT_EXIST] = "DoesNotExist",
+    [OPERATOR_GT] = "Gt",         [OPERATOR_LT] = "Lt",
+};
+
+static bool is_among(const char *actual, const json_t *values)
+{
+    size_t index;
+    const json_t *value;
+    json_array_foreach(values, index, value)
+        if (actual && text_equal(json_string_value(value), actual))
+            return true;
+    return false;
+}
+
+static bool read_integer(const char *text, long long *ret)
+{
+    if (!text)
+        return false;
+    char *end;
+    errno = 0;
+    *ret = strtoll(text, &end, 10);
+    return errno == 0 && end > text && !*end;
+}
+
+static bool is_beyond(const char *actual, const json_t *values, bool greater)
+{
+    long long bound;
+    long long number;
+    if (!read_integer(json_string_value(json_array_get(values, 0)), &bound))
+        return true;
+    return read_integer(actual, &number) && (greater ? number > bound : number < bound);
+}
+
+/* `actual` is NULL for a label that the node lacks. */
+static bool is_met(const json_t *requirement, const char *actual)
+{
+    const json_t *values = json_object_get(requirement, "values");
+    const char *name = json_text_in(requirement, "operator", NULL);
+    switch (text_lookup(operator_names, ARRAY_SIZE(operator_names), name)) {
+    case OPERATOR_IN:
+        return is_among(actual, values);
+    case OPERATOR_NOT_IN:
+        return !is_among(actual, values);
+    case OPERATOR_EXISTS:
+        return actual != NULL;
+    case OPERATOR_DOES_NOT_EXIST:
+        return actual == NULL;
+    case OPERATOR_GT:
+        return is_beyond(actual, values, true);
+    case OPERATOR_LT:
+        return is_beyond(actual, values, false);
+    default:
+        return true;
+    }
+}
+
+static bool term_matches(const json_t *term, const char *node_name, const Labels *labels)
+{
+    const json_t *expressions = json_object_get(term, "matchExpressions");
+    const json_t *fields = json_object_get(term, "matchFields");
+    size_t index;
+    const json_t *requirement;
+
+    json_array_foreach(expressions, index, requirement) {
+        const char *key = json_text_in(requirement, "key", NULL);
+        if (key && !is_met(requirement, labels_get(labels, key)))
+            return false;
+    }
+    json_array_foreach(fields, index, requirement)
+        if (text_equal(json_text_in(requirement, "key", NULL), "metadata.name") &&
+            !is_met(requirement, node_name))
+            return false;
+    return json_array_size(expressions) + json_array_size(fields) > 0;
+}
+
+bool affinity_matches(const json_t *terms, const char *node_name, const Labels *labels)
+{
+    size_t index;
+    const json_t *term;
+    json_array_foreach(terms, index, term)
+        if (term_matches(term, node_name, labels))
+            return true;
+    return json_array_size(terms) == 0;
+}

@@ -1,0 +1,63 @@
+#include "agent/controller/census.h"
+
+#include "agent/controller/affinity.h"
+#include "common/clock.h"
+
+static void on_node(json_t *object, void *userdata)
+{
+    Census *census = userdata;
+    cache_notice(&census->nodes, KUBE_LISTED, object);
+}
+
+static void on_listed(const KubeReply *reply, void *userdata)
+{
+    Census *census = userdata;
+    census->list = NULL;
+    if (reply->outcome == KUBE_OK)
+        census->answered = clock_now();
+    else
+        census->error = xasprintf("nodeCleanup waits, as the Nodes cannot be listed: %s", reply->message);
+    wake_up(&census->wake);
+}
+
+void census_start(Census *census, KubeClient *client, Wake wake)
+{
+    census_clear(census);
+    *census = (Census){.nodes = {.type = cache_type_of(CACHE_NODES)}, .wake = wake, .asked = clock_now()};
+    census->list = kube_list_start(client, "/api/v1/nodes", on_node, on_listed, census);
+}
+
+void census_clear(Census *census)
+{
+    kube_list_cancel(census->list);
+    cache_stop(&census->nodes);
+    free(census->error);
+    *census = (Census){0};
+}
+
+static bool is_served(const Cache *nodes, const ClusterPv *pv)
+{
+    _cleanup_json_ json_t *terms = json_loads(pv->affinity, 0, NULL);
+
+    /* Only a short cut: the label proves nothing. */
+    const ClusterNode *likely = map_get(&nodes->items, pv->node_label);
+    if (likely && affinity_matches(terms, likely->item.name, &likely->labels))
+        return true;
+    MAP_FOREACH(const ClusterNode, node, &nodes->items)
+        if (affinity_matches(terms, node->item.name, &node->labels))
+            return true;
+    return false;
+}
+
+bool lookup_is_lost(Lookup *lookup, const ClusterPv *pv)
+{
+    if (!map_get(&lookup->served, pv->affinity) && !map_get(&lookup->lost, pv->affinity))
+        map_put(is_served(lookup->nodes, pv) ? &lookup->served : &lookup->lost, pv->affinity, pv->affinity);
+    return map_get(&lookup->lost, pv->affinity) != NULL;
+}
+
+void lookup_clear(Lookup *lookup)
+{
+    map_clear(&lookup->served);
+    map_clear(&lookup->lost);
+}

@@ -1,0 +1,30 @@
+/* Which Nodes exist: by the watch, or by a list made for the occasion. */
+#pragma once
+
+#include "agent/controller/objects.h"
+#include "agent/kube/list.h"
+
+/* A consistent list of the Nodes. A zeroed one is idle. */
+typedef struct Census {
+    Cache nodes; /* of ClusterNode; filled by the list, with no watch */
+    Wake wake;
+    KubeList *list;
+    uint64_t asked;
+    uint64_t answered; /* 0 unless the list is complete */
+    char *error;
+} Census;
+
+/* Drops the last result. `wake` is called when there is a new one. */
+void census_start(Census *census, KubeClient *client, Wake wake);
+void census_clear(Census *census);
+
+/* Answers about one set of Nodes. It borrows from the PVs that it is asked about. */
+typedef struct Lookup {
+    const Cache *nodes;
+    Map served; /* affinities */
+    Map lost;
+} Lookup;
+
+/* Whether no Node satisfies the PV's affinity. */
+bool lookup_is_lost(Lookup *lookup, const ClusterPv *pv);
+void lookup_clear(Lookup *lookup);

@@ -1,0 +1,244 @@
+/* nodeCleanup: decides when a PV's node or storage is lost for good. The watches only raise the suspicion;
+ * each step rests on a list of the Nodes that was asked for after the delay and has just come in. */
+#include "agent/controller/census.h"
+#include "agent/controller/recovery.h"
+
+#define CENSUS_FRESH USEC_PER_SEC
+#define REST_AFTER_FAILURE (5 * USEC_PER_SEC)
+
+typedef enum Loss {
+    LOSS_NONE,
+    LOSS_NODE,
+    LOSS_STORAGE, /* the agent reports new, blank storage in its place */
+} Loss;
+
+static const char *const causes[] = {[LOSS_NODE] = "no Node satisfies the PV's affinity",
+                                     [LOSS_STORAGE] = "the node has new, blank storage in place of the PV's"};
+
+typedef struct Suspect {
+    char *uid; /* of the PV */
+    Loss loss;
+    uint64_t since;
+    char *report; /* the agent's, as it stood when the delay ended */
+    bool rehearsed;
+    bool current;
+} Suspect;
+
+typedef struct Cleaner {
+    Map suspects;
+    Census census;
+    bool crowded;        /* more than maxLostNodes */
+    uint64_t calm_since; /* when that ended */
+    uint64_t next_census;
+} Cleaner;
+
+/* One call of the duty. */
+typedef struct Round {
+    Shift *shift;
+    Cleaner *cleaner;
+    const NodeCleanup *config;
+    const Cache *caches;
+    uint64_t now;
+    uint64_t wake;
+    Lookup watched;
+    Lookup listed;
+    bool wants_census;
+} Round;
+
+static void drop_suspects(Cleaner *cleaner, bool keep_current)
+{
+    MAP_FOREACH(Suspect, suspect, &cleaner->suspects) {
+        if (keep_current && suspect->current) {
+            suspect->current = false;
+            continue;
+        }
+        map_remove(&cleaner->suspects, suspect->uid);
+        free(suspect->uid);
+        free(suspect->report);
+        free(suspect);
+    }
+}
+
+/* A node may have come and gone unseen, so each delay starts afresh. */
+static void reset(Shift *shift)
+{
+    Cleaner *cleaner = shift->state;
+    drop_suspects(cleaner, false);
+    census_clear(&cleaner->census);
+    shift->due = 0;
+}
+
+static void wake_at(Round *round, uint64_t time)
+{
+    if (time < round->wake)
+        round->wake = time;
+}
+
+static bool is_in_scope(const Round *round, const ClusterPv *pv)
+{
+    return pv->affinity && pv->class_name && text_list_contains(&round->config->class_names, pv->class_name);
+}
+
+static Loss loss_of(const Round *round, Lookup *lookup, const ClusterPv *pv)
+{
+    if (lookup_is_lost(lookup, pv))
+        return LOSS_NODE;
+    bool concerned = pv->phase == PHASE_BOUND || recovery_has_begun(pv);
+    return pv->replaced_report && concerned && round->config->delete_claims ? LOSS_STORAGE : LOSS_NONE;
+}
+
+static size_t count_lost_nodes(const Round *round, Lookup *lookup)
+{
+    _cleanup_(map_clear) Map nodes = {0};
+    MAP_FOREACH(ClusterPv, pv, &round->caches[CACHE_PVS].items)
+        if (is_in_scope(round, pv) && pv->claim_uid && pv->phase != PHASE_RELEASED &&
+            loss_of(round, lookup, pv) != LOSS_NONE)
+            map_put(&nodes, pv->node_label ? pv->node_label : pv->affinity, pv);
+    return nodes.count;
+}
+
+static void check_crowd(Round *round)
+{
+    Cleaner *cleaner = round->cleaner;
+    size_t watched = count_lost_nodes(round, &round->watched);
+    size_t listed = round->listed.nodes ? count_lost_nodes(round, &round->listed) : 0;
+    size_t count = watched > listed ? watched : listed;
+
+    bool crowded = round->config->delete_claims && count > round->config->max_lost_nodes;
+    if (cleaner->crowded && !crowded)
+        cleaner->calm_since = round->now;
+    cleaner->crowded = crowded;
+
+    _cleanup_free_ char *message =
+        crowded ? xasprintf("no claim is deleted: %zu nodes with claims are lost, and maxLostNodes is %zu",
+                            count, round->config->max_lost_nodes)
+                : NULL;
+    shift_say(round->shift, message);
+}
+
+static Suspect *note_suspect(Round *round, const ClusterPv *pv, Loss loss)
+{
+    Suspect *suspect = map_get(&round->cleaner->suspects, pv->item.uid);
+    if (!suspect) {
+        suspect = xcalloc(1, sizeof *suspect);
+        suspect->uid = xstrdup(pv->item.uid);
+        map_put(&round->cleaner->suspects, suspect->uid, suspect);
+    }
+    if (suspect->loss != loss) {
+        free(suspect->report);
+        *suspect = (Suspect){.uid = suspect->uid, .loss = loss, .since = round->now};
+    }
+    suspect->current = true;
+    return suspect;
+}
+
+/* An agent that has stopped cannot take its report back, so only one renewed after the delay counts. */
+static bool is_report_renewed(Suspect *suspect, const ClusterPv *pv)
+{
+    if (!suspect->report)
+        suspect->report = xstrdup(pv->replaced_report);
+    return !text_equal(suspect->report, pv->replaced_report);
+}
+
+static void act_when_proven(Round *round, Suspect *suspect, const ClusterPv *pv, Step step, uint64_t due)
+{
+    if (!round->listed.nodes || round->cleaner->census.asked < due) {
+        round->wants_census = true;
+    } else if (loss_of(round, &round->listed, pv) != suspect->loss) {
+        suspect->current = false;
+        wake_at(round, round->now);
+    } else if (round->config->dry_run) {
+        suspect->rehearsed = true;
+        recovery_rehearse(round->shift, pv, causes[suspect->loss]);
+    } else {
+        recovery_take_step(round->shift, step, pv, causes[suspect->loss]);
+    }
+}
+
+static void tend_pv(Round *round, const ClusterPv *pv)
+{
+    const Cleaner *cleaner = round->cleaner;
+    const NodeCleanup *config = round->config;
+    Loss loss = loss_of(round, &round->watched, pv);
+    if (loss == LOSS_NONE) {
+        if (pv->cleanup_mark && !config->dry_run)
+            recovery_call_off(round->shift, pv);
+        return;
+    }
+
+    Suspect *suspect = note_suspect(round, pv, loss);
+    const ClusterClaim *claim = recovery_claim(&round->caches[CACHE_CLAIMS], pv);
+    if (claim && cleaner->crowded)
+        recovery_warn(round->shift, pv, "TooManyLostNodes", round->shift->trouble);
+    if (claim && (cleaner->crowded || !config->delete_claims))
+        return;
+    Step step = recovery_next_step(pv, claim);
+    if (step == STEP_NONE || (config->dry_run && suspect->rehearsed))
+        return;
+
+    /* As a restore brings the Nodes back one by one, the last few get the whole delay too. */
+    bool after_crowd = claim && cleaner->calm_since > suspect->since;
+    uint64_t due = (after_crowd ? cleaner->calm_since : suspect->since) + config->delay_usec;
+    if (round->now < due) {
+        text_set(&suspect->report, NULL);
+        wake_at(round, due);
+    } else if (loss == LOSS_NODE || !claim || is_report_renewed(suspect, pv)) {
+        act_when_proven(round, suspect, pv, step, due);
+    }
+}
+
+static void ask_for_census(Round *round)
+{
+    Cleaner *cleaner = round->cleaner;
+    Shift *shift = round->shift;
+    if (round->now < cleaner->next_census) {
+        wake_at(round, cleaner->next_census);
+        return;
+    }
+    cleaner->next_census = round->now + (shift->writer.error ? REST_AFTER_FAILURE : 0);
+    census_start(&cleaner->census, shift->controller->daemon.client, (Wake){shift_wake, shift});
+}
+
+static uint64_t tend(Shift *shift, uint64_t now)
+{
+    const Controller *controller = shift->controller;
+    Cleaner *cleaner = shift->state;
+    Census *census = &cleaner->census;
+    const NodeCleanup *config = controller->config->node_cleanup;
+    if (!config || census->error) {
+        shift_say(shift, census->error);
+        reset(shift);
+        return config ? now + REST_AFTER_FAILURE : UINT64_MAX;
+    }
+    if (census->answered && now - census->answered >= CENSUS_FRESH)
+        census_clear(census);
+
+    Round round = {.shift = shift,
+                   .cleaner = cleaner,
+                   .config = config,
+                   .caches = controller->caches,
+                   .now = now,
+                   .wake = census->answered ? census->answered + CENSUS_FRESH : UINT64_MAX,
+                   .watched = {.nodes = &controller->caches[CACHE_NODES]},
+                   .listed = {.nodes = census->answered ? &census->nodes : NULL}};
+    check_crowd(&round);
+    MAP_FOREACH(const ClusterPv, pv, &controller->caches[CACHE_PVS].items)
+        if (is_in_scope(&round, pv))
+            tend_pv(&round, pv);
+    drop_suspects(cleaner, true);
+    lookup_clear(&round.watched);
+    lookup_clear(&round.listed);
+
+    if (round.wants_census && !census->list)
+        ask_for_census(&round);
+    return round.wake;
+}
+
+const Duty duty_clean_nodes = {
+    .tend = tend,
+    .caches = CACHE_BIT(CACHE_PVS) | CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_CLAIMS),
+    .rest = 200 * USEC_PER_MSEC,
+    .state_size = sizeof(Cleaner),
+    .reset = reset,
+    .interrupt = reset,
+};

@@ -1,0 +1,123 @@
+#include "agent/controller/recovery.h"
+
+#include "agent/node/pv_json.h"
+#include "agent/node/pv_keys.h"
+#include "common/log.h"
+
+bool recovery_has_begun(const ClusterPv *pv)
+{
+    return pv->claim_uid && text_equal(pv->cleanup_mark, pv->claim_uid) && !pv->reclaim_delete;
+}
+
+const ClusterClaim *recovery_claim(const Cache *claims, const ClusterPv *pv)
+{
+    const ClusterClaim *claim = map_get(&claims->items, pv->claim);
+    bool bound =
+        claim && text_equal(claim->item.uid, pv->claim_uid) && text_equal(claim->volume_name, pv->item.name);
+    return bound ? claim : NULL;
+}
+
+/* An agent that sees a Released PV go under Delete wipes its storage, so Retain always comes first. */
+Step recovery_next_step(const ClusterPv *pv, const ClusterClaim *claim)
+{
+    if (claim && !recovery_has_begun(pv))
+        return STEP_RETAIN;
+    if (claim)
+        return claim->item.terminating ? STEP_NONE : STEP_DELETE_CLAIM;
+    if (pv->item.terminating)
+        return STEP_NONE;
+    if (!pv->claim)
+        return pv->phase == PHASE_AVAILABLE ? STEP_DELETE_PV : STEP_NONE;
+    if (pv->phase != PHASE_RELEASED || !pv->claim_uid)
+        return STEP_NONE;
+    if (pv->reclaim_delete)
+        return STEP_RETAIN;
+    return recovery_has_begun(pv) ? STEP_DELETE_PV : STEP_NONE;
+}
+
+void recovery_warn(Shift *shift, const ClusterPv *pv, const char *reason, const char *message)
+{
+    Controller *controller = shift->controller;
+    const ClusterClaim *claim = recovery_claim(&controller->caches[CACHE_CLAIMS], pv);
+    _cleanup_free_ char *namespace = claim ? cache_item_namespace(&claim->item) : NULL;
+    const CacheItem *item = claim ? &claim->item : &pv->item;
+    const EventTarget target = {.kind = claim ? "PersistentVolumeClaim" : "PersistentVolume",
+                                .namespace = namespace,
+                                .name = item->name,
+                                .uid = item->uid};
+    events_warn(&controller->events, &target, reason, "", message);
+}
+
+/* A patch, or without one a delete. */
+static bool write_item(Shift *shift, const char *collection, const CacheItem *item, json_t *patch,
+                       const char *done)
+{
+    return writer_send(&shift->writer, &(Write){.method = patch ? KUBE_MERGE_PATCH : KUBE_DELETE,
+                                                .collection = collection,
+                                                .name = item->name,
+                                                .uid = item->uid,
+                                                .version = item->version,
+                                                .body = patch,
+                                                .action = "clean up after a lost node",
+                                                .done = done});
+}
+
+static void retain(Shift *shift, const ClusterPv *pv, const char *cause)
+{
+    _cleanup_json_ json_t *patch =
+        must(json_pack("{s{s{ss}} s{ss}}", "metadata", "annotations", ANNOTATION_CLEANUP, pv->claim_uid,
+                       "spec", "persistentVolumeReclaimPolicy", "Retain"));
+    _cleanup_free_ char *done = xasprintf("set the PV %s to Retain: %s", pv->item.name, cause);
+    write_item(shift, PV_COLLECTION, &pv->item, patch, done);
+}
+
+static void delete_claim(Shift *shift, const ClusterPv *pv, const char *cause)
+{
+    const ClusterClaim *claim = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv);
+    _cleanup_free_ char *namespace = cache_item_namespace(&claim->item);
+    _cleanup_free_ char *collection = xasprintf("/api/v1/namespaces/%s/persistentvolumeclaims", namespace);
+    _cleanup_free_ char *done =
+        xasprintf("deleted the claim %s on the PV %s: %s", pv->claim, pv->item.name, cause);
+    _cleanup_free_ char *message =
+        xasprintf("nodeCleanup deletes this claim and the PV %s: %s", pv->item.name, cause);
+    if (write_item(shift, collection, &claim->item, NULL, done))
+        recovery_warn(shift, pv, "VolumeLost", message);
+}
+
+static void delete_pv(Shift *shift, const ClusterPv *pv, const char *cause)
+{
+    _cleanup_free_ char *done = xasprintf("deleted the PV %s: %s", pv->item.name, cause);
+    write_item(shift, PV_COLLECTION, &pv->item, NULL, done);
+}
+
+void recovery_take_step(Shift *shift, Step step, const ClusterPv *pv, const char *cause)
+{
+    if (step == STEP_RETAIN)
+        retain(shift, pv, cause);
+    else if (step == STEP_DELETE_CLAIM)
+        delete_claim(shift, pv, cause);
+    else if (step == STEP_DELETE_PV)
+        delete_pv(shift, pv, cause);
+}
+
+void recovery_rehearse(Shift *shift, const ClusterPv *pv, const char *cause)
+{
+    bool claimed = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv) != NULL;
+    _cleanup_free_ char *message =
+        xasprintf("dry run: would delete the PV %s%s%s: %s", pv->item.name, claimed ? " and its claim " : "",
+                  claimed ? pv->claim : "", cause);
+    log_info("%s", message);
+    recovery_warn(shift, pv, "NodeCleanupDryRun", message);
+}
+
+/* The policy stays Retain, so that no write of the controller's can ever lead to a wipe. */
+void recovery_call_off(Shift *shift, const ClusterPv *pv)
+{
+    _cleanup_json_ json_t *patch =
+        must(json_pack("{s{s{sn}}}", "metadata", "annotations", ANNOTATION_CLEANUP));
+    _cleanup_free_ char *message =
+        xasprintf("the storage of the PV %s is back, so it stays; its reclaim policy was left at Retain",
+                  pv->item.name);
+    if (write_item(shift, PV_COLLECTION, &pv->item, patch, message))
+        recovery_warn(shift, pv, "NodeCleanupCalledOff", message);
+}

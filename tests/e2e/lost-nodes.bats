@@ -1,0 +1,185 @@
+#!/usr/bin/env bats
+# nodeCleanup: what the controller removes after a node or its disks are lost, and what it must leave.
+
+load ../lib/e2e
+
+# The right to delete claims is installed only with deleteClaims.
+setup() {
+    local rbac=/apis/rbac.authorization.k8s.io/v1/namespaces
+    e2e_setup
+    object_create "$rbac/$NAMESPACE/roles" cleanup "
+metadata: {name: cleanup}
+rules: [{apiGroups: [''], resources: [persistentvolumeclaims], verbs: [delete]}]"
+    object_create "$rbac/$NAMESPACE/rolebindings" cleanup "
+metadata: {name: cleanup}
+roleRef: {kind: Role, name: cleanup}
+subjects: [{kind: ServiceAccount, name: localvol-controller, namespace: localvol}]"
+}
+
+cleanup_config() { config_class 'volumeMode: Block' -- "nodeCleanup: {storageClassNames: [$CLASS], $1}"; }
+node_delete() { api DELETE "$NODES/${1:-$NODE}" >/dev/null; }
+claim_stands() { equal "$(object_get "$(claim_path "$1")" .metadata.deletionTimestamp)" null; }
+wait_report() { wait_object "$PVS/$1" ".metadata.annotations | has(\"localvol.io/replaced-by\") == $2"; }
+
+# upstream_pv NAME HOST [POLICY]: as upstream leaves it on the node with that hostname label.
+upstream_pv() {
+    NODE=$2 pv_create_local "$1" "/mnt/$1" Block "${3:-Delete}" \
+        "annotations: {pv.kubernetes.io/provisioned-by: local-volume-provisioner-$2}"
+}
+
+@test "a lost node's free and released PVs go, and a running agent wipes nothing" {
+    local disk free released kept
+    disk_link free >/dev/null
+    disk_link kept >/dev/null
+    disk=$(disk_link released)
+    free=$(pv_name free) released=$(pv_name released) kept=$(pv_name kept)
+    cleanup_config 'delay: 1s, dryRun: true'
+    agent_start
+    claim_bind "$released" old
+    claim_bind "$kept"
+    wait_pv "$free"
+    disk_fill "$disk"
+    pv_create_local "$ID-foreign" /mnt/foreign Block Delete
+    upstream_pv "$ID-retained" "$NODE-gone" Retain
+    claim_bind "$ID-retained" retained
+    claim_delete retained
+
+    node_delete
+    wait_status '.ready | not'
+    claim_delete old
+    controller_start
+    as_controller wait_log "dry run: would delete the PV $free"
+    as_controller wait_log "dry run: would delete the PV $released"
+    equal "$(pv_count)" 3
+    equal "$(pv_get "$released" .spec.persistentVolumeReclaimPolicy)" Delete
+
+    cleanup_config 'delay: 1s'
+    wait_for pv_absent "$free"
+    wait_for pv_absent "$released"
+    node_create
+    wait_state released Held
+    wait_pv "$free"
+    disk_has "$disk"
+    claim_stands data
+    equal "$(pv_get "$kept" .spec.persistentVolumeReclaimPolicy)" Delete
+    wait_pv "$ID-foreign"
+    wait_pv "$ID-retained" Released
+}
+
+@test "claims go only within maxLostNodes, after Retain, and a successor finishes the job" {
+    local name
+    for name in a b; do
+        upstream_pv "$ID-$name" "$NODE-$name"
+        claim_bind "$ID-$name" "$name"
+    done
+    api PATCH "$(claim_path a)" '{"metadata": {"finalizers": ["example.com/hold"]}}' >/dev/null
+    upstream_pv "$ID-free" "$NODE-a"
+    cleanup_config 'delay: 1s, deleteClaims: true, maxLostNodes: 1'
+    controller_start
+    as_controller wait_log "2 nodes with claims are lost"
+    wait_for pv_absent "$ID-free"
+    claim_stands a
+    claim_stands b
+
+    # The Node has another name, and only its label counts.
+    node_create "$NODE-other" "host-$NODE-b"
+    wait_object "$(claim_path a)" .metadata.deletionTimestamp
+    equal "$(pv_get "$ID-a" .spec.persistentVolumeReclaimPolicy)" Retain
+    as_controller agent_stop
+    api PATCH "$(claim_path a)" '{"metadata": {"finalizers": null}}' >/dev/null
+    wait_pv "$ID-a" Released
+    controller_start
+    wait_for pv_absent "$ID-a"
+    claim_stands b
+    equal "$(pv_get "$ID-b" .spec.persistentVolumeReclaimPolicy)" Delete
+}
+
+@test "a node that returns in time loses nothing, and a cleanup that was begun is called off" {
+    local uid
+    upstream_pv "$ID-a" "$NODE"
+    upstream_pv "$ID-b" "$NODE"
+    upstream_pv "$ID-witness" "$NODE-gone"
+    claim_bind "$ID-a"
+    cleanup_config 'delay: 1h, deleteClaims: true'
+    node_delete
+    controller_start
+    wait_leading
+    uid=$(pv_get "$ID-a" .spec.claimRef.uid)
+    pv_patch "$ID-a" "{\"metadata\": {\"annotations\": {\"localvol.io/cleanup\": \"$uid\"}}, \"spec\": {\"persistentVolumeReclaimPolicy\": \"Retain\"}}"
+    node_create
+    wait_object "$PVS/$ID-a" '.metadata.annotations | has("localvol.io/cleanup") | not'
+    wait_pv "$ID-witness"
+
+    cleanup_config 'delay: 1s, deleteClaims: true'
+    wait_for pv_absent "$ID-witness"
+    claim_stands data
+    wait_pv "$ID-b"
+}
+
+@test "only a new, blank disk costs a claim, and only while the agent says so" {
+    local pv old pulled other blank
+    old=$(disk_link swapped)
+    pulled=$(disk_link pulled)
+    other=$(disk_create) blank=$(disk_create)
+    disk_link other >/dev/null
+    mkswap -q "$other"
+    pv=$(pv_name swapped)
+    cleanup_config 'delay: 1s, deleteClaims: true'
+    agent_start
+    claim_bind "$pv"
+    claim_bind "$(pv_name pulled)" pulled
+    claim_bind "$(pv_name other)" other
+    disk_fill "$old"
+
+    disk_detach "$pulled"
+    ln -sfn "$other" "$DISKS/other"
+    ln -sfn "$blank" "$DISKS/swapped"
+    wait_report "$pv" true
+    ln -sfn "$old" "$DISKS/swapped"
+    wait_report "$pv" false
+    ln -sfn "$blank" "$DISKS/swapped"
+    wait_report "$pv" true
+
+    agent_stop
+    controller_start
+    for _ in 1 2; do
+        upstream_pv "$ID-witness" "$NODE-gone"
+        wait_for pv_absent "$ID-witness"
+    done
+    claim_stands data
+
+    PV_UID=$(pv_uid "$pv")
+    rm -r "$(agent_state_dir)"
+    agent_start
+    wait_for object_absent "$(claim_path data)"
+    wait_new_pv "$pv" "$PV_UID"
+    disk_has "$old"
+    claim_stands pulled
+    claim_stands other
+    wait_report "$(pv_name pulled)" false
+    wait_report "$(pv_name other)" false
+}
+
+@test "an empty directory in place of a late mount is not reported, and a new filesystem is" {
+    local pv
+    disk_mount a >/dev/null
+    disk_mount base >/dev/null
+    pv=$(pv_name a)
+    config_class 'namePattern: a' -- "nodeCleanup: {storageClassNames: [$CLASS], delay: 1s, deleteClaims: true}"
+    agent_start
+    claim_bind "$pv"
+    umount "$DISKS/a"
+    wait_state a Missing StorageMissing
+    mkdir "$DISKS/base/early"
+    mount --bind "$DISKS/base/early" "$DISKS/a"
+    wait_state a Missing StorageReplaced
+    agent_restart
+    wait_state a Missing StorageReplaced
+    not contains "$(agent_log)" "reported new"
+
+    umount "$DISKS/a"
+    disk_mount a >/dev/null
+    wait_report "$pv" true
+    touch "$DISKS/a/file"
+    wait_report "$pv" false
+}
