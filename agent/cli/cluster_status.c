@@ -5,14 +5,15 @@
 
 #include "agent/cli/terminal.h"
 #include "agent/cli/view.h"
-#include "agent/daemon/kinds.h"
+#include "agent/daemon/guests.h"
 #include "agent/node/pv_json.h"
 #include "common/quantity.h"
 
 typedef struct Census {
     KubeClient *client;
     sd_event *event;
-    json_t *nodes; /* by name */
+    json_t *nodes;   /* by name */
+    json_t *mapping; /* NULL if there is none */
     bool answered;
     Error error;
 } Census;
@@ -52,6 +53,14 @@ static void on_capacity(json_t *object, void *userdata)
                           json_pack("{ss sI sI}", "name", class_name, "availableBytes",
                                     read_bytes(object, "capacity"), "maximumVolumeBytes",
                                     read_bytes(object, "maximumVolumeSize")));
+}
+
+static void on_driver(json_t *object, void *userdata)
+{
+    Census *census = userdata;
+    const char *text = json_text_in(object, "metadata", "annotations", ANNOTATION_CLASS_MAPPING, NULL);
+    if (text && !census->mapping)
+        census->mapping = json_loads(text, 0, NULL);
 }
 
 static void on_listed(const KubeReply *reply, void *userdata)
@@ -164,6 +173,7 @@ static void census_clear(Census *census)
     kube_client_free(census->client);
     sd_event_unref(census->event);
     json_decref(census->nodes);
+    json_decref(census->mapping);
 }
 
 ExitCode command_cluster_status(const Invocation *invocation)
@@ -188,6 +198,11 @@ ExitCode command_cluster_status(const Invocation *invocation)
         return fail_with(&census.error);
 
     _cleanup_json_ json_t *status = sum_up(census.nodes);
+    const KubeQuery driver = {.path = DRIVER_COLLECTION, .field_selector = "metadata.name=" DRIVER_NAME};
+    if (list(&census, &driver, on_driver) < 0)
+        complain("not showing the class mapping: %s", census.error.message);
+    if (json_is_object(census.mapping))
+        json_object_set(status, "classMapping", census.mapping);
     if (options->json) {
         print_json(status);
         return EXIT_OK;

@@ -164,6 +164,28 @@ void view_classes(Buffer *out, const Listing *listing)
     table_render(&table, out);
 }
 
+static void view_mapping(Buffer *out, const json_t *mapping)
+{
+    _cleanup_(table_clear) Table table = TABLE_OF("GUEST CLASS", "INFRA CLASS");
+    const char *guest;
+    const json_t *value;
+    json_object_foreach(json_object_get(mapping, "inForce"), guest, value)
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            table_add(&table, guest);
+            table_add(&table, json_string_value(json_array_get(value, i)));
+        }
+    if (json_object_size(json_object_get(mapping, "inForce")) > 0)
+        table_render(&table, out);
+    else
+        buffer_printf(out, "No class mapping is in force.\n");
+
+    json_object_foreach(json_object_get(mapping, "refused"), guest, value) {
+        _cleanup_free_ char *text = text_printable(json_is_string(value) ? json_string_value(value) : guest);
+        buffer_printf(out, "Refused: %s\n", text);
+    }
+    buffer_printf(out, "\n");
+}
+
 void view_cluster(Buffer *out, const json_t *status)
 {
     _cleanup_(table_clear) Table sums = TABLE_OF(CLASS_COLUMNS, "NODES");
@@ -184,6 +206,8 @@ void view_cluster(Buffer *out, const json_t *status)
         }
     }
 
+    if (json_object_get(status, "classMapping"))
+        view_mapping(out, json_object_get(status, "classMapping"));
     if (json_array_size(json_object_get(status, "classes")) > 0) {
         table_render(&sums, out);
         buffer_printf(out, "\n");

@@ -185,6 +185,7 @@ static const Field fields[] = {
     {"labels", &field_labels, AT(labels), .check = check_pv_label_key},
     {"onExistingData", &field_choice, AT(on_existing_data), .fallback = "Hold",
      FIELD_NAMES(existing_data_names)},
+    {"default", &field_mark, AT(is_default)},
     {"minVolumes", &field_count, AT(min_volumes), .max = MAX_MIN_VOLUMES},
     {"wipe", &field_choice, AT(wipe.method), .fallback = "Zero", .names = wipe_method_names,
      .name_count = WIPE_FORMAT + 1},

@@ -95,6 +95,8 @@ static const Field fields[] = {
      .never_empty = true, .check = check_label_key},
     {"storageCapacity", &field_storage_capacity, AT(storage_capacity), .fallback = "Publish",
      FIELD_NAMES(storage_capacity_names)},
+    {"storageDriver", &field_object, AT(storage_driver), .schema = &storage_driver_schema},
+    {"infraStorageClassEnforcement", &field_object, AT(enforcement), .schema = &enforcement_schema},
     {"nodeCleanup", &field_object, AT(node_cleanup), .schema = &node_cleanup_schema},
     {"nodeLabelsForPV", &field_list, AT(node_labels_for_pv), .check = check_pv_label_key},
     {"labelsForPV", &field_labels, AT(labels_for_pv), .check = check_pv_label_key},
@@ -121,7 +123,7 @@ static int finish(const Reader *reader, const YamlNode *map, void *object)
         reader_warn(reader, yaml_get(map, "useJobForCleaning"),
                     "no Jobs are started: the agent's own wipes are exclusive, resumable and shown by "
                     "localvol status");
-    return 0;
+    return guests_settle(reader, map, config);
 }
 
 static const Schema schema = {SCHEMA_OF(Config, fields), .place = "at the top level", .inner = &class_schema,
@@ -171,6 +173,7 @@ void config_free(Config *config)
     if (!config)
         return;
     schema_clear(&schema, config);
+    guests_clear(config);
     text_list_clear(&config->warnings);
     free(config);
 }
@@ -185,6 +188,27 @@ const ClassConfig *config_find_class(const Config *config, const char *name)
     for (size_t i = 0; i < config->class_count; i++)
         if (text_equal(config->classes[i].name, name))
             return &config->classes[i];
+    return NULL;
+}
+
+StorageDriverType config_driver_type(const Config *config)
+{
+    return config->storage_driver ? config->storage_driver->type : STORAGE_DRIVER_NONE;
+}
+
+const GuestClass *config_find_guest(const Config *config, const char *name)
+{
+    for (size_t i = 0; i < config->guest_count; i++)
+        if (text_equal(config->guests[i].name, name))
+            return &config->guests[i];
+    return NULL;
+}
+
+const GuestClass *config_guest_of(const Config *config, const char *infra_class)
+{
+    for (size_t i = 0; i < config->guest_count; i++)
+        if (text_list_contains(&config->guests[i].infra_classes, infra_class))
+            return &config->guests[i];
     return NULL;
 }
 

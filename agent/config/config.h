@@ -60,8 +60,55 @@ typedef struct ClassConfig {
     ExistingData on_existing_data;
     size_t min_volumes;
     Provisioning provisioning;
-    bool quota; /* for PROVISIONING_DIRECTORY */
+    bool quota;      /* for PROVISIONING_DIRECTORY */
+    bool is_default; /* for STORAGE_DRIVER_DEFAULT */
 } ClassConfig;
+
+typedef enum StorageDriverType {
+    STORAGE_DRIVER_NONE,
+    STORAGE_DRIVER_DEFAULT,
+    STORAGE_DRIVER_MANUAL,
+} StorageDriverType;
+
+typedef enum ReclaimPolicy {
+    RECLAIM_DELETE,
+    RECLAIM_RETAIN,
+} ReclaimPolicy;
+
+extern const char *const storage_driver_names[3];
+extern const char *const reclaim_policy_names[2];
+
+typedef struct ClassMapping {
+    char *infra_class;
+    char *guest_class;
+    ReclaimPolicy reclaim_policy;
+    TextList mount_options;
+} ClassMapping;
+
+typedef struct ClassMappings {
+    ClassMapping *items;
+    size_t count;
+} ClassMappings;
+
+typedef struct StorageDriver {
+    StorageDriverType type;
+    ClassMappings *manual; /* only for STORAGE_DRIVER_MANUAL */
+} StorageDriver;
+
+/* A StorageClass that the controller is to keep. */
+typedef struct GuestClass {
+    char *name;
+    TextList infra_classes; /* just one if it is dynamic */
+    bool dynamic;
+    ReclaimPolicy reclaim_policy;
+    TextList mount_options;
+} GuestClass;
+
+typedef struct Enforcement {
+    bool allow_all;
+    bool allow_default;
+    TextList allow_list;
+} Enforcement;
 
 typedef struct NodeCleanup {
     TextList class_names; /* of StorageClasses; never empty */
@@ -78,6 +125,10 @@ typedef struct Config {
     Labels labels_for_pv;
     TextList topology_keys; /* never empty */
     StorageCapacity storage_capacity;
+    StorageDriver *storage_driver; /* may be NULL */
+    GuestClass *guests;            /* as follows from it */
+    size_t guest_count;
+    Enforcement *enforcement;  /* NULL if it follows from the mapping */
     NodeCleanup *node_cleanup; /* NULL if it is off */
     bool set_pv_owner_ref;
     bool use_node_name_only;
@@ -107,3 +158,7 @@ DEFINE_CLEANUP(Config *, config_free)
 json_t *config_to_json(const Config *config);
 
 const ClassConfig *config_find_class(const Config *config, const char *name);
+
+StorageDriverType config_driver_type(const Config *config);
+const GuestClass *config_find_guest(const Config *config, const char *name);
+const GuestClass *config_guest_of(const Config *config, const char *infra_class);

@@ -76,6 +76,13 @@ static json_t *write_bool(const Field *field, const void *slot)
 
 const FieldType field_bool = {read_bool, write_bool, NULL};
 
+static json_t *write_mark(const Field *field, const void *slot)
+{
+    return *(const bool *)slot ? json_true() : NULL;
+}
+
+const FieldType field_mark = {read_bool, write_mark, NULL};
+
 int field_read_choice(const Reader *reader, const Field *field, const YamlNode *node)
 {
     _cleanup_free_ char *text = NULL;

@@ -4,6 +4,7 @@
 #include "agent/config/schema.h"
 
 extern const FieldType field_bool;        /* bool */
+extern const FieldType field_mark;        /* bool, printed only if true */
 extern const FieldType field_choice;      /* an enum that indexes `names` */
 extern const FieldType field_choice_text; /* char *, spelt as in `names` */
 extern const FieldType field_count;       /* unsigned or size_t, from `min` to `max` */

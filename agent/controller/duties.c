@@ -6,10 +6,7 @@
 #define WRITES_AT_ONCE 8
 
 static const Duty *const duties[] = {
-    &duty_label_claims,
-    &duty_keep_driver,
-    &duty_explain_claims,
-    &duty_clean_nodes,
+    &duty_label_claims, &duty_keep_driver, &duty_keep_classes, &duty_explain_claims, &duty_clean_nodes,
 };
 
 void shift_wake(void *userdata)

@@ -1,5 +1,6 @@
 #include "agent/controller/objects.h"
 
+#include "agent/daemon/guests.h"
 #include "agent/node/pv_json.h"
 #include "agent/node/pv_keys.h"
 #include "agent/plan/naming.h"
@@ -98,6 +99,8 @@ static void read_provisioned(ClusterPv *pv, const json_t *object)
         return;
 
     pv->affinity = must(json_dumps(terms, JSON_COMPACT | JSON_SORT_KEYS));
+    const char *infra_class = json_text_in(annotations, ANNOTATION_INFRA_CLASS, NULL);
+    pv->infra_class = xstrdup(infra_class ? infra_class : pv->class_name);
     pv->cleanup_mark = xstrdup(json_text_in(annotations, ANNOTATION_CLEANUP, NULL));
     pv->replaced_report = xstrdup(json_text_in(annotations, ANNOTATION_REPLACED, NULL));
 }
@@ -129,6 +132,7 @@ static void clear_pv(CacheItem *item)
     free(pv->claim);
     free(pv->claim_uid);
     free(pv->affinity);
+    free(pv->infra_class);
     free(pv->cleanup_mark);
     free(pv->replaced_report);
 }
@@ -162,11 +166,20 @@ static void read_class(CacheItem *item, json_t *object)
     class->provisioned_by_others = !class->ours && !text_equal(provisioner, "kubernetes.io/no-provisioner");
     class->waits_for_consumer =
         text_equal(json_text_in(object, "volumeBindingMode", NULL), "WaitForFirstConsumer");
+
+    const json_t *annotations = json_in(object, "metadata", "annotations", NULL);
+    class->is_default = text_equal(json_text_in(annotations, ANNOTATION_DEFAULT_CLASS, NULL), "true") ||
+                        text_equal(json_text_in(annotations, ANNOTATION_BETA_DEFAULT_CLASS, NULL), "true");
+    class->mapped_from = guest_infra_classes(object);
+    class->json = class->mapped_from.count > 0 ? json_incref(object) : NULL;
 }
 
 static void clear_class(CacheItem *item)
 {
-    free(((ClusterClass *)item)->infra_class);
+    ClusterClass *class = (ClusterClass *)item;
+    free(class->infra_class);
+    text_list_clear(&class->mapped_from);
+    json_decref(class->json);
 }
 
 static void read_capacity(CacheItem *item, json_t *object)
@@ -210,8 +223,7 @@ static const struct {
     [CACHE_PVS] = {{.path = PV_COLLECTION},
                    {sizeof(ClusterPv), read_pv, clear_pv, .is_active = pv_is_active}},
     [CACHE_NODES] = {{.path = "/api/v1/nodes"}, {sizeof(ClusterNode), read_node, .clear = clear_node}},
-    [CACHE_CLASSES] = {{.path = "/apis/storage.k8s.io/v1/storageclasses"},
-                       {sizeof(ClusterClass), read_class, .clear = clear_class}},
+    [CACHE_CLASSES] = {{.path = CLASS_COLLECTION}, {sizeof(ClusterClass), read_class, .clear = clear_class}},
     [CACHE_DRIVERS] = {{.path = DRIVER_COLLECTION, .field_selector = "metadata.name=" DRIVER_NAME},
                        {sizeof(WholeObject), whole_object_read, whole_object_clear,
                         .if_refused =

@@ -55,6 +55,7 @@ typedef struct ClusterPv {
 
     /* Only for a local PV that localvol or upstream provisioned. */
     char *affinity; /* its terms, as JSON */
+    char *infra_class;
     char *cleanup_mark;
     char *replaced_report;
 } ClusterPv;
@@ -70,6 +71,9 @@ typedef struct ClusterClass {
     bool ours;         /* its provisioner is localvol.io */
     bool provisioned_by_others;
     bool waits_for_consumer;
+    bool is_default;
+    TextList mapped_from; /* infra classes; none unless the controller keeps it */
+    json_t *json;         /* likewise */
 } ClusterClass;
 
 typedef struct ClusterCapacity {

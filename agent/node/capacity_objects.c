@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "agent/plan/exposure.h"
 #include "agent/report/capacity.h"
 #include "common/quantity.h"
 
@@ -70,13 +71,14 @@ static json_t *render_topology(const Snapshot *snapshot)
 static const ClassCapacity *find_figures(const Snapshot *snapshot, const Capacities *capacities,
                                          const StorageClassInfo *storage_class)
 {
-    const ClassConfig *class = config_find_class(
-        snapshot->config, storage_class->dynamic ? storage_class->infra_class : storage_class->name);
-    if (!class || !class_applies(snapshot, class))
-        return NULL;
-    if (class->provisioning == PROVISIONING_STATIC)
+    if (storage_class_is_fed(snapshot, storage_class))
         return capacities_find(capacities, storage_class->name);
-    return storage_class->dynamic ? capacities_find(capacities, class->name) : NULL;
+
+    const ClassConfig *class = config_find_class(snapshot->config, storage_class->infra_class);
+    bool served = storage_class->dynamic && class_applies(snapshot, class) &&
+                  class->provisioning != PROVISIONING_STATIC &&
+                  class_is_allowed(snapshot->config, storage_class, class->name);
+    return served ? capacities_find(capacities, class->name) : NULL;
 }
 
 /* As the API server spells it, or each object would seem to need a write. */

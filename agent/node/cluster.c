@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "agent/daemon/guests.h"
 #include "agent/plan/naming.h"
 #include "common/clock.h"
 
@@ -80,6 +81,7 @@ static void class_free(StorageClassInfo *class)
     if (!class)
         return;
     text_list_clear(&class->mount_options);
+    text_list_clear(&class->mapped_from);
     free(class->infra_class);
     free(class->name);
     free(class);
@@ -101,6 +103,7 @@ static void read_class(Map *classes, const json_t *object)
     StorageClassInfo *class = xcalloc(1, sizeof *class);
     class->name = xstrdup(name);
     const char *infra_class = json_text_in(object, "parameters", "infraStorageClassName", NULL);
+    class->mapped_from = guest_infra_classes(object);
     class->names_infra_class = infra_class;
     class->infra_class = xstrdup(infra_class ? infra_class : name);
     class->dynamic = text_equal(json_text_in(object, "provisioner", NULL), DYNAMIC_PROVISIONER);

@@ -6,6 +6,8 @@
 #define LABEL_MODEL "localvol.io/model"
 
 #define ANNOTATION_CLEANUP "localvol.io/cleanup" /* the controller's: the UID of the claim being removed */
+#define ANNOTATION_GUEST_SETTINGS "localvol.io/class-settings"
+#define ANNOTATION_INFRA_CLASS "localvol.io/infra-class" /* if it is not named as the StorageClass */
 #define ANNOTATION_IDENTITY "localvol.io/identity"
 #define ANNOTATION_NODE_NAME "localvol.io/node-name" /* in full, for the admission policy */
 #define ANNOTATION_NODE_UID "localvol.io/node-uid"   /* of a carved PV, whose provisioner has no such part */

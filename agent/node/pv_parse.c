@@ -140,6 +140,7 @@ Pv *pv_from_json(const json_t *object, const PvContext *context)
         .fs_type = xstrdup(json_text_in(spec, "local", "fsType", NULL)),
         .access_mode = xstrdup(json_string_value(json_array_get(json_object_get(spec, "accessModes"), 0))),
         .offer = xstrdup(json_text_in(annotations, ANNOTATION_OFFER, NULL)),
+        .guest_settings = xstrdup(json_text_in(annotations, ANNOTATION_GUEST_SETTINGS, NULL)),
         .slot = xstrdup(json_text_in(annotations, ANNOTATION_SLOT, NULL)),
         .replaced_report = xstrdup(json_text_in(annotations, ANNOTATION_REPLACED, NULL)),
         .root_state = xstrdup(json_text_in(annotations, ANNOTATION_ROOT, NULL)),

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/node/pv_keys.h"
+#include "agent/plan/exposure.h"
 #include "agent/plan/naming.h"
 #include "common/quantity.h"
 
@@ -148,6 +149,11 @@ json_t *pv_render(const PvContext *context, const Record *record, const Entry *e
     set_text(annotations, ANNOTATION_PROVISIONER, record->carved ? DYNAMIC_PROVISIONER : provisioner);
     set_text(annotations, ANNOTATION_NODE_UID, record->carved ? context->node->uid : NULL);
     set_text(annotations, ANNOTATION_NODE_NAME, context->node_name);
+
+    _cleanup_free_ char *settings = guest_settings(storage_class);
+    set_text(annotations, ANNOTATION_GUEST_SETTINGS, settings);
+    if (storage_class->name && !text_equal(storage_class->name, entry->class->name))
+        set_text(annotations, ANNOTATION_INFRA_CLASS, entry->class->name);
 
     if (config->use_alpha_api) {
         json_t *affinity = must(json_pack("{so}", "requiredDuringSchedulingIgnoredDuringExecution",

@@ -1,5 +1,6 @@
 #include "agent/node/taint.h"
 
+#include "agent/plan/exposure.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -11,7 +12,9 @@ static bool is_on_its_way(const VolumeStatus *volume)
     if (volume->has_pv)
         return false;
     return volume->state == VOLUME_PENDING || volume->reason == verdict_reason(VERDICT_SETTLING) ||
-           volume->reason == why_reason(WHY_NO_STORAGE_CLASS) || volume->reason == why_reason(WHY_API_ERROR);
+           volume->reason == why_reason(WHY_NO_STORAGE_CLASS) ||
+           volume->reason == why_reason(WHY_MAPPING_NOT_IN_FORCE) ||
+           volume->reason == why_reason(WHY_API_ERROR);
 }
 
 static bool has_enough(const Plan *plan, const ClassConfig *class)
@@ -19,8 +22,10 @@ static bool has_enough(const Plan *plan, const ClassConfig *class)
     size_t count = 0;
     for (size_t i = 0; i < plan->volume_count; i++) {
         const VolumeStatus *volume = &plan->volumes[i];
-        count += (volume->state == VOLUME_AVAILABLE || volume->state == VOLUME_CLAIMED) &&
-                 text_equal(volume->class_name, class->name);
+        const Entry *entry = plan->subjects[i].entry;
+        bool in_class =
+            entry && entry->class ? entry->class == class : text_equal(volume->class_name, class->name);
+        count += (volume->state == VOLUME_AVAILABLE || volume->state == VOLUME_CLAIMED) && in_class;
     }
     return count >= class->min_volumes;
 }
@@ -33,7 +38,9 @@ static bool volumes_are_ready(const Snapshot *snapshot, const Plan *plan)
 
     for (size_t i = 0; i < snapshot->config->class_count; i++) {
         const ClassConfig *class = &snapshot->config->classes[i];
-        if (class_applies(snapshot, class) && !has_enough(plan, class))
+        Exposure exposure = class_exposure(snapshot, class, NULL);
+        bool exposed = exposure == EXPOSURE_OPEN || exposure == EXPOSURE_AWAITED;
+        if (exposed && class_applies(snapshot, class) && !has_enough(plan, class))
             return false;
     }
     return snapshot->listed;

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "agent/plan/exposure.h"
+
 void refusal_set(Refusal *refusal, const char *reason, bool lasting, const char *format, ...)
 {
     *refusal = (Refusal){.reason = reason, .lasting = lasting};
@@ -36,6 +38,11 @@ const ClassConfig *class_resolve(const Config *config, const StorageClassInfo *s
     else if (!class)
         refusal_set(ret, REASON_FAILED, false, "this node's storageClassMap has no class %s",
                     storage_class->infra_class);
+    else if (!class_is_allowed(config, storage_class, class->name))
+        refusal_set(
+            ret, REASON_FAILED, true,
+            "the StorageClass %s may not draw on the infra class %s; see infraStorageClassEnforcement",
+            storage_class->name, class->name);
     else if (class->provisioning == PROVISIONING_STATIC)
         refusal_set(ret, REASON_FAILED, true,
                     "the class %s is static; set its provisioning to Partition or Directory", class->name);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "agent/plan/exposure.h"
 #include "agent/plan/naming.h"
 
 #define INSPECTION_FRESH (20 * USEC_PER_SEC)
@@ -208,13 +209,7 @@ static bool is_presentable(Planner *planner, Row *row, Need need)
 
 static bool cluster_is_ready(Planner *planner, Row *row)
 {
-    if (row_is_stopped_by(row, &planner->snapshot->no_offer))
-        return false;
-    if (map_get(planner->snapshot->storage_classes, row->class->name))
-        return true;
-    row_say(planner, row, VOLUME_WAITING, WHY_NO_STORAGE_CLASS, "the StorageClass %s does not exist",
-            row->class->name);
-    return false;
+    return !row_is_stopped_by(row, &planner->snapshot->no_offer) && row_has_storage_class(planner, row);
 }
 
 static bool name_is_free(Planner *planner, Row *row, const PvSlot *slot)
@@ -242,7 +237,7 @@ Record *plan_create(Planner *planner, Row *row)
     record->pool = false;
     record->carved = entry->carved_from;
     text_set(&record->name, row->status.name);
-    text_set(&record->class_name, row->class->name);
+    text_set(&record->class_name, class_public_name(planner->snapshot, row->class));
     text_set(&record->path, entry->path);
     free(record->offer);
     record->offer = xasprintf("%016" PRIx64, planner->snapshot->random);
@@ -308,7 +303,7 @@ void plan_offer(Planner *planner, Row *row)
                 "the ledger says that it may hold a tenant's data");
         return;
     }
-    if (!is_presentable(planner, row, need) || !has_settled(planner, row))
+    if (!is_presentable(planner, row, need) || !has_settled(planner, row) || !row_is_exposed(planner, row))
         return;
 
     overlap_add(planner, row);

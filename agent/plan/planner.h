@@ -119,6 +119,11 @@ bool plan_wipe_progress(Planner *planner, Row *row);
 bool wipe_may_run(Planner *planner, Row *row);
 void plan_wipe(Planner *planner, Row *row, uint64_t until);
 
+/* exposure.c */
+bool row_is_exposed(Planner *planner, Row *row);
+bool row_has_storage_class(Planner *planner, Row *row);
+const char *mapping_reason_to_withdraw(const Planner *planner, const Row *row);
+
 /* replaced.c: true while the PV's report is out of date. */
 bool plan_replacement_report(Planner *planner, Row *row);
 

@@ -130,10 +130,13 @@ static const char *reason_to_withdraw(const Planner *planner, const Row *row)
         return NULL;
 
     bool configured =
-        row->class && !row->entry->pool && text_equal(row->class->name, pv->class_name) &&
+        row->class && !row->entry->pool &&
         (text_equal(row->entry->path, pv->path) || path_is_our_link(planner->snapshot, pv->path));
     if (!configured)
         return planner->probing ? NULL : "it is no longer configured";
+    const char *remapped = mapping_reason_to_withdraw(planner, row);
+    if (remapped)
+        return planner->probing ? NULL : remapped;
     /* A PV that an operator left data on is not replaced for the sake of a setting. */
     return fits_class(planner, row) || row->record->used ? NULL : "its class has changed";
 }

@@ -14,6 +14,7 @@ void pv_free(Pv *pv)
                            pv->finalizer};
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         free(texts[i]);
+    free(pv->guest_settings);
     free(pv->slot);
     free(pv->replaced_report);
     identity_clear(&pv->identity);

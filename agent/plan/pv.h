@@ -31,6 +31,7 @@ typedef struct Pv {
     char *claim_uid; /* NULL while the PV is only reserved for the claim */
     char *offer;
     char *root_state;
+    char *guest_settings; /* see exposure.h */
     char *slot;
     char *replaced_report; /* see replaced.c */
     char *node_uid;        /* from the provisioner's name, if it has one */

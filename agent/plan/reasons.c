@@ -26,6 +26,11 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_NAME_TAKEN] = {"NameTaken", "rename the entry"},
     [WHY_FOREIGN_PV] = {"ForeignVolume", "delete that PV to hand its storage to localvol"},
     [WHY_NO_STORAGE_CLASS] = {"StorageClassMissing", "create the StorageClass"},
+    [WHY_CLASS_NOT_MAPPED] = {"ClassNotMapped", "map a guest class to it in storageDriver"},
+    [WHY_CLASS_NOT_ALLOWED] = {"ClassNotAllowed", "add it to the allowList of infraStorageClassEnforcement"},
+    [WHY_MAPPING_NOT_IN_FORCE] =
+        {"MappingNotInForce",
+         "check that the controller runs; `localvol status --cluster` shows any refusal"},
     [WHY_NOT_CONFIGURED] = {"NotConfigured",
                             "configure it again, or erase it with `localvol release VOLUME --wipe`"},
     [WHY_CORDONED] = {"Cordoned", "`localvol uncordon VOLUME` offers it again"},

@@ -17,12 +17,8 @@ static const NodeCleanup *recovery_config(const Planner *planner, const Row *row
 /* A directory that was bound before its filesystem was mounted is empty too, and lies on an old one. */
 static bool is_inside_filesystem(const Storage *storage)
 {
-    const char *key = identity_key(&storage->identity);
-    size_t length = strcspn(key, ":") + 1;
-    for (size_t i = 0; storage->kind == STORAGE_TREE && i < storage->beneath.count; i++)
-        if (strncmp(storage->beneath.items[i], key, length) == 0)
-            return true;
-    return false;
+    const char *root = strrchr(identity_key(&storage->identity), ':');
+    return storage->kind == STORAGE_TREE && !text_equal(root, ":/");
 }
 
 static bool could_succeed(const Record *record, const Entry *entry)
@@ -100,7 +96,8 @@ static const char *report_in_slot(Planner *planner, Row *row, uint64_t period)
 static const char *find_report(Planner *planner, Row *row)
 {
     const NodeCleanup *cleanup = recovery_config(planner, row);
-    if (!cleanup || row->entry || row->record->carved || row->pv->phase != PHASE_BOUND || planner->probing || planner->unsettled)
+    if (!cleanup || row->entry || row->record->carved || row->pv->phase != PHASE_BOUND || planner->probing ||
+        planner->unsettled)
         return NULL;
     if (row->placement == PLACE_REPLACED)
         return report_at_path(planner, row, cleanup->delay_usec / 2);

@@ -111,6 +111,7 @@ typedef struct StorageClassInfo {
     bool immediate; /* it does not wait for the first consumer */
     bool reclaim_delete;
     TextList mount_options;
+    TextList mapped_from; /* infra classes; none unless the controller keeps it */
 } StorageClassInfo;
 
 /* Upstream's cleaning Jobs. */

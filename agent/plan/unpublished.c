@@ -1,6 +1,7 @@
 /* Volumes that have no PV: records between two PVs, and entries that are new. */
 #include "agent/plan/dynamic.h"
 
+#include "agent/plan/exposure.h"
 #include "agent/plan/naming.h"
 
 /* Several seconds' worth, since udev and other probes open a disk for a moment. */
@@ -9,7 +10,7 @@
 static void describe_entry(Planner *planner, Row *row)
 {
     const Entry *entry = row->entry;
-    row->status.class_name = entry->class->name;
+    row->status.class_name = class_public_name(planner->snapshot, entry->class);
     row->status.path = entry->path ? entry->path : entry->local_path;
     row->status.volume_mode = entry_volume_mode(entry);
     if (entry->pool)

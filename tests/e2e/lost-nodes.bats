@@ -17,7 +17,7 @@ subjects: [{kind: ServiceAccount, name: localvol-controller, namespace: localvol
 }
 
 cleanup_config() { config_class 'volumeMode: Block' -- "nodeCleanup: {storageClassNames: [$CLASS], $1}"; }
-node_delete() { api DELETE "$NODES/${1:-$NODE}" >/dev/null; }
+node_delete() { api DELETE "$NODES/$NODE" >/dev/null; }
 claim_stands() { equal "$(object_get "$(claim_path "$1")" .metadata.deletionTimestamp)" null; }
 wait_report() { wait_object "$PVS/$1" ".metadata.annotations | has(\"localvol.io/replaced-by\") == $2"; }
 
@@ -116,6 +116,30 @@ upstream_pv() {
     wait_pv "$ID-b"
 }
 
+@test "nothing goes while the API is out of reach, and the delay then starts afresh" {
+    local url port restored
+    url=$(<"$LOCALVOL_CLUSTER/url")
+    upstream_pv "$ID-a" "$NODE-gone"
+    wait_pv "$ID-a"
+    cleanup_config 'delay: 1h'
+    controller_take_turn
+    port=$(free_port)
+    sed "s|$url|https://127.0.0.1:$port|" "$LOCALVOL_CLUSTER/controller.kubeconfig" >"$WORK/kubeconfig"
+    process_start "$WORK/relay" "$ROOT/tests/lib/relay" plain 127.0.0.1 "$port" "${url##*:}"
+    CONTROLLER_KUBECONFIG=$WORK/kubeconfig controller_start
+    wait_leading
+
+    process_stop "$WORK/relay" KILL
+    wait_for not as_controller agent_http /ready
+    cleanup_config 'delay: 2s'
+    sleep 2
+    wait_pv "$ID-a"
+    restored=${EPOCHREALTIME/./}
+    process_start "$WORK/relay" "$ROOT/tests/lib/relay" plain 127.0.0.1 "$port" "${url##*:}"
+    wait_for pv_absent "$ID-a"
+    ((${EPOCHREALTIME/./} - restored >= 2000000))
+}
+
 @test "only a new, blank disk costs a claim, and only while the agent says so" {
     local pv old pulled other blank
     old=$(disk_link swapped)
@@ -175,7 +199,7 @@ upstream_pv() {
     wait_state a Missing StorageReplaced
     agent_restart
     wait_state a Missing StorageReplaced
-    not contains "$(agent_log)" "reported new"
+    not grep -F "reported new" <(agent_log)
 
     umount "$DISKS/a"
     disk_mount a >/dev/null

@@ -1,0 +1,143 @@
+#include "agent/plan/exposure.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "agent/plan/planner.h"
+
+/* While a class moves from one guest to another both may list it, and each pass must choose the same. */
+static const StorageClassInfo *find_guest(const Snapshot *snapshot, const ClassConfig *class)
+{
+    const StorageClassInfo *found = NULL;
+    MAP_FOREACH(const StorageClassInfo, guest, snapshot->storage_classes)
+        if (text_list_contains(&guest->mapped_from, class->name) &&
+            (!found || strcmp(guest->name, found->name) < 0))
+            found = guest;
+    return found;
+}
+
+bool class_is_allowed(const Config *config, const StorageClassInfo *storage_class, const char *infra_class)
+{
+    const Enforcement *rules = config->enforcement;
+    bool is_guest = text_list_contains(&storage_class->mapped_from, infra_class);
+    if (!rules)
+        return is_guest || config_driver_type(config) == STORAGE_DRIVER_NONE ||
+               config_guest_of(config, infra_class);
+    return rules->allow_all || text_list_contains(&rules->allow_list, infra_class) ||
+           (rules->allow_default && !is_guest && !storage_class->names_infra_class);
+}
+
+Exposure class_exposure(const Snapshot *snapshot, const ClassConfig *class, const StorageClassInfo **ret)
+{
+    const Config *config = snapshot->config;
+    const StorageClassInfo *storage_class = find_guest(snapshot, class);
+    if (!storage_class && config_driver_type(config) != STORAGE_DRIVER_NONE)
+        return config_guest_of(config, class->name) ? EXPOSURE_AWAITED : EXPOSURE_UNMAPPED;
+
+    if (!storage_class) {
+        storage_class = map_get(snapshot->storage_classes, class->name);
+        /* A guest of the same name stands for other storage. */
+        if (!storage_class || storage_class->mapped_from.count > 0)
+            return EXPOSURE_AWAITED;
+    }
+    if (!class_is_allowed(config, storage_class, class->name))
+        return EXPOSURE_FORBIDDEN;
+    if (ret)
+        *ret = storage_class;
+    return EXPOSURE_OPEN;
+}
+
+const char *class_public_name(const Snapshot *snapshot, const ClassConfig *class)
+{
+    const StorageClassInfo *guest =
+        class->provisioning == PROVISIONING_STATIC ? find_guest(snapshot, class) : NULL;
+    return guest ? guest->name : class->name;
+}
+
+bool storage_class_is_fed(const Snapshot *snapshot, const StorageClassInfo *storage_class)
+{
+    for (size_t i = 0; i < snapshot->config->class_count; i++) {
+        const ClassConfig *class = &snapshot->config->classes[i];
+        const StorageClassInfo *fed = NULL;
+        if (class->provisioning == PROVISIONING_STATIC && class_applies(snapshot, class) &&
+            class_exposure(snapshot, class, &fed) == EXPOSURE_OPEN && fed == storage_class)
+            return true;
+    }
+    return false;
+}
+
+char *guest_settings(const StorageClassInfo *storage_class)
+{
+    if (storage_class->mapped_from.count == 0)
+        return NULL;
+    _cleanup_(buffer_clear) Buffer text = {0};
+    buffer_printf(&text, "%s", storage_class->reclaim_delete ? "Delete" : "Retain");
+    for (size_t i = 0; i < storage_class->mount_options.count; i++)
+        buffer_printf(&text, "\n%s", storage_class->mount_options.items[i]);
+    return xasprintf("%016" PRIx64, text_digest(text.data));
+}
+
+bool row_is_exposed(Planner *planner, Row *row)
+{
+    /* A pool is open to any StorageClass that is allowed, which is settled claim by claim. */
+    if (row->class->provisioning != PROVISIONING_STATIC)
+        return true;
+
+    const char *name = row->class->name;
+    Exposure exposure = class_exposure(planner->snapshot, row->class, NULL);
+    if (exposure == EXPOSURE_UNMAPPED)
+        row_say(planner, row, VOLUME_SKIPPED, WHY_CLASS_NOT_MAPPED,
+                "storageDriver maps no StorageClass to %s", name);
+    else if (exposure == EXPOSURE_FORBIDDEN)
+        row_say(planner, row, VOLUME_SKIPPED, WHY_CLASS_NOT_ALLOWED,
+                "infraStorageClassEnforcement does not allow the class %s", name);
+    else
+        return true;
+    return false;
+}
+
+bool row_has_storage_class(Planner *planner, Row *row)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const char *name = row->class->name;
+    if (class_exposure(snapshot, row->class, NULL) == EXPOSURE_OPEN)
+        return true;
+
+    const GuestClass *guest = config_guest_of(snapshot->config, name);
+    if (guest || map_get(snapshot->storage_classes, name))
+        row_say(planner, row, VOLUME_WAITING, WHY_MAPPING_NOT_IN_FORCE,
+                "the controller has not mapped the StorageClass %s to %s", guest ? guest->name : name, name);
+    else
+        row_say(planner, row, VOLUME_WAITING, WHY_NO_STORAGE_CLASS, "the StorageClass %s does not exist",
+                name);
+    return false;
+}
+
+/* A PV outlasts its StorageClass, unless the name has come to stand for other storage. */
+static bool is_as_awaited(const Snapshot *snapshot, const Row *row)
+{
+    const GuestClass *guest = config_guest_of(snapshot->config, row->class->name);
+    const char *name = guest ? guest->name : row->class->name;
+    const StorageClassInfo *present = map_get(snapshot->storage_classes, name);
+    return text_equal(row->pv->class_name, name) && (!present || present->mapped_from.count == 0);
+}
+
+const char *mapping_reason_to_withdraw(const Planner *planner, const Row *row)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const Pv *pv = row->pv;
+    const StorageClassInfo *storage_class = NULL;
+    if (snapshot->stop.reason)
+        return NULL; /* the StorageClasses may be unread */
+
+    if (class_exposure(snapshot, row->class, &storage_class) == EXPOSURE_AWAITED &&
+        is_as_awaited(snapshot, row))
+        return NULL;
+    if (!storage_class || !text_equal(storage_class->name, pv->class_name))
+        return "it is no longer configured for that StorageClass";
+
+    _cleanup_free_ char *settings = guest_settings(storage_class);
+    return settings && !text_equal(settings, pv->guest_settings) && !row->record->used
+               ? "its StorageClass has changed"
+               : NULL;
+}
