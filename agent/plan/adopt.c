@@ -165,4 +165,9 @@ void plan_unwatched(Planner *planner, Row *row)
         plan_gone(planner, row, reading);
     else if (record->state != RECORD_FOREIGN)
         plan_unlabelled(planner, row, reading->pv);
+
+    /* In one change, since after a crash nothing would lead to a successor that the watch does not show. */
+    const Pv *next = reading->pv;
+    if (next && !next->labelled && next->owner != PV_ELSEWHERE && row->edited && !record_has_pv(row->edited))
+        record_pv(planner, next);
 }
