@@ -32,3 +32,4 @@ include packaging/image/Makemodule.am
 include packaging/monitoring/Makemodule.am
 include tests/fuzz/Makemodule.am
 include tests/Makemodule.am
+include tests/sim/Makemodule.am

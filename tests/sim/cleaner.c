@@ -1,0 +1,97 @@
+/* A wipe in several steps, which keeps the contract of cleaner/wipe.h. It reads nothing back, so that a wrong
+ * position to resume from shows as a leak. */
+#include <fcntl.h>
+
+#include "cleaner/wipe.h"
+#include "tests/sim/process.h"
+#include "tests/sim/promises.h"
+#include "tests/sim/world.h"
+
+typedef struct Run {
+    Volume *volume;
+    unsigned attachment;
+    WipePosition position;
+} Run;
+
+static Run *begin(const WipeRequest *request, Finding *ret_finding)
+{
+    _cleanup_(storage_clear) Storage storage = {0};
+    if (storage_open(NULL, request->path, request->identity, O_RDONLY, &storage) < 0) {
+        *ret_finding = finding_make(storage.finding.verdict, "%s", storage.finding.detail);
+        return NULL;
+    }
+    Volume *volume = volume_of(&storage.identity);
+    if (volume->locked) {
+        *ret_finding = finding_make(VERDICT_CLEANER_RUNNING, "%s is locked", volume->name);
+        return NULL;
+    }
+
+    Run *run = xcalloc(1, sizeof *run);
+    *run = (Run){volume, volume->attachment, {.method = request->policy->method, .size = volume->size}};
+    if (request->resume.method == run->position.method && request->resume.size == run->position.size)
+        run->position = request->resume;
+    volume->locked = true;
+    return run;
+}
+
+static void wipe_cell(Run *run)
+{
+    Cell *cell = &cells[run->volume->first_cell + run->position.offset++];
+    trace("    the wipe of %s takes cell %td", run->volume->name, cell - cells);
+    promises_check_wipe(run->volume, cell);
+
+    if (cell->bytes.tenant)
+        cell->unflushed = cell->bytes;
+    bool quick = run->position.method == WIPE_QUICK && run->volume->kind != IDENTITY_FILESYSTEM;
+    cell->bytes = (Bytes){.tenant = quick ? cell->bytes.tenant : 0, .excused = quick};
+}
+
+static void flush(const Run *run, const WipeObserver *observer)
+{
+    volume_flush(run->volume);
+    if (run->volume->kind != IDENTITY_FILESYSTEM)
+        observer->flushed(observer->userdata, &run->position);
+}
+
+static WipeOutcome end(Run *run, WipeOutcome outcome)
+{
+    tally->wipes += outcome == WIPE_DONE;
+    run->volume->locked = false;
+    free(run);
+    return outcome;
+}
+
+STAND_IN(WipeOutcome, wipe_run, Host *host, const WipeRequest *request, const WipeObserver *observer,
+         Finding *ret_finding)
+{
+    Run *run = *job_state() ? *job_state() : begin(request, ret_finding);
+    if (!run)
+        return WIPE_REFUSED;
+    *job_state() = run;
+
+    const Volume *volume = run->volume;
+    if (volume->attachment != run->attachment || world_strikes(FAULT_IO_ERRORS, 10)) {
+        *ret_finding = finding_make(VERDICT_UNREADABLE, "cannot write %s", volume->name);
+        return end(run, WIPE_FAILED);
+    }
+    if (volume_is_used(volume)) {
+        *ret_finding = finding_make(VERDICT_MOUNTED, "%s is in use", volume->name);
+        return end(run, WIPE_REFUSED);
+    }
+
+    WipeSignal signal = observer->poll(observer->userdata);
+    if (signal == WIPE_STOP)
+        return end(run, WIPE_STOPPED);
+    if (signal == WIPE_GO && run->position.offset == volume->cell_count) {
+        flush(run, observer);
+        return end(run, WIPE_DONE);
+    }
+    if (signal == WIPE_GO) {
+        wipe_cell(run);
+        if (one_in(2))
+            flush(run, observer);
+        world_provoke();
+    }
+    job_continue(signal == WIPE_GO ? random_span(20 * USEC_PER_SEC) : USEC_PER_SEC);
+    return WIPE_STOPPED;
+}

@@ -1,0 +1,234 @@
+/* Stands in for agent/kube/: requests and watches that lag, fail and get lost. */
+#include <string.h>
+
+#include "agent/node/pv_json.h"
+#include "tests/sim/process.h"
+#include "tests/sim/promises.h"
+#include "tests/sim/server.h"
+#include "tests/sim/world.h"
+
+#define REPLY_LIMIT (20 * USEC_PER_SEC)
+
+struct KubeWatch {
+    Collection collection;
+    KubeWatchCallback *callback;
+    void *userdata;
+    bool following;
+    bool troubled;
+    unsigned connection;
+    uint64_t behind; /* nothing arrives before this */
+};
+
+typedef struct News {
+    KubeWatch *watch;
+    unsigned connection;
+    KubeEvent event;
+    json_t *object;
+} News;
+
+typedef struct Request {
+    KubeMethod method;
+    char *name; /* NULL for a list */
+    json_t *body;
+    KubeItemCallback *item;
+    KubeCallback *callback;
+    void *userdata;
+    unsigned life;
+    bool answered; /* the caller has been told that the outcome is unknown */
+    KubeReply reply;
+} Request;
+
+static struct {
+    unsigned life; /* counts the agent's processes */
+    KubeWatch *watches[COLLECTION_OTHER + 1];
+    uint64_t cut_until;
+} client;
+
+void client_disconnect(void)
+{
+    client.life++;
+    client.cut_until = 0;
+    memset(client.watches, 0, sizeof client.watches);
+}
+
+void client_cut_off(uint64_t span)
+{
+    client.cut_until = clock_now() + span;
+}
+
+static void deliver_news(void *argument)
+{
+    _cleanup_free_ News *news = argument;
+    _cleanup_json_ json_t *object = news->object;
+    KubeWatch *watch = news->watch;
+    if (news->connection != watch->connection)
+        return;
+    if (watch->collection == COLLECTION_PVS && object)
+        trace("    the watch shows %s %s", json_text_in(object, "metadata", "name", NULL),
+              news->event == KUBE_DELETED ? "deleted" : json_text_in(object, "status", "phase", NULL));
+    if (news->event == KUBE_TROUBLE)
+        watch->troubled = !watch->following;
+    watch->callback(news->event, object, watch->userdata);
+}
+
+static void send_news(KubeWatch *watch, KubeEvent event, json_t *object)
+{
+    uint64_t time = clock_now() + random_lag(2 * USEC_PER_SEC);
+    if (time > watch->behind)
+        watch->behind = time;
+    News *news = xcalloc(1, sizeof *news);
+    *news = (News){watch, watch->connection, event, json_incref(object)};
+    agent_step_at(watch->behind, deliver_news, news);
+}
+
+void client_publish(Collection collection, KubeEvent event, json_t *object)
+{
+    KubeWatch *watch = client.watches[collection];
+    if (watch && watch->following)
+        send_news(watch, event, object);
+}
+
+static void list_and_follow(void *argument)
+{
+    KubeWatch *watch = argument;
+    _cleanup_json_ json_t *items = server_list(watch->collection, true);
+    watch->following = true;
+    send_news(watch, KUBE_LIST_BEGIN, NULL);
+    for (size_t i = 0; i < json_array_size(items); i++)
+        send_news(watch, KUBE_LISTED, json_array_get(items, i));
+    send_news(watch, KUBE_LIST_END, NULL);
+    send_news(watch, KUBE_TROUBLE, NULL);
+}
+
+static void hang_up(KubeWatch *watch)
+{
+    steps_cancel(watch);
+    watch->connection++;
+    watch->following = false;
+    watch->behind = 0;
+}
+
+void client_stall_watch(uint64_t span)
+{
+    KubeWatch *watch = client.watches[COLLECTION_PVS];
+    if (watch && watch->behind < clock_now() + span)
+        watch->behind = clock_now() + span;
+}
+
+void client_break_watches(uint64_t span)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(client.watches); i++) {
+        KubeWatch *watch = client.watches[i];
+        if (!watch)
+            continue;
+        hang_up(watch);
+        if (one_in(2))
+            send_news(watch, KUBE_TROUBLE, NULL);
+        agent_step_after(span + random_lag(USEC_PER_SEC), list_and_follow, watch);
+    }
+}
+
+static Collection collection_of(const char *path)
+{
+    static const char *const paths[] = {PV_COLLECTION, "/api/v1/nodes",
+                                        "/apis/storage.k8s.io/v1/storageclasses"};
+    int index = text_lookup(paths, ARRAY_SIZE(paths), path);
+    return index < 0 ? COLLECTION_OTHER : (Collection)index;
+}
+
+STAND_IN(KubeWatch *, kube_watch_new, KubeClient *unused, const KubeQuery *query, KubeWatchCallback *callback,
+         void *userdata)
+{
+    KubeWatch *watch = xcalloc(1, sizeof *watch);
+    *watch =
+        (KubeWatch){.collection = collection_of(query->path), .callback = callback, .userdata = userdata};
+    agent_step_after(random_lag(ARRIVAL_LIMIT), list_and_follow, watch);
+    return client.watches[watch->collection] = watch;
+}
+
+STAND_IN(void, kube_watch_free, KubeWatch *watch)
+{
+    if (!watch)
+        return;
+    hang_up(watch);
+    client.watches[watch->collection] = NULL;
+}
+
+STAND_IN(const char *, kube_watch_trouble, const KubeWatch *watch)
+{
+    return watch->troubled ? "the watch is broken" : NULL;
+}
+
+static void deliver_reply(void *argument)
+{
+    _cleanup_free_ Request *request = argument;
+    _cleanup_json_ json_t *body = request->reply.body;
+    for (size_t i = 0; request->item && i < json_array_size(body); i++)
+        request->item(json_array_get(body, i), request->userdata);
+    request->callback(&request->reply, request->userdata);
+}
+
+static void reply(const Request *request, KubeOutcome outcome, json_t *body)
+{
+    Request *copy = xcalloc(1, sizeof *copy);
+    *copy = *request;
+    copy->reply = (KubeReply){.outcome = outcome, .body = body, .message = "the request failed"};
+    agent_step_after(random_lag(REPLY_LIMIT), deliver_reply, copy);
+}
+
+static void arrive(void *argument)
+{
+    static const char *const verbs[] = {"read", "create", "update", "patch", "patch", "delete"};
+    static const char *const outcomes[] = {"done", "not found", "conflict"};
+    _cleanup_free_ Request *request = argument;
+    _cleanup_free_ char *name = request->name;
+    _cleanup_json_ json_t *body = request->body;
+
+    json_t *answer = name ? NULL : server_list(COLLECTION_PVS, false);
+    KubeOutcome outcome = name ? server_handle(request->method, name, body, &answer) : KUBE_OK;
+    trace("    %s %s: %s%s", verbs[request->method], name ? name : "all PVs", outcomes[outcome],
+          request->answered ? ", but the reply is lost" : "");
+    if (!request->answered && request->life == client.life)
+        reply(request, outcome, answer);
+    world_provoke();
+}
+
+static void send_request(Request request)
+{
+    request.life = client.life;
+    bool refused = clock_now() < client.cut_until || world_strikes(FAULT_REQUESTS, 12);
+    request.answered = refused || world_strikes(FAULT_REQUESTS, 8);
+    if (request.answered)
+        reply(&request, refused && one_in(2) ? KUBE_REJECTED : KUBE_UNKNOWN, NULL);
+    if (refused)
+        return;
+
+    Request *sent = xcalloc(1, sizeof *sent);
+    *sent = request;
+    step_after(random_lag(ARRIVAL_LIMIT), arrive, sent);
+    world_provoke();
+}
+
+/* Requests about anything but PVs stay unanswered. */
+STAND_IN(void, kube_request, KubeClient *unused, KubeMethod method, const char *path, const json_t *body,
+         KubeCallback *callback, void *userdata)
+{
+    const char *name = path_below(path, PV_COLLECTION);
+    if (!name)
+        return;
+    process_may_die();
+    tally->requests += method != KUBE_GET;
+    send_request((Request){.method = method,
+                           .name = xstrdup(*name ? name : json_text_in(body, "metadata", "name", NULL)),
+                           .body = json_incref((json_t *)body),
+                           .callback = callback,
+                           .userdata = userdata});
+    process_may_die();
+}
+
+STAND_IN(void, kube_list, KubeClient *unused, const KubeQuery *query, KubeItemCallback *item,
+         KubeCallback *done, void *userdata)
+{
+    if (collection_of(query->path) == COLLECTION_PVS)
+        send_request((Request){.method = KUBE_GET, .item = item, .callback = done, .userdata = userdata});
+}

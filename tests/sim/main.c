@@ -1,0 +1,77 @@
+/* Runs the real agent through seeded random schedules. docs/testing.md describes the method. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "tests/sim/process.h"
+#include "tests/sim/promises.h"
+#include "tests/sim/world.h"
+
+/* A killed agent frees nothing, so each batch has a process of its own. */
+#define BATCH 50
+#define NOBODY 65534
+
+typedef struct Progress {
+    uint64_t seed;
+    Tally tally;
+} Progress;
+
+static bool run_batch(uint64_t first, uint64_t end, bool traced, Progress *progress)
+{
+    fflush(stdout);
+    pid_t child = fork();
+    if (child == 0) {
+        tally = &progress->tally;
+        for (progress->seed = first; progress->seed < end; progress->seed++) {
+            engine_reset(progress->seed, traced);
+            world_run();
+        }
+        _exit(EXIT_SUCCESS);
+    }
+    int status = -1;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+static bool parse_number(const char *text, uint64_t *ret)
+{
+    char *end;
+    *ret = strtoull(text, &end, 10);
+    return *text >= '0' && *text <= '9' && *end == '\0';
+}
+
+int main(int argc, char **argv)
+{
+    uint64_t first = 0;
+    uint64_t count = 1;
+    if (argc < 2 || argc > 3 || !parse_number(argv[1], &first) ||
+        (argc == 3 && !parse_number(argv[2], &count))) {
+        fputs("Usage: sim SEED         trace one schedule\n       sim SEED COUNT   run so many\n", stderr);
+        return 2;
+    }
+
+    configs_load();
+    Progress *progress =
+        mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    /* A call that has no stand-in yet must not reach the real machine as root. */
+    if (progress == MAP_FAILED || (geteuid() == 0 && setuid(NOBODY) < 0)) {
+        perror("sim");
+        return EXIT_FAILURE;
+    }
+
+    for (uint64_t end = first + count, from = first; from < end; from += BATCH) {
+        if (run_batch(from, end - from > BATCH ? from + BATCH : end, argc == 2, progress))
+            continue;
+        uint64_t seed = progress->seed;
+        if (argc == 3)
+            run_batch(seed, seed + 1, true, progress);
+        printf("seed %" PRIu64 " failed; to see it again: %s %" PRIu64 "\n", seed, argv[0], seed);
+        fflush(stdout);
+        _exit(EXIT_FAILURE);
+    }
+
+    const Tally *sum = &progress->tally;
+    printf("%" PRIu64 " schedules: %zu steps, %zu offers, %zu tenants, %zu wipes, %zu crashes\n", count,
+           sum->steps, sum->offers, sum->tenants, sum->wipes, sum->crashes);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,292 @@
+#include "tests/sim/node.h"
+
+#include <string.h>
+
+#include "discovery/content.h"
+#include "discovery/device.h"
+#include "discovery/use.h"
+#include "tests/sim/files.h"
+#include "tests/sim/process.h"
+
+#define BY_ID "/dev/disk/by-id/"
+#define KERNEL_NAME "/dev/sd"
+
+static const Volume models[VOLUME_COUNT] = {
+    {"whole", "wwid:whole", IDENTITY_DISK, .unit = 0, .first_cell = 0, .cell_count = 4},
+    {"part1", "part:1", IDENTITY_PARTITION, .unit = 0, .first_cell = 0, .cell_count = 2},
+    {"part2", "part:2", IDENTITY_PARTITION, .unit = 0, .first_cell = 2, .cell_count = 2},
+    {"disk", "wwid:disk", IDENTITY_DISK, .unit = 3, .first_cell = 4, .cell_count = 3},
+    {"nameless1", NULL, IDENTITY_DISK, .weak = true, .unit = 4, .first_cell = 7, .cell_count = 2},
+    {"nameless2", NULL, IDENTITY_DISK, .weak = true, .unit = 5, .first_cell = 9, .cell_count = 2},
+    {"twin1", "serial:twin", IDENTITY_DISK, .weak = true, .unit = 6, .first_cell = 11, .cell_count = 2},
+    {"twin2", "serial:twin", IDENTITY_DISK, .weak = true, .unit = 6, .first_cell = 13, .cell_count = 2},
+    {"tree", "fs:tree", IDENTITY_FILESYSTEM, .unit = 8, .first_cell = 15, .cell_count = 3},
+    {"subtree", "fs:tree/sub", IDENTITY_FILESYSTEM, .unit = 8, .first_cell = 16, .cell_count = 2},
+};
+
+Cell cells[CELL_COUNT];
+Volume volumes[VOLUME_COUNT];
+static unsigned attachments;
+
+static bool is_tree(const Volume *volume)
+{
+    return volume->kind == IDENTITY_FILESYSTEM;
+}
+
+static Volume *volume_numbered(unsigned number)
+{
+    FOREACH_VOLUME(volume)
+    if (volume->attachment && volume->number == number)
+        return volume;
+    return NULL;
+}
+
+static char *kernel_name(const Volume *volume)
+{
+    return xasprintf(KERNEL_NAME "%u", volume->number);
+}
+
+void node_reset(void)
+{
+    memset(cells, 0, sizeof cells);
+    memcpy(volumes, models, sizeof volumes);
+    attachments = 0;
+    FOREACH_VOLUME(volume)
+    volume->size = (uint64_t)volume->cell_count << 30;
+    FOREACH_VOLUME(volume)
+    node_plug(volume);
+}
+
+void node_announce_links(void)
+{
+    for (SimLink *link = sim_links; link < sim_links + LINK_LIMIT; link++) {
+        const Volume *volume = link->path ? volume_at(link->path) : NULL;
+        unsigned attachment = volume ? volume->attachment : 0;
+        if (link->path && attachment != link->attachment)
+            process_notify(CHANGE_PATH, link->path, 0);
+        link->attachment = attachment;
+    }
+}
+
+void node_plug(const Volume *unit)
+{
+    FOREACH_VOLUME(volume)
+    {
+        if (volume->unit != unit->unit || volume->attachment)
+            continue;
+        /* The kernel gives the lowest free name. Trees stay out of the disks' way. */
+        for (volume->number = volume->weak ? 1 : is_tree(volume) ? 30 : 3; volume_numbered(volume->number);)
+            volume->number++;
+        volume->attachment = ++attachments;
+        volume->appeared = process_is_up() ? clock_now() : 0;
+        if (attachments > VOLUME_COUNT)
+            trace("%s comes as " KERNEL_NAME "%u", volume->name, volume->number);
+        process_notify(CHANGE_DEVICE, NULL, volume->number);
+    }
+    node_announce_links();
+}
+
+void node_pull(const Volume *unit)
+{
+    FOREACH_VOLUME(volume)
+    {
+        if (volume->unit != unit->unit || !volume->attachment)
+            continue;
+        volume->attachment = 0;
+        FOREACH_CELL(cell, volume)
+        {
+            if (cell->unflushed.tenant)
+                cell->bytes = cell->unflushed;
+            cell->unflushed = (Bytes){0};
+        }
+        process_notify(CHANGE_DEVICE, NULL, volume->number);
+    }
+    node_announce_links();
+}
+
+void node_reboot(void)
+{
+    bool present[VOLUME_COUNT];
+    for (size_t i = 0; i < VOLUME_COUNT; i++)
+        present[i] = volumes[i].attachment > 0;
+    FOREACH_VOLUME(volume)
+    node_pull(volume);
+
+    size_t shift = one_in(2) ? random_below(VOLUME_COUNT) : 0;
+    for (size_t i = shift; i < shift + VOLUME_COUNT; i++)
+        if (present[i % VOLUME_COUNT])
+            node_plug(&volumes[i % VOLUME_COUNT]);
+}
+
+void node_release_locks(void)
+{
+    FOREACH_VOLUME(volume)
+    volume->locked = false;
+}
+
+void volume_link(const Volume *volume, const char *path, bool lasting)
+{
+    bool by_id = is_tree(volume) || (lasting && !volume->weak);
+    _cleanup_free_ char *target = by_id ? xasprintf(BY_ID "%s", volume->name) : kernel_name(volume);
+    link_set(path, target);
+}
+
+Volume *volume_at(const char *path)
+{
+    if (!path)
+        return NULL;
+    if (text_starts_with(path, KERNEL_NAME))
+        return volume_numbered((unsigned)strtoul(path + strlen(KERNEL_NAME), NULL, 10));
+    if (!text_starts_with(path, BY_ID))
+        return volume_at(link_target(path));
+
+    FOREACH_VOLUME(volume)
+    if (volume->attachment && text_equal(volume->name, path + strlen(BY_ID)))
+        return volume;
+    return NULL;
+}
+
+/* An attachment is opaque to the agent, so it can carry the truth. */
+static Identity identity_of(const Volume *volume)
+{
+    return (Identity){.kind = volume->kind,
+                      .primary = xstrdup(volume->id),
+                      .attachment = xasprintf("at:%s/%u", volume->name, volume->attachment),
+                      .weak = volume->weak};
+}
+
+Volume *volume_of(const Identity *identity)
+{
+    FOREACH_VOLUME(volume)
+    if (identity && identity->attachment && path_below(identity->attachment + strlen("at:"), volume->name))
+        return volume;
+    return NULL;
+}
+
+bool volumes_overlap(const Volume *a, const Volume *b)
+{
+    return a && b && a->first_cell < b->first_cell + b->cell_count &&
+           b->first_cell < a->first_cell + a->cell_count;
+}
+
+static bool is_clean(const Volume *volume)
+{
+    FOREACH_CELL(cell, volume)
+    if (cell->bytes.tenant)
+        return false;
+    return true;
+}
+
+bool volume_is_blank(const Volume *volume)
+{
+    return is_tree(volume) ? is_clean(volume) : !cells[volume->first_cell].bytes.signature;
+}
+
+bool volume_is_used(const Volume *volume)
+{
+    FOREACH_CELL(cell, volume)
+    if (cell->users > 0)
+        return true;
+    return false;
+}
+
+/* A tenant of a raw device may well leave no signature. */
+void volume_write(const Volume *volume, unsigned tenant, bool excused)
+{
+    FOREACH_CELL(cell, volume)
+    {
+        if (one_in(3))
+            continue;
+        cell->bytes = (Bytes){tenant, cell == cells + volume->first_cell && tenant % 2 == 1, excused};
+        cell->unflushed = (Bytes){0};
+    }
+}
+
+void volume_flush(const Volume *volume)
+{
+    FOREACH_CELL(cell, volume)
+    cell->unflushed = (Bytes){0};
+}
+
+STAND_IN(void, storage_probe, Host *host, const char *path, Storage *ret)
+{
+    const Volume *volume = volume_at(path);
+    if (!volume) {
+        *ret = (Storage){.finding = finding_make(link_target(path) ? VERDICT_DANGLING_LINK : VERDICT_ABSENT,
+                                                 "nothing is at %s", path)};
+        return;
+    }
+    *ret = (Storage){.kind = is_tree(volume) ? STORAGE_TREE : STORAGE_DEVICE,
+                     .identity = identity_of(volume),
+                     .size = volume->size,
+                     .device_number = volume->number,
+                     .node = kernel_name(volume)};
+    const Volume *parent = &volumes[volume->unit];
+    if (parent != volume && volumes_overlap(parent, volume))
+        text_list_add(&ret->beneath, parent->id);
+}
+
+STAND_IN(int, storage_open, Host *host, const char *path, const Identity *expected, int flags, Storage *ret)
+{
+    __wrap_storage_probe(host, path, ret);
+    if (ret->finding.verdict == VERDICT_OK && identity_compare(expected, &ret->identity) != IDENTITY_SAME)
+        ret->finding = finding_make(VERDICT_REPLACED, "%s is other storage", path);
+    return ret->finding.verdict == VERDICT_OK ? VOLUME_FD + (int)(volume_at(path) - volumes) : -1;
+}
+
+STAND_IN(int, storage_list_directory, const char *path, TextList *ret, Error *error)
+{
+    for (const SimLink *link = sim_links; link < sim_links + LINK_LIMIT; link++)
+        if (link->path && path_below(link->path, path))
+            text_list_add(ret, path_below(link->path, path));
+    return 0;
+}
+
+STAND_IN(int, device_list_read, Host *host, DeviceList *ret, Error *error)
+{
+    FOREACH_VOLUME(volume)
+    if (volume->attachment && volume->selected && !is_tree(volume))
+        *ARRAY_APPEND(ret->items, ret->count) = (Device){
+            .node = kernel_name(volume),
+            .number = volume->number,
+            .stable_link = volume->weak ? NULL : xasprintf(BY_ID "%s", volume->name),
+            .model = xstrdup("selected"),
+            .size = volume->size,
+            .appeared = volume->appeared,
+        };
+    return 0;
+}
+
+STAND_IN(Finding, pool_check_outside, int fd, const Storage *storage)
+{
+    return (Finding){0};
+}
+
+static Finding verdict_if(bool condition, Verdict verdict, const Volume *volume)
+{
+    return condition ? finding_make(verdict, "%s", volume->name) : (Finding){0};
+}
+
+STAND_IN(Finding, volume_lock_check, const char *lock_dir, const Identity *identity)
+{
+    const Volume *volume = volume_of(identity);
+    return verdict_if(volume->locked, VERDICT_CLEANER_RUNNING, volume);
+}
+
+STAND_IN(Finding, use_check, Host *host, const Storage *storage, UseProbe probe)
+{
+    const Volume *volume = volume_of(&storage->identity);
+    return verdict_if(volume_is_used(volume), VERDICT_MOUNTED, volume);
+}
+
+STAND_IN(Finding, content_check_blank, int fd, const Storage *storage)
+{
+    const Volume *volume = volume_of(&storage->identity);
+    return verdict_if(!volume_is_blank(volume), is_tree(volume) ? VERDICT_FILES : VERDICT_SIGNATURE, volume);
+}
+
+STAND_IN(Finding, content_check_clean, int fd, const Storage *storage, ContentScan *scan)
+{
+    const Volume *volume = volume_of(&storage->identity);
+    return verdict_if(!is_clean(volume), VERDICT_NOT_ZERO, volume);
+}

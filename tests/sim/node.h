@@ -1,0 +1,73 @@
+/* The node's storage as it really is. Volumes overlap where they share cells. */
+#pragma once
+
+#include "discovery/identity.h"
+#include "tests/sim/engine.h"
+
+#define CELL_COUNT 18
+#define VOLUME_COUNT 10
+
+typedef struct Bytes {
+    unsigned tenant; /* who wrote them, or 0 for zeros */
+    bool signature;
+    bool excused; /* an operator chose that the next tenant may see them */
+} Bytes;
+
+typedef struct Cell {
+    uint64_t wipe_until; /* the promises allow a wipe up to this time */
+    Bytes bytes;
+    Bytes unflushed; /* what a power loss would bring back */
+    unsigned users;
+
+    bool condemned;  /* may be wiped until it is claimed again */
+    bool retiring;   /* may be wiped whenever it is not claimed */
+    bool unrecorded; /* the agent may have lost all that it knew about it */
+} Cell;
+
+typedef struct Volume {
+    const char *name;
+    const char *id; /* NULL if it has no lasting identifier */
+    IdentityKind kind;
+    bool weak;
+    bool selected;
+    bool locked;
+    size_t unit; /* the volume that it comes and goes with; its parent, unless that is a twin */
+    size_t first_cell;
+    size_t cell_count;
+
+    unsigned attachment; /* 0 while it is pulled */
+    unsigned number;     /* of its kernel name */
+    uint64_t appeared;
+    uint64_t size;
+} Volume;
+
+extern Cell cells[CELL_COUNT];
+extern Volume volumes[VOLUME_COUNT];
+
+#define FOREACH_VOLUME(volume) \
+    for (Volume * (volume) = volumes; (volume) < volumes + VOLUME_COUNT; (volume)++)
+#define FOREACH_CELL(cell, volume) \
+    for (Cell * (cell) = cells + (volume)->first_cell; \
+         (cell) < cells + (volume)->first_cell + (volume)->cell_count; (cell)++)
+
+void node_reset(void);
+void node_plug(const Volume *unit);
+void node_pull(const Volume *unit);
+void node_reboot(void);
+void node_release_locks(void);
+
+/* Tells the agent of each link that now leads elsewhere. */
+void node_announce_links(void);
+
+/* Makes `path` lead to the volume: by its lasting name if it has one and `lasting` is set. */
+void volume_link(const Volume *volume, const char *path, bool lasting);
+
+/* Each gives NULL if there is none. */
+Volume *volume_at(const char *path);
+Volume *volume_of(const Identity *identity);
+
+bool volumes_overlap(const Volume *a, const Volume *b);
+bool volume_is_blank(const Volume *volume);
+bool volume_is_used(const Volume *volume);
+void volume_flush(const Volume *volume);
+void volume_write(const Volume *volume, unsigned tenant, bool excused);

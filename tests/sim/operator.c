@@ -1,0 +1,64 @@
+/* The operator's choices, and what each of them allows the agent to do. */
+#include <string.h>
+
+#include "tests/sim/process.h"
+#include "tests/sim/world.h"
+
+static void keep_data(const Volume *volume)
+{
+    promises_note_kept(volume);
+    tenants_excuse(volume);
+}
+
+void operator_clear_claim_ref(ApiPv *pv)
+{
+    trace("an operator clears the claimRef of %s", pv->name);
+    keep_data(pv->volume);
+    pv->claim = NULL;
+    server_update(pv);
+}
+
+static void allow(ControlCommand command, const Volume *volume)
+{
+    if (!volume)
+        return;
+    if (command == CONTROL_RELEASE_KEEP)
+        keep_data(volume);
+    FOREACH_CELL(cell, volume)
+    {
+        cell->condemned |= command == CONTROL_RELEASE_WIPE;
+        cell->retiring |= command == CONTROL_RETIRE_WIPE;
+        cell->unrecorded |= command == CONTROL_FORGET;
+    }
+}
+
+void operator_order(ControlCommand command, const Shown *volume)
+{
+    static const char *const names[CONTROL_COMMAND_COUNT] = {
+        "status",   "release --wipe", "release --keep-data", "cordon",
+        "uncordon", "retire",         "retire --wipe",       "forget"};
+    trace("localvol %s %s (%s)", names[command], volume ? volume->name : "--all",
+          volume && volume->identity ? volume->identity : "");
+
+    /* An agent that dies before it answers may have taken the order. */
+    Cell before[CELL_COUNT];
+    memcpy(before, cells, sizeof cells);
+    if (volume)
+        allow(command, volume->found ? volume->found : volume->recorded);
+    else
+        FOREACH_VOLUME(each)
+    allow(command, each);
+    if (volume && volume->recorded && volume->found && volume->recorded != volume->found)
+        promises_note_lost(volume->recorded);
+    ApiPv *pv = volume ? server_find(volume->name) : NULL;
+    if (pv && command == CONTROL_FORGET)
+        pv->forgotten = true;
+
+    const ControlRequest request = {.command = command,
+                                    .all = !volume,
+                                    .name = volume ? volume->name : NULL,
+                                    .identity = volume ? volume->identity : NULL,
+                                    .claim = command == CONTROL_RELEASE_KEEP && one_in(2) ? "ns/data" : NULL};
+    if (process_order(&request) < 0)
+        memcpy(cells, before, sizeof cells);
+}

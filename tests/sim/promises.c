@@ -1,0 +1,218 @@
+#include "tests/sim/promises.h"
+
+#include "agent/plan/plan.h"
+#include "tests/sim/process.h"
+
+Tally *tally;
+static Listing listing;
+static bool listing_wanted;
+
+static bool is_released_for_wiping(const ApiPv *pv)
+{
+    return pv->volume && !pv->untouchable && pv->phase == PHASE_RELEASED && pv->reclaim_delete && pv->claim &&
+           pv->claim->let_go;
+}
+
+static bool is_on_offer(const ApiPv *pv)
+{
+    return pv->volume && !pv->untouchable && !pv->astray && !pv->claim && !pv->terminating;
+}
+
+static void check_no_leak(const ApiPv *pv)
+{
+    if (config_bits() & CONFIG_OFFER)
+        return;
+    FOREACH_CELL(cell, pv->volume)
+    {
+        const Bytes *bytes = cell->bytes.tenant ? &cell->bytes : &cell->unflushed;
+        if (bytes->tenant && !bytes->excused && !(cell->unrecorded && volume_is_blank(pv->volume)))
+            sim_fail("no leak: %s offers cell %td with the data of tenant %u", pv->name, cell - cells,
+                     bytes->tenant);
+    }
+}
+
+void promises_check(void)
+{
+    tally->steps++;
+    FOREACH_PV(pv)
+    {
+        if (pv->volume && pv->volume->weak && volume_at(pv->path) != pv->volume)
+            pv->astray = true;
+        if (is_on_offer(pv))
+            check_no_leak(pv);
+        if (is_released_for_wiping(pv))
+            FOREACH_CELL(cell, pv->volume)
+        cell->wipe_until = clock_now() + GRACE;
+    }
+}
+
+/* For a weak disk, or with the ledger lost, only its path can tell what a PV's storage is part of. */
+static bool is_traceable(const ApiPv *pv)
+{
+    return !pv->astray && (volume_at(pv->path) == pv->volume ||
+                           !(pv->volume->weak || cells[pv->volume->first_cell].unrecorded));
+}
+
+void promises_check_offer(const ApiPv *pv)
+{
+    tally->offers++;
+    /* Data that nothing has a record of, and that has no signature, looks blank. */
+    FOREACH_CELL(cell, pv->volume)
+    if (cell->unrecorded && volume_is_blank(pv->volume))
+        cell->bytes.excused = cell->unflushed.excused = true;
+
+    /* Only a new PV can bring about an overlap. */
+    FOREACH_PV(other)
+    if (other != pv && volumes_overlap(pv->volume, other->volume) && is_traceable(pv) && is_traceable(other))
+        sim_fail("no overlap: %s and %s share storage", pv->name, other->name);
+}
+
+void promises_check_write(const ApiPv *pv, KubeMethod method)
+{
+    if (pv->untouchable)
+        sim_fail("no loss: the agent changes %s, which is someone else's", pv->name);
+    if (method == KUBE_DELETE && pv->claim && pv->claim->exists && !pv->forgotten)
+        sim_fail("no loss: the agent deletes %s, which is claimed", pv->name);
+}
+
+static bool is_claimed(const Volume *volume)
+{
+    FOREACH_PV(pv)
+    if (pv->phase == PHASE_BOUND && !pv->astray && volumes_overlap(pv->volume, volume))
+        return true;
+    return false;
+}
+
+void promises_check_wipe(const Volume *volume, const Cell *cell)
+{
+    if (cell->condemned || clock_now() <= cell->wipe_until || (cell->retiring && !is_claimed(volume)))
+        return;
+    sim_fail("no loss: nobody has given up cell %td, which holds %s", cell - cells,
+             cell->bytes.tenant ? "data" : "zeros");
+}
+
+void promises_note_claim(const ApiPv *pv)
+{
+    FOREACH_CELL(cell, pv->volume)
+    {
+        if (cell->condemned || cell->retiring)
+            cell->wipe_until = clock_now() + GRACE;
+        cell->condemned = false;
+    }
+}
+
+void promises_note_removal(const ApiPv *pv)
+{
+    if (is_released_for_wiping(pv))
+        FOREACH_CELL(cell, pv->volume)
+    cell->condemned = true;
+}
+
+void promises_note_kept(const Volume *volume)
+{
+    FOREACH_CELL(cell, volume)
+    cell->bytes.excused = cell->unflushed.excused = true;
+}
+
+void promises_note_lost(const Volume *volume)
+{
+    FOREACH_CELL(cell, volume)
+    cell->unrecorded = true;
+}
+
+static bool has_status(const Plan *plan, const Entry *entry)
+{
+    for (size_t i = 0; i < plan->volume_count; i++)
+        if (plan->subjects[i].entry == entry || plan->subjects[i].at_path == entry ||
+            text_equal(plan->volumes[i].path, entry->path))
+            return true;
+    return false;
+}
+
+static void check_no_silence(const Snapshot *snapshot, const Plan *plan)
+{
+    /* Otherwise another pass is sure to follow. */
+    bool last_word = snapshot->listed && snapshot->pvs_listed && ledger_change_is_empty(&plan->change);
+    for (size_t i = 0; i < plan->action_count; i++)
+        last_word &= plan->actions[i].kind != ACTION_TRACK;
+    for (size_t i = 0; i < snapshot->entry_count; i++)
+        last_word &= snapshot->entries[i]->probed;
+
+    for (size_t i = 0; last_word && i < snapshot->entry_count; i++)
+        if (snapshot->entries[i]->origin != ORIGIN_RECORD && !has_status(plan, snapshot->entries[i]))
+            sim_fail("no silence: %s has no status", snapshot->entries[i]->local_path);
+
+    for (const VolumeStatus *status = plan->volumes; status < plan->volumes + plan->volume_count; status++) {
+        bool stuck = status->state == VOLUME_RETAINED ||
+                     (status->state >= VOLUME_WAITING && status->state != VOLUME_RETIRED);
+        if (stuck && !(status->reason && status->reason->remedy && status->message))
+            sim_fail("no silence: %s is %s without a reason", status->path,
+                     volume_state_names[status->state]);
+    }
+}
+
+/* When a weak disk's record passes to another disk that took its place, nothing is left to know it by. */
+static void note_lost_disks(const Ledger *ledger, const LedgerChange *change)
+{
+    for (size_t i = 0; i < change->put_count; i++) {
+        const Record *old = ledger_find(ledger, change->puts[i]->id);
+        const Volume *volume = old && old->identity.weak ? volume_of(&old->identity) : NULL;
+        if (volume && volume != volume_of(&change->puts[i]->identity))
+            promises_note_lost(volume);
+    }
+}
+
+static void trace_change(const LedgerChange *change)
+{
+    for (size_t i = 0; i < change->put_count; i++) {
+        _cleanup_json_ json_t *record = record_to_json(change->puts[i]);
+        json_object_del(record, "beneath");
+        json_object_del(record, "offer");
+        _cleanup_free_ char *text = json_dumps(record, JSON_COMPACT);
+        trace("    to record: %s", text);
+    }
+    for (size_t i = 0; i < change->drop_count; i++)
+        trace("    to drop: %u", (unsigned)change->drops[i]);
+}
+
+static void take_listing(const Plan *plan)
+{
+    for (size_t i = 0; i < plan->volume_count && i < ARRAY_SIZE(listing.items); i++) {
+        const VolumeStatus *status = &plan->volumes[i];
+        trace("    status: %s %s %s %s", status->name ? status->name : "-", status->path,
+              volume_state_names[status->state], status->message ? status->message : "");
+        listing.items[listing.count++] = (Shown){
+            .name = xstrdup(status->name),
+            .identity = status->identity ? identity_format(status->identity) : NULL,
+            .state = status->state,
+            .reason = status->reason,
+            .recorded = volume_of(status->identity),
+            .found = status->storage ? volume_of(&status->storage->identity) : NULL,
+        };
+    }
+}
+
+void __real_plan_make(const Snapshot *snapshot, Plan *ret);
+
+STAND_IN(void, plan_make, const Snapshot *snapshot, Plan *ret)
+{
+    __real_plan_make(snapshot, ret);
+    check_no_silence(snapshot, ret);
+    note_lost_disks(snapshot->ledger, &ret->change);
+    if (listing_wanted)
+        take_listing(ret);
+    else if (tracing)
+        trace_change(&ret->change);
+}
+
+const Listing *status_read(void)
+{
+    for (; listing.count > 0; listing.count--) {
+        free(listing.items[listing.count - 1].name);
+        free(listing.items[listing.count - 1].identity);
+    }
+    listing_wanted = true;
+    process_order(&(ControlRequest){.command = CONTROL_STATUS});
+    listing_wanted = false;
+    return &listing;
+}

@@ -1,0 +1,119 @@
+/* Claims and their pods. Each writes its own marker. */
+#include <string.h>
+
+#include "tests/sim/process.h"
+#include "tests/sim/world.h"
+
+static Tenant claims[256];
+static unsigned claim_count;
+
+void tenants_reset(void)
+{
+    memset(claims, 0, sizeof claims);
+    claim_count = 0;
+}
+
+static ApiPv *pv_of(const Tenant *claim)
+{
+    FOREACH_PV(pv)
+    if (pv->claim == claim)
+        return pv;
+    return NULL;
+}
+
+static void delete_claim(void *argument)
+{
+    Tenant *claim = argument;
+    if (!claim->exists)
+        return;
+    /* A claim waits for its pod, unless it is deleted by force. */
+    if (claim->mounted && !world_strikes(FAULT_DELETIONS, 4)) {
+        step_after(GRACE + random_span(GRACE), delete_claim, claim);
+        return;
+    }
+    trace("claim %u is deleted", claim->id);
+    claim->exists = false;
+    claim->let_go = true;
+    ApiPv *pv = pv_of(claim);
+    if (pv)
+        server_update(pv);
+}
+
+static void unmount(Tenant *claim)
+{
+    if (!claim->mounted)
+        return;
+    trace("the pod of claim %u ends", claim->id);
+    const Volume *volume = take_ptr(&claim->mounted);
+    FOREACH_CELL(cell, volume)
+    cell->users--;
+    process_notify(CHANGE_USE, NULL, 0);
+    process_notify(CHANGE_DEVICE, NULL, volume->number);
+}
+
+static void stop_pod(void *argument)
+{
+    Tenant *claim = argument;
+    if (claim->mounted && claim->mounted->attachment)
+        volume_write(claim->mounted, claim->id, claim->excused);
+    unmount(claim);
+}
+
+/* What a pod does to storage that someone has put at its PV's path is beyond the agent, so none starts there.
+ */
+static void start_pod(void *argument)
+{
+    Tenant *claim = argument;
+    const ApiPv *pv = pv_of(claim);
+    if (!pv || !claim->exists)
+        return;
+    if (pv->phase != PHASE_BOUND) {
+        step_after(USEC_PER_SEC, start_pod, claim);
+        return;
+    }
+    if (pv->astray || volume_at(pv->path) != pv->volume)
+        return;
+
+    trace("the pod of claim %u writes to %s", claim->id, pv->volume->name);
+    tally->tenants++;
+    claim->mounted = pv->volume;
+    FOREACH_CELL(cell, pv->volume)
+    cell->users++;
+    volume_write(pv->volume, claim->id, false);
+    step_after(GRACE + random_span(10 * USEC_PER_SEC), stop_pod, claim);
+}
+
+void tenant_claim(ApiPv *pv)
+{
+    if (claim_count == ARRAY_SIZE(claims))
+        return;
+    Tenant *claim = &claims[claim_count++];
+    *claim = (Tenant){.id = claim_count, .exists = true};
+    pv->claim = claim;
+    pv->reserved = false;
+    promises_note_claim(pv);
+    server_update(pv);
+
+    uint64_t start = random_span(USEC_PER_SEC);
+    step_after(start, start_pod, claim);
+    step_after(start + random_span(60 * USEC_PER_SEC), delete_claim, claim);
+}
+
+/* Whoever keeps the data of a pod that still runs also keeps what it has yet to write. */
+void tenants_excuse(const Volume *volume)
+{
+    for (size_t i = 0; i < claim_count; i++)
+        claims[i].excused |= volumes_overlap(claims[i].mounted, volume);
+}
+
+void tenants_lose_power(void)
+{
+    for (size_t i = 0; i < claim_count; i++)
+        unmount(&claims[i]);
+}
+
+void tenants_lose_claims(void)
+{
+    for (size_t i = 0; i < claim_count; i++)
+        claims[i].exists = false;
+}
