@@ -157,6 +157,11 @@ static bool removes_taint(const Installation *installation)
     return installation->config->remove_taint;
 }
 
+static bool deletes_claims(const Installation *installation)
+{
+    return installation->config->node_cleanup && installation->config->node_cleanup->delete_claims;
+}
+
 /* Kubernetes' own namespaces are not ours to label, or to delete. */
 static bool has_own_namespace(const Installation *installation)
 {
@@ -180,6 +185,7 @@ static const Template templates[] = {
     {PART_ACCESS, .text = template_controller_rights},
     {PART_ACCESS, .text = template_agent_rights},
     {PART_ACCESS, template_taint_rights, .wanted = removes_taint},
+    {PART_ACCESS, template_cleanup_rights, .wanted = deletes_claims},
     {PART_CRD, .text = template_crd},
     {PART_CONFIG, template_config, .complete = complete_config},
     {PART_AGENT, .text = template_quota},

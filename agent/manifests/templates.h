@@ -4,6 +4,7 @@
 extern const char template_accounts[];
 extern const char template_agent_policy[];
 extern const char template_agent_rights[];
+extern const char template_cleanup_rights[];
 extern const char template_controller_policy[];
 extern const char template_controller_rights[];
 extern const char template_crd[];

@@ -78,8 +78,8 @@ spec:
     expression: variables.kind != 'persistentvolumes' || variables.new == null || has(variables.new.spec.local) && variables.labelled[size(variables.versions) - 1] && variables.new.metadata.?annotations[?'localvol.io/node-name'].orValue(variables.node) == variables.node && (variables.named[1] || variables.old != null && !variables.named[0])
     messageExpression: "'a PV must be local, and labelled and annotated for ' + variables.node"
   - reason: Forbidden
-    expression: variables.kind != 'persistentvolumes' || request.operation != 'UPDATE' || variables.provisioners[0] == variables.provisioners[1] && ['claimRef', 'nodeAffinity', 'storageClassName'].all(k, variables.new.spec[?k] == variables.old.spec[?k])
-    message: an agent may not change a PV's claim, affinity, class or provisioner
+    expression: variables.kind != 'persistentvolumes' || request.operation != 'UPDATE' || variables.provisioners[0] == variables.provisioners[1] && ['claimRef', 'nodeAffinity'].all(k, variables.new.spec[?k] == variables.old.spec[?k])
+    message: an agent may not change a PV's claim, affinity or provisioner
   - reason: Forbidden
     expression: 'variables.kind != ''persistentvolumes'' || request.operation != ''CREATE'' || !has(variables.new.spec.claimRef) || (has(variables.new.spec.claimRef.uid) ? variables.provisioners[0] == ''localvol.io'' : variables.new.spec.persistentVolumeReclaimPolicy == ''Retain'')'
     message: a new PV may name a claim only if it was provisioned for it, or is reserved under Retain
@@ -196,6 +196,15 @@ spec:
       resources:
       - persistentvolumeclaims
     - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      - DELETE
+      resources:
+      - persistentvolumes
+    - apiGroups:
       - storage.k8s.io
       apiVersions:
       - v1
@@ -205,6 +214,7 @@ spec:
       - DELETE
       resources:
       - csidrivers
+      - storageclasses
   matchConditions:
   - name: controller
     expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:localvol:localvol-controller'
@@ -221,6 +231,15 @@ spec:
   - reason: Forbidden
     expression: variables.kind != 'persistentvolumeclaims' || variables.new.spec == variables.old.spec && ['annotations', 'ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.metadata.?labels.orValue(dyn({})).all(k, k == 'localvol.io/node' || variables.new.metadata.?labels[?k] == variables.old.metadata.?labels[?k]))
     message: the controller may change only a claim's label localvol.io/node
+  - reason: Forbidden
+    expression: variables.kind != 'persistentvolumes' || has(variables.old.spec.local) && (variables.new != null || variables.old.spec.persistentVolumeReclaimPolicy == 'Retain' || !variables.old.spec.?claimRef.?uid.hasValue())
+    message: the controller may write only local PVs, and delete a claimed one only under Retain
+  - reason: Forbidden
+    expression: variables.kind != 'persistentvolumes' || variables.new == null || variables.new.spec.persistentVolumeReclaimPolicy in ['Retain', string(variables.old.spec.persistentVolumeReclaimPolicy)] && ['labels', 'ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.spec.all(k, k == 'persistentVolumeReclaimPolicy' || variables.new.spec[?k] == variables.old.spec[?k]) && o.metadata.?annotations.orValue(dyn({})).all(k, k == 'localvol.io/cleanup' || variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k]))
+    message: the controller may only set a PV to Retain, and mark it for cleanup
+  - reason: Forbidden
+    expression: variables.kind != 'storageclasses' || variables.versions.all(o, o.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'localvol')
+    message: the controller may write only the StorageClasses that it manages
   - reason: Forbidden
     expression: variables.kind != 'csidrivers' || request.name == 'localvol.io'
     message: the controller may write only the CSIDriver localvol.io

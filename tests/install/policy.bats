@@ -71,7 +71,7 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     refused "labelled and annotated" PATCH "$mine" '{"metadata": {"labels": null}}'
     refused "labelled and annotated" PATCH "$mine" "${take//provisioner-$NODE/provisioner-$NODE-b}"
     refused "may not change" PATCH "$mine" '{"spec": {"claimRef": {"namespace": "db", "name": "data"}}}'
-    refused "may not change" PATCH "$mine" '{"spec": {"storageClassName": "other"}}'
+    refused "may not change" PATCH "$mine" "$take"
 }
 
 @test "an agent removes its own start-up taint, changes nothing else on a Node, and signs its Events" {
@@ -161,7 +161,8 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     PATH=$KUBEBUILDER_ASSETS:$PATH KUBECONFIG=$LOCALVOL_CLUSTER/admin.kubeconfig KUBECACHEDIR=$LOCALVOL_CLUSTER/kubectl-cache \
         "$ROOT/packaging/node-kubeconfig" "$NODE" "$ID" >"$WORK/kubeconfig"
 
-    AGENT_KUBECONFIG=$WORK/kubeconfig agent_start --namespace "$NAMESPACE"
+    AGENT_KUBECONFIG=$WORK/kubeconfig agent_start --namespace ''
+    wait_object "${CAPACITIES/localvol/$NAMESPACE}" '.items != []'
     claim_bind "$(pv_name a)"
     disk_fill "$disk"
     claim_delete
@@ -234,6 +235,57 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     refused "only a claim's label" PATCH "$(claim_path data)" '{"metadata": {"labels": {"app": "db"}}}'
     refused "only a claim's label" PATCH "$(claim_path data)" '{"spec": {"volumeName": "any"}}'
     refused "cannot delete" DELETE "$(claim_path data)"
-    refused "orbidden" PATCH "$pv" '{"spec": {"claimRef": {"namespace": "a", "name": "gone", "uid": "1"}}}'
+
+    allowed PATCH "$pv" '{"metadata": {"annotations": {"localvol.io/cleanup": "1"}}, "spec": {"persistentVolumeReclaimPolicy": "Retain"}}'
+    allowed DELETE "$pv"
+    released='.spec.claimRef = {namespace: "a", name: "gone", uid: "1"}'
+    kept=$(pv_put "$NODE-b" "$released | .spec.persistentVolumeReclaimPolicy = \"Retain\"")
+    refused "only set a PV to Retain" PATCH "$kept" '{"spec": {"persistentVolumeReclaimPolicy": "Delete"}}'
+    refused "only set a PV to Retain" PATCH "$pv" "$(jq -n "$released")"
+    refused "only set a PV to Retain" PATCH "$pv" '{"metadata": {"annotations": {"localvol.io/identity": "x"}}}'
+    refused "only set a PV to Retain" PATCH "$pv" "$DOOMED"
+    refused "only under Retain" DELETE "$(pv_put "$NODE-c" "$released")"
+    refused "only local PVs" DELETE "$(pv_put "$NODE-d" 'del(.spec.local) | .spec.csi = {driver: "a.b", volumeHandle: "theirs"}')"
+    refused "StorageClasses that it manages" DELETE "$CLASSES/$CLASS"
+    refused "StorageClasses that it manages" PUT "$CLASSES/$CLASS" \
+        "$(object_get "$CLASSES/$CLASS" '.metadata.labels["app.kubernetes.io/managed-by"] = "localvol"')"
     refused "only the CSIDriver" POST /apis/storage.k8s.io/v1/csidrivers '{"metadata": {"name": "other"}, "spec": {}}'
+}
+
+@test "under the policies, the controller and an agent provision on demand, and clean up after the node" {
+    disk=$(disk_create 34M)
+    config_write <<YAML
+storageClassMap:
+  infra: {provisioning: Partition, deviceSelector: {paths: [$disk], deviceTypes: [loop], settleTime: 0s}}
+storageDriver: {type: Manual, manual: {storageClassMapping: [{infraStorageClassName: infra, guestStorageClassName: $ID-guest}]}}
+nodeCleanup: {storageClassNames: [$ID-guest], delay: 1s, deleteClaims: true}
+YAML
+    CLASS=$ID-guest
+    echo "$CLASSES/$CLASS" >>"$WORK/objects"
+    policy_install -f "$CONFIG"
+    kubeconfig_print "$TOKEN" >"$WORK/agent.kubeconfig"
+    kubeconfig_print "$(account_token "$NAMESPACE" "$ID-controller")" >"$WORK/controller.kubeconfig"
+    CONTROLLER_KUBECONFIG=$WORK/controller.kubeconfig controller_start --namespace "$NAMESPACE"
+    AGENT_KUBECONFIG=$WORK/agent.kubeconfig agent_start --namespace "$NAMESPACE"
+    wait_object "$CLASSES/$CLASS" .provisioner
+
+    claim_create large Block 1Gi
+    claim_select large
+    wait_object "$(claim_path large)" '.metadata.annotations["volume.kubernetes.io/selected-node"] == null'
+    wait_event large ".source.host == \"$NODE\""
+    for claim in first second; do
+        claim_create "$claim" Block 4Mi
+        claim_select "$claim"
+    done
+    first=$(claim_volume first)
+    second=$(claim_volume second)
+    claim_delete first
+    wait_for pv_absent "$first"
+    agent_stop
+    not grep -i 'denied\|forbidden' "$WORK/$AGENT/agent.log"
+
+    api DELETE "$NODES/$NODE" >/dev/null
+    wait_for object_absent "$(claim_path second)"
+    wait_for pv_absent "$second"
+    not grep -i 'denied\|forbidden' "$(controller_dir)/agent.log"
 }

@@ -43,6 +43,8 @@ storageClassMap:
   e: {<<: *d, hostDir: /mnt/e, mountDir: /more}
 provisionerNotReadyNodeTaintKey: example.com/wait
 wipeRateLimit: 100000000
+storageCapacity: Off
+nodeCleanup: {storageClassNames: [b], deleteClaims: true}
 YAML
     agree "$CONFIG" /srv/state
 

@@ -76,8 +76,8 @@ spec:
       expression: >-
         variables.kind != 'persistentvolumes' || request.operation != 'UPDATE' ||
         variables.provisioners[0] == variables.provisioners[1] &&
-        ['claimRef', 'nodeAffinity', 'storageClassName'].all(k, variables.new.spec[?k] == variables.old.spec[?k])
-      message: an agent may not change a PV's claim, affinity, class or provisioner
+        ['claimRef', 'nodeAffinity'].all(k, variables.new.spec[?k] == variables.old.spec[?k])
+      message: an agent may not change a PV's claim, affinity or provisioner
     - reason: Forbidden
       expression: >-
         variables.kind != 'persistentvolumes' || request.operation != 'CREATE' || !has(variables.new.spec.claimRef) ||

@@ -8,7 +8,11 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [persistentvolumeclaims]}
-      - {apiGroups: [storage.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [csidrivers]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [persistentvolumes]}
+      - apiGroups: [storage.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [csidrivers, storageclasses]
   matchConditions:
     - name: controller
       expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:${NAMESPACE}:${NAME}-controller'
@@ -27,6 +31,27 @@ spec:
         variables.versions.all(o, o.metadata.?labels.orValue(dyn({})).all(k,
         k == 'localvol.io/node' || variables.new.metadata.?labels[?k] == variables.old.metadata.?labels[?k]))
       message: the controller may change only a claim's label localvol.io/node
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumes' || has(variables.old.spec.local) &&
+        (variables.new != null || variables.old.spec.persistentVolumeReclaimPolicy == 'Retain' ||
+        !variables.old.spec.?claimRef.?uid.hasValue())
+      message: the controller may write only local PVs, and delete a claimed one only under Retain
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumes' || variables.new == null ||
+        variables.new.spec.persistentVolumeReclaimPolicy in ['Retain', string(variables.old.spec.persistentVolumeReclaimPolicy)] &&
+        ['labels', 'ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) &&
+        variables.versions.all(o,
+        o.spec.all(k, k == 'persistentVolumeReclaimPolicy' || variables.new.spec[?k] == variables.old.spec[?k]) &&
+        o.metadata.?annotations.orValue(dyn({})).all(k,
+        k == 'localvol.io/cleanup' || variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k]))
+      message: the controller may only set a PV to Retain, and mark it for cleanup
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'storageclasses' ||
+        variables.versions.all(o, o.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'localvol')
+      message: the controller may write only the StorageClasses that it manages
     - reason: Forbidden
       expression: variables.kind != 'csidrivers' || request.name == 'localvol.io'
       message: the controller may write only the CSIDriver localvol.io

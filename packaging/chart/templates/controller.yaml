@@ -9,6 +9,9 @@ kind: ServiceAccount
 {{ include "localvol.metadata" (list . "-controller") }}
 {{- if .Values.rbac.create }}
 {{- include "localvol.base" (list . "controller-rights.yaml") }}
+{{- if dig "deleteClaims" false (.Values.nodeCleanup | default dict) }}
+{{- include "localvol.base" (list . "cleanup-rights.yaml") }}
+{{- end }}
 {{- end }}
 {{- if include "localvol.hasPolicy" . }}
 {{- include "localvol.base" (list . "controller-policy.yaml") }}
