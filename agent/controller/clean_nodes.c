@@ -19,7 +19,8 @@ typedef struct Suspect {
     char *uid; /* of the PV */
     Loss loss;
     uint64_t since;
-    char *report; /* the agent's, as it stood when the delay ended */
+    char *report;     /* the agent's */
+    uint64_t renewed; /* when that was last seen to change */
     bool rehearsed;
     bool current;
 } Suspect;
@@ -128,16 +129,17 @@ static Suspect *note_suspect(Round *round, const ClusterPv *pv, Loss loss)
         free(suspect->report);
         *suspect = (Suspect){.uid = suspect->uid, .loss = loss, .since = round->now};
     }
+    if (!text_equal(suspect->report, pv->replaced_report))
+        suspect->renewed = round->now;
+    text_set(&suspect->report, pv->replaced_report);
     suspect->current = true;
     return suspect;
 }
 
-/* An agent that has stopped cannot take its report back, so only one renewed after the delay counts. */
-static bool is_report_renewed(Suspect *suspect, const ClusterPv *pv)
+/* An agent that has stopped cannot take its report back, so only a recent one from after the delay counts. */
+static bool is_report_current(const Round *round, const Suspect *suspect, uint64_t due)
 {
-    if (!suspect->report)
-        suspect->report = xstrdup(pv->replaced_report);
-    return !text_equal(suspect->report, pv->replaced_report);
+    return suspect->renewed >= due && round->now - suspect->renewed <= round->config->delay_usec;
 }
 
 static void act_when_proven(Round *round, Suspect *suspect, const ClusterPv *pv, Step step, uint64_t due)
@@ -179,12 +181,10 @@ static void tend_pv(Round *round, const ClusterPv *pv)
     /* As a restore brings the Nodes back one by one, the last few get the whole delay too. */
     bool after_crowd = claim && cleaner->calm_since > suspect->since;
     uint64_t due = (after_crowd ? cleaner->calm_since : suspect->since) + config->delay_usec;
-    if (round->now < due) {
-        text_set(&suspect->report, NULL);
+    if (round->now < due)
         wake_at(round, due);
-    } else if (loss == LOSS_NODE || !claim || is_report_renewed(suspect, pv)) {
+    else if (loss == LOSS_NODE || !claim || is_report_current(round, suspect, due))
         act_when_proven(round, suspect, pv, step, due);
-    }
 }
 
 static void ask_for_census(Round *round)
