@@ -24,6 +24,7 @@ include agent/daemon/Makemodule.am
 include agent/kube/Makemodule.am
 include agent/manifests/Makemodule.am
 include agent/node/Makemodule.am
+include agent/patch/Makemodule.am
 include agent/plan/Makemodule.am
 include agent/report/Makemodule.am
 include systemd/Makemodule.am

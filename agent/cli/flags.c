@@ -47,6 +47,8 @@ static const Flag flags[] = {
     {"image", FLAG_TEXT, FLAGS_MANIFESTS, FIELD(image), "IMAGE", "default localvol:" PACKAGE_VERSION},
     {"only", FLAG_TEXT, FLAGS_MANIFESTS, FIELD(only), "PART,...",
      "of access, policy, crd, config, agent, controller"},
+    {"patch-stdin", FLAG_SWITCH, FLAGS_MANIFESTS, FIELD(patch_stdin), NULL,
+     "patch the objects on standard input instead, as a Helm post-renderer"},
     {"config", FLAG_TEXT, FLAGS_CONFIG, FIELD(options.config), "PATH",
      "default /etc/localvol/discovery.yaml, else /etc/provisioner/config"},
     {"kubeconfig", FLAG_TEXT_OR_EMPTY, FLAGS_CLUSTER, FIELD(options.kubeconfig), "PATH",

@@ -46,6 +46,7 @@ typedef struct Invocation {
     bool keep_data;
     bool yes;
     bool no_wait;
+    bool patch_stdin;
     uint64_t given; /* a bit for each row of the table of flags */
     char host_name[HOST_NAME_MAX + 1];
 } Invocation;

@@ -6,6 +6,7 @@
 #include "agent/config/names.h"
 #include "agent/config/sections.h"
 #include "agent/config/source.h"
+#include "agent/patch/patches.h"
 #include "common/clock.h"
 
 #define CONFIG_FILE "/etc/localvol/discovery.yaml"
@@ -98,6 +99,7 @@ static const Field fields[] = {
     {"storageDriver", &field_object, AT(storage_driver), .schema = &storage_driver_schema},
     {"infraStorageClassEnforcement", &field_object, AT(enforcement), .schema = &enforcement_schema},
     {"nodeCleanup", &field_object, AT(node_cleanup), .schema = &node_cleanup_schema},
+    {"customizeComponents", &field_object, AT(patches), .schema = &patches_schema},
     {"nodeLabelsForPV", &field_list, AT(node_labels_for_pv), .check = check_pv_label_key},
     {"labelsForPV", &field_labels, AT(labels_for_pv), .check = check_pv_label_key},
     {"setPVOwnerRef", &field_bool, AT(set_pv_owner_ref)},
@@ -156,6 +158,8 @@ int config_load_with_source(const char *path, Source *source, Config **ret, Erro
     _cleanup_(config_freep) Config *config = xcalloc(1, sizeof *config);
     Reader reader = {.root = &source->root, .warnings = &config->warnings, .error = error};
     r = schema_read(&reader, &schema, &source->root, config);
+    if (r >= 0)
+        r = patches_try(&reader, yaml_get(&source->root, "customizeComponents"), config);
     if (r < 0)
         return r;
     *ret = take_ptr(&config);

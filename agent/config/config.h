@@ -134,6 +134,7 @@ typedef struct Config {
     bool use_node_name_only;
     bool use_alpha_api;
     bool use_job_for_cleaning;
+    struct Patches *patches; /* NULL without customizeComponents */
     bool remove_taint;
     char *taint_key;
     uint64_t min_resync_usec;

@@ -7,6 +7,7 @@
 #include "agent/controller/mapping.h"
 #include "agent/daemon/guests.h"
 #include "agent/kube/json_path.h"
+#include "agent/patch/patches.h"
 
 #define ANNOTATION_CLASS_HASH "localvol.io/class-hash"
 
@@ -85,11 +86,14 @@ static void write_class(Shift *shift, KubeMethod method, const char *name, const
                                          .done = done});
 }
 
-static void keep_guest(Shift *shift, const GuestClass *guest)
+static void keep_guest(Shift *shift, const GuestClass *guest, Buffer *trouble)
 {
     const ClusterClass *present = map_get(&shift->controller->caches[CACHE_CLASSES].items, guest->name);
     _cleanup_json_ json_t *wanted = render(shift->controller, guest);
-    if (!present)
+    Error error;
+    if (patches_apply(shift->controller->config->patches, &wanted, &error) < 0)
+        buffer_printf(trouble, "%s%s", trouble->data ? ". " : "", error.message);
+    else if (!present)
         write_class(shift, KUBE_CREATE, guest->name, NULL, wanted);
     else if (present->item.terminating)
         return;
@@ -136,7 +140,7 @@ static uint64_t tend(Shift *shift, uint64_t now)
         if (verdict.refusals[i])
             buffer_printf(&trouble, "%s%s", trouble.data ? ". " : "mapping refused: ", verdict.refusals[i]);
         else
-            keep_guest(shift, &config->guests[i]);
+            keep_guest(shift, &config->guests[i], &trouble);
     shift_say(shift, trouble.data);
 
     MAP_FOREACH(const ClusterClass, class, &classes->items)

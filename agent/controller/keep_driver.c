@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "agent/node/pv_json.h"
+#include "agent/patch/patches.h"
 
 static bool has_capacity(const Controller *controller, const char *class_name)
 {
@@ -87,9 +88,13 @@ static uint64_t tend(Shift *shift, uint64_t now)
     /* Once it is on, a class without capacity is a class that is full, and no reason to turn it off. */
     _cleanup_free_ char *obstacle = asked && !enforced ? find_obstacle(controller) : NULL;
     bool enforce = asked && !obstacle;
-    shift_say(shift, obstacle);
 
+    Error error;
     _cleanup_json_ json_t *wanted = render(controller, enforce);
+    int r = patches_apply(controller->config->patches, &wanted, &error);
+    shift_say(shift, r < 0 ? error.message : obstacle);
+    if (r < 0)
+        return UINT64_MAX;
     if (!driver || enforce != enforced || !whole_object_covers(driver, wanted))
         send_driver(shift, driver, wanted, enforce, enforce != enforced);
     return UINT64_MAX;

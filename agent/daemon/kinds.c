@@ -2,6 +2,7 @@
 
 #include "agent/daemon/writer.h"
 #include "agent/node/pv_json.h"
+#include "agent/patch/patches.h"
 
 void whole_object_read(CacheItem *item, json_t *object)
 {
@@ -20,7 +21,7 @@ bool whole_object_covers(const WholeObject *object, const json_t *wanted)
     _cleanup_json_ json_t *content = must(json_copy((json_t *)wanted));
     json_object_del(content, "apiVersion");
     json_object_del(content, "kind");
-    return json_covers(object->json, content);
+    return json_covers(object->json, content) && patched_with(object->json) == patched_with(wanted);
 }
 
 bool is_managed_by_us(const json_t *object)

@@ -22,7 +22,8 @@ typedef struct WholeObject {
 void whole_object_read(CacheItem *item, json_t *object);
 void whole_object_clear(CacheItem *item);
 
-/* Whether it has all that `wanted` has, apart from the kind, which the items of a list lack. */
+/* Whether it has all that `wanted` has, apart from the kind, which the items of a list lack, and was made
+ * with the same patches. */
 bool whole_object_covers(const WholeObject *object, const json_t *wanted);
 
 bool is_managed_by_us(const json_t *object);

@@ -6,6 +6,7 @@
 #include "agent/cli/terminal.h"
 #include "agent/manifests/installation.h"
 #include "agent/manifests/yaml_print.h"
+#include "agent/patch/stream.h"
 
 #define DEFAULT_NAMESPACE "localvol"
 #define DEFAULT_IMAGE "localvol:" PACKAGE_VERSION
@@ -74,8 +75,65 @@ static void print_objects(json_t *objects, bool as_json)
     terminal_write(stdout, &out);
 }
 
+static void warn_of_misses(const Config *config, const json_t *objects)
+{
+    for (size_t i = 0; config->patches && i < config->patches->count; i++) {
+        const Patch *patch = &config->patches->items[i];
+        if (stream_misses(patch, objects) && !patch->matches_nothing)
+            complain("warning: customizeComponents.patches[%zu] matches nothing: no %s here is named %s", i,
+                     patch->kind, patch->name);
+    }
+}
+
+/* Without --config, the patches are those of the very configuration that is being installed. */
+static Config *load_config_for(const Invocation *invocation, const json_t *objects, Source *source)
+{
+    const json_t *config_map =
+        flags_find_stray(invocation, ~(unsigned)FLAGS_CONFIG) ? NULL : stream_find_config(objects);
+    if (!config_map)
+        return load_config(invocation->options.config, source);
+
+    Error error;
+    Config *config = NULL;
+    if (stream_load_config(config_map, &config, &error) < 0)
+        complain("%s", error.message);
+    for (size_t i = 0; config && i < config->warnings.count; i++)
+        complain("warning: %s", config->warnings.items[i]);
+    return config;
+}
+
+static ExitCode patch_standard_input(const Invocation *invocation)
+{
+    if (invocation->image || invocation->only) {
+        complain("--patch-stdin renders nothing, so it takes neither --image nor --only");
+        return EXIT_USAGE;
+    }
+
+    Error error;
+    json_auto_t *objects = NULL;
+    if (stream_read(STDIN_FILENO, "standard input", &objects, &error) < 0) {
+        complain("%s", error.message);
+        return EXIT_USAGE;
+    }
+
+    _cleanup_(source_clear) Source source = {0};
+    _cleanup_(config_freep) Config *config = load_config_for(invocation, objects, &source);
+    if (!config)
+        return EXIT_USAGE;
+    if (stream_patch(config->patches, objects, &error) < 0) {
+        complain("%s", error.message);
+        return EXIT_USAGE;
+    }
+    warn_of_misses(config, objects);
+    print_objects(objects, invocation->options.json);
+    return EXIT_OK;
+}
+
 ExitCode command_manifests(const Invocation *invocation)
 {
+    if (invocation->patch_stdin)
+        return patch_standard_input(invocation);
+
     const Options *options = &invocation->options;
     _cleanup_(source_clear) Source source = {0};
     _cleanup_(config_freep) Config *config = load_config(options->config, &source);
@@ -99,6 +157,8 @@ ExitCode command_manifests(const Invocation *invocation)
         complain("%s", error.message);
         return EXIT_USAGE;
     }
+    if (!invocation->only)
+        warn_of_misses(config, objects);
     print_objects(objects, options->json);
     return EXIT_OK;
 }

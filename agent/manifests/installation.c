@@ -6,6 +6,7 @@
 #include "agent/kube/json_path.h"
 #include "agent/manifests/templates.h"
 #include "agent/manifests/yaml_print.h"
+#include "agent/patch/patches.h"
 
 #define NAME "localvol"
 #define DEFAULT_STATE_DIR "/var/lib/localvol"
@@ -201,7 +202,7 @@ static int finish_object(const Installation *installation, json_t **object, Erro
     json_t *metadata = json_object_get(*object, "metadata");
     json_object_update_missing(metadata, common);
     json_object_update_missing(json_object_get(metadata, "labels"), json_object_get(common, "labels"));
-    return 0;
+    return patches_apply(installation->config->patches, object, error);
 }
 
 static int render_template(const Installation *installation, const Template *template, json_t *objects,

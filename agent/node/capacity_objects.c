@@ -4,8 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "agent/patch/patches.h"
 #include "agent/plan/exposure.h"
 #include "agent/report/capacity.h"
+#include "common/log.h"
 #include "common/quantity.h"
 
 /* The client has eight writes in flight at most, and PVs come first. */
@@ -160,6 +162,7 @@ void capacity_objects_tend(Agent *agent, const AgentView *view)
 
     _cleanup_(capacities_clear) Capacities capacities = capacities_sum(&view->status);
     _cleanup_(text_list_clear) TextList kept = {0};
+    Error error = {0};
     MAP_FOREACH(const StorageClassInfo, class, snapshot->storage_classes) {
         const ClassCapacity *figures = find_figures(snapshot, &capacities, class);
         if (!figures || upkeep == UPKEEP_NONE)
@@ -168,8 +171,14 @@ void capacity_objects_tend(Agent *agent, const AgentView *view)
         _cleanup_free_ char *name = xasprintf("localvol-%016" PRIx64, text_digest(subject));
         _cleanup_json_ json_t *wanted =
             render(agent, name, class->name, topology, figures, snapshot->ledger->node.cordon == CORDON_NONE);
-        keep(agent, name, wanted, upkeep, &kept);
+        if (patches_apply(snapshot->config->patches, &wanted, &error) >= 0)
+            keep(agent, name, wanted, upkeep, &kept);
+        else
+            text_list_add(&kept, name);
     }
+    if (error.code && !text_equal(error.message, capacity->patch_error))
+        log_warning("cannot publish capacity: %s", error.message);
+    text_set(&capacity->patch_error, error.message);
 
     MAP_FOREACH(const WholeObject, old, &capacity->objects.items)
         if (!old->item.terminating && !text_list_contains(&kept, old->item.name))

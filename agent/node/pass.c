@@ -70,6 +70,7 @@ static void act(Agent *agent, const Action *action)
     case ACTION_STAMP:
     case ACTION_RESIZE:
     case ACTION_REPORT:
+    case ACTION_REPATCH:
     case ACTION_DELETE:
         pv_call(&agent->cluster, action);
         break;

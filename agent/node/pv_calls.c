@@ -1,6 +1,7 @@
 /* Carries out the planner's reads and writes of PVs, and files each answer in the PV's slot. */
 #include "agent/node/cluster.h"
 
+#include "agent/patch/volume.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/quantity.h"
@@ -103,6 +104,10 @@ static json_t *prepare_write(const Cluster *cluster, const Action *action, Call 
         call->success = xasprintf("%s has grown to %s", pv->path, size);
         return pv_resize_patch(pv, entry);
     }
+    if (action->kind == ACTION_REPATCH) {
+        call->success = xasprintf("brought the PV of %s in line with the patches", pv->path);
+        return must(json_loads(pv->patching.update, 0, NULL));
+    }
     if (action->kind == ACTION_CREATE && entry) {
         *ret_method = KUBE_CREATE;
         const Record *record = action->record;
@@ -120,6 +125,22 @@ static json_t *prepare_write(const Cluster *cluster, const Action *action, Call 
     call->success = xasprintf("deleted the PV of %s: %s", pv->path, action->message);
     return must(json_pack("{ss ss s{ss ss?}}", "apiVersion", "v1", "kind", "DeleteOptions", "preconditions",
                           "uid", pv->uid, "resourceVersion", pv->resource_version));
+}
+
+/* A failure ends the call. */
+static bool patch_new_pv(Call *call, const Record *record, json_t **body)
+{
+    Error error;
+    Cluster *cluster = call->cluster;
+    if (volume_patch_new(cluster->context.config->patches, body, record->used || record->reserved_for,
+                         &error) >= 0)
+        return true;
+
+    pv_refuse_create(cluster, record, error.message);
+    call->slot->unpatchable = true;
+    free(call->success);
+    free(call);
+    return false;
 }
 
 void pv_call(Cluster *cluster, const Action *action)
@@ -148,7 +169,8 @@ void pv_call(Cluster *cluster, const Action *action)
 
     KubeMethod method;
     _cleanup_json_ json_t *body = prepare_write(cluster, action, call, &method);
-    kube_request(cluster->client, method, path, body, on_written, call);
+    if (action->kind != ACTION_CREATE || !action->record || patch_new_pv(call, action->record, &body))
+        kube_request(cluster->client, method, path, body, on_written, call);
 }
 
 /* For a create that could not even be sent. */

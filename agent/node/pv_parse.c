@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/node/pv_keys.h"
+#include "agent/patch/volume.h"
 #include "common/quantity.h"
 
 #define UID_LENGTH 36
@@ -159,5 +160,7 @@ Pv *pv_from_json(const json_t *object, const PvContext *context)
 
     read_life(pv, object);
     read_ownership(pv, object, context);
+    if (pv->owner == PV_OURS && context->config)
+        volume_patch_judge(context->config->patches, object, pv);
     return pv;
 }

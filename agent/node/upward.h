@@ -12,7 +12,8 @@ typedef struct AgentView AgentView;
 
 typedef struct CapacityObjects {
     Cache objects;
-    Cache driver; /* followed only under storageCapacity: Off */
+    Cache driver;      /* followed only under storageCapacity: Off */
+    char *patch_error; /* the last one logged */
     Writer writer;
 } CapacityObjects;
 

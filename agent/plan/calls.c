@@ -10,7 +10,8 @@
 static bool is_free(Planner *planner, Row *row, const PvSlot *slot, const Retry *retry)
 {
     if (retry->failures > 0 && slot->error)
-        row_say(planner, row, VOLUME_WAITING, WHY_API_ERROR, "%s", slot->error);
+        row_say(planner, row, VOLUME_WAITING, slot->unpatchable ? WHY_PATCH_FAILED : WHY_API_ERROR, "%s",
+                slot->error);
 
     uint64_t from = retry->at > slot->quiet_until ? retry->at : slot->quiet_until;
     planner_wake(planner, from);

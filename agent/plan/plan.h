@@ -12,11 +12,12 @@ typedef enum ActionKind {
     ACTION_WIPE, /* record, entry, class if any, until: start or go on. A wipe that no action names must stop.
                   */
     ACTION_READ, /* name */
-    ACTION_CREATE, /* record, entry. The only action that must wait until the plan's change is stored. */
-    ACTION_STAMP,  /* pv, record: write our label and annotations */
-    ACTION_RESIZE, /* pv, entry */
-    ACTION_DELETE, /* pv, message */
-    ACTION_REPORT, /* pv, message or NULL: what has taken the place of its storage */
+    ACTION_CREATE,  /* record, entry. The only action that must wait until the plan's change is stored. */
+    ACTION_STAMP,   /* pv, record: write our label and annotations */
+    ACTION_RESIZE,  /* pv, entry */
+    ACTION_DELETE,  /* pv, message */
+    ACTION_REPORT,  /* pv, message or NULL: what has taken the place of its storage */
+    ACTION_REPATCH, /* pv: send its patching.update */
     ACTION_LIST_JOBS,
     ACTION_WARN, /* pv, why, message */
 } ActionKind;

@@ -86,6 +86,10 @@ bool may_write(Planner *planner, Row *row, const PvSlot *slot);
 void plan_delete(Planner *planner, Row *row, const char *because);
 bool upstream_job_is_done(Planner *planner, Row *row, const char *name);
 
+/* repatch.c */
+void plan_repatch(Planner *planner, Row *row);
+bool patches_need_new_pv(const Planner *planner, const Row *row);
+
 /* join.c */
 void join_index(Planner *planner);
 void join_records(Planner *planner);

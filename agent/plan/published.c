@@ -74,6 +74,8 @@ static bool is_sound(const Row *row)
 static void keep_current(Planner *planner, Row *row)
 {
     bool grown = is_sound(row) && pv_capacity(row->entry->storage.size) > row->pv->capacity;
+    if (!grown && is_stamped(row))
+        plan_repatch(planner, row);
     if ((!grown && is_stamped(row)) || planner->snapshot->stop.reason || row->pv->terminating)
         return;
 
@@ -138,7 +140,11 @@ static const char *reason_to_withdraw(const Planner *planner, const Row *row)
     if (remapped)
         return planner->probing ? NULL : remapped;
     /* A PV that an operator left data on is not replaced for the sake of a setting. */
-    return fits_class(planner, row) || row->record->used ? NULL : "its class has changed";
+    if (row->record->used)
+        return NULL;
+    if (patches_need_new_pv(planner, row))
+        return "its patches have changed";
+    return fits_class(planner, row) ? NULL : "its class has changed";
 }
 
 static void plan_unclaimed(Planner *planner, Row *row)

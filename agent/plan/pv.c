@@ -17,6 +17,8 @@ void pv_free(Pv *pv)
     free(pv->guest_settings);
     free(pv->slot);
     free(pv->replaced_report);
+    free(pv->patching.update);
+    free(pv->patching.error);
     identity_clear(&pv->identity);
     free(pv);
 }
@@ -118,6 +120,7 @@ void slot_watched_deletion(PvSlot *slot, Pv *pv)
 void slot_begin_call(PvSlot *slot, uint64_t now)
 {
     slot->busy = true;
+    slot->unpatchable = false;
     slot->overtaken = false;
     slot->call_started = now;
     if (slot->first_call_started == 0)

@@ -19,13 +19,22 @@ typedef enum PvPhase {
     PHASE_FAILED,
 } PvPhase;
 
+/* Where a PV stands with the operator's patches. The digests are those of patches_digest(). */
+typedef struct PvPatching {
+    uint64_t applied;
+    uint64_t judged; /* the patches in force when it was read, which the next two are about */
+    char *update;    /* the request that brings it in line with them */
+    char *error;     /* or why there is none */
+    bool outdated;   /* the applied patches ask for something that only a new PV can have */
+} PvPatching;
+
 typedef struct Pv {
     char *name;
     char *uid;
     char *resource_version;
     char *class_name;
     char *path;
-    char *fs_type;
+    char *fs_type; /* these two as they are without patches */
     char *access_mode;
     char *claim;     /* namespace/name */
     char *claim_uid; /* NULL while the PV is only reserved for the claim */
@@ -37,6 +46,7 @@ typedef struct Pv {
     char *node_uid;        /* from the provisioner's name, if it has one */
     char *finalizer;       /* the first that is not Kubernetes' own protection */
     Identity identity;
+    PvPatching patching;
     PvOwner owner;
     PvPhase phase;
     VolumeMode mode;
@@ -93,7 +103,8 @@ typedef struct PvSlot {
     uint64_t quiet_until; /* a write is done, and the watch has yet to show it */
     Retry read_retry;
     Retry write_retry;
-    char *error; /* of the last call that failed */
+    char *error;      /* of the last call that failed */
+    bool unpatchable; /* a patch was the cause of that */
 
     bool listed;
     char *outside_uid; /* of the last PV met here without our label */

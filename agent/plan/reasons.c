@@ -47,6 +47,7 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_POOL_FAILED] = {"PoolFailed", "the agent keeps trying; check the disk"},
 
     [WHY_API_ERROR] = {"ApiError", "the agent keeps trying; check its permissions and any admission policy"},
+    [WHY_PATCH_FAILED] = {"PatchFailed", "correct that patch, or narrow its resourceName"},
     [WHY_STORAGE_MISSING] =
         {"StorageMissing", "bring the storage back, or run `localvol forget VOLUME` if it is gone for good"},
     [WHY_STORAGE_REPLACED] = {"StorageReplaced",

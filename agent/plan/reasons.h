@@ -43,6 +43,7 @@ typedef enum Why {
 
     /* Of a PV. */
     WHY_API_ERROR,
+    WHY_PATCH_FAILED,
     WHY_STORAGE_MISSING,
     WHY_STORAGE_REPLACED,
     WHY_STORAGE_MOVED,

@@ -53,6 +53,7 @@ void plan_released(Planner *planner, Row *row)
         plan_delete(planner, row, "other storage is at its path; nothing was wiped");
     } else if (!release_permits_wipe(row->pv, record)) {
         say_why_not_wiped(planner, row);
+        plan_repatch(planner, row);
     } else if (row->placement == PLACE_REPLACED) {
         /* On record first, or our own deletion of the PV would read as an order to wipe. */
         if (!row_is_stopped_by(row, &planner->snapshot->stop)) {

@@ -9,6 +9,8 @@
 #include "agent/kube/kubeconfig.h"
 #include "agent/node/ledger_file.h"
 #include "agent/node/pv_json.h"
+#include "agent/patch/patches.h"
+#include "agent/patch/volume.h"
 #include "cleaner/root_state.h"
 #include "common/file.h"
 #include "common/quantity.h"
@@ -162,7 +164,60 @@ static void fuzz_ledger(const Buffer *input, const char *directory)
     }
 }
 
+static bool same_at(const json_t *a, const json_t *b, const char *first, const char *second,
+                    const char *third)
+{
+    const json_t *left = json_in(a, first, second, third, NULL);
+    const json_t *right = json_in(b, first, second, third, NULL);
+    return (!left && !right) || json_equal(left, right);
+}
+
+static void require_harmless(const Patches *patches, const json_t *object)
+{
+    _cleanup_(pv_freep) Pv *pv = xcalloc(1, sizeof *pv);
+    *pv = (Pv){.name = xstrdup("pv"), .uid = xstrdup("1")};
+    volume_patch_judge(patches, object, pv);
+
+    json_auto_t *update = pv->patching.update ? json_loads(pv->patching.update, 0, NULL) : NULL;
+    require(!text_equal(json_text_in(update, "spec", "persistentVolumeReclaimPolicy", NULL), "Delete"),
+            "no update sets Delete");
+    require(!json_in(update, "spec", "local", NULL), "no update changes the source");
+}
+
+/* The input is [object, patch], and the patch is tried as each type. */
+static void fuzz_patch(const Buffer *input, const char *directory)
+{
+    json_auto_t *pair = json_loadb(input->data, input->length, 0, NULL);
+    json_auto_t *pristine = json_deep_copy(pair);
+    json_t *object = json_array_get(pair, 0);
+    if (json_array_size(pair) != 2 || !json_is_object(object))
+        return;
+
+    char any[] = "*";
+    for (PatchType type = PATCH_JSON; type <= PATCH_STRATEGIC; type++) {
+        Patch patch = {.kind = any, .name = any, .type = type, .body = json_array_get(pair, 1)};
+        json_auto_t *result = json_incref(object);
+        Error error = {0};
+        require(patch_apply(&patch, &result, &error) >= 0 || *error.message, "an error has a message");
+        require(same_at(object, result, "metadata", "name", NULL) &&
+                    same_at(object, result, "metadata", "labels", LABEL_NODE),
+                "name and node stay");
+        if (text_equal(json_text_in(object, "kind", NULL), "PersistentVolume"))
+            require(same_at(object, result, "spec", "local", "path") &&
+                        same_at(object, result, "spec", "claimRef", NULL) &&
+                        same_at(object, result, "spec", "nodeAffinity", NULL),
+                    "a PV's path, claim and affinity stay");
+        require_harmless(&(Patches){&patch, 1}, object);
+    }
+    require(json_equal(pair, pristine), "the base and the patch stay as they were");
+}
+
 const FuzzTarget fuzz_targets[] = {
-    {"config", fuzz_config},     {"kubeconfig", fuzz_kubeconfig}, {"framing", fuzz_framing},
-    {"quantity", fuzz_quantity}, {"ledger", fuzz_ledger},         {0},
+    {"config", fuzz_config},
+    {"kubeconfig", fuzz_kubeconfig},
+    {"framing", fuzz_framing},
+    {"quantity", fuzz_quantity},
+    {"ledger", fuzz_ledger},
+    {"patch", fuzz_patch},
+    {0},
 };

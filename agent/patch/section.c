@@ -1,0 +1,151 @@
+/* Reads customizeComponents. */
+#include "agent/patch/patches.h"
+
+#include <string.h>
+
+#include "agent/config/fields.h"
+#include "agent/config/names.h"
+#include "agent/patch/formats.h"
+
+static const char *const type_names[] = {
+    [PATCH_JSON] = "json", [PATCH_MERGE] = "merge", [PATCH_STRATEGIC] = "strategic"};
+
+/* JSON first: libyaml refuses some of it, such as tabs and surrogate pairs. */
+static int parse_text(const Reader *reader, const YamlNode *node, json_t **ret)
+{
+    *ret = json_loads(node->text, JSON_REJECT_DUPLICATES, NULL);
+    if (*ret)
+        return 0;
+
+    YamlOrigin origin = {node->file, node->text_line ? node->text_line : node->line, !node->text_line};
+    _cleanup_(yaml_freep) YamlNode *tree = NULL;
+    int r = yaml_parse(&origin, node->text, strlen(node->text), &tree, reader->error);
+    if (r >= 0)
+        r = yaml_unwrap(tree, reader->error);
+    if (r >= 0)
+        *ret = yaml_to_kubernetes_json(tree);
+    return r;
+}
+
+static int read_body(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
+{
+    if (node->kind == YAML_KIND_SCALAR)
+        return parse_text(reader, node, slot);
+    *(json_t **)slot = yaml_to_kubernetes_json(node);
+    return 0;
+}
+
+/* As text, which keeps its nulls and types through any tool that handles the configuration. */
+static json_t *write_body(const Field *field, const void *slot)
+{
+    _cleanup_free_ char *text = must(json_dumps(*(json_t *const *)slot, JSON_COMPACT));
+    return json_string(text);
+}
+
+static void clear_body(const Field *field, void *slot)
+{
+    json_decref(*(json_t **)slot);
+}
+
+static const FieldType field_body = {read_body, write_body, clear_body};
+
+static const char *find_directive(const json_t *value)
+{
+    const char *found = NULL;
+    const char *key;
+    size_t index;
+    const json_t *child;
+    json_object_foreach((json_t *)value, key, child)
+        if (!found)
+            found = key[0] == '$' ? key : find_directive(child);
+    json_array_foreach(value, index, child)
+        if (!found)
+            found = find_directive(child);
+    return found;
+}
+
+static int check_body(const Patch *patch, Error *error)
+{
+    Measure size = value_measure(patch->body);
+    if (size.values > PATCH_MAX_VALUES || size.depth > PATCH_MAX_DEPTH)
+        return error_say(error, E2BIG, "has more than %d values or %d levels", PATCH_MAX_VALUES,
+                         PATCH_MAX_DEPTH);
+    if (patch->type == PATCH_JSON)
+        return json_patch_check(patch->body, error);
+    if (!json_is_object(patch->body))
+        return error_say(error, EINVAL, "a %s patch is a map; for a list of operations, use the type json",
+                         type_names[patch->type]);
+    if (patch->type == PATCH_MERGE) {
+        const char *directive = find_directive(patch->body);
+        return directive ? error_say(error, EINVAL, "%.80s needs the type strategic", directive) : 0;
+    }
+
+    json_auto_t *empty = must(json_object());
+    return strategic_patch_apply(&empty, patch->body, error);
+}
+
+static int finish_patch(const Reader *reader, const YamlNode *map, void *object)
+{
+    Patch *patch = object;
+    Error cause;
+    if (check_body(patch, &cause) < 0)
+        return yaml_error(yaml_get(map, "patch"), reader->error, "%s", cause.message);
+
+    _cleanup_free_ char *body = must(json_dumps(patch->body, JSON_COMPACT | JSON_SORT_KEYS));
+    _cleanup_free_ char *whole = xasprintf("%s %s", type_names[patch->type], body);
+    patch->digest = text_digest(whole);
+    return 0;
+}
+
+static const Field patch_fields[] = {
+    {"resourceType", &field_text, FIELD_AT(Patch, kind), .required = true, .check = check_glob},
+    {"resourceName", &field_text, FIELD_AT(Patch, name), .required = true, .check = check_glob},
+    {"type", &field_choice, FIELD_AT(Patch, type), .required = true, FIELD_NAMES(type_names)},
+    {"patch", &field_body, FIELD_AT(Patch, body), .required = true},
+};
+
+static const Schema patch_schema = {SCHEMA_OF(Patch, patch_fields), .place = "in a patch",
+                                    .finish = finish_patch};
+
+static int read_patches(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
+{
+    size_t count;
+    const YamlNode *items = field_items(node, &count);
+    if (count > PATCH_MAX_COUNT)
+        return yaml_error(node, reader->error, "there are more than %d; join some", PATCH_MAX_COUNT);
+
+    Patches *patches = slot;
+    for (size_t i = 0; i < count; i++) {
+        int r = schema_read(reader, &patch_schema, &items[i], ARRAY_APPEND(patches->items, patches->count));
+        if (r < 0) {
+            error_prefix(reader->error, "customizeComponents.patches[%zu]", i);
+            return r;
+        }
+    }
+    return 0;
+}
+
+static json_t *write_patches(const Field *field, const void *slot)
+{
+    const Patches *patches = slot;
+    json_t *list = must(json_array());
+    for (size_t i = 0; i < patches->count; i++)
+        json_array_append_new(list, schema_write(&patch_schema, &patches->items[i]));
+    return list;
+}
+
+static void clear_patches(const Field *field, void *slot)
+{
+    Patches *patches = slot;
+    for (size_t i = 0; i < patches->count; i++)
+        schema_clear(&patch_schema, &patches->items[i]);
+    free(patches->items);
+}
+
+/* Its slot is the whole Patches. */
+static const FieldType field_patches = {read_patches, write_patches, clear_patches};
+
+static const Field fields[] = {{"patches", &field_patches, .offset = 0}};
+
+const Schema patches_schema = {SCHEMA_OF(Patches, fields), .place = "in customizeComponents",
+                               .inner = &patch_schema};

@@ -1,0 +1,49 @@
+/* Keeps PVs at their base plus the present patches. What that takes was worked out when each was read. */
+#include "agent/plan/planner.h"
+
+#include "agent/patch/patches.h"
+
+static uint64_t wanted_digest(const Planner *planner, const Pv *pv)
+{
+    return patches_digest(planner->snapshot->config->patches, "PersistentVolume", pv->name);
+}
+
+bool patches_need_new_pv(const Planner *planner, const Row *row)
+{
+    return row->pv->patching.outdated && row->pv->patching.applied == wanted_digest(planner, row->pv);
+}
+
+/* The PV as judged by the present patches. After a reload that takes a read, and until then this is NULL. */
+static const Pv *judged_pv(Planner *planner, Row *row, uint64_t wanted)
+{
+    const Pv *read = row->slot->reading.pv;
+    if (row->pv->patching.judged == wanted)
+        return row->pv;
+    if (read && read->patching.judged == wanted &&
+        text_equal(read->resource_version, row->pv->resource_version))
+        return read;
+
+    /* A reload concerns every PV at once, so these reads take turns as writes do. */
+    if (!row->slot->busy && may_write(planner, row, NULL))
+        fresh_reading(planner, row, row->pv->name, READING_FRESH);
+    return NULL;
+}
+
+void plan_repatch(Planner *planner, Row *row)
+{
+    uint64_t wanted = wanted_digest(planner, row->pv);
+    if (row->pv->patching.applied == wanted || row->pv->terminating || planner->snapshot->stop.reason)
+        return;
+
+    /* Whatever happens here, the volume is as usable as it was, and any other trouble matters more. */
+    const VolumeStatus before = row->status;
+    const Pv *pv = judged_pv(planner, row, wanted);
+    if (pv && pv->patching.error)
+        row_say(planner, row, before.state, WHY_PATCH_FAILED, "%s", pv->patching.error);
+    else if (pv && pv->patching.update && may_write(planner, row, row->slot))
+        planner_act(planner, ACTION_REPATCH, row)->pv = pv;
+
+    row->status.state = before.state;
+    if (before.reason)
+        row->status = before;
+}
