@@ -155,7 +155,7 @@ void plan_unwatched(Planner *planner, Row *row)
 
     /* Nothing tells us when a PV outside the watch goes; each rescan voids these readings. */
     const Pv *known = slot ? slot->reading.pv : NULL;
-    bool lasting = pv_is_of(known, record) && !known->labelled &&
+    bool lasting = known && pv_is_of(known, record) && !known->labelled &&
                    (record->state == RECORD_FOREIGN || known->labelled_elsewhere);
     const Reading *reading = fresh_reading(planner, row, record->name, lasting ? UINT64_MAX : READING_FRESH);
     if (!reading || create_may_yet_land(row, reading))
