@@ -17,7 +17,8 @@ without_hash() { jq -S 'walk(if type == "object" then del(.["localvol.io/patch-h
 # agrees KIND TYPE PATCH: kubectl makes the same of $WORK/object.json, and that is a change.
 agrees() {
     patches "$1" '*' "$2" "$3"
-    kubectl patch --local -f "$WORK/object.json" --type "$2" -p "$3" -o json | without_hash >"$WORK/theirs.json"
+    # It would take text that begins with a brace for JSON.
+    kubectl patch --local -f "$WORK/object.json" --type "$2" -p "# YAML"$'\n'"$3" -o json | without_hash >"$WORK/theirs.json"
     "$LOCALVOL" manifests --config "$CONFIG" --patch-stdin --json <"$WORK/object.json" | jq '.items[0]' | without_hash >"$WORK/ours.json"
     diff "$WORK/theirs.json" "$WORK/ours.json" || fail "they differ on $3" || return
     not cmp -s "$WORK/ours.json" "$WORK/object.json"
@@ -67,9 +68,11 @@ container() { pod "containers: [{name: localvol, $1}]"; }
 @test "a patch rolls the DaemonSet, and its removal brings back the very revision that was there" {
     daemonset=/apis/apps/v1/namespaces/$NAMESPACE/daemonsets/localvol
     install() { "$LOCALVOL" manifests --config "$CONFIG" --namespace "$NAMESPACE" --only config,agent | kubectl apply --server-side -f -; }
+    wait_revisions() { wait_object "/apis/apps/v1/namespaces/$NAMESPACE/controllerrevisions" "[.items[].revision] | sort == $1"; }
     namespace_create
     patches
     install
+    wait_revisions '[1]'
     shipped=$(object_get "$daemonset" .spec.template)
     install
     equal "$(object_get "$daemonset" .metadata.generation)" 1
@@ -79,11 +82,13 @@ container() { pod "containers: [{name: localvol, $1}]"; }
     install
     equal "$(object_get "$daemonset" '[.metadata.generation, (.spec.template.spec.containers[0] | .livenessProbe, .env[0].name)]')" '[2,null,"EXTRA"]'
     equal "$(object_get "$daemonset" '[., .spec.template | .metadata.annotations["localvol.io/patch-hash"] | length]')" '[16,16]'
+    wait_revisions '[1, 2]'
 
     patches
     install
     equal "$(object_get "$daemonset" .spec.template)" "$shipped"
     equal "$(object_get "$daemonset" '[.metadata.generation, .metadata.annotations["localvol.io/patch-hash"]]')" '[3,null]'
+    wait_revisions '[2, 3]'
     api DELETE "$daemonset" >/dev/null
 }
 
