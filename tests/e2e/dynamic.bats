@@ -82,3 +82,48 @@ load ../lib/dynamic
     wait_free "$total"
     equal "$(cd "$DISKS/pool" && echo .[!.]* *)" ".[!.]* localvol-pool lost+found"
 }
+
+@test "the agent itself refuses a claim that can never work, and leaves it where it is" {
+    disk_mount pool
+    config_directory "quota: false"
+    agent_start
+    request block Block 1Mi
+    ACCESS=ReadWriteMany request shared Filesystem 1Mi
+    request clone Filesystem 1Mi "dataSource: {kind: PersistentVolumeClaim, name: block}"
+    request picky Filesystem 1Mi "selector: {matchLabels: {tier: gold}}"
+    object_create "$CLASSES" "$CLASS-now" "{metadata: {name: $CLASS-now}, provisioner: localvol.io, parameters: {infraStorageClassName: $CLASS}}"
+    CLASS=$CLASS-now request hasty Filesystem 1Mi
+
+    for claim in block:Block shared:accessModes clone:dataSource picky:selector hasty:WaitForFirstConsumer; do
+        wait_event "${claim%:*}" ".involvedObject.namespace == \"$NAMESPACE\" and .source.host == \"$NODE\" and (.message | test(\"${claim#*:}\"))"
+        equal "$(object_get "$(claim_path "${claim%:*}")" '.metadata.annotations["volume.kubernetes.io/selected-node"]')" "$NODE"
+    done
+
+    # A StorageClass of another name can draw on the class, and a size may have a fraction of a byte.
+    class_create_dynamic "$CLASS-alias" "parameters: {infraStorageClassName: $CLASS}" "reclaimPolicy: Retain"
+    pv=$(CLASS=$CLASS-alias ACCESS=ReadWriteOncePod provision fine Filesystem 1.1Mi)
+    equal "$(pv_get "$pv" '[.spec | .storageClassName, .accessModes[], .persistentVolumeReclaimPolicy, .capacity.storage] | join(" ")')" \
+        "$CLASS-alias ReadWriteOncePod Retain 2Mi"
+    equal "$(pv_count)" 1
+}
+
+@test "the agent needs rights on claims only while a class is dynamic" {
+    rbac=/apis/rbac.authorization.k8s.io/v1
+    api POST "/api/v1/namespaces/$NAMESPACE/serviceaccounts" "metadata: {name: static}" >/dev/null
+    object_create "$rbac/clusterroles" "$ID" "$(object_get "$rbac/clusterroles/localvol" \
+        "{metadata: {name: \"$ID\"}, rules: [.rules[] | select(.resources != [\"persistentvolumeclaims\"])]}")"
+    object_create "$rbac/clusterrolebindings" "$ID" "
+metadata: {name: $ID}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $ID}
+subjects: [{kind: ServiceAccount, name: static, namespace: $NAMESPACE}]"
+    kubeconfig_print "$(account_token "$NAMESPACE" static)" >"$WORK/static.kubeconfig"
+
+    config_class
+    AGENT_KUBECONFIG=$WORK/static.kubeconfig agent_start
+    wait_ready
+    not grep -q persistentvolumeclaims "$WORK/$AGENT/agent.log"
+    config_partition
+    wait_status 'any(.warnings[]; test("cannot follow claims.*persistentvolumeclaims"))'
+    config_class
+    wait_status '.ready and all(.warnings[]; test("claims") | not)'
+}

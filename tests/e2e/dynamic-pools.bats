@@ -1,0 +1,158 @@
+#!/usr/bin/env bats
+# Whose a pool is, what becomes of data without a PV, and the operator's commands.
+
+bats_require_minimum_version 1.5.0
+load ../lib/e2e
+load ../lib/dynamic
+
+# A pool of 16 MiB on $disk, whose volume $pv at $link has a tenant's data.
+pool_with_tenant() {
+    disk=$(pool_disk a 18M)
+    config_partition
+    agent_start
+    pv=$(provision data Block 4Mi)
+    link=$(pv_path "$pv")
+    disk_fill "$link"
+    wait_state "$pv" Claimed
+}
+
+lose_ledger() { agent_stop && rm -r "$(agent_state_dir)"; }
+
+# The PV and its claim go while the agent is not looking.
+lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
+
+@test "a lost ledger loses nothing, also after a reboot with a torn table" {
+    pool_with_tenant
+    other=$(provision other Filesystem 2Mi)
+    disk_fill "$(pv_path "$other")" second-tenant
+    lose_ledger
+    claim_delete other
+    wait_pv "$other" Released
+
+    # The disk comes back under another name, with no primary table, so the kernel finds no partitions.
+    image=$(disk_image "$disk")
+    disk_detach "$disk"
+    dd if=/dev/urandom of="$image" bs=512 seek=2 count=1 conv=notrunc status=none
+    disk=$(disk_attach "$image")
+    ln -sfn "$disk" "$DISKS/a"
+    agent_start
+    wait_state "$pv" Claimed ''
+    wait_for disk_has "$link"
+    wait_free 12
+    not disk_has "$disk" second-tenant
+    contains "$(sfdisk --verify "$disk" 2>&1)" "No errors detected"
+    equal "$(sfdisk --verify "$disk" 2>&1 | grep -c corrupt)" 0
+}
+
+@test "a volume with data and no PV is held, until an operator keeps or wipes it" {
+    pool_with_tenant
+    lose_ledger
+    lose_pv
+    agent_start
+    wait_state "$pv" Held NotZero
+    wait_free 12
+
+    agent_command release "$pv" --keep-data --claim "$NAMESPACE/heir"
+    claim_create heir Block 4Mi
+    equal "$(claim_volume heir)" "$pv"
+    disk_has "$link"
+    claim_delete heir
+    wait_state "$pv" Retained
+    agent_command release "$pv" --wipe
+    wait_free 16
+    not disk_has "$disk"
+}
+
+@test "a pool of another node or cluster is left alone, until an operator takes it over" {
+    pool_with_tenant
+    lose_ledger
+    lose_pv
+    sum=$(disk_sum "$disk")
+
+    # In another cluster the names may well be the same.
+    api DELETE "$NODES/$NODE" >/dev/null
+    node_create "$NODE"
+    agent_start
+    wait_state "$disk" Skipped ForeignPool
+    agent_command retire --all --wipe
+    lose_ledger
+
+    NODE=$NODE-b
+    node_create "$NODE"
+    agent_start
+    wait_state "$disk" Skipped ForeignPool
+    request early Block 1Mi
+    wait_handed_back early
+    equal "$(disk_sum "$disk")" "$sum"
+
+    agent_command release "$disk" --keep-data
+    wait_state "$pv" Held NotZero
+    provision late Block 12Mi
+    disk_has "${disk}p1"
+}
+
+@test "only a blank disk becomes a pool, and one with a stranger's partition is not changed" {
+    used=$(pool_disk used)
+    mkfs.ext4 -q "$used"
+    used_sum=$(disk_sum "$used")
+    pool_with_tenant
+    wait_state "$used" Skipped HasSignature
+    equal "$(disk_sum "$used")" "$used_sum"
+
+    echo 'start=10MiB,size=2MiB' | flock "$disk" sfdisk -q --append --no-reread --no-tell-kernel "$disk"
+    wait_state "$disk" Waiting PoolAltered
+    request more Block 1Mi
+    wait_handed_back more
+    claim_delete
+    wait_state "$pv" Waiting PoolAltered
+    equal "$(extents "$disk")" "1+4 10+2"
+
+    flock "$disk" sfdisk -q --delete --no-reread --no-tell-kernel "$disk" 2
+    wait_free 16
+    disk_grow "$disk" 34M
+    wait_free 32
+    provision grown Block 32Mi
+}
+
+@test "a static class offers neither a pool nor its volumes" {
+    pool_with_tenant
+    lose_ledger
+    lose_pv
+    dd if=/dev/zero of="${disk}p1" bs=1M count=4 conv=fsync status=none
+    ln -s "${disk}p1" "$DISKS/part"
+    CLASS=$CLASS-static
+    class_create "$CLASS"
+    config_class "volumeMode: Block" "onExistingData: Offer"
+    agent_start
+    wait_state a Held PartOfPool
+    wait_state part Held PartOfPool
+
+    config_write <<<"storageClassMap: {$CLASS: {deviceSelector: {paths: [${disk}p1], deviceTypes: [part], settleTime: 0s}}}"
+    wait_status "[.volumes[] | .state + .reason] == [\"SkippedPartOfPool\"]"
+    equal "$(pv_count)" 0
+}
+
+@test "a pool can be cordoned, and is retired once its volumes are gone" {
+    pool_with_tenant
+    run -1 agent_command retire "$pv"
+    contains "$output" "part of the pool $disk"
+    agent_command cordon "$disk"
+    wait_capacity 0 0
+    request more Block 1Mi
+    wait_handed_back more
+    agent_command uncordon "$disk"
+    wait_capacity 12Mi 12Mi
+
+    run -1 agent_command retire "$disk" --wipe
+    contains "$output" "it is Claimed"
+    run -1 agent_command release "$disk" --wipe
+    contains "$output" "still has volumes"
+    disk_has "$link"
+    claim_delete
+    wait_state "$disk" Retired ''
+    contains "$(agent_command retire "$disk" --wipe)" "safe to pull"
+    disk_is_zero "$disk"
+
+    agent_command uncordon "$disk"
+    wait_free 16
+}

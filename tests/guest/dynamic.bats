@@ -1,0 +1,45 @@
+#!/usr/bin/env bats
+# Dynamic volumes under real pods, with udev and enforced quotas.
+
+load lib/guest
+
+setup() { guest_test_begin && unit_install; }
+
+# serve NAME CLASS MODE SIZE SCRIPT: starts a pod with a new claim.
+serve() { CLASS=$CLASS-$2 claim_create "$1" "$3" "$4" && guest_pod_run "$1" "$5" "$1" "$3"; }
+
+@test "pods use partitions and directories, and writing past a quota fails" {
+    guest_disk_plug carved nvme
+    guest_disk_plug ext4 scsi
+    GUEST_DISK_SIZE=320M guest_disk_plug xfs virtio
+    guest_sh "mkfs.xfs -q $(guest_disk_node xfs); mkfs.ext4 -q -O project,quota $(guest_disk_node ext4)
+        mount --mkdir -o prjquota $(guest_disk_node xfs) /mnt/xfs; mount --mkdir -o prjquota $(guest_disk_node ext4) /mnt/ext4"
+
+    config_write <<YAML
+storageClassMap:
+  $CLASS-disk: {provisioning: Partition, fsType: ext4, deviceSelector: {serials: [carved], settleTime: 0s}}
+  $CLASS-xfs: {provisioning: Directory, hostDir: /mnt/xfs}
+  $CLASS-ext4: {provisioning: Directory, hostDir: /mnt/ext4}
+YAML
+    unit_configure <"$CONFIG"
+    for kind in disk xfs ext4; do class_create_dynamic "$CLASS-$kind"; done
+    controller_start
+    guest_kubelet_start
+    unit_start
+
+    overfill='dd if=/dev/zero of=/data/within bs=1M count=3 conv=fsync
+        if dd if=/dev/zero of=/data/beyond bs=1M count=3 conv=fsync; then exit 1; fi'
+    serve block disk Block 4Mi 'cmp -n 4194304 /dev/data /dev/zero; echo tenant-secret | dd of=/dev/data conv=fsync'
+    serve files disk Filesystem 16Mi 'grep " /data ext4 " /proc/mounts; echo tenant-secret >/data/file; sync'
+    serve xfs xfs Filesystem 4Mi "$overfill"
+    serve ext4 ext4 Filesystem 4Mi "$overfill"
+    for pod in block files xfs ext4; do guest_pod_wait "$pod"; done
+    contains "$(guest_pod_log xfs)" "No space left"
+    contains "$(guest_pod_log ext4)" "quota exceeded"
+    grep -qaF tenant-secret "$(guest_disk_file carved)"
+
+    for pod in block files xfs ext4; do pod_delete "$pod" && claim_delete "$pod"; done
+    wait_status '[.volumes[] | [.state, .pool.volumes]] == [range(3) | ["Available", 0]]'
+    not grep -qaF tenant-secret "$(guest_disk_file carved)"
+    not grep -E 'StorageMissing|PoolFailed' <<<"$(unit_journal)"
+}

@@ -1,0 +1,337 @@
+#include "pool/pool.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/unit/rig.h"
+
+#define MIB RIG_MIB
+#define FIRST "11111111-1111-4111-8111-111111111111"
+#define SECOND "22222222-2222-4222-8222-222222222222"
+#define THIRD "33333333-3333-4333-8333-333333333333"
+
+#define DISK_SIZE (16 * MIB)
+#define SECTOR UINT64_C(512)
+
+/* The storage under test, and what was last read from it. Static, so that nothing leaks. */
+static Host *host;
+static Storage storage;
+static PoolRequest request;
+static PoolLayout layout;
+static Error error;
+
+static PoolMark our_mark(void)
+{
+    return pool_mark("n1", "scratch", "node-uid");
+}
+
+static void look(void)
+{
+    layout_clear(&layout);
+    assert_ok(pool_read(host, &request, &layout, &error), &error);
+}
+
+static void use(const char *path)
+{
+    assert_ok(host_new(NULL, &host, &error), &error);
+    storage_probe(host, path, &storage);
+    request = (PoolRequest){.path = storage.target, .identity = &storage.identity, .owner = our_mark().owner};
+    look();
+}
+
+static int change(PoolOp *op)
+{
+    _cleanup_close_ int guard = -1;
+    int r = pool_change(host, &request, op, 1, &guard, &error);
+    look();
+    return r;
+}
+
+static int format(void)
+{
+    return change(&(PoolOp){.kind = POOL_FORMAT, .mark = our_mark()});
+}
+
+static int carve(const char *id, uint64_t start, uint64_t size)
+{
+    PoolOp op = {.kind = POOL_CARVE, .volume = {.start = start, .size = size}};
+    snprintf(op.volume.id, sizeof op.volume.id, "%s", id);
+    return change(&op);
+}
+
+static PoolOp op_on(PoolOpKind kind, const char *id)
+{
+    const PoolMember *member = layout_find(&layout, id);
+    ck_assert_ptr_nonnull(member);
+    return (PoolOp){.kind = kind, .volume = member->volume};
+}
+
+static void assert_space(const PoolLayout *of, uint64_t available, uint64_t largest)
+{
+    _cleanup_(space_clear) PoolSpace space = space_of(of);
+    ck_assert_uint_eq(space_available(&space), available);
+    ck_assert_uint_eq(space_largest(&space), largest);
+}
+
+static const char *fixture(const char *name)
+{
+    static char path[4096];
+    const char *root = getenv("srcdir");
+    snprintf(path, sizeof path, "%s/tests/fixtures/pool/%s", root ? root : ".", name);
+    return path;
+}
+
+static RigLoop fixture_disk(void)
+{
+    RigLoop loop = rig_loop("disk", DISK_SIZE, 0);
+    rig_run("sh", "-c", "sfdisk -q --no-reread --no-tell-kernel \"$0\" <\"$1\"", loop.node,
+            fixture("gpt.sfdisk"));
+    use(loop.node);
+    return loop;
+}
+
+static void assert_outside(const char *path, Verdict expected)
+{
+    _cleanup_(storage_clear) Storage found = {0};
+    _cleanup_close_ int fd = storage_open(host, path, NULL, O_RDONLY, &found);
+    ck_assert_msg(fd >= 0, "%s", found.finding.detail);
+    _cleanup_(finding_clear) Finding finding = pool_check_outside(fd, &found);
+    ck_assert_int_eq(finding.verdict, expected);
+}
+
+START_TEST(sizes_round_up_and_ids_are_uuids)
+{
+    ck_assert_uint_eq(pool_round(0), MIB);
+    ck_assert_uint_eq(pool_round(MIB), MIB);
+    ck_assert_uint_eq(pool_round(MIB + 1), 2 * MIB);
+    ck_assert_uint_gt(pool_round(UINT64_MAX), INT64_MAX);
+    ck_assert(pool_id_is_valid(FIRST));
+    ck_assert(!pool_id_is_valid("11111111-1111-4111-8111-111111111/.."));
+    ck_assert(!pool_id_is_valid(FIRST "1"));
+}
+END_TEST
+
+START_TEST(space_is_best_fit_and_counts_only_gaps_with_a_slot)
+{
+    PoolMember members[] = {{.volume = {.start = 9 * MIB, .size = MIB}},
+                            {.volume = {.start = 13 * MIB, .size = MIB}}};
+    PoolLayout disk = {.partitioned = true,
+                       .start = MIB,
+                       .end = 19 * MIB,
+                       .member_limit = 128,
+                       .members = members,
+                       .member_count = 2};
+    assert_space(&disk, 16 * MIB, 8 * MIB);
+
+    _cleanup_(space_clear) PoolSpace space = space_of(&disk);
+    ck_assert_ptr_null(space_best_fit(&space, 9 * MIB));
+    ck_assert_uint_eq(space_take(&space, space_best_fit(&space, 4 * MIB), 4 * MIB), 14 * MIB);
+    ck_assert_uint_eq(space_take(&space, space_best_fit(&space, MIB), MIB), 18 * MIB);
+    ck_assert_uint_eq(space_take(&space, space_best_fit(&space, MIB), MIB), 10 * MIB);
+
+    disk.member_limit = 4;
+    assert_space(&disk, 13 * MIB, 8 * MIB);
+    disk.member_limit = 2;
+    assert_space(&disk, 0, 0);
+
+    PoolLayout tree = {
+        .end = 19 * MIB, .free_limit = 50 * MIB, .member_limit = 9, .members = members, .member_count = 2};
+    assert_space(&tree, 17 * MIB, 17 * MIB);
+    tree.free_limit = 5 * MIB + 1;
+    assert_space(&tree, 5 * MIB, 5 * MIB);
+}
+END_TEST
+
+START_TEST(the_released_table_is_understood)
+{
+    RigLoop loop = fixture_disk();
+    ck_assert(layout.marked && layout.fault == POOL_SOUND);
+    ck_assert_uint_eq(layout.mark.owner, our_mark().owner);
+    ck_assert_uint_eq(layout.mark.era, our_mark().era);
+    ck_assert_uint_eq(layout.member_count, 2);
+    const PoolVolume first = op_on(POOL_FREE, FIRST).volume;
+    ck_assert(first.raw && !first.fresh && first.start == MIB && first.size == 2 * MIB);
+    ck_assert(op_on(POOL_FREE, SECOND).volume.fresh && !op_on(POOL_FREE, SECOND).volume.raw);
+    assert_space(&layout, 11 * MIB, 8 * MIB);
+
+    ck_assert(layout.damaged && !layout.members[0].path);
+    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    ck_assert(!layout.damaged);
+    assert_outside(loop.node, VERDICT_POOLED);
+    assert_outside(layout.members[0].path, VERDICT_POOLED);
+}
+END_TEST
+
+START_TEST(a_disk_takes_128_volumes)
+{
+    use(rig_loop("disk", 140 * MIB, _i ? 4096 : 512).node);
+    assert_outside(request.path, VERDICT_OK);
+    assert_ok(format(), &error);
+    ck_assert_uint_eq(layout.mark.era, our_mark().era);
+
+    static PoolOp ops[128];
+    for (size_t i = 0; i < ARRAY_SIZE(ops); i++) {
+        ops[i] = (PoolOp){.kind = POOL_CARVE, .volume = {.start = (i + 1) * MIB, .size = MIB}};
+        snprintf(ops[i].volume.id, sizeof ops[i].volume.id, "%08zx-0000-4000-8000-000000000000", i);
+    }
+    _cleanup_close_ int guard = -1;
+    assert_ok(pool_change(host, &request, ops, ARRAY_SIZE(ops), &guard, &error), &error);
+    ck_assert_int_lt(carve(FIRST, 130 * MIB, MIB), 0);
+    ck_assert_uint_eq(layout.member_count, 128);
+    assert_space(&layout, 0, 0);
+
+    PoolOp op = op_on(POOL_FREE, ops[5].volume.id);
+    assert_ok(change(&op), &error);
+    assert_space(&layout, 10 * MIB, 10 * MIB);
+}
+END_TEST
+
+START_TEST(a_wrong_change_leaves_every_byte_alone)
+{
+    RigLoop loop = fixture_disk();
+    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    _cleanup_close_ int tenant = open(layout.members[0].path, O_RDWR | O_CLOEXEC);
+    ck_assert_int_eq(pwrite(tenant, "data", 4, MIB), 4);
+    ck_assert_int_eq(fsync(tenant), 0);
+    rig_run("cp", loop.image, scratch_path("before"));
+
+    ck_assert_int_lt(format(), 0);
+    ck_assert_int_lt(carve(THIRD, 2 * MIB, MIB), 0);
+    ck_assert_int_lt(carve(THIRD, 5 * MIB, 3 * MIB), 0);
+    ck_assert_int_lt(carve(THIRD, 14 * MIB, 2 * MIB), 0);
+    ck_assert_int_lt(carve(FIRST, 8 * MIB, MIB), 0);
+
+    PoolOp op = op_on(POOL_FREE, FIRST);
+    assert_ok(change(&op), &error);
+    ck_assert_int_eq(op.refusal, EBUSY);
+    op = op_on(POOL_FREE, SECOND);
+    op.volume.uuid[0] ^= 1;
+    ck_assert_int_eq(change(&op), -ESTALE);
+
+    request.owner++;
+    ck_assert_int_eq(carve(THIRD, 8 * MIB, MIB), -ESTALE);
+    rig_run("cmp", loop.image, scratch_path("before"));
+}
+END_TEST
+
+START_TEST(a_disk_with_a_filesystem_is_never_changed)
+{
+    RigLoop loop = rig_loop("disk", DISK_SIZE, 0);
+    use(loop.node);
+    if (_i == 1)
+        assert_ok(format(), &error);
+    rig_run("mkfs.ext4", "-qF", "-E", "nodiscard", loop.node, "8M");
+    rig_run("cp", loop.image, scratch_path("before"));
+
+    ck_assert_int_lt(format(), 0);
+    ck_assert_int_lt(change(&(PoolOp){.kind = POOL_MEND}), 0);
+    rig_run("cmp", loop.image, scratch_path("before"));
+}
+END_TEST
+
+/* In the order in which a table is written. */
+static const Gap table_parts[] = {
+    {DISK_SIZE - 33 * SECTOR, 32 * SECTOR},
+    {DISK_SIZE - SECTOR, SECTOR},
+    {2 * SECTOR, 32 * SECTOR},
+    {SECTOR, SECTOR},
+    {0, SECTOR},
+};
+
+typedef char SavedTable[ARRAY_SIZE(table_parts)][32 * SECTOR];
+
+static void save_table(int fd, SavedTable saved)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(table_parts); i++)
+        ck_assert_int_gt(pread(fd, saved[i], table_parts[i].size, (off_t)table_parts[i].start), 0);
+}
+
+/* As if the power had failed once `written` parts were on the disk. */
+static void tear_table(int fd, SavedTable before, size_t written)
+{
+    for (size_t i = written; i < ARRAY_SIZE(table_parts); i++)
+        ck_assert_int_gt(pwrite(fd, before[i], table_parts[i].size, (off_t)table_parts[i].start), 0);
+    ck_assert_int_eq(fsync(fd), 0);
+    look();
+}
+
+START_TEST(a_torn_change_has_happened_or_not)
+{
+    static SavedTable before;
+    RigLoop loop = fixture_disk();
+    save_table(loop.fd, before);
+    assert_ok(carve(THIRD, 8 * MIB, MIB), &error);
+    tear_table(loop.fd, before, (size_t)_i);
+
+    size_t count = _i < 3 ? 2 : 3;
+    ck_assert_uint_eq(layout.member_count, count);
+    ck_assert_int_eq(layout.damaged, _i < 4);
+    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    ck_assert(!layout.damaged && layout.fault == POOL_SOUND);
+    ck_assert_uint_eq(layout.member_count, count);
+}
+END_TEST
+
+START_TEST(a_torn_first_table_is_finished)
+{
+    static SavedTable blank;
+    RigLoop loop = rig_loop("disk", DISK_SIZE, 0);
+    use(loop.node);
+    assert_ok(format(), &error);
+    tear_table(loop.fd, blank, (size_t)_i);
+
+    ck_assert_int_eq(layout.marked, _i >= 2);
+    assert_ok(layout.marked ? change(&(PoolOp){.kind = POOL_MEND}) : format(), &error);
+    assert_ok(carve(FIRST, MIB, 14 * MIB), &error);
+    ck_assert(!layout.damaged);
+}
+END_TEST
+
+START_TEST(the_released_directories_are_understood)
+{
+    const char *root = rig_filesystem("pool", "ext4", 32 * MIB);
+    rig_run("cp", "-r", fixture("directory/."), root);
+    use(root);
+    ck_assert(layout.marked && layout.damaged && layout.fault == POOL_SOUND);
+    ck_assert_uint_eq(layout.mark.owner, our_mark().owner);
+    ck_assert_uint_eq(layout.mark.era, our_mark().era);
+    ck_assert_uint_eq(layout.member_count, 1);
+    assert_outside(root, VERDICT_POOLED);
+    assert_outside(layout.members[0].path, VERDICT_POOLED);
+
+    PoolOp op = op_on(POOL_FREE, FIRST);
+    ck_assert(!op.volume.fresh && op.volume.size == 2 * MIB && op.volume.number == 1073741831);
+    assert_ok(change(&op), &error);
+    ck_assert_int_eq(op.refusal, ENOTEMPTY);
+    ck_assert(!layout.damaged && layout.member_count == 1);
+
+    ck_assert_int_eq(carve(SECOND, 0, layout.end - layout.start - MIB), -ENOSPC);
+    assert_ok(carve(SECOND, 0, MIB), &error);
+    rig_run("diff", fixture("directory/.unfinished-" SECOND "/localvol-volume"),
+            scratch_path("pool/" SECOND "/localvol-volume"));
+    op = op_on(POOL_HAND_OUT, SECOND);
+    ck_assert(op.volume.fresh);
+    assert_ok(change(&op), &error);
+    ck_assert(!op_on(POOL_FREE, SECOND).volume.fresh);
+
+    request.quota = true;
+    ck_assert_int_eq(carve(THIRD, 0, MIB), -EPERM);
+    ck_assert_int_eq(layout.fault, POOL_NO_QUOTA);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, sizes_round_up_and_ids_are_uuids);
+    tcase_add_test(tests, space_is_best_fit_and_counts_only_gaps_with_a_slot);
+    if (!rig_available(tests))
+        return;
+    tcase_add_test(tests, the_released_table_is_understood);
+    tcase_add_loop_test(tests, a_disk_takes_128_volumes, 0, 2);
+    tcase_add_test(tests, a_wrong_change_leaves_every_byte_alone);
+    tcase_add_loop_test(tests, a_disk_with_a_filesystem_is_never_changed, 0, 2);
+    tcase_add_loop_test(tests, a_torn_change_has_happened_or_not, 0, ARRAY_SIZE(table_parts));
+    tcase_add_loop_test(tests, a_torn_first_table_is_finished, 0, ARRAY_SIZE(table_parts));
+    tcase_add_test(tests, the_released_directories_are_understood);
+}
