@@ -286,7 +286,8 @@ int partitions_change(const PoolChange *change, int *ret_guard, Error *error)
 {
     const Storage *storage = change->storage;
     bool formats = change->ops[0].kind == POOL_FORMAT;
-    _cleanup_close_ int fd = path_reopen(change->fd, O_RDWR | (formats ? O_EXCL : 0));
+    /* Not every libfdisk flushes between the two copies of the table. */
+    _cleanup_close_ int fd = path_reopen(change->fd, O_RDWR | O_DSYNC | (formats ? O_EXCL : 0));
     if (fd < 0)
         return error_set(error, errno, "cannot open %s for writing", storage->node);
 

@@ -109,8 +109,8 @@ static bool leads_to_storage(const Subject *subject)
 static void reconcile_one(Links *links, const Snapshot *snapshot, const Subject *subject, TextList *warnings)
 {
     const char *path = subject->record->path;
-    const Entry *entry = subject->entry;
     const Entry *at_path = subject->at_path;
+    const Entry *entry = !subject->entry && at_path && at_path->linked ? at_path : subject->entry;
     MadeLink *made = map_get(&links->made, path);
     if (made)
         made->wanted = true;

@@ -67,6 +67,13 @@ static bool is_in_the_way(const Row *row, const Link *other)
 
 static bool has_bytes_to_itself(Planner *planner, Row *row)
 {
+    const Row *namesake = map_get(&planner->rows_by_pv_name, row->entry->name);
+    if (namesake && !namesake->entry && !row->entry->volume.fresh) {
+        row_say(planner, row, VOLUME_WAITING, WHY_OVERLAP, "it may be the storage behind the PV %s",
+                row->entry->name);
+        return false;
+    }
+
     const Link *link = overlap_find(planner, row, is_in_the_way);
     if (link)
         row_say(planner, row, VOLUME_WAITING, WHY_OVERLAP, "it shares storage with the volume %s (%s)",

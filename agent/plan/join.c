@@ -156,6 +156,25 @@ static void describe(Planner *planner, Row *row)
     }
 }
 
+/* After a reboot nothing proves that a weak disk is the same, but a partition's own UUID comes close. That is
+ * good enough to go on using it, though not to wipe it. */
+static const Entry *find_carved_lookalike(const Planner *planner, const Record *record)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const Entry *found = NULL;
+    for (size_t i = 0; snapshot->listed && i < snapshot->entry_count; i++) {
+        const Entry *entry = snapshot->entries[i];
+        if (!entry->linked || !text_equal(entry->name, record->name))
+            continue;
+        if (found)
+            return NULL; /* the disk was cloned */
+        found = entry;
+    }
+    return entry_has_storage(found) && text_equal(found->storage.identity.primary, record->identity.primary)
+               ? found
+               : NULL;
+}
+
 static void join_record(Planner *planner, const Record *record)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -165,6 +184,12 @@ static void join_record(Planner *planner, const Record *record)
     if (row->entry && class_applies(snapshot, row->entry->class))
         row->class = row->entry->class;
     row->placement = place(planner, row);
+
+    const Entry *lookalike = record->carved && !row->entry ? find_carved_lookalike(planner, record) : NULL;
+    if (lookalike) {
+        row->at_path = lookalike;
+        row->placement = PLACE_IN_DOUBT;
+    }
 
     for (size_t i = 0; i < snapshot->wipe_count; i++)
         if (snapshot->wipes[i]->record_id == record->id)

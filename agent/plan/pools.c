@@ -227,6 +227,11 @@ bool plan_pool(Planner *planner, Row *row)
 
     if (row->entry->storage.finding.verdict != VERDICT_OK)
         return false;
+    if (row->entry->storage.kind == STORAGE_DEVICE && row->class->provisioning == PROVISIONING_DIRECTORY) {
+        row_say(planner, row, VOLUME_SKIPPED, WHY_POOL_UNSUITABLE, "%s is a device, not a mount point",
+                row->entry->path);
+        return true;
+    }
     if (record && record->state == RECORD_CONDEMNED)
         return view->busy;
     if (!view->known || (view->busy && !pool_is_ours(planner, row)))
@@ -271,35 +276,42 @@ static void describe_space(Planner *planner, Row *row)
 
 static bool is_volume_of(const Row *row, const Row *pool)
 {
-    const Storage *storage = &pool->entry->storage;
-    if (row->entry)
-        return row->entry->carved_from == pool->entry;
+    const Entry *entry = row->placement == PLACE_IN_DOUBT ? row->at_path : row->entry;
+    if (entry && entry->carved_from)
+        return entry->carved_from == pool->entry;
     return record_has_pv(row->record) &&
-           text_list_contains(&row->record->beneath, identity_key(&storage->identity));
+           text_list_contains(&row->record->beneath, identity_key(&pool->entry->storage.identity));
 }
 
-/* A pool is safe to pull once nothing can be using any of its volumes. */
+/* One that has died is as safe to pull as it will ever be. */
+static bool delays_retirement(const Row *row)
+{
+    return record_has_pv(row->record) ||
+           (row->status.state != VOLUME_RETIRED && row->status.reason != verdict_reason(VERDICT_UNREADABLE));
+}
+
+/* A pool is safe to pull once nothing can be using any of its volumes. Until then it shows what it waits for.
+ */
 static void describe_retirement(Planner *planner, Row *pool)
 {
-    const Row *obstacle = NULL;
+    const VolumeStatus *obstacle = NULL;
     for (size_t i = 0; i < planner->row_count; i++) {
         const Row *row = &planner->rows[i];
         VolumeState state = row->status.state;
-        if (!row->hidden && is_volume_of(row, pool) &&
-            (record_has_pv(row->record) || state != VOLUME_RETIRED) &&
+        if (!row->hidden && is_volume_of(row, pool) && delays_retirement(row) &&
             (!obstacle || state == VOLUME_CLAIMED || state == VOLUME_RETAINED))
-            obstacle = row;
+            obstacle = &row->status;
     }
 
     size_t count = pool->entry->pool->layout.member_count;
     pool->status.reason = NULL;
     pool->status.message = NULL;
     if (obstacle) {
-        VolumeState state = obstacle->status.state;
-        pool->status.state = state == VOLUME_CLAIMED || state == VOLUME_RETAINED || state == VOLUME_MISSING
-                                 ? state
-                                 : VOLUME_PENDING;
-        pool->status.claim = obstacle->status.claim;
+        pool->status.state = obstacle->state == VOLUME_AVAILABLE ? VOLUME_PENDING : obstacle->state;
+        pool->status.claim = obstacle->claim;
+        if (obstacle->reason)
+            row_say(planner, pool, obstacle->state, WHY_POOL_OCCUPIED, "its volume %s is %s (%s)",
+                    obstacle->name, volume_state_names[obstacle->state], obstacle->reason->name);
     } else if (pool->entry->pool->busy || planner->probing || planner->unsettled ||
                planner->snapshot->stop.reason) {
         pool->status.state = VOLUME_PENDING;

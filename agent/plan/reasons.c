@@ -44,6 +44,7 @@ static const Reason reasons[WHY_COUNT] = {
                         "mount XFS with prjquota, or ext4 with prjquota after `tune2fs -O project,quota`; "
                         "or set quota: false on the class"},
     [WHY_POOL_ALTERED] = {"PoolAltered", "undo that change; until then no volume is made or freed there"},
+    [WHY_POOL_OCCUPIED] = {"PoolOccupied", "follow the remedy of that volume"},
     [WHY_POOL_FAILED] = {"PoolFailed", "the agent keeps trying; check the disk"},
 
     [WHY_API_ERROR] = {"ApiError", "the agent keeps trying; check its permissions and any admission policy"},

@@ -40,6 +40,7 @@ typedef enum Why {
     WHY_QUOTAS_OFF,
     WHY_POOL_ALTERED,
     WHY_POOL_FAILED,
+    WHY_POOL_OCCUPIED,
 
     /* Of a PV. */
     WHY_API_ERROR,

@@ -44,6 +44,35 @@ lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
     equal "$(sfdisk --verify "$disk" 2>&1 | grep -c corrupt)" 0
 }
 
+@test "on a weak disk a volume outlives a reboot, and is then wiped only on request" {
+    # A file on ramfs has nothing that tells it from a later one.
+    mkdir "$WORK/ram"
+    mount -t ramfs none "$WORK/ram"
+    truncate -s 18M "$WORK/ram/image"
+    disk=$(disk_attach "$WORK/ram/image")
+    ln -s "$disk" "$DISKS/a"
+    config_partition
+    agent_start
+    pv=$(provision data Block 4Mi)
+    link=$(pv_path "$pv")
+    disk_fill "$link"
+    agent_stop
+    disk_detach "$disk"
+    disk=$(disk_attach "$WORK/ram/image")
+    ln -sfn "$disk" "$DISKS/a"
+
+    agent_start
+    wait_state "$pv" Claimed IdentityInDoubt
+    wait_for disk_has "$link"
+    provision other Block 2Mi
+    claim_delete
+    wait_state "$pv" Held IdentityInDoubt
+    disk_has "$link"
+    agent_command release "$pv" --wipe
+    wait_free 14
+    not disk_has "$disk"
+}
+
 @test "a volume with data and no PV is held, until an operator keeps or wipes it" {
     pool_with_tenant
     lose_ledger
@@ -89,6 +118,17 @@ lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
     wait_state "$pv" Held NotZero
     provision late Block 12Mi
     disk_has "${disk}p1"
+    claim_delete late
+    wait_free 12
+
+    # A class of another name finds it just as foreign.
+    CLASS=$CLASS-new
+    class_create_dynamic "$CLASS"
+    config_partition
+    wait_state "$disk" Skipped ForeignPool
+    agent_command release "$disk" --wipe
+    wait_free 16
+    not disk_has "$disk"
 }
 
 @test "only a blank disk becomes a pool, and one with a stranger's partition is not changed" {
