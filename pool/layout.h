@@ -64,9 +64,9 @@ typedef enum PoolOpKind {
 
 typedef struct PoolOp {
     PoolOpKind kind;
+    int refusal; /* set by POOL_FREE: EBUSY or ENOTEMPTY if the volume stays */
     PoolMark mark;
     PoolVolume volume;
-    int refusal; /* set by POOL_FREE: EBUSY or ENOTEMPTY if the volume stays */
 } PoolOp;
 
 /* Digests are stored, so this never changes. */

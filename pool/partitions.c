@@ -180,8 +180,7 @@ static int format(const PoolChange *change, Table *table, Error *error)
     const PoolLayout *layout = table->layout;
     int r = zero(table, 0, layout->start, error);
     if (r >= 0)
-        r = zero(table, layout->end,
-                 table->storage->size / table->gpt.sector * table->gpt.sector - layout->end, error);
+        r = zero(table, layout->end, (table->storage->size & ~(table->gpt.sector - 1)) - layout->end, error);
     return r < 0 ? r : gpt_create(&table->gpt, change->ops[0].mark, error);
 }
 

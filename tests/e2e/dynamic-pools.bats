@@ -99,7 +99,7 @@ lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
     sum=$(disk_sum "$disk")
 
     # In another cluster the names may well be the same.
-    api DELETE "$NODES/$NODE" >/dev/null
+    api DELETE "/api/v1/nodes/$NODE" >/dev/null
     node_create "$NODE"
     agent_start
     wait_state "$disk" Skipped ForeignPool
