@@ -92,7 +92,7 @@ static int compare_member(const char *kind, const char *parent, const char *key,
         strchr(key, '.') && !text_starts_with(parent, "metadata.") && !text_equal(parent, "parameters");
     Access access = dotted ? ACCESS_REFUSED : access_to(kind, path);
     if (access == ACCESS_REFUSED)
-        return error_say(error, EPERM, "a patch may not change %.200s of a %s", path, kind);
+        return error_say(error, EPERM, "a patch may not change %.200s", path);
     return access == ACCESS_INSIDE ? compare_maps(kind, path, before, after, error) : 0;
 }
 

@@ -88,6 +88,7 @@ bool upstream_job_is_done(Planner *planner, Row *row, const char *name);
 
 /* repatch.c */
 void plan_repatch(Planner *planner, Row *row);
+bool patches_are_due(const Planner *planner, const Row *row);
 bool patches_need_new_pv(const Planner *planner, const Row *row);
 
 /* join.c */

@@ -60,6 +60,13 @@ void plan_released(Planner *planner, Row *row)
             row_set_state(planner, row, RECORD_PUBLISHED);
             row->edited->order = ORDER_ABANDON;
         }
+    } else if (record->state != RECORD_WIPING && record->order != ORDER_WIPE &&
+               patches_are_due(planner, row)) {
+        /* They may well say Retain. */
+        row->status.state = VOLUME_WAITING;
+        plan_repatch(planner, row);
+        if (!row->status.reason)
+            row->status.state = VOLUME_PENDING;
     } else if (wipe_may_run(planner, row)) {
         uint64_t until = confirmed_until(planner, row);
         if (record->state == RECORD_WIPING)

@@ -8,6 +8,13 @@ static uint64_t wanted_digest(const Planner *planner, const Pv *pv)
     return patches_digest(planner->snapshot->config->patches, "PersistentVolume", pv->name);
 }
 
+bool patches_are_due(const Planner *planner, const Row *row)
+{
+    const Pv *pv = row->pv;
+    return pv->owner == PV_OURS && !pv->terminating && !planner->snapshot->stop.reason &&
+           pv->patching.applied != wanted_digest(planner, pv);
+}
+
 bool patches_need_new_pv(const Planner *planner, const Row *row)
 {
     return row->pv->patching.outdated && row->pv->patching.applied == wanted_digest(planner, row->pv);
@@ -31,13 +38,12 @@ static const Pv *judged_pv(Planner *planner, Row *row, uint64_t wanted)
 
 void plan_repatch(Planner *planner, Row *row)
 {
-    uint64_t wanted = wanted_digest(planner, row->pv);
-    if (row->pv->patching.applied == wanted || row->pv->terminating || planner->snapshot->stop.reason)
+    if (!patches_are_due(planner, row))
         return;
 
     /* Whatever happens here, the volume is as usable as it was, and any other trouble matters more. */
     const VolumeStatus before = row->status;
-    const Pv *pv = judged_pv(planner, row, wanted);
+    const Pv *pv = judged_pv(planner, row, wanted_digest(planner, row->pv));
     if (pv && pv->patching.error)
         row_say(planner, row, before.state, WHY_PATCH_FAILED, "%s", pv->patching.error);
     else if (pv && pv->patching.update && may_write(planner, row, row->slot))

@@ -106,6 +106,23 @@ wait_unpatched() { wait_object "$1" '.metadata.annotations["localvol.io/patch-ha
     disk_has "$disk"
 }
 
+@test "a patch to Retain that came while the agent was down precedes the wipe" {
+    disk=$(disk_link a)
+    patches
+    agent_start
+    claim_bind "$(pv_name a)"
+    wait_state a Claimed
+    disk_fill "$disk"
+    agent_stop
+    claim_delete
+    wait_pv "$(pv_name a)" Released
+
+    pv_patches '{spec: {persistentVolumeReclaimPolicy: Retain}}'
+    agent_start
+    wait_state a Retained
+    disk_has "$disk"
+}
+
 @test "a bad patch stops a start, spares a running agent, and holds up only the PV that it does not fit" {
     disk_link a
     pv_patches '{spec: {local: {path: /etc}}}'
