@@ -108,7 +108,7 @@ static json_t *prepare_write(const Cluster *cluster, const Action *action, Call 
         call->success = xasprintf("brought the PV of %s in line with the patches", pv->path);
         return must(json_loads(pv->patching.update, 0, NULL));
     }
-    if (action->kind == ACTION_CREATE && entry) {
+    if (action->kind == ACTION_CREATE && entry && action->record) {
         *ret_method = KUBE_CREATE;
         const Record *record = action->record;
         call->mode = entry_volume_mode(entry);
