@@ -9,6 +9,9 @@
 /* Microseconds on CLOCK_MONOTONIC. */
 uint64_t clock_now(void);
 
+/* Microseconds of processor time that this thread has used. */
+uint64_t clock_cpu(void);
+
 /* A random span between `span` and its double, so that a fleet never acts in step. */
 uint64_t clock_jitter(uint64_t span);
 

@@ -41,7 +41,7 @@ typedef struct Agent {
 
     sd_event_source *pass_timer;
     bool pass_due;
-    uint64_t rest_until; /* passes take half of the time at most, so a burst of events shares one */
+    uint64_t rest_until; /* no pass runs before this */
     sd_event_source *trim_timer;
     sd_event_source *rival_timer;
 

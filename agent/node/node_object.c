@@ -2,6 +2,7 @@
 #include "agent/node/agent.h"
 
 #define STATES_EVERY (2 * USEC_PER_SEC)
+#define REST_PER_VOLUME (20 * USEC_PER_MSEC) /* a long status is dear, above all to the API server */
 #define PROGRESS_EVERY (15 * USEC_PER_SEC)
 
 static void read_object(CacheItem *item, json_t *json)
@@ -77,8 +78,9 @@ uint64_t node_object_tend(Agent *agent, AgentView *view)
         create(agent);
         return UINT64_MAX;
     }
-    if (now < upward->node_written + STATES_EVERY)
-        return upward->node_written + STATES_EVERY;
+    uint64_t next = upward->node_written + STATES_EVERY + view->plan.volume_count * REST_PER_VOLUME;
+    if (now < next)
+        return next;
 
     requests_issue_tokens(&upward->requests, &view->plan);
     _cleanup_json_ json_t *status = summary_render(&view->status);

@@ -10,6 +10,8 @@
 #define LEDGER_RETRY_FIRST USEC_PER_SEC
 #define LEDGER_RETRY_LIMIT (10 * USEC_PER_SEC)
 #define WIPE_CHECKPOINT (2 * USEC_PER_SEC)
+#define PASS_SHARE 8
+#define PASS_CREDIT USEC_PER_SEC
 #define TRIM_AFTER (3 * USEC_PER_SEC)
 
 static uint64_t earlier(uint64_t a, uint64_t b)
@@ -159,9 +161,21 @@ static uint64_t tend_taint(Agent *agent, const Snapshot *snapshot, const Plan *p
     return taint_tend(&agent->taint, snapshot, plan);
 }
 
+/* A pass costs in proportion to the volumes. A few may follow each other at once, but over time they get only
+ * a share of a core, so that a storm of events is handled in batches. */
+static void charge_for_pass(Agent *agent, uint64_t cpu_at_start)
+{
+    uint64_t now = clock_now();
+    uint64_t credit_since = now > PASS_CREDIT ? now - PASS_CREDIT : 0;
+    if (agent->rest_until < credit_since)
+        agent->rest_until = credit_since;
+    agent->rest_until += (clock_cpu() - cpu_at_start) * PASS_SHARE;
+}
+
 /* Returns when to run again if nothing happens. */
 static uint64_t run_pass(Agent *agent)
 {
+    uint64_t started = clock_cpu();
     uint64_t wake = cluster_tend(&agent->cluster, ledger_file_content(agent->ledger), clock_now());
     wake = earlier(wake, permissions_tend(&agent->permissions, &agent->cluster, clock_now()));
     claims_tend(&agent->claims, &agent->cluster);
@@ -184,7 +198,7 @@ static uint64_t run_pass(Agent *agent)
     wipes_follow(&agent->wipes, &snapshot, &plan);
     for (size_t i = 0; i < plan.action_count; i++)
         act(agent, &plan.actions[i]);
-    agent->rest_until = 2 * clock_now() - snapshot.now;
+    charge_for_pass(agent, started);
     store_and_create(agent, &plan, snapshot.now);
 
     if (agent->ledger_error)

@@ -44,11 +44,8 @@ void plan_adoptions(Planner *planner)
         planner->unsettled |= !row;
     }
 
-    if (snapshot->survey_done && !snapshot->ledger->node.surveyed) {
-        planner->plan->change.sets_node = true;
-        planner->plan->change.node = snapshot->ledger->node;
-        planner->plan->change.node.surveyed = true;
-    }
+    if (snapshot->survey_done && !snapshot->ledger->node.surveyed)
+        node_edit(planner)->surveyed = true;
 }
 
 /* Upstream's PVs name no storage, so theirs is whatever the path leads to when we first get to see it. */

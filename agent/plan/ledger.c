@@ -98,6 +98,8 @@ json_t *ledger_change_to_json(const LedgerChange *change)
         json_object_set_new(object, "node",
                             json_pack("{sb ss}", "surveyed", change->node.surveyed, "cordon",
                                       cordon_names[change->node.cordon]));
+    if (change->sets_node && change->node.weak_data_adrift)
+        json_object_set_new(json_object_get(object, "node"), "weakDataAdrift", json_true());
     for (size_t i = 0; change->sets_node && i < change->node.requests.count; i++)
         append_to(json_object_get(object, "node"), "requests",
                   json_integer((json_int_t)change->node.requests.digests[i]));
@@ -126,6 +128,7 @@ int ledger_change_from_json(const json_t *object, LedgerChange *ret, Error *erro
             return error_say(error, EBADMSG, "the node's record has no valid cordon");
         change.sets_node = true;
         change.node = (NodeRecord){.surveyed = json_is_true(json_object_get(node, "surveyed")),
+                                   .weak_data_adrift = json_is_true(json_object_get(node, "weakDataAdrift")),
                                    .cordon = (Cordon)cordon};
         RequestLog *log = &change.node.requests;
         json_array_foreach(json_object_get(node, "requests"), index, item)

@@ -12,7 +12,8 @@ typedef struct RequestLog {
 } RequestLog;
 
 typedef struct NodeRecord {
-    bool surveyed; /* every PV that others made for this node is on record */
+    bool surveyed;         /* every PV that others made for this node is on record */
+    bool weak_data_adrift; /* used storage with a weak identity has lost its record to other storage */
     Cordon cordon;
     RequestLog requests;
 } NodeRecord;

@@ -70,7 +70,8 @@ const Row *lookalike_in_suspense(const Planner *planner, const Row *row)
 /* Whether a newcomer might be, or hold part of, used storage that is on record but cannot be found. */
 bool overlaps_lost_data(const Planner *planner, const Row *row)
 {
-    if (overlap_find(planner, row, is_lost_data))
+    if (overlap_find(planner, row, is_lost_data) ||
+        (row->entry->storage.identity.weak && planner->snapshot->ledger->node.weak_data_adrift))
         return true;
 
     for (size_t i = 0; i < planner->row_count && planner->rows[i].record; i++) {

@@ -51,6 +51,16 @@ Record *row_edit(Planner *planner, Row *row)
     return row->edited;
 }
 
+/* The node's own record as it will be stored. */
+NodeRecord *node_edit(Planner *planner)
+{
+    LedgerChange *change = &planner->plan->change;
+    if (!change->sets_node)
+        change->node = planner->snapshot->ledger->node;
+    change->sets_node = true;
+    return &change->node;
+}
+
 void row_drop(Planner *planner, Row *row)
 {
     LedgerChange *change = &planner->plan->change;
@@ -82,6 +92,11 @@ void row_set_state(Planner *planner, Row *row, RecordState state)
 void row_pin(Planner *planner, Row *row, const Storage *storage)
 {
     Record *record = row_edit(planner, row);
+
+    /* The storage that it named until now may still turn up, with its data and no record. */
+    if (record->identity.kind != IDENTITY_NONE && record_is_dirty(record) &&
+        identity_compare(&record->identity, &storage->identity) != IDENTITY_SAME)
+        node_edit(planner)->weak_data_adrift = true;
 
     /* Anyone could have written to it while it was detached. */
     if (!text_equal(record->identity.attachment, storage->identity.attachment))

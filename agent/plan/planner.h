@@ -72,6 +72,7 @@ const char *planner_keep(Planner *planner, char *text);
 void planner_wake(Planner *planner, uint64_t time);
 Action *planner_act(Planner *planner, ActionKind kind, const Row *row);
 Record *row_edit(Planner *planner, Row *row);
+NodeRecord *node_edit(Planner *planner);
 void row_drop(Planner *planner, Row *row);
 void row_set_state(Planner *planner, Row *row, RecordState state);
 void row_pin(Planner *planner, Row *row, const Storage *storage);

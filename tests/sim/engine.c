@@ -70,6 +70,11 @@ STAND_IN(uint64_t, clock_now, void)
     return engine.now;
 }
 
+STAND_IN(uint64_t, clock_cpu, void)
+{
+    return 0;
+}
+
 STAND_IN(ssize_t, getrandom, void *bytes, size_t length, unsigned flags)
 {
     for (size_t i = 0; i < length; i++)

@@ -151,17 +151,6 @@ static void check_no_silence(const Snapshot *snapshot, const Plan *plan)
     }
 }
 
-/* When a weak disk's record passes to another disk that took its place, nothing is left to know it by. */
-static void note_lost_disks(const Ledger *ledger, const LedgerChange *change)
-{
-    for (size_t i = 0; i < change->put_count; i++) {
-        const Record *old = ledger_find(ledger, change->puts[i]->id);
-        const Volume *volume = old && old->identity.weak ? volume_of(&old->identity) : NULL;
-        if (volume && volume != volume_of(&change->puts[i]->identity))
-            promises_note_lost(volume);
-    }
-}
-
 static void trace_change(const LedgerChange *change)
 {
     for (size_t i = 0; i < change->put_count; i++) {
@@ -198,7 +187,6 @@ STAND_IN(void, plan_make, const Snapshot *snapshot, Plan *ret)
 {
     __real_plan_make(snapshot, ret);
     check_no_silence(snapshot, ret);
-    note_lost_disks(snapshot->ledger, &ret->change);
     if (listing_wanted)
         take_listing(ret);
     else if (tracing)
