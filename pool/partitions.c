@@ -162,9 +162,12 @@ int partitions_read(int fd, const Storage *storage, PoolLayout *layout, Error *e
     return table_read(&table, false, error);
 }
 
+/* Unmapping comes first: a loop device that fails BLKZEROOUT's kind of request stops offloading either kind.
+ */
 static int zero(const Table *table, uint64_t start, uint64_t size, Error *error)
 {
-    if (ioctl(table->fd, BLKZEROOUT, (uint64_t[]){start, size}) < 0)
+    if (fallocate(table->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)start, (off_t)size) < 0 &&
+        ioctl(table->fd, BLKZEROOUT, (uint64_t[]){start, size}) < 0)
         return error_set(error, errno, "cannot zero %s at byte %" PRIu64, table->storage->node, start);
     return 0;
 }

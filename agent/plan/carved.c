@@ -131,6 +131,7 @@ static bool plan_fresh(Planner *planner, Row *row, const Claim *claim)
     } else if (state == RECORD_CONDEMNED) {
         return false;
     } else if (state == RECORD_CLEAN) {
+        inspected(planner, row, NEED_BLANK); /* meanwhile, for the next step */
         change_volume(planner, row, POOL_HAND_OUT);
     } else {
         row_set_state(planner, row, is_tree ? RECORD_CLEAN : RECORD_CONDEMNED);

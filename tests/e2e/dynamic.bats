@@ -22,6 +22,7 @@ load ../lib/dynamic
     equal "$(extents "$disk")" "1+3 4+8"
     disk_is_zero "$(pv_path "$block")"
     disk_is_zero "$(pv_path "$files")"
+    (($(stat -c %b "$(disk_image "$disk")") / 2048 <= 22)) # they were zeroed by unmapping
     wait_state "$block" Claimed
     equal "$(agent_status | jq -c '.classes[0] | [.volumes, .capacityBytes / 1048576, .availableBytes / 1048576]')" "[2,32,21]"
 
