@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/plan/claim.h"
 #include "common/quantity.h"
 
 #define NODES_NAMED 3
@@ -18,17 +19,16 @@ char *claim_fault(const ClusterClaim *claim, const ClusterClass *class, const Co
         return xasprintf("the StorageClass %s has volumeBindingMode Immediate, but a local volume needs "
                          "WaitForFirstConsumer",
                          class->item.name);
-    if (infra->provisioning == PROVISIONING_DIRECTORY && claim->mode == VOLUME_MODE_BLOCK)
-        return xasprintf("volumeMode is Block, but the StorageClass %s makes directories", class->item.name);
 
     unsigned shared = claim->access_modes & (ACCESS_READ_ONLY_MANY | ACCESS_READ_WRITE_MANY);
-    _cleanup_free_ char *modes = access_modes_text(shared);
-    if (shared)
-        return xasprintf("accessModes has %s, but a local volume serves one node; use ReadWriteOnce", modes);
-    if (claim->has_data_source)
-        return xstrdup("the claim has a dataSource, but a new volume is always empty");
-    return claim->has_selector ? xstrdup("the claim has a selector, which a new volume cannot satisfy")
-                               : NULL;
+    _cleanup_free_ char *access_mode = access_modes_text(shared ? shared : ACCESS_READ_WRITE_ONCE);
+    const Claim asked = {.uid = claim->item.uid,
+                         .access_mode = access_mode,
+                         .mode = claim->mode,
+                         .has_source = claim->has_data_source,
+                         .has_selector = claim->has_selector,
+                         .has_attributes_class = claim->has_attributes_class};
+    return xstrdup(claim_obstacle(&asked, infra));
 }
 
 /* The volumes of a class in one state. */

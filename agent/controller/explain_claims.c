@@ -2,6 +2,7 @@
 #include "agent/controller/controller.h"
 
 #include "agent/controller/diagnosis.h"
+#include "agent/plan/claim.h"
 
 /* The caches of claims, PVs and classes each lag a little, so a finding must last before it is believed. */
 #define SETTLE USEC_PER_SEC
@@ -34,7 +35,7 @@ static Diagnosis diagnose(Round *round, const ClusterClaim *claim)
 
     if (class && class->ours && !(infra && infra->provisioning == PROVISIONING_STATIC)) {
         char *fault = claim_fault(claim, class, controller->config);
-        return (Diagnosis){fault ? "ProvisioningFailed" : NULL, fault};
+        return (Diagnosis){fault ? REASON_FAILED : NULL, fault};
     }
     if (class && class->provisioned_by_others)
         return (Diagnosis){0};

@@ -65,6 +65,7 @@ static void read_claim(CacheItem *item, json_t *object)
     claim->size = read_size(json_in(spec, "resources", "requests", NULL));
     claim->access_modes = read_access_modes(spec);
     claim->mode = read_mode(spec);
+    claim->has_attributes_class = json_text_in(spec, "volumeAttributesClassName", NULL) != NULL;
     claim->has_selector = json_is_object(json_object_get(spec, "selector"));
     claim->has_data_source = json_is_object(json_object_get(spec, "dataSource")) ||
                              json_is_object(json_object_get(spec, "dataSourceRef"));

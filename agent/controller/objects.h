@@ -39,6 +39,7 @@ typedef struct ClusterClaim {
     VolumeMode mode;
     bool has_selector;
     bool has_data_source;
+    bool has_attributes_class;
 } ClusterClaim;
 
 typedef struct ClusterPv {

@@ -49,13 +49,8 @@ const ClassConfig *class_resolve(const Config *config, const StorageClassInfo *s
     return ret->reason ? NULL : class;
 }
 
-const ClassConfig *claim_resolve(const Config *config, const StorageClassInfo *storage_class,
-                                 const Claim *claim, Refusal *ret)
+const char *claim_obstacle(const Claim *claim, const ClassConfig *class)
 {
-    const ClassConfig *class = class_resolve(config, storage_class, ret);
-    if (!class)
-        return NULL;
-
     const struct {
         bool applies;
         const char *message;
@@ -70,9 +65,17 @@ const ClassConfig *claim_resolve(const Config *config, const StorageClassInfo *s
         {!pool_id_is_valid(claim->uid), "its UID is not a UUID"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
-        if (faults[i].applies) {
-            refusal_set(ret, REASON_FAILED, true, "%s", faults[i].message);
-            return NULL;
-        }
-    return class;
+        if (faults[i].applies)
+            return faults[i].message;
+    return NULL;
+}
+
+const ClassConfig *claim_resolve(const Config *config, const StorageClassInfo *storage_class,
+                                 const Claim *claim, Refusal *ret)
+{
+    const ClassConfig *class = class_resolve(config, storage_class, ret);
+    const char *obstacle = class ? claim_obstacle(claim, class) : NULL;
+    if (obstacle)
+        refusal_set(ret, REASON_FAILED, true, "%s", obstacle);
+    return obstacle ? NULL : class;
 }

@@ -32,6 +32,9 @@ bool access_mode_is_dynamic(const char *mode);
 /* The class that a StorageClass of DYNAMIC_PROVISIONER draws on, or NULL and why not. */
 const ClassConfig *class_resolve(const Config *config, const StorageClassInfo *storage_class, Refusal *ret);
 
+/* Why a dynamic class can never serve the claim, on any node, or NULL. */
+const char *claim_obstacle(const Claim *claim, const ClassConfig *class);
+
 /* As class_resolve(), and also NULL for a claim that the class can never serve. */
 const ClassConfig *claim_resolve(const Config *config, const StorageClassInfo *storage_class,
                                  const Claim *claim, Refusal *ret);

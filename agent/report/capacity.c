@@ -54,7 +54,8 @@ static void add_volume(ClassCapacity *class, Map *shares, const VolumeStatus *vo
 {
     class->states[volume->state]++;
     class->volumes += volume->state != VOLUME_SKIPPED && !volume->pool.present;
-    if (volume->state == VOLUME_SKIPPED || volume->state == VOLUME_MISSING)
+    /* A pool's usage is that of its volumes, which are counted one by one. */
+    if (volume->state == VOLUME_SKIPPED || volume->state == VOLUME_MISSING || volume->pool.present)
         return;
 
     Share alone = {0};

@@ -48,6 +48,11 @@ static void shorten(json_t *array)
         json_array_remove(array, json_array_size(array) - 1);
 }
 
+static bool is_full_pool(const VolumeStatus *volume)
+{
+    return volume->state == VOLUME_AVAILABLE && volume->pool.present && volume->pool.largest == 0;
+}
+
 json_t *summary_render(const NodeStatus *status)
 {
     static const char *const columns[VOLUME_STATE_COUNT] = {[VOLUME_AVAILABLE] = "free",
@@ -66,7 +71,7 @@ json_t *summary_render(const NodeStatus *status)
 
     json_int_t counts[VOLUME_STATE_COUNT] = {0};
     for (size_t i = 0; i < status->volume_count; i++)
-        counts[status->volumes[i].state]++;
+        counts[status->volumes[i].state] += !is_full_pool(&status->volumes[i]);
     for (VolumeState state = 0; state < VOLUME_STATE_COUNT; state++)
         if (columns[state])
             json_object_set_new(summary, columns[state], json_integer(counts[state]));

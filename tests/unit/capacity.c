@@ -60,9 +60,11 @@ START_TEST(a_pool_gives_its_own_figures)
 {
     const ClassConfig class = {.name = (char *)"a"};
     const PoolCapacity pool = {.class = &class, .total = 1000, .available = 900, .largest = 500};
-    const VolumeStatus carved = tree(&first_filesystem, VOLUME_CLAIMED, 100, 7);
+    VolumeStatus rows[] = {tree(&first_filesystem, VOLUME_AVAILABLE, 900, 0),
+                           tree(&first_filesystem, VOLUME_CLAIMED, 100, 7)};
+    rows[0].pool.present = true;
     _cleanup_(capacities_clear) Capacities capacities =
-        capacities_sum(&(NodeStatus){.volumes = &carved, .volume_count = 1, .pools = &pool, .pool_count = 1});
+        capacities_sum(&(NodeStatus){.volumes = rows, .volume_count = 2, .pools = &pool, .pool_count = 1});
 
     ck_assert_uint_eq(capacities.count, 1);
     ck_assert_uint_eq(capacities.classes[0].total, 1000);
