@@ -85,12 +85,16 @@ static bool has_bytes_to_itself(Planner *planner, Row *row)
 static void plan_publishing(Planner *planner, Row *row, const Claim *claim)
 {
     const Snapshot *snapshot = planner->snapshot;
+    const PoolView *view = row->entry->carved_from->pool;
     const char *name = row->entry->name;
     const PvSlot *slot = map_get(snapshot->slots, name);
     const StorageClassInfo *storage_class =
         storage_class_for(snapshot, row->class, claim ? claim->storage_class : row->record->storage_class);
 
-    if (row_is_stopped_by(row, &snapshot->no_offer))
+    /* A change that the layout does not show yet may be the one that frees this volume. */
+    if (view->unreadable)
+        row_say(planner, row, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
+    if (view->busy || view->unreadable || row_is_stopped_by(row, &snapshot->no_offer))
         return;
     if (!storage_class) {
         row_say(planner, row, VOLUME_WAITING, WHY_NO_STORAGE_CLASS, "no StorageClass draws on the class %s",
