@@ -14,6 +14,9 @@ Row *pool_row_of(const Planner *planner, const Entry *volume);
 /* Whether the pool is on record as this node's and class's, and says so itself. */
 bool pool_is_ours(const Planner *planner, const Row *row);
 
+/* Whether a pool on record is not seen to be ours alone, so that only an order by name may erase it. */
+bool pool_may_hold_strangers(const Planner *planner, const Row *row);
+
 /* Whether a step may be planned for it now. */
 bool pool_is_free_to_change(Planner *planner, const Entry *pool);
 

@@ -175,7 +175,7 @@ static void cordon_node(Planner *planner, Cordon cordon)
         VolumeState state = row->status.state;
         bool ours = row->record ? state != VOLUME_SKIPPED && row->record->state != RECORD_FOREIGN
                                 : state == VOLUME_HELD || state == VOLUME_CORDONED || state == VOLUME_RETIRED;
-        if (cordon == CORDON_RETIRE_WIPE && ours)
+        if (cordon == CORDON_RETIRE_WIPE && ours && !pool_may_hold_strangers(planner, row))
             set_cordon(planner, row, cordon);
         else if (row->record && row->record->cordon != CORDON_NONE &&
                  (cordon == CORDON_NONE || row->record->cordon == CORDON_RETIRE_WIPE))

@@ -54,6 +54,14 @@ bool pool_is_ours(const Planner *planner, const Row *row)
            has_our_mark(planner, row);
 }
 
+bool pool_may_hold_strangers(const Planner *planner, const Row *row)
+{
+    if (!row->record || !row->record->pool || row->record->state == RECORD_CONDEMNED)
+        return false;
+    return !row->class || !row->entry->pool || !has_our_mark(planner, row) ||
+           row->entry->pool->layout.fault == POOL_STRANGERS;
+}
+
 bool pool_is_free_to_change(Planner *planner, const Entry *pool)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -303,7 +311,8 @@ static void describe_retirement(Planner *planner, Row *pool)
             obstacle = &row->status;
     }
 
-    size_t count = pool->entry->pool->layout.member_count;
+    const PoolLayout *layout = &pool->entry->pool->layout;
+    size_t count = layout->member_count;
     pool->status.reason = NULL;
     pool->status.message = NULL;
     if (obstacle) {
@@ -315,6 +324,8 @@ static void describe_retirement(Planner *planner, Row *pool)
     } else if (pool->entry->pool->busy || planner->probing || planner->unsettled ||
                planner->snapshot->stop.reason) {
         pool->status.state = VOLUME_PENDING;
+    } else if (layout->fault == POOL_STRANGERS) {
+        row_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA, "%s", layout->fault_detail);
     } else if (count > 0) {
         row_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA, "%zu of its volumes are not wiped", count);
     } else {
@@ -326,11 +337,12 @@ void pools_conclude(Planner *planner)
 {
     for (size_t i = 0; i < planner->row_count; i++) {
         Row *pool = &planner->rows[i];
-        if (!pool->class || !pool->entry->pool || !pool->entry->pool->layout.marked ||
-            record_has_pv(pool->record))
+        if (!entry_has_storage(pool->entry) || record_has_pv(pool->record) ||
+            (!pool->entry->pool && !(pool->record && pool->record->pool)))
             continue;
 
-        bool ours = pool_is_ours(planner, pool);
+        /* PVs count also where the table is unread or gone, or the class no longer applies. */
+        bool ours = pool->entry->pool && pool_is_ours(planner, pool);
         pool->has_volumes = ours && pool->entry->pool->layout.member_count > 0;
         for (size_t j = 0; j < planner->row_count; j++)
             pool->has_volumes |=

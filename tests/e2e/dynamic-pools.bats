@@ -196,3 +196,26 @@ lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
     agent_command uncordon "$disk"
     wait_free 16
 }
+
+@test "a pool is not erased from under a claim or a stranger's partition" {
+    pool_with_tenant
+    shared=$(pool_disk shared 18M)
+    wait_state "$shared" Available
+    echo 'start=10MiB,size=2MiB' | flock "$shared" sfdisk -q --append --no-reread --no-tell-kernel "$shared"
+    wait_state "$shared" Waiting PoolAltered
+    sum=$(disk_sum "$shared")
+
+    agent_stop
+    for mib in 0 17; do dd if=/dev/zero of="$disk" bs=1M seek=$mib count=1 conv=fsync status=none; done
+    agent_start
+    wait_ready
+    wait_state "$disk" 'Skipped|Waiting|Held'
+    wait_state "$shared" Waiting PoolAltered
+    run -1 agent_command release "$disk" --wipe
+    contains "$output" "still has volumes"
+
+    run -1 agent_command retire --all --wipe
+    wait_state "$shared" Retired HoldsData
+    equal "$(disk_sum "$shared")" "$sum"
+    disk_has "$disk"
+}
