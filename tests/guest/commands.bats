@@ -29,10 +29,13 @@ load lib/guest
     unit_select 'serials: [worn]'
     unit_start
     pv=$(disk_pv worn)
+    # The SCSI and IDE drivers race for the first host number.
+    address=$(guest ls /sys/class/scsi_disk)
+    [[ $address == *:0:5:0 ]]
 
     said=$(agent_command retire worn)
     contains "$said" 'safe to pull'
     contains "$said" worn
-    contains "$said" 'SCSI 0:0:5:0'
+    contains "$said" "SCSI $address"
     pv_absent "$pv"
 }

@@ -15,7 +15,7 @@ restarted() { equal "$(unit_show NRestarts)" 1; }
     unit_start
     pid=$(unit_show MainPID) pv=$(disk_pv first)
     wait_for status_line_has '1 Available'
-    contains "$(unit_journal "LOCALVOL_VOLUME=$pv")" "$pv"
+    wait_for unit_has_logged "$pv" "LOCALVOL_VOLUME=$pv"
     equal "$(guest stat -c %a /var/lib/localvol)" 700
 
     unit_select 'serials: [first, second]'

@@ -45,19 +45,21 @@ TABLE
 }
 
 @test "the members of LVM, md and dm-crypt devices are refused, and the devices themselves are recycled" {
+    declare -A nodes
     for disk in lvm md-a md-b crypt; do
         guest_disk_plug "$disk" scsi
+        nodes[$disk]=$(guest_disk_node "$disk")
     done
-    guest_sh "vgcreate -qq host $(guest_disk_link lvm); lvcreate -qq -L 8M -n spare host
-        mdadm --create /dev/md7 --quiet --run --level 0 --raid-devices 2 $(guest_disk_link md-a) $(guest_disk_link md-b)"
-    guest_luks_open "$(guest_disk_link crypt)" vault
+    guest_sh "vgcreate -qq host ${nodes[lvm]}; lvcreate -qq -L 8M -n spare host
+        mdadm --create /dev/md7 --quiet --run --level 0 --raid-devices 2 ${nodes[md-a]} ${nodes[md-b]}"
+    guest_luks_open "${nodes[crypt]}" vault
     unit_select 'deviceTypes: [disk], maxSize: 1Gi'
     unit_start
 
-    disk_refused /dev/sda HasHolders /dev/mapper/host-spare
-    disk_refused /dev/sdb HasHolders /dev/md7
-    disk_refused /dev/sdc HasHolders /dev/md7
-    disk_refused /dev/sdd HasHolders /dev/mapper/vault
+    disk_refused "${nodes[lvm]}" HasHolders /dev/mapper/host-spare
+    disk_refused "${nodes[md-a]}" HasHolders /dev/md7
+    disk_refused "${nodes[md-b]}" HasHolders /dev/md7
+    disk_refused "${nodes[crypt]}" HasHolders /dev/mapper/vault
 
     unit_select 'deviceTypes: [disk, lvm, raid, crypt], maxSize: 1Gi'
     for device in /dev/host/spare /dev/md7 /dev/mapper/vault; do
@@ -69,15 +71,15 @@ TABLE
         guest_sh "cmp -n \$(blockdev --getsize64 $device) $device /dev/zero"
     done
 
-    for node in /dev/sd{a,b,c,d}; do
+    for node in "${nodes[@]}"; do
         disk_refused "$node" HasHolders
     done
 
     # Once they are taken down, only their signatures protect the members.
     guest_sh 'udevadm settle; vgchange -qq -an host; mdadm --quiet --stop /dev/md7; cryptsetup close vault'
-    disk_refused /dev/sda HasSignature LVM2_member
-    disk_refused /dev/sdb HasSignature linux_raid_member
-    disk_refused /dev/sdd HasSignature crypto_LUKS
+    disk_refused "${nodes[lvm]}" HasSignature LVM2_member
+    disk_refused "${nodes[md-a]}" HasSignature linux_raid_member
+    disk_refused "${nodes[crypt]}" HasSignature crypto_LUKS
     wait_json '.items == []' pv_list
 }
 

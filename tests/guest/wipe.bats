@@ -12,7 +12,7 @@ load lib/guest
     guest_disk_fit plain scsi
     guest_boot
     first=$(guest_disk_node first) split=$(guest_disk_node split)
-    printf 'label: gpt\nsize=8M\nsize=8M\n' | guest sfdisk -q "$split"
+    printf 'label: gpt\nsize=8M\nsize=8M\n' | guest_sh "sfdisk --quiet --lock $split; udevadm settle"
     guest_fill "${split}p2" neighbour
 
     unit_select "paths: ['${first%n1}n?', ${split}p1, /dev/sda], deviceTypes: [disk, part]" 'wipe: Format'
@@ -26,7 +26,7 @@ load lib/guest
         tenant_fill "$pv" secret
         claim_delete secret
         wait_new_pv "$pv" "$PV_UID"
-        contains "$(unit_journal "LOCALVOL_VOLUME=$pv")" "${journal[$node]}"
+        wait_for unit_has_logged "${journal[$node]}" "LOCALVOL_VOLUME=$pv"
     done
     guest_disk_is_zero first
     guest_disk_is_zero plain
@@ -91,11 +91,12 @@ load lib/guest
     unit_start
     pv=$(disk_pv inside)
     claim_bind "$pv"
-    guest_sh "vgcreate -qq wide $(guest_disk_link inside) $(guest_disk_link outside); lvcreate -qq -l 100%VG -n data wide"
+    outside=$(guest_disk_node outside)
+    guest_sh "vgcreate -qq wide $(guest_disk_link inside) $outside; lvcreate -qq -l 100%VG -n data wide"
     guest_fill /dev/wide/data kept
 
     claim_delete
     contains "$(wait_disk "$pv" Waiting HasHolders | jq -r .message)" /dev/mapper/wide-data
-    wait_status 'any(.volumes[]; .message // "" | contains("also uses sdb"))'
+    wait_status 'any(.volumes[]; .message // "" | contains("also uses '"${outside##*/}"'"))'
     equal "$(guest_marker /dev/wide/data)" kept
 }

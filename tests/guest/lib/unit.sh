@@ -51,6 +51,9 @@ unit_show() { guest systemctl show --value --property "$1" localvol; }
 # unit_journal [MATCH...]: this boot's messages.
 unit_journal() { guest journalctl --quiet --boot --output cat _SYSTEMD_UNIT=localvol.service "$@"; }
 
+# unit_has_logged TEXT [MATCH...]: the journal lags behind the agent, so wait for this.
+unit_has_logged() { contains "$(unit_journal "${@:2}")" "$1"; }
+
 # unit_select SELECTOR [LINE...]: a Block class with these keys in its deviceSelector, which takes new disks at once.
 unit_select() { unit_class "deviceSelector: {settleTime: 0s, $1}" 'volumeMode: Block' "${@:2}"; }
 
