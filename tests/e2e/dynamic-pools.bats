@@ -36,12 +36,30 @@ lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
     disk=$(disk_attach "$image")
     ln -sfn "$disk" "$DISKS/a"
     agent_start
-    wait_state "$pv" Claimed ''
+    wait_state "$pv" Claimed '()'
     wait_for disk_has "$link"
     wait_free 12
     not disk_has "$disk" second-tenant
     contains "$(sfdisk --verify "$disk" 2>&1)" "No errors detected"
     equal "$(sfdisk --verify "$disk" 2>&1 | grep -c corrupt)" 0
+}
+
+@test "a pool that is pulled leaves links that lead nowhere, and its volumes are back when it is" {
+    pool_with_tenant
+    image=$(disk_image "$disk")
+    disk_detach "$disk"
+    wait_state "$pv" Missing
+    wait_capacity 0 0
+
+    # Another pool gets the kernel's names for the disk and its first partition.
+    disk_attach_as "$disk" "$(image_create 18M)"
+    provision other Block 4Mi
+    [[ -b ${disk}p1 && ! -e $link ]]
+
+    ln -s "$(disk_attach "$image")" "$DISKS/b"
+    wait_state "$pv" Claimed '()'
+    wait_for disk_has "$link"
+    wait_free 24
 }
 
 @test "on a weak disk a volume outlives a reboot, and is then wiped only on request" {
@@ -189,7 +207,7 @@ lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
     contains "$output" "still has volumes"
     disk_has "$link"
     claim_delete
-    wait_state "$disk" Retired ''
+    wait_state "$disk" Retired '()'
     contains "$(agent_command retire "$disk" --wipe)" "safe to pull"
     disk_is_zero "$disk"
 
