@@ -122,9 +122,12 @@ guest_boot() {
 
 # Whatever the guest has not yet flushed is lost.
 guest_cut_power() {
+    local pid
     guest_is_running || return 0
-    kill -KILL "$(<"$GUEST_DIR/pid")"
-    wait_for guest_is_off
+    pid=$(<"$GUEST_DIR/pid")
+    kill -KILL "$pid"
+    # It gives up its memory first, and only then the locks that the next boot needs.
+    wait_for not compgen -G "/proc/$pid/task/*/fd/*" >/dev/null
 }
 
 guest_shut_down() {
