@@ -68,11 +68,20 @@ static void settle_doubt(Planner *planner, Row *row)
         row->edited->cordon = CORDON_RETIRE;
 }
 
+/* A wipe that waited for such a PV to go would then take its data, whatever its reclaim policy. */
+static bool has_data_to_keep(const Row *row, const Link *other)
+{
+    const Pv *pv = other->row->pv;
+    return pv && pv->claim && !release_permits_wipe(pv, other->row->record);
+}
+
 /* An operator's wipe does not wait for storage to return or to be let go: by then it may hold other data. */
 static bool order_has_lapsed(const Planner *planner, const Row *row)
 {
     const Record *record = row->record;
     const WipeTask *task = row->task;
+    if (record->state == RECORD_CONDEMNED && row->entry && overlap_find(planner, row, has_data_to_keep))
+        return true;
     if (record->order != ORDER_WIPE && record->cordon != CORDON_RETIRE_WIPE)
         return false;
     if (!row->entry)

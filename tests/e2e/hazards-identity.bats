@@ -265,3 +265,28 @@ stranger_create() {
     claim_delete
     wait_zeroed
 }
+
+@test "an ordered wipe of a held disk does not lie in wait for a retained PV inside it" {
+    config_class "volumeMode: Block"
+    disk=$(disk_link whole)
+    disk_partition "$disk"
+    agent_start
+    wait_state whole Held
+    agent_command cordon whole
+    agent_stop
+
+    pv_create_local "$ID-part" "${disk}p1" Block Retain "labels: {localvol.io/node: $NODE}"
+    claim_bind "$ID-part"
+    disk_fill "${disk}p1"
+    agent_start
+    wait_state "$ID-part" Claimed
+    wait_ready
+    agent_command uncordon whole
+    agent_command release whole --wipe
+    wait_state whole Skipped Overlap
+
+    claim_delete
+    pv_remove "$ID-part"
+    wait_state whole Held
+    disk_has "${disk}p1"
+}
