@@ -5,8 +5,8 @@
 #include "agent/controller/lease.h"
 #include "agent/controller/objects.h"
 #include "agent/daemon/daemon.h"
+#include "agent/daemon/events.h"
 #include "agent/daemon/writer.h"
-#include "agent/node/events.h"
 
 #define CACHE_BIT(id) (1U << (id))
 

@@ -2,8 +2,8 @@
  * has been seen unchanged for its duration, and its holder stops writing well before that. */
 #pragma once
 
+#include "agent/daemon/wake.h"
 #include "agent/kube/client.h"
-#include "agent/node/wake.h"
 #include "common/clock.h"
 
 #define LEASE_NAME "localvol-controller"

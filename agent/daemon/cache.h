@@ -1,8 +1,8 @@
 /* A collection of API objects as small structs, kept current by a watch. */
 #pragma once
 
+#include "agent/daemon/wake.h"
 #include "agent/kube/watch.h"
-#include "agent/node/wake.h"
 #include "common/map.h"
 
 /* The first member of each cached struct. The next event may free it, so keep keys and not pointers. */

@@ -3,8 +3,8 @@
  * that failed a moment ago; and it asks for another pass when one is worth making. */
 #pragma once
 
+#include "agent/daemon/wake.h"
 #include "agent/kube/client.h"
-#include "agent/node/wake.h"
 #include "common/map.h"
 
 typedef struct Write {

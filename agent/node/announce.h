@@ -1,7 +1,7 @@
 /* Says in the log and in Events what has changed, and nothing when nothing has. */
 #pragma once
 
-#include "agent/node/events.h"
+#include "agent/daemon/events.h"
 #include "agent/plan/plan.h"
 
 typedef struct Announcer {

@@ -1,8 +1,8 @@
 /* The claims that wait for a volume on this node. They are watched only while a class is dynamic. */
 #pragma once
 
+#include "agent/daemon/events.h"
 #include "agent/node/cluster.h"
-#include "agent/node/events.h"
 
 typedef struct Claims {
     KubeWatch *watch;

@@ -1,9 +1,9 @@
 /* What the agent knows of the cluster: its Node, the StorageClasses and this node's PVs, all by watches. */
 #pragma once
 
+#include "agent/daemon/wake.h"
 #include "agent/kube/watch.h"
 #include "agent/node/pv_json.h"
-#include "agent/node/wake.h"
 #include "agent/plan/plan.h"
 #include "agent/report/metrics.h"
 

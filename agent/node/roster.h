@@ -1,7 +1,7 @@
 /* A list that is read on a worker, again and again: a directory's names, or the node's block devices. */
 #pragma once
 
-#include "agent/node/wake.h"
+#include "agent/daemon/wake.h"
 #include "agent/node/workers.h"
 #include "discovery/device.h"
 

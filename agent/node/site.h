@@ -1,7 +1,7 @@
 /* One entry, and the work of keeping it current: probes and inspections, each on a worker. */
 #pragma once
 
-#include "agent/node/wake.h"
+#include "agent/daemon/wake.h"
 #include "agent/node/workers.h"
 #include "agent/plan/snapshot.h"
 #include "discovery/monitor.h"

@@ -1,7 +1,7 @@
 /* Used bytes and inodes of mounted volumes. They are measured on workers, and only when someone asks. */
 #pragma once
 
-#include "agent/node/wake.h"
+#include "agent/daemon/wake.h"
 #include "agent/node/workers.h"
 #include "agent/plan/plan.h"
 

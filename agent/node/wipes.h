@@ -1,7 +1,7 @@
 /* The wipes under way, each on a worker, and how the last attempt at each volume ended. */
 #pragma once
 
-#include "agent/node/wake.h"
+#include "agent/daemon/wake.h"
 #include "agent/node/workers.h"
 #include "agent/plan/plan.h"
 #include "agent/report/metrics.h"

@@ -1,4 +1,4 @@
-#include "agent/node/events.h"
+#include "agent/daemon/events.h"
 
 #include <inttypes.h>
 #include <time.h>
