@@ -44,6 +44,8 @@ load ../lib/e2e
     can() { "$KUBEBUILDER_ASSETS/kubectl" --kubeconfig "$LOCALVOL_CLUSTER/agent.kubeconfig" --cache-dir "$WORK/cache" auth can-i "$@"; }
     can delete persistentvolumes
     not can update persistentvolumes
-    not can list persistentvolumeclaims
+    can list persistentvolumeclaims # for dynamic classes
+    not can create persistentvolumeclaims
+    not can delete persistentvolumeclaims
     not can get secrets -n localvol
 }
