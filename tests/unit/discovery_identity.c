@@ -89,6 +89,9 @@ START_TEST(every_verdict_has_a_reason)
         ck_assert_ptr_nonnull(verdict_reason(verdict)->name);
         ck_assert_ptr_nonnull(verdict_reason(verdict)->remedy);
         if (verdict_is_data(verdict))
+            assert_contains(verdict_reason(verdict)->remedy, "--wipe");
+        /* A pool's disk is never offered whole. */
+        if (verdict_is_data(verdict) && verdict != VERDICT_POOLED)
             assert_contains(verdict_reason(verdict)->remedy, "--keep-data");
     }
     ck_assert_str_eq(verdict_reason(VERDICT_POD_MOUNT)->name, "MountedForPod");

@@ -159,14 +159,17 @@ START_TEST(changes_come_back_after_a_restart)
     put(first, 1, RECORD_CREATING);
     put(first, 1, RECORD_WIPED);
     commit(first,
-           (LedgerChange){
-               .drops = (uint64_t[]){2}, .drop_count = 1, .sets_node = true, .node = {true, CORDON_RETIRE}});
+           (LedgerChange){.drops = (uint64_t[]){2},
+                          .drop_count = 1,
+                          .sets_node = true,
+                          .node = {.surveyed = true, .weak_data_adrift = true, .cordon = CORDON_RETIRE}});
     ledger_file_close(first);
 
     _cleanup_ledger_ LedgerFile *file = open_ledger();
     ck_assert_uint_eq(ledger_file_content(file)->count, 1);
     ck_assert_int_eq(record_of(file, 1)->state, RECORD_WIPED);
     ck_assert(ledger_file_content(file)->node.surveyed);
+    ck_assert(ledger_file_content(file)->node.weak_data_adrift);
     ck_assert_int_eq(ledger_file_content(file)->node.cordon, CORDON_RETIRE);
 }
 
