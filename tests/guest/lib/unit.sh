@@ -22,6 +22,8 @@ unit_package() {
 
 unit_install() {
     local package
+    # For what runs on this machine, such as the controller.
+    LOCALVOL=${LOCALVOL:-$GUEST_DIR/package/usr/bin/localvol}
     guest test ! -x /usr/bin/localvol || return 0
     package=$(unit_package) && dpkg-deb --extract "$package" "$GUEST_DIR/package" && guest dpkg --install "$(guest_share "$package")" >/dev/null
 }
