@@ -10,7 +10,9 @@
 #define LEDGER_RETRY_FIRST USEC_PER_SEC
 #define LEDGER_RETRY_LIMIT (10 * USEC_PER_SEC)
 #define WIPE_CHECKPOINT (2 * USEC_PER_SEC)
-#define PASS_SHARE 8
+#define PASS_SHARE 2
+#define PASS_SHARE_IN_STORM 8
+#define STORM_VOLUMES 16
 #define PASS_CREDIT USEC_PER_SEC
 #define TRIM_AFTER (3 * USEC_PER_SEC)
 
@@ -163,13 +165,18 @@ static uint64_t tend_taint(Agent *agent, const Snapshot *snapshot, const Plan *p
 
 /* A pass costs in proportion to the volumes. A few may follow each other at once, but over time they get only
  * a share of a core, so that a storm of events is handled in batches. */
-static void charge_for_pass(Agent *agent, uint64_t cpu_at_start)
+static void charge_for_pass(Agent *agent, const Plan *plan, uint64_t cpu_at_start)
 {
+    size_t pending = 0;
+    for (size_t i = 0; i < plan->volume_count; i++)
+        pending += plan->volumes[i].state == VOLUME_PENDING;
+
     uint64_t now = clock_now();
     uint64_t credit_since = now > PASS_CREDIT ? now - PASS_CREDIT : 0;
     if (agent->rest_until < credit_since)
         agent->rest_until = credit_since;
-    agent->rest_until += (clock_cpu() - cpu_at_start) * PASS_SHARE;
+    agent->rest_until +=
+        (clock_cpu() - cpu_at_start) * (pending > STORM_VOLUMES ? PASS_SHARE_IN_STORM : PASS_SHARE);
 }
 
 /* Returns when to run again if nothing happens. */
@@ -198,7 +205,7 @@ static uint64_t run_pass(Agent *agent)
     wipes_follow(&agent->wipes, &snapshot, &plan);
     for (size_t i = 0; i < plan.action_count; i++)
         act(agent, &plan.actions[i]);
-    charge_for_pass(agent, started);
+    charge_for_pass(agent, &plan, started);
     store_and_create(agent, &plan, snapshot.now);
 
     if (agent->ledger_error)

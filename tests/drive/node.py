@@ -19,6 +19,9 @@ from .cluster import Json
 
 MIB = 1 << 20
 
+# Like Ctrl-C, so that each Node gets to remove its directory on the real disk.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+
 
 @dataclass(frozen=True)
 class Program:
