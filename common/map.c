@@ -6,7 +6,7 @@
 
 /* A slot without a key is free if its hash is 0, and was removed otherwise. */
 
-static size_t hash_key(const char *key)
+uint32_t map_hash(const char *key)
 {
     const uint64_t multiplier = UINT64_C(0x9e3779b97f4a7c15);
     size_t length = strlen(key);
@@ -22,11 +22,11 @@ static size_t hash_key(const char *key)
         word = word << 8 | (unsigned char)*key++;
     hash = (hash ^ word) * multiplier;
     hash = (hash ^ hash >> 32) * multiplier;
-    return (size_t)(hash >> 33) + 1;
+    return (uint32_t)(hash >> 33) + 1;
 }
 
 /* The key's slot, or the free slot where it would go. */
-static MapSlot *find_slot(const Map *map, const char *key, size_t hash)
+static MapSlot *find_slot(const Map *map, const char *key, uint32_t hash)
 {
     for (size_t i = hash;; i++) {
         MapSlot *slot = &map->slots[i & (map->capacity - 1)];
@@ -51,7 +51,7 @@ static void rehash(Map *map)
 
 void *map_get(const Map *map, const char *key)
 {
-    return key && map->count > 0 ? find_slot(map, key, hash_key(key))->value : NULL;
+    return key && map->count > 0 ? find_slot(map, key, map_hash(key))->value : NULL;
 }
 
 void *map_put(Map *map, const char *key, void *value)
@@ -59,7 +59,7 @@ void *map_put(Map *map, const char *key, void *value)
     if (map->used * 4 >= map->capacity * 3)
         rehash(map);
 
-    size_t hash = hash_key(key);
+    uint32_t hash = map_hash(key);
     MapSlot *slot = find_slot(map, key, hash);
     void *previous = slot->value;
     if (!slot->key) {
@@ -75,7 +75,7 @@ void *map_remove(Map *map, const char *key)
     if (!key || map->count == 0)
         return NULL;
 
-    MapSlot *slot = find_slot(map, key, hash_key(key));
+    MapSlot *slot = find_slot(map, key, map_hash(key));
     if (slot->key)
         map->count--;
     slot->key = NULL;

@@ -8,7 +8,7 @@
 typedef struct MapSlot {
     const char *key;
     void *value;
-    size_t hash;
+    uint32_t hash;
 } MapSlot;
 
 typedef struct Map {
@@ -17,6 +17,9 @@ typedef struct Map {
     size_t count;
     size_t used; /* live and removed slots */
 } Map;
+
+/* Never 0. It may differ between releases, so it is not for storing. */
+uint32_t map_hash(const char *key);
 
 void *map_get(const Map *map, const char *key);
 

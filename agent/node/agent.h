@@ -42,6 +42,10 @@ typedef struct Agent {
     sd_event_source *pass_timer;
     bool pass_due;
     uint64_t rest_until; /* no pass runs before this */
+    Footprint footprint; /* of the last pass */
+    sd_event_source *shortcut_timer;
+    sd_event_source *catch_up_timer;
+    bool catching_up; /* a shortcut was taken, and a pass has yet to follow it */
     sd_event_source *trim_timer;
     sd_event_source *rival_timer;
 
@@ -61,6 +65,7 @@ typedef struct Agent {
 /* pass.c */
 void agent_start_passes(Agent *agent);
 void agent_wake(void *agent);
+void agent_wake_for_newcomer(void *agent);
 int agent_commit(Agent *agent, const LedgerChange *change, Error *error);
 
 /* The snapshot borrows from `health`. */

@@ -354,7 +354,8 @@ void inventory_configure(Inventory *inventory, const Config *config)
         roster_refresh(&inventory->sources[i].roster);
 }
 
-Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, const char *state_dir, Wake wake)
+Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, const char *state_dir, Wake wake,
+                         Wake wake_for_newcomer)
 {
     Inventory *inventory = xcalloc(1, sizeof *inventory);
     inventory->state_dir = xstrdup(state_dir);
@@ -364,6 +365,7 @@ Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, const c
         .monitor = monitor,
         .lock_dir = path_join(state_dir, "locks"),
         .wake = wake,
+        .wake_for_newcomer = wake_for_newcomer,
         .probed = on_probed,
         .userdata = inventory,
     };
@@ -447,6 +449,12 @@ void inventory_describe(Inventory *inventory, Snapshot *snapshot)
     }
     snapshot->entries = inventory->described;
     snapshot->entry_count = count;
+}
+
+void inventory_mark_planned(Inventory *inventory)
+{
+    for (size_t i = 0; i < inventory->entry_count; i++)
+        inventory->entries[i]->planned = entry_has_storage(inventory->entries[i]);
 }
 
 void inventory_warn(const Inventory *inventory, TextList *warnings)

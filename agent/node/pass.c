@@ -1,4 +1,4 @@
-/* One pass: snapshot, plan, act, store. */
+/* One pass: snapshot, plan, act, store. A shortcut does the same for new entries alone, ahead of a pass. */
 #include "agent/node/agent.h"
 
 #include <malloc.h>
@@ -14,6 +14,7 @@
 #define PASS_SHARE_IN_STORM 8
 #define STORM_VOLUMES 16
 #define PASS_CREDIT USEC_PER_SEC
+#define CATCH_UP_AFTER (50 * USEC_PER_MSEC)
 #define TRIM_AFTER (3 * USEC_PER_SEC)
 
 static uint64_t earlier(uint64_t a, uint64_t b)
@@ -29,6 +30,13 @@ void agent_wake(void *userdata)
     agent->pass_due = true;
     uint64_t now = clock_now();
     kube_timer_arm(agent->pass_timer, agent->rest_until > now ? agent->rest_until - now : 0);
+}
+
+void agent_wake_for_newcomer(void *userdata)
+{
+    Agent *agent = userdata;
+    if (!agent->pass_due)
+        kube_timer_arm(agent->shortcut_timer, 0);
 }
 
 void agent_snapshot(Agent *agent, Snapshot *ret, Health *health)
@@ -192,6 +200,10 @@ static uint64_t run_pass(Agent *agent)
     health_clear(&agent->health);
     agent_snapshot(agent, &snapshot, &agent->health);
     plan_make(&snapshot, &plan);
+    inventory_mark_planned(agent->inventory);
+    footprint_clear(&agent->footprint);
+    agent->footprint = plan.footprint;
+    plan.footprint = (Footprint){0};
 
     /* The plan borrows from all that its execution changes, so it is read first. */
     report(agent, &snapshot, &plan);
@@ -218,7 +230,9 @@ static uint64_t run_pass(Agent *agent)
 static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
 {
     Agent *agent = userdata;
-    agent->pass_due = false;
+    agent->pass_due = agent->catching_up = false;
+    kube_timer_disarm(agent->shortcut_timer);
+    kube_timer_disarm(agent->catch_up_timer);
     uint64_t wake = run_pass(agent);
     uint64_t now = clock_now();
 
@@ -237,6 +251,36 @@ static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
     return 0;
 }
 
+static int on_shortcut(sd_event_source *source, uint64_t time, void *userdata)
+{
+    Agent *agent = userdata;
+    if (agent->pass_due)
+        return 0; /* something else has changed too, so the footprint is out of date */
+
+    Snapshot snapshot;
+    _cleanup_(health_clear) Health health = {0};
+    _cleanup_(plan_clear) Plan plan = {0};
+    agent_snapshot(agent, &snapshot, &health);
+    if (!plan_shortcut(&snapshot, &agent->footprint, &plan)) {
+        agent_wake(agent);
+        return 0;
+    }
+
+    for (size_t i = 0; i < plan.action_count; i++)
+        act(agent, &plan.actions[i]);
+    store_and_create(agent, &plan, snapshot.now);
+    if (!agent->catching_up)
+        kube_timer_arm(agent->catch_up_timer, CATCH_UP_AFTER);
+    agent->catching_up = true;
+    return 0;
+}
+
+static int on_catch_up(sd_event_source *source, uint64_t time, void *userdata)
+{
+    agent_wake(userdata);
+    return 0;
+}
+
 static int on_trim(sd_event_source *source, uint64_t time, void *userdata)
 {
     malloc_trim(0);
@@ -246,6 +290,8 @@ static int on_trim(sd_event_source *source, uint64_t time, void *userdata)
 void agent_start_passes(Agent *agent)
 {
     agent->pass_timer = kube_timer_new(agent->event, on_pass, agent);
+    agent->shortcut_timer = kube_timer_new(agent->event, on_shortcut, agent);
+    agent->catch_up_timer = kube_timer_new(agent->event, on_catch_up, agent);
     agent->trim_timer = kube_timer_new(agent->event, on_trim, agent);
     agent_wake(agent);
 }

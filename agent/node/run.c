@@ -75,7 +75,8 @@ static void assemble(Agent *agent)
     agent->config = agent->daemon.config;
     agent->rival_timer = kube_timer_new(agent->event, on_rival_timer, agent);
     agent_start_passes(agent);
-    agent->inventory = inventory_new(agent->host, agent->workers, agent->monitor, options->state_dir, wake);
+    agent->inventory = inventory_new(agent->host, agent->workers, agent->monitor, options->state_dir, wake,
+                                     (Wake){agent_wake_for_newcomer, agent});
     agent->wipes = (Wipes){.host = agent->host,
                            .workers = agent->workers,
                            .metrics = agent->metrics,

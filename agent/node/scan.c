@@ -171,7 +171,8 @@ int scan_node(const Options *options, const Config *config, json_t **ret_status,
                          .storage_classes = &nothing,
                          .slots = &nothing};
     _cleanup_free_ char *state_dir = path_absolute(options->state_dir);
-    scan.inventory = inventory_new(scan.host, scan.workers, NULL, state_dir, (Wake){on_wake, NULL});
+    const Wake wake = {on_wake, NULL};
+    scan.inventory = inventory_new(scan.host, scan.workers, NULL, state_dir, wake, wake);
     inventory_configure(scan.inventory, snapshot.config);
 
     _cleanup_(plan_clear) Plan plan = {0};

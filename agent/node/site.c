@@ -55,6 +55,11 @@ Site *site_of(const Entry *entry)
     return (Site *)entry;
 }
 
+static void tell_change(const Site *site)
+{
+    wake_up(entry_is_newcomer(&site->entry) ? &site->context->wake_for_newcomer : &site->context->wake);
+}
+
 static bool wants_watch(const Site *site)
 {
     const Entry *entry = &site->entry;
@@ -142,7 +147,7 @@ static void probe_overdue(Job *job)
     site->entry.storage.finding = no_answer(site->entry.local_path);
     site->entry.probed = true;
     site->entry.reprobing = false;
-    wake_up(&site->context->wake);
+    tell_change(site);
 }
 
 static bool is_unchanged(const Storage *a, const Storage *b)
@@ -176,7 +181,7 @@ static void probe_done(Job *job)
 
     if (set_watch(site, wants_watch(site)) || site->probe_again)
         site_probe(site);
-    wake_up(&site->context->wake);
+    tell_change(site);
     site->context->probed(site, changed, site->context->userdata);
 }
 
@@ -235,7 +240,7 @@ void site_notice(Site *site, const Change *change)
     if ((inspection->done || inspection->running) &&
         (touched || (change->kind != CHANGE_PATH && about_use))) {
         inspection->stale = true;
-        wake_up(&site->context->wake);
+        tell_change(site);
     }
 }
 
@@ -301,7 +306,7 @@ static void record_finding(InspectJob *inspect, Finding finding)
         inspection->retry = (Retry){
             failures, inspection->finished +
                           clock_backoff(failures, RETRY_FIRST, unannounced ? BUSY_RETRY_LIMIT : RETRY_LIMIT)};
-    wake_up(&inspect->site->context->wake);
+    tell_change(inspect->site);
 }
 
 static void inspect_overdue(Job *job)

@@ -3,7 +3,7 @@
 
 #include "agent/daemon/wake.h"
 #include "agent/node/workers.h"
-#include "agent/plan/snapshot.h"
+#include "agent/plan/plan.h"
 #include "discovery/monitor.h"
 
 typedef struct Site Site;
@@ -14,6 +14,7 @@ typedef struct SiteContext {
     Monitor *monitor; /* NULL in a dry run */
     const char *lock_dir;
     Wake wake;
+    Wake wake_for_newcomer;
     void (*probed)(Site *site, bool changed, void *userdata); /* may free the site */
     void *userdata;
 } SiteContext;

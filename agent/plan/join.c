@@ -23,11 +23,6 @@ void link_add(Planner *planner, Map *map, const char *key, Link link)
     stored->next = map_put(map, key, stored);
 }
 
-bool entry_has_storage(const Entry *entry)
-{
-    return entry && entry->probed && entry->storage.identity.kind != IDENTITY_NONE;
-}
-
 bool class_applies(const Snapshot *snapshot, const ClassConfig *class)
 {
     for (size_t i = 0; class && !snapshot->dry_run && i < class->node_selector.count; i++) {

@@ -54,6 +54,7 @@ void plan_make(const Snapshot *snapshot, Plan *ret)
     _cleanup_(join_clear) Planner planner = {0};
     planner_run(&planner, snapshot, ret);
 
+    ret->footprint = footprint_take(&planner);
     ret->volumes = xcalloc(planner.row_count, sizeof(VolumeStatus));
     ret->subjects = xcalloc(planner.row_count, sizeof(Subject));
     for (size_t i = 0; i < planner.row_count; i++) {
@@ -76,6 +77,7 @@ void plan_make(const Snapshot *snapshot, Plan *ret)
 void plan_clear(Plan *plan)
 {
     ledger_change_clear(&plan->change);
+    footprint_clear(&plan->footprint);
     text_list_clear(&plan->texts);
     free(plan->actions);
     free(plan->volumes);

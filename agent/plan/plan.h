@@ -4,6 +4,7 @@
 
 #include "agent/plan/claim.h"
 #include "agent/report/control.h"
+#include "common/sieve.h"
 
 typedef enum ActionKind {
     ACTION_TRACK,   /* record: look at what its path leads to */
@@ -66,6 +67,13 @@ typedef struct ClaimRefusal {
     bool hand_back;
 } ClaimRefusal;
 
+/* All by which a new entry could be related to the volumes of a full plan. It borrows nothing. */
+typedef struct Footprint {
+    bool valid;    /* every volume's storage was known, and the ledger needed no change */
+    Sieve names;   /* paths, PV names and identifiers */
+    Sieve beneath; /* what holds storage that is spoken for */
+} Footprint;
+
 typedef struct Plan {
     LedgerChange change;
     Action *actions;
@@ -80,11 +88,20 @@ typedef struct Plan {
     ClaimRefusal *refusals;
     size_t refusal_count;
     uint64_t wake; /* when to plan again if nothing happens; UINT64_MAX for never */
+    Footprint footprint;
     TextList texts;
 } Plan;
 
 void plan_make(const Snapshot *snapshot, Plan *ret);
 void plan_clear(Plan *plan);
+
+/* An entry of a discovery directory whose storage no full plan has seen. */
+bool entry_is_newcomer(const Entry *entry);
+
+/* The change and actions that plan_make() would have for the newcomers, at a cost that hardly grows with the
+ * other volumes. Nothing else may have changed since the footprint's plan. False if it takes a full plan. */
+bool plan_shortcut(const Snapshot *snapshot, const Footprint *footprint, Plan *ret);
+void footprint_clear(Footprint *footprint);
 
 /* Turns an operator's order into a ledger change, or says why not. */
 int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerChange *ret, Error *error);

@@ -97,7 +97,6 @@ void join_index(Planner *planner);
 void join_records(Planner *planner);
 void join_clear(Planner *planner);
 void link_add(Planner *planner, Map *map, const char *key, Link link);
-bool entry_has_storage(const Entry *entry);
 bool pv_is_of(const Pv *pv, const Record *record);
 void row_say_misplaced(Planner *planner, Row *row, VolumeState state);
 
@@ -132,6 +131,9 @@ const char *mapping_reason_to_withdraw(const Planner *planner, const Row *row);
 
 /* replaced.c: true while the PV's report is out of date. */
 bool plan_replacement_report(Planner *planner, Row *row);
+
+/* shortcut.c */
+Footprint footprint_take(const Planner *planner);
 
 /* plan.c */
 void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan);

@@ -54,6 +54,7 @@ typedef struct Entry {
     char *local_path; /* what the agent opens */
     bool probed;
     bool reprobing; /* `storage` may be out of date */
+    bool planned;   /* it had storage when the last full plan was carried out */
     Storage storage;
     Inspection inspection;
 
@@ -70,6 +71,12 @@ typedef struct Entry {
     PoolVolume volume;
     bool linked; /* as for a selector's disk, its path is a link that the agent keeps */
 } Entry;
+
+/* `entry` may be NULL. */
+static inline bool entry_has_storage(const Entry *entry)
+{
+    return entry && entry->probed && entry->storage.identity.kind != IDENTITY_NONE;
+}
 
 static inline bool entry_is_linked(const Entry *entry)
 {

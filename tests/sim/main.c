@@ -71,7 +71,8 @@ int main(int argc, char **argv)
     }
 
     const Tally *sum = &progress->tally;
-    printf("%" PRIu64 " schedules: %zu steps, %zu offers, %zu tenants, %zu wipes, %zu crashes\n", count,
-           sum->steps, sum->offers, sum->tenants, sum->wipes, sum->crashes);
+    printf("%" PRIu64
+           " schedules: %zu steps, %zu offers (%zu by a shortcut), %zu tenants, %zu wipes, %zu crashes\n",
+           count, sum->steps, sum->offers, sum->shortcuts, sum->tenants, sum->wipes, sum->crashes);
     return EXIT_SUCCESS;
 }

@@ -10,6 +10,7 @@
 typedef struct Tally {
     size_t steps;
     size_t offers;
+    size_t shortcuts;
     size_t tenants;
     size_t wipes;
     size_t crashes;

@@ -1,0 +1,174 @@
+/* Single decisions of the planner, on a node with one published volume. The simulation covers sequences. */
+#include "tests/unit/support.h"
+
+#include "agent/plan/naming.h"
+#include "agent/plan/plan.h"
+
+#define TEXT(literal) ((char[]){literal})
+#define OLD_IDENTITY "partition;id=part:old;also=serial:old;at=boot:1"
+
+static struct {
+    Config *config;
+    NodeInfo node;
+    Map classes;
+    Map slots;
+    Ledger ledger;
+    Entry entries[2];
+    Entry *listed[2];
+    Snapshot snapshot;
+} world;
+
+static Entry *add_entry(const char *name, const char *identity, const char *beneath)
+{
+    Entry *entry = world.listed[world.snapshot.entry_count] = &world.entries[world.snapshot.entry_count];
+    world.snapshot.entry_count++;
+    *entry = (Entry){
+        .class = &world.config->classes[0],
+        .name = xstrdup(name),
+        .path = path_join("/mnt/fast", name),
+        .probed = true,
+        .storage = {.kind = STORAGE_DEVICE, .size = 1 << 20},
+        .inspection = {.done = true, .need = NEED_BLANK, .finished = world.snapshot.now},
+    };
+    ck_assert_int_ge(identity_parse(identity, &entry->storage.identity, NULL), 0);
+    text_list_add(&entry->storage.beneath, beneath);
+    return entry;
+}
+
+static void store(Record *record)
+{
+    ledger_apply(&world.ledger, &(LedgerChange){.puts = &record, .put_count = 1});
+}
+
+static Pv *publish(const Entry *entry, const char *name)
+{
+    Pv *pv = xcalloc(1, sizeof *pv);
+    *pv = (Pv){.name = xstrdup(name),
+               .uid = xstrdup("pv-1"),
+               .path = xstrdup(entry->path),
+               .claim = xstrdup("ns/data"),
+               .claim_uid = xstrdup("claim-1"),
+               .identity = identity_copy(&entry->storage.identity),
+               .owner = PV_OURS,
+               .phase = PHASE_BOUND,
+               .capacity = entry->storage.size};
+    slot_watched(slots_obtain(&world.slots, name), pv);
+    store(&(Record){.id = 1,
+                    .state = RECORD_PUBLISHED,
+                    .name = pv->name,
+                    .class_name = TEXT("fast"),
+                    .path = pv->path,
+                    .identity = pv->identity,
+                    .beneath = entry->storage.beneath,
+                    .pv_uid = pv->uid,
+                    .claim_uid = pv->claim_uid,
+                    .used = true,
+                    .vouched = true});
+    return pv;
+}
+
+static void set_up(void)
+{
+    static const TextList no_links;
+    static StorageClassInfo class;
+    Error error;
+    const char *path = scratch_file("config", "storageClassMap: {fast: {hostDir: /mnt/fast}}");
+    assert_ok(config_load(path, &world.config, &error), &error);
+    class.name = world.config->classes[0].name;
+    map_put(&world.classes, class.name, &class);
+    world.node.exists = true;
+    world.snapshot = (Snapshot){.now = 1000,
+                                .config = world.config,
+                                .node_name = "n1",
+                                .ledger = &world.ledger,
+                                .entries = world.listed,
+                                .listed = true,
+                                .link_dirs = &no_links,
+                                .node = &world.node,
+                                .storage_classes = &world.classes,
+                                .slots = &world.slots,
+                                .pvs_listed = true};
+}
+
+static const struct {
+    const char *name;
+    const char *identity;
+    const char *beneath;
+    const char *old_pv_of; /* the entry whose name the old volume's PV has */
+    bool shortcut;
+} newcomers[] = {
+    {"new", "loop;id=file:new;at=boot:2", "file:/", "old", true},
+    {"new", "partition;id=part:new;at=boot:2", "wwid:disk", "old", true}, /* a neighbour */
+    {"new", "partition;id=part:old;at=boot:2", "wwid:disk", "old", false},
+    {"new", "partition;id=part:new;also=serial:old;at=boot:2", "wwid:disk", "old", false},
+    {"new", "partition;id=part:new;at=boot:1", "wwid:disk", "old", false},
+    {"new", "partition;at=boot:2;weak", "wwid:other", "old", false},
+    {"new", "disk;id=wwid:disk;at=boot:2", "bus:1", "old", false},
+    {"new", "mapping;id=dm:inside;at=boot:2", "part:old", "old", false},
+    {"old", "loop;id=file:new;at=boot:2", "file:/", "other", false},
+    {"new", "loop;id=file:new;at=boot:2", "file:/", "new", false},
+};
+
+START_TEST(only_a_stranger_takes_the_shortcut)
+{
+    set_up();
+    Entry *old = add_entry("old", OLD_IDENTITY, "wwid:disk");
+    _cleanup_free_ char *old_name = pv_short_name(newcomers[_i].old_pv_of, "n1", "fast");
+    publish(old, old_name);
+    _cleanup_(plan_clear) Plan full = {0};
+    plan_make(&world.snapshot, &full);
+    ck_assert(full.footprint.valid);
+    old->planned = true;
+
+    const Entry *entry = add_entry(newcomers[_i].name, newcomers[_i].identity, newcomers[_i].beneath);
+    _cleanup_(plan_clear) Plan plan = {0};
+    ck_assert_int_eq(plan_shortcut(&world.snapshot, &full.footprint, &plan), newcomers[_i].shortcut);
+    if (!newcomers[_i].shortcut)
+        return;
+    ck_assert_uint_eq(plan.action_count, 1);
+    ck_assert_int_eq(plan.actions[0].kind, ACTION_CREATE);
+    ck_assert_ptr_eq(plan.actions[0].entry, entry);
+    ck_assert_uint_eq(plan.change.put_count, 1);
+    ck_assert_uint_eq(plan.change.puts[0]->id, 2);
+}
+
+START_TEST(there_is_no_shortcut_while_a_pv_has_no_record)
+{
+    set_up();
+    Entry *old = add_entry("old", OLD_IDENTITY, "wwid:disk");
+    publish(old, "pv");
+    ledger_clear(&world.ledger);
+    _cleanup_(plan_clear) Plan full = {0};
+    plan_make(&world.snapshot, &full);
+    old->planned = true;
+
+    add_entry("new", "loop;id=file:new;at=boot:2", "file:/");
+    _cleanup_(plan_clear) Plan plan = {0};
+    ck_assert(!plan_shortcut(&world.snapshot, &full.footprint, &plan));
+}
+
+START_TEST(a_finished_wipe_does_not_pass_to_a_lookalike)
+{
+    set_up();
+    Entry *entry = add_entry("old", "disk;id=serial:twin;at=boot:1;weak", "bus:1");
+    publish(entry, "pv")->phase = PHASE_RELEASED;
+    world.ledger.records[0]->state = RECORD_WIPED;
+    _cleanup_free_ char *identity = identity_format(&entry->storage.identity);
+    text_set(&entry->storage.identity.attachment, "reboot:1");
+
+    Error error;
+    _cleanup_(ledger_change_clear) LedgerChange change = {0};
+    const ControlRequest order = {.command = CONTROL_RELEASE_WIPE, .name = TEXT("pv"), .identity = identity};
+    assert_ok(plan_order(&world.snapshot, &order, &change, &error), &error);
+    ck_assert_uint_eq(change.put_count, 1);
+    ck_assert_str_eq(change.puts[0]->identity.attachment, "reboot:1");
+    ck_assert_int_eq(change.puts[0]->state, RECORD_PUBLISHED);
+    ck_assert_int_eq(change.puts[0]->order, ORDER_WIPE);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, only_a_stranger_takes_the_shortcut, 0, ARRAY_SIZE(newcomers));
+    tcase_add_test(tests, there_is_no_shortcut_while_a_pv_has_no_record);
+    tcase_add_test(tests, a_finished_wipe_does_not_pass_to_a_lookalike);
+}
