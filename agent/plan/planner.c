@@ -92,11 +92,18 @@ void row_set_state(Planner *planner, Row *row, RecordState state)
 void row_pin(Planner *planner, Row *row, const Storage *storage)
 {
     Record *record = row_edit(planner, row);
+    bool other = record->identity.kind != IDENTITY_NONE &&
+                 identity_compare(&record->identity, &storage->identity) != IDENTITY_SAME;
 
     /* The storage that it named until now may still turn up, with its data and no record. */
-    if (record->identity.kind != IDENTITY_NONE && record_is_dirty(record) &&
-        identity_compare(&record->identity, &storage->identity) != IDENTITY_SAME)
+    if (other && record_is_dirty(record))
         node_edit(planner)->weak_data_adrift = true;
+
+    /* A wipe of that storage says nothing about this one. */
+    if (other && (record->state == RECORD_WIPING || record->state == RECORD_WIPED))
+        record->state = RECORD_PUBLISHED;
+    else if (other && record->state == RECORD_CLEAN)
+        record->state = RECORD_SUSPECT;
 
     /* Anyone could have written to it while it was detached. */
     if (!text_equal(record->identity.attachment, storage->identity.attachment))
