@@ -6,10 +6,10 @@
 
 #define SELECTED_NODE "volume.kubernetes.io/selected-node"
 
-/* Each version of a claim is answered once. */
+/* Each version of a claim is told once of each reason. */
 typedef struct KnownClaim {
     Claim claim;
-    bool told;
+    const char *told;
 } KnownClaim;
 
 typedef struct HandBack {
@@ -206,12 +206,14 @@ uint64_t claims_answer(Claims *claims, Events *events, const Plan *plan)
         KnownClaim *known = map_get(&claims->waiting, refusal->claim->uid);
         Claim *claim = &known->claim;
 
-        if (!known->told) {
+        if (!text_equal(known->told, refusal->reason)) {
             const EventTarget target = {"PersistentVolumeClaim", claim->namespace, claim->name, claim->uid};
-            log_info("refused the claim %s/%s: %s", claim->namespace, claim->name, refusal->message);
+            log_info("%s the claim %s/%s: %s",
+                     text_equal(refusal->reason, REASON_DELAYED) ? "cannot yet serve" : "refused",
+                     claim->namespace, claim->name, refusal->message);
             events_warn(events, &target, refusal->reason, claims->cluster->context.node_name,
                         refusal->message);
-            known->told = true;
+            known->told = refusal->reason;
         }
         if (refusal->hand_back && due)
             hand_back(claims, claim);

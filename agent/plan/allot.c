@@ -88,20 +88,32 @@ static Rooms rooms_of(const Planner *planner, const ClassConfig *class, PoolCapa
     return rooms;
 }
 
-/* Whether the claim has a PV or a volume already. */
-static bool is_provided_for(const Planner *planner, const Claim *claim)
+/* The row of the claim's volume; or that of its pool, while the volume is only in the table. */
+static const Row *find_volume(const Planner *planner, const Claim *claim)
 {
-    const Snapshot *snapshot = planner->snapshot;
-    _cleanup_free_ char *name = xasprintf(CARVED_PREFIX "%s", claim->uid);
-    if (map_get(&planner->rows_by_pv_name, name) || slot_pv(map_get(snapshot->slots, name)))
-        return true;
-
+    const Row *pool = NULL;
     for (size_t i = 0; i < planner->row_count; i++) {
         const Row *row = &planner->rows[i];
         if (row->status.pool.present && layout_find(&row->entry->pool->layout, claim->uid))
-            return true;
+            pool = row;
     }
-    return false;
+    for (size_t i = 0; pool && i < planner->row_count; i++) {
+        const Entry *entry = planner->rows[i].entry;
+        if (entry && entry->carved_from == pool->entry && text_equal(entry->volume.id, claim->uid))
+            return &planner->rows[i];
+    }
+    return pool;
+}
+
+static bool has_pv(const Planner *planner, const Claim *claim)
+{
+    _cleanup_free_ char *name = xasprintf(CARVED_PREFIX "%s", claim->uid);
+    return map_get(&planner->rows_by_pv_name, name) || slot_pv(map_get(planner->snapshot->slots, name));
+}
+
+static bool is_provided_for(const Planner *planner, const Claim *claim)
+{
+    return has_pv(planner, claim) || find_volume(planner, claim);
 }
 
 static void refuse(Planner *planner, const Claim *claim, const Refusal *refusal)
@@ -152,6 +164,21 @@ static bool allot(Planner *planner, Rooms *rooms, const Claim *claim)
     return true;
 }
 
+/* The claim keeps its volume, which may yet come right. A busy device is nearly always a probe's doing. */
+static void explain_delay(Planner *planner, const Claim *claim)
+{
+    const Row *row = has_pv(planner, claim) ? NULL : find_volume(planner, claim);
+    const VolumeStatus *status = row ? &row->status : NULL;
+    if (!status || !status->reason || status->reason == verdict_reason(VERDICT_BUSY))
+        return;
+
+    Refusal refusal;
+    _cleanup_free_ char *remedy = volume_remedy(status);
+    refusal_set(&refusal, REASON_DELAYED, true, "its volume on the node %s has no PV yet (%s): %s; %s",
+                planner->snapshot->node_name, status->reason->name, status->message, remedy);
+    refuse(planner, claim, &refusal);
+}
+
 static bool may_answer(const Planner *planner)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -190,5 +217,7 @@ void plan_claims(Planner *planner)
         if (!claim->answering && !class_for_claim(snapshot, claim, &refusal) && refusal.reason &&
             !is_provided_for(planner, claim))
             refuse(planner, claim, &refusal);
+        else if (!claim->answering)
+            explain_delay(planner, claim);
     }
 }

@@ -18,6 +18,7 @@ typedef struct Claim {
     bool answering; /* it is being handed back */
 } Claim;
 
+#define REASON_DELAYED "ProvisioningDelayed"
 #define REASON_FAILED "ProvisioningFailed"
 #define REASON_NO_ROOM "NoRoom"
 
