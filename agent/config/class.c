@@ -181,7 +181,7 @@ static const Field fields[] = {
     {"fsType", &field_text, AT(fs_type), .check = check_fs_type},
     {"accessMode", &field_choice_text, AT(access_mode), .fallback = "ReadWriteOnce",
      FIELD_NAMES(access_modes)},
-    {"selector", &field_selector_terms, AT(selector)},
+    {"selector", &field_selector_terms, AT(selector), .schema = &selector_term_schema},
     {"labels", &field_labels, AT(labels), .check = check_pv_label_key},
     {"onExistingData", &field_choice, AT(on_existing_data), .fallback = "Hold",
      FIELD_NAMES(existing_data_names)},
@@ -208,11 +208,10 @@ static int finish_source(const Reader *reader, const YamlNode *map, ClassConfig 
     if (!class->mount_dir)
         class->mount_dir = xstrdup(class->host_dir);
 
-    for (size_t i = 0; class->device_selector && i < map->child_count; i++)
-        if (schema_find(&device_selector_schema, map->children[i].key))
-            return yaml_error(
-                &map->children[i], reader->error,
-                "has no effect here, which would widen the match; indent it under deviceSelector");
+    /* The effective configuration has "*" in every class, and must load again. */
+    if (class->device_selector && !text_list_contains(&class->name_patterns, "*"))
+        return yaml_error(yaml_get(map, "namePattern"), reader->error,
+                          "does not narrow a deviceSelector; put the patterns in its paths");
     return 0;
 }
 
@@ -228,6 +227,7 @@ static int finish_wipe(const Reader *reader, const YamlNode *map, WipePolicy *po
     if (passes && command && command->child_count > 1 && policy->method == WIPE_SHRED)
         return yaml_error(passes, reader->error,
                           "conflicts with the passes in blockCleanerCommand; keep one");
+    /* The effective configuration has the default in every class, and must load without a warning. */
     if (passes && policy->method != WIPE_SHRED && policy->shred_passes != DEFAULT_PASSES)
         reader_warn(reader, passes, "has no effect without wipe: Shred");
     if (policy->command_timeout_usec > 0 && policy->method != WIPE_COMMAND) {
@@ -275,5 +275,4 @@ static int finish(const Reader *reader, const YamlNode *map, void *object)
     return r < 0 ? r : finish_provisioning(reader, map, class);
 }
 
-const Schema class_schema = {SCHEMA_OF(ClassConfig, fields), .place = "in a class",
-                             .inner = &device_selector_schema, .finish = finish};
+const Schema class_schema = {SCHEMA_OF(ClassConfig, fields), .place = "in a class", .finish = finish};

@@ -17,6 +17,17 @@ static int compare_classes(const void *a, const void *b)
     return strcmp(((const ClassConfig *)a)->name, ((const ClassConfig *)b)->name);
 }
 
+/* A key that is wrongly indented looks like a class, but a class may be called "default" or "wipe". */
+static int check_class_name(const Reader *reader, const YamlNode *node)
+{
+    const char *fault = check_object_name(node->key);
+    if ((fault || node->text) && schema_find(&class_schema, node->key))
+        return yaml_error(node, reader->error, "belongs in a class; indent it under the class's name");
+    if (fault && schema_find(&config_schema, node->key))
+        return yaml_error(node, reader->error, "belongs at the top level; remove its indent");
+    return fault ? yaml_error(node, reader->error, "this class name %s", fault) : 0;
+}
+
 static int read_classes(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
 {
     if (node->kind != YAML_KIND_MAP)
@@ -27,15 +38,13 @@ static int read_classes(const Reader *reader, const Field *field, const YamlNode
     Config *config = slot;
     for (size_t i = 0; i < node->child_count; i++) {
         const YamlNode *child = &node->children[i];
-        const char *fault = check_object_name(child->key);
-        if (fault && schema_find(&class_schema, child->key))
-            return yaml_error(child, reader->error, "belongs in a class; indent it under the class's name");
-        if (fault)
-            return yaml_error(child, reader->error, "this class name %s", fault);
+        int r = check_class_name(reader, child);
+        if (r < 0)
+            return r;
 
         ClassConfig *class = ARRAY_APPEND(config->classes, config->class_count);
         class->name = xstrdup(child->key);
-        int r = schema_read(reader, &class_schema, child, class);
+        r = schema_read(reader, &class_schema, child, class);
         if (r < 0)
             return r;
     }
@@ -91,7 +100,7 @@ static const FieldType field_storage_capacity = {read_storage_capacity, write_st
 #define AT(member) FIELD_AT(Config, member)
 
 static const Field fields[] = {
-    {SOURCE_CLASSES_KEY, &field_classes, .required = true},
+    {SOURCE_CLASSES_KEY, &field_classes, .required = true, .schema = &class_schema},
     {"topologyKeys", &field_list, AT(topology_keys), .fallback = "kubernetes.io/hostname",
      .never_empty = true, .check = check_label_key},
     {"storageCapacity", &field_storage_capacity, AT(storage_capacity), .fallback = "Publish",
@@ -128,10 +137,7 @@ static int finish(const Reader *reader, const YamlNode *map, void *object)
     return guests_settle(reader, map, config);
 }
 
-static const Schema schema = {SCHEMA_OF(Config, fields), .place = "at the top level", .inner = &class_schema,
-                              .finish = finish};
-
-const Schema *const config_schema = &schema;
+const Schema config_schema = {SCHEMA_OF(Config, fields), .place = "at the top level", .finish = finish};
 
 /* A chart renders no classes as empty text. Anywhere else, that is what half an edit looks like. */
 static int settle_empty_classes(Source *source, Error *error)
@@ -149,15 +155,16 @@ static int settle_empty_classes(Source *source, Error *error)
 
 int config_load_with_source(const char *path, Source *source, Config **ret, Error *error)
 {
-    int r = source_load(path, &schema, source, error);
+    int r = source_load(path, &config_schema, source, error);
     if (r >= 0)
         r = settle_empty_classes(source, error);
     if (r < 0)
         return r;
 
     _cleanup_(config_freep) Config *config = xcalloc(1, sizeof *config);
-    Reader reader = {.root = &source->root, .warnings = &config->warnings, .error = error};
-    r = schema_read(&reader, &schema, &source->root, config);
+    Reader reader = {
+        .root = &source->root, .root_schema = &config_schema, .warnings = &config->warnings, .error = error};
+    r = schema_read(&reader, &config_schema, &source->root, config);
     if (r >= 0)
         r = patches_try(&reader, yaml_get(&source->root, "customizeComponents"), config);
     if (r < 0)
@@ -176,7 +183,7 @@ void config_free(Config *config)
 {
     if (!config)
         return;
-    schema_clear(&schema, config);
+    schema_clear(&config_schema, config);
     guests_clear(config);
     text_list_clear(&config->warnings);
     free(config);
@@ -184,7 +191,7 @@ void config_free(Config *config)
 
 json_t *config_to_json(const Config *config)
 {
-    return schema_write(&schema, config);
+    return schema_write(&config_schema, config);
 }
 
 const ClassConfig *config_find_class(const Config *config, const char *name)

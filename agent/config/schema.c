@@ -34,11 +34,33 @@ const Field *schema_find(const Schema *schema, const char *key)
     return NULL;
 }
 
-static char *advice_for(const Schema *schema, const char *key)
+/* The schema at or below `schema` that has the key, or NULL. */
+static const Schema *find_owner(const Schema *schema, const char *key)
 {
-    for (const Schema *inner = schema->inner; inner; inner = inner->inner)
-        if (schema_find(inner, key))
-            return xasprintf("it belongs %s", inner->place);
+    const Schema *owner = schema && schema_find(schema, key) ? schema : NULL;
+    for (size_t i = 0; schema && !owner && i < schema->field_count; i++)
+        owner = find_owner(schema->fields[i].schema, key);
+    return owner;
+}
+
+/* The strict schema that a key of `map` has slipped out of, or NULL. */
+static const Schema *find_strict_owner(const Schema *schema, const YamlNode *map, const char *key)
+{
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const Schema *owner = find_owner(schema->fields[i].schema, key);
+        if (owner && owner->strict && yaml_get(map, schema->fields[i].key))
+            return owner;
+    }
+    return NULL;
+}
+
+static char *advice_for(const Reader *reader, const Schema *schema, const char *key)
+{
+    const Schema *owner = find_owner(schema, key);
+    if (!owner)
+        owner = find_owner(reader->root_schema, key);
+    if (owner)
+        return xasprintf("it belongs %s", owner->place);
 
     const char *nearest = "";
     size_t best = SIZE_MAX;
@@ -62,7 +84,12 @@ static int check_unknown_keys(const Reader *reader, const Schema *schema, const 
         if (holds_anchors || schema_find(schema, child->key))
             continue;
 
-        _cleanup_free_ char *advice = advice_for(schema, child->key);
+        const Schema *owner = find_strict_owner(schema, map, child->key);
+        if (owner)
+            return yaml_error(child, reader->error, "has no effect here; indent it so that it is %s",
+                              owner->place);
+
+        _cleanup_free_ char *advice = advice_for(reader, schema, child->key);
         if (schema->strict)
             return yaml_error(child, reader->error, "unknown key %s; %s", schema->place, advice);
         reader_warn(reader, child, "unknown key %s, ignored; %s", schema->place, advice);
@@ -121,8 +148,10 @@ static int read_field(const Reader *reader, const Schema *schema, const Field *f
 int schema_read(const Reader *reader, const Schema *schema, const YamlNode *map, void *object)
 {
     if (map->kind != YAML_KIND_MAP)
-        return yaml_error(map, reader->error, "expected keys such as \"%s: ...\", found %s",
-                          schema->fields[0].key, yaml_kind_name(map->kind));
+        return yaml_error(
+            map, reader->error, "expected keys such as \"%s: ...\", found %s%s", schema->fields[0].key,
+            yaml_kind_name(map->kind),
+            map->text && !map->quoted && strchr(map->text, ':') ? "; put a space after the colon" : "");
     int r = yaml_check_keys(map, reader->error);
     if (r < 0)
         return r;

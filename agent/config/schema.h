@@ -7,14 +7,15 @@
 #include "agent/config/yaml.h"
 #include "common/text.h"
 
+typedef struct Field Field;
+typedef struct Schema Schema;
+
 typedef struct Reader {
     const YamlNode *root;
+    const Schema *root_schema;
     TextList *warnings;
     Error *error;
 } Reader;
-
-typedef struct Field Field;
-typedef struct Schema Schema;
 
 /* `slot` points to the row's member, which starts out zeroed. */
 typedef struct FieldType {
@@ -39,7 +40,7 @@ struct Field {
     const char *const *names; /* for a choice */
     size_t name_count;
     uint64_t min, max;    /* for a count */
-    const Schema *schema; /* for a nested map */
+    const Schema *schema; /* of a nested map, or of each map in a list or under a name */
 };
 
 #define FIELD_AT(type, member) \
@@ -49,10 +50,11 @@ struct Field {
 struct Schema {
     const Field *fields; /* read and printed in this order */
     size_t field_count;
-    size_t size;         /* of the struct */
-    const char *place;   /* for messages: "in a class" */
-    bool strict;         /* an unknown key is an error, and every key is never_empty */
-    const Schema *inner; /* where a key may belong that was indented too little */
+    size_t size;       /* of the struct */
+    const char *place; /* for messages: "in a class" */
+    /* For keys whose loss is dangerous. An unknown key is an error, as is a known one that is empty or is
+     * indented too little. */
+    bool strict;
     /* Optional: the rules that span keys, once all are read. */
     int (*finish)(const Reader *reader, const YamlNode *map, void *object);
 };
@@ -64,9 +66,11 @@ int schema_read(const Reader *reader, const Schema *schema, const YamlNode *map,
 json_t *schema_write(const Schema *schema, const void *object);
 void schema_clear(const Schema *schema, void *object);
 
+/* The row for a key in any letter case, or NULL. */
 const Field *schema_find(const Schema *schema, const char *key);
 
 /* Like yaml_get(), but also NULL for "". */
 const YamlNode *schema_given(const YamlNode *map, const char *key);
 
+/* Notes "file:line: key: <message>", unless it is a repeat or there are too many already. */
 void reader_warn(const Reader *reader, const YamlNode *node, const char *format, ...) _printf_(3, 4);

@@ -4,7 +4,7 @@
 #include "agent/config/config.h"
 #include "agent/config/fields.h"
 
-extern const Schema *const config_schema;   /* Config */
+extern const Schema config_schema;          /* Config */
 extern const Schema class_schema;           /* ClassConfig, but for its name */
 extern const Schema device_selector_schema; /* DeviceSelector */
 extern const Schema storage_driver_schema;  /* StorageDriver */
@@ -12,6 +12,7 @@ extern const Schema enforcement_schema;     /* Enforcement */
 extern const Schema node_cleanup_schema;    /* NodeCleanup */
 
 extern const FieldType field_selector_terms; /* json_t *, as the API spells node selector terms */
+extern const Schema selector_term_schema;    /* the `schema` of such a row */
 
 /* Checks the mapping and its enforcement against the classes, and fills in Config.guests. */
 int guests_settle(const Reader *reader, const YamlNode *root, Config *config);

@@ -121,14 +121,14 @@ static int finish_term(const Reader *reader, const YamlNode *map, void *object)
     return 0;
 }
 
-static const Schema term_schema = {SCHEMA_OF(Term, term_fields), .place = "in a selector term",
-                                   .inner = &expression_schema, .finish = finish_term};
+const Schema selector_term_schema = {SCHEMA_OF(Term, term_fields), .place = "in a selector term",
+                                     .finish = finish_term};
 
 static int read_terms(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
 {
     if (node->kind == YAML_KIND_MAP && node->child_count == 0)
         return 0;
-    return read_array(reader, &term_schema, node, slot);
+    return read_array(reader, field->schema, node, slot);
 }
 
 const FieldType field_selector_terms = {read_terms, write_array, clear_array};

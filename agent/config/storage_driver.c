@@ -59,9 +59,9 @@ static void clear_mappings(const Field *field, void *slot)
 }
 
 static const FieldType field_mappings = {read_mappings, write_mappings, clear_mappings};
-static const Field manual_fields[] = {{"storageClassMapping", &field_mappings, .required = true}};
-static const Schema manual_schema = {SCHEMA_OF(ClassMappings, manual_fields), .place = "under manual",
-                                     .inner = &mapping_schema};
+static const Field manual_fields[] = {
+    {"storageClassMapping", &field_mappings, .required = true, .schema = &mapping_schema}};
+static const Schema manual_schema = {SCHEMA_OF(ClassMappings, manual_fields), .place = "under manual"};
 
 static const Field driver_fields[] = {
     {"type", &field_choice, FIELD_AT(StorageDriver, type), .fallback = "None",
@@ -81,7 +81,7 @@ static int finish_driver(const Reader *reader, const YamlNode *map, void *object
 }
 
 const Schema storage_driver_schema = {SCHEMA_OF(StorageDriver, driver_fields), .place = "in storageDriver",
-                                      .inner = &manual_schema, .finish = finish_driver};
+                                      .finish = finish_driver};
 
 static const Field enforcement_fields[] = {
     {"allowAll", &field_bool, FIELD_AT(Enforcement, allow_all)},

@@ -82,7 +82,7 @@ static int complete_config(const Installation *installation, json_t *object, Err
     json_object_set_new(object, "data", data);
     for (size_t i = 0; i < installation->written->child_count; i++) {
         const YamlNode *node = &installation->written->children[i];
-        const Field *field = schema_find(config_schema, node->key);
+        const Field *field = schema_find(&config_schema, node->key);
         if (!field || json_object_get(data, field->key))
             continue;
 

@@ -145,7 +145,6 @@ static void clear_patches(const Field *field, void *slot)
 /* Its slot is the whole Patches. */
 static const FieldType field_patches = {read_patches, write_patches, clear_patches};
 
-static const Field fields[] = {{"patches", &field_patches, .offset = 0}};
+static const Field fields[] = {{"patches", &field_patches, .schema = &patch_schema}};
 
-const Schema patches_schema = {SCHEMA_OF(Patches, fields), .place = "in customizeComponents",
-                               .inner = &patch_schema};
+const Schema patches_schema = {SCHEMA_OF(Patches, fields), .place = "in customizeComponents"};
