@@ -135,3 +135,12 @@ bool encoding_has_false_space(const char *text, size_t length)
             return true;
     return false;
 }
+
+bool encoding_has_false_quote(const char *text)
+{
+    static const char *const openings[] = {"\u2018", "\u2019", "\u201c", "\u201d", "\u201e"};
+    for (size_t i = 0; i < ARRAY_SIZE(openings); i++)
+        if (text_starts_with(text, openings[i]))
+            return true;
+    return false;
+}

@@ -10,4 +10,7 @@ Buffer encoding_normalise(const char *bytes, size_t length);
 /* Text pasted from a web page may hold no-break or zero-width spaces, which YAML takes for letters. */
 bool encoding_has_false_space(const char *text, size_t length);
 
+/* A word processor curls the quotes around a value, and YAML then takes them for part of it. */
+bool encoding_has_false_quote(const char *text);
+
 #define FALSE_SPACE_ADVICE "a no-break or zero-width space is here; type the line again"

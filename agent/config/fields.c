@@ -32,10 +32,19 @@ int field_read_text(const Reader *reader, TextCheck *check, const YamlNode *node
 {
     const char *text = "";
     int r = yaml_as_text(node, &text, reader->error);
-    *ret = field_trim(text);
+    if (r < 0)
+        return r;
     if (encoding_has_false_space(text, strlen(text)))
         return yaml_error(node, reader->error, FALSE_SPACE_ADVICE);
-    return r < 0 ? r : check_text(reader, check, node, *ret);
+    if (!node->quoted && encoding_has_false_quote(text))
+        return yaml_error(node, reader->error, "%.200s has typographic quotes; type plain ones", text);
+
+    _cleanup_free_ char *trimmed = field_trim(text);
+    r = check_text(reader, check, node, trimmed);
+    if (r < 0)
+        return r;
+    *ret = take_ptr(&trimmed);
+    return 0;
 }
 
 const YamlNode *field_items(const YamlNode *node, size_t *ret_count)

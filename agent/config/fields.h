@@ -21,7 +21,7 @@ extern const FieldType field_ignored;     /* no member */
 
 /* Parts for a type of one's own. */
 
-/* The text without the blanks around it. */
+/* The text without the blanks around it, for the caller to free. `check` may be NULL. */
 int field_read_text(const Reader *reader, TextCheck *check, const YamlNode *node, char **ret);
 
 /* The index in `names`, or a negative errno. */
@@ -35,4 +35,5 @@ const YamlNode *field_items(const YamlNode *node, size_t *ret_count);
 json_t *field_write_list(const Field *field, const void *slot);
 void field_clear_list(const Field *field, void *slot);
 
+/* A copy without the blanks around it. */
 char *field_trim(const char *text);

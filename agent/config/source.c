@@ -149,7 +149,10 @@ static int load_file(const char *path, const Schema *schema, Source *source, Err
     if (source->config_map)
         return take_keys(source, schema, data, error);
     if (manifest && !plain)
-        return yaml_error(documents, error, "no ConfigMap here has %s in its data", SOURCE_CLASSES_KEY);
+        return yaml_error(
+            documents, error,
+            "no ConfigMap here has %s in its data, where each top-level key is an entry of its own",
+            SOURCE_CLASSES_KEY);
 
     r = yaml_unwrap(documents, error);
     if (r < 0 || documents->kind == YAML_KIND_NULL)
@@ -212,12 +215,34 @@ static int load_value(Source *source, const char *path, size_t *total, YamlNode 
                        value, error);
 }
 
+/* Where the directory holds a whole configuration as one file, that file's name; else NULL. */
+static const char *find_whole_file(const TextList *names)
+{
+    static const char *const endings[] = {".yaml", ".yml", ".json"};
+    const char *found = NULL;
+    for (size_t i = 0; i < names->count; i++) {
+        const char *ending = strrchr(names->items[i], '.');
+        if (strcasecmp(names->items[i], SOURCE_CLASSES_KEY) == 0)
+            return NULL;
+        if (!found && text_lookup(endings, ARRAY_SIZE(endings), ending) >= 0)
+            found = names->items[i];
+    }
+    return found;
+}
+
 /* Messages name the files as the user knows them, not by their place in `generation`. */
 static int load_generation(const char *generation, const Schema *schema, Source *source, Error *error)
 {
     _cleanup_(text_list_clear) TextList names = {0};
     size_t total = 0;
     int r = list_names(generation, &names, error);
+    const char *whole = r < 0 ? NULL : find_whole_file(&names);
+    if (whole)
+        return error_say(
+            error, EINVAL,
+            "%s has no file named %s; give it a file for each top-level key, or give the path of %s",
+            source->root.file, SOURCE_CLASSES_KEY, whole);
+
     for (size_t i = 0; r >= 0 && i < names.count; i++) {
         char *shown = path_join(source->root.file, names.items[i]);
         *ARRAY_APPEND(source->file_names.items, source->file_names.count) = shown;

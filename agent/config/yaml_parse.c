@@ -120,6 +120,11 @@ static int syntax_error(const Parser *parser)
         place.line = file_line(parser, yaml->problem_mark.line - back);
         return yaml_error(&place, parser->error, "%s", fault);
     }
+    if (text_starts_with(problem, "mapping values are not allowed"))
+        return yaml_error(
+            &place, parser->error,
+            "a key cannot begin here; check the indent of this line and the colon of the one above, "
+            "or put a value that holds \": \" in quotes");
     if (!yaml->context)
         return yaml_error(&place, parser->error, "%s", problem);
 

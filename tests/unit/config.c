@@ -281,6 +281,7 @@ static const Case refused[] = {
     {CLASS("fsType: ext4 -F"), "f:4: fsType:"},
     {CLASS("namePattern: ','"), "f:4: namePattern: holds no pattern"},
     {CLASS("namePattern: ssd[0-9"), "never closed"},
+    {CLASS("namePattern: \u201cssd*\u201d"), "f:4: namePattern: \u201cssd*\u201d has typographic quotes"},
     {CLASS("minVolumes: -1"), "f:4: minVolumes: \"-1\" is not a whole number"},
     {CLASS("labels: {localvol.io/node: x}"), "is reserved"},
     {CLASS("labels: {a b: x}"), "is not a valid key"},
@@ -366,6 +367,8 @@ START_TEST(reads_a_directory)
 {
     scratch_file("d/.storageClassMap.swp", "\x01");
     assert_refused(scratch_path("d"), "d is empty");
+    scratch_file("d/discovery.yaml", CLASS(""));
+    assert_refused(scratch_path("d"), "or give the path of discovery.yaml");
     scratch_file("d/storageClassMap", "");
     assert_refused(scratch_path("d"), "d/storageClassMap:1: storageClassMap: the file is empty");
     scratch_file("d/storageClassMap", "a:\n  hostDir: a\n");

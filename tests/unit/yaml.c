@@ -38,6 +38,7 @@ static const Case bad[] = {
     {"a: 1\n---\nb: 1\n", "f:3: a second document"},
     {"a: 1\nb: [1,\n", "f:3: did not find expected"},
     {"a: 1\nb: caf\xe9 x\n", "f:2: invalid trailing UTF-8 octet; save the file as UTF-8"},
+    {"a: 1\n  b: 2\n", "f:2: a key cannot begin here; check the indent"},
     {"a: *\n", "begins with * in quotes"},
     {"a: &a [*a]\n", "f:1: *a refers to no earlier anchor"},
     {"a: !ssd nvme\n", "f:1: unknown tag !ssd"},
