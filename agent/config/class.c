@@ -12,8 +12,9 @@
 const char *const volume_mode_names[2] = {
     [VOLUME_MODE_FILESYSTEM] = "Filesystem", [VOLUME_MODE_BLOCK] = "Block"};
 
-static const char *const access_modes[] = {"ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany",
-                                           "ReadWriteOncePod"};
+const char *const volume_access_modes[4] = {"ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany",
+                                            "ReadWriteOncePod"};
+
 static const char *const verify_names[] = {[VERIFY_SAMPLE] = "Sample", [VERIFY_FULL] = "Full"};
 static const char *const existing_data_names[] = {
     [EXISTING_DATA_HOLD] = "Hold", [EXISTING_DATA_OFFER] = "Offer"};
@@ -180,7 +181,7 @@ static const Field fields[] = {
     {"volumeMode", &field_choice, AT(volume_mode), .fallback = "Filesystem", FIELD_NAMES(volume_mode_names)},
     {"fsType", &field_text, AT(fs_type), .check = check_fs_type},
     {"accessMode", &field_choice_text, AT(access_mode), .fallback = "ReadWriteOnce",
-     FIELD_NAMES(access_modes)},
+     FIELD_NAMES(volume_access_modes)},
     {"selector", &field_selector_terms, AT(selector), .schema = &selector_term_schema},
     {"labels", &field_labels, AT(labels), .check = check_pv_label_key},
     {"onExistingData", &field_choice, AT(on_existing_data), .fallback = "Hold",

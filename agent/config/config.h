@@ -12,6 +12,7 @@ typedef enum VolumeMode {
 } VolumeMode;
 
 extern const char *const volume_mode_names[2];
+extern const char *const volume_access_modes[4];
 
 typedef enum ExistingData {
     EXISTING_DATA_HOLD,

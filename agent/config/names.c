@@ -46,8 +46,7 @@ const char *check_label_key(const char *text)
     if (slash ? is_subdomain(text, (size_t)(slash - text)) && is_label_name(slash + 1) : is_label_name(text))
         return NULL;
     return "is not a valid key; use an optional lower-case prefix such as example.com/, then up to 63 "
-           "letters, "
-           "digits, -, _ and ., with a letter or digit at each end";
+           "letters, digits, -, _ and ., with a letter or digit at each end";
 }
 
 const char *check_pv_label_key(const char *text)
@@ -55,6 +54,15 @@ const char *check_pv_label_key(const char *text)
     if (text_starts_with(text, "localvol.io/"))
         return "is reserved: the agent sets the labels under localvol.io/ itself";
     return check_label_key(text);
+}
+
+/* As a label's key, but its prefix may have capitals. */
+const char *check_annotation_key(const char *text)
+{
+    _cleanup_free_ char *lower = xstrdup(text);
+    for (char *at = lower; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return check_label_key(lower);
 }
 
 const char *check_label_value(const char *text)

@@ -5,6 +5,7 @@
 const char *check_object_name(const char *text);
 const char *check_label_key(const char *text);
 const char *check_pv_label_key(const char *text); /* also refuses the agent's own */
+const char *check_annotation_key(const char *text);
 const char *check_label_value(const char *text);
 const char *check_fs_type(const char *text);
 const char *check_glob(const char *text);

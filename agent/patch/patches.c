@@ -5,6 +5,7 @@
 
 #include "agent/kube/json_path.h"
 #include "agent/patch/formats.h"
+#include "agent/patch/result.h"
 
 /* More than the API server would store. */
 #define RESULT_MAX_BYTES ((size_t)4 << 20)
@@ -53,7 +54,9 @@ int patch_apply(const Patch *patch, json_t **object, Error *error)
     if (size.bytes > RESULT_MAX_BYTES || size.values > RESULT_MAX_VALUES)
         return error_say(error, E2BIG, "the result has more than %d values or %zu MiB", RESULT_MAX_VALUES,
                          RESULT_MAX_BYTES >> 20);
-    r = patch_check_result(*object, result, error);
+    r = result_check_fields(*object, result, error);
+    if (r >= 0)
+        r = result_check_values(*object, result, error);
     if (r < 0)
         return r;
 

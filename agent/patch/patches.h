@@ -49,15 +49,12 @@ int patches_apply(const Patches *patches, json_t **object, Error *error);
 /* One step of that, whether or not the patch matches. Fails with -ENOENT if it does not fit this object. */
 int patch_apply(const Patch *patch, json_t **object, Error *error);
 
-/* guard.c: refuses a result that localvol could not work with. */
-int patch_check_result(const json_t *before, const json_t *after, Error *error);
-
-/* section.c */
+/* Reads customizeComponents into a Patches. */
 extern const Schema patches_schema;
 
 /* yaml_value.c: gives each scalar the type that Kubernetes would, so 0644 is a number. */
 json_t *yaml_to_kubernetes_json(const YamlNode *node);
 
-/* trial.c: tries the patches of a configuration that is otherwise complete on samples of what it makes. */
+/* Tries the patches of a configuration that is otherwise complete on samples of what it makes. */
 struct Config;
 int patches_try(const Reader *reader, const YamlNode *section, const struct Config *config);
