@@ -1,17 +1,8 @@
 /* A class's `selector`: node selector terms, checked as the API server would check them in a PV. */
 #include "agent/config/names.h"
+#include "agent/config/operators.h"
 #include "agent/config/sections.h"
 
-typedef enum Operator {
-    OPERATOR_IN,
-    OPERATOR_NOT_IN,
-    OPERATOR_EXISTS,
-    OPERATOR_DOES_NOT_EXIST,
-    OPERATOR_GT,
-    OPERATOR_LT,
-} Operator;
-
-static const char *const operator_names[] = {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"};
 static const char *const node_field_names[] = {"metadata.name"};
 
 typedef struct Requirement {
@@ -25,14 +16,6 @@ typedef struct Term {
     json_t *fields;
 } Term;
 
-static bool is_integer(const char *text)
-{
-    char *end;
-    errno = 0;
-    long long value = strtoll(text, &end, 10);
-    return value >= 0 && errno == 0 && end > text && !*end;
-}
-
 static int finish_expression(const Reader *reader, const YamlNode *map, void *object)
 {
     const Requirement *requirement = object;
@@ -42,7 +25,9 @@ static int finish_expression(const Reader *reader, const YamlNode *map, void *ob
         return values->count > 0 ? 0 : yaml_error(map, reader->error, "%s needs values", name);
     if (requirement->relation <= OPERATOR_DOES_NOT_EXIST)
         return values->count == 0 ? 0 : yaml_error(map, reader->error, "%s takes no values", name);
-    if (values->count != 1 || !is_integer(values->items[0]))
+
+    long long bound;
+    if (values->count != 1 || !operator_read_integer(values->items[0], &bound))
         return yaml_error(map, reader->error, "%s needs one whole number in values", name);
     return 0;
 }

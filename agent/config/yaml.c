@@ -130,34 +130,3 @@ int yaml_as_bool(const YamlNode *node, bool *ret, Error *error)
     *ret = truth;
     return 0;
 }
-
-static json_t *scalar_to_json(const YamlNode *node)
-{
-    if (!node->quoted) {
-        json_t *number = json_loads(node->text, JSON_DECODE_ANY, NULL);
-        if (json_is_number(number))
-            return number;
-        json_decref(number);
-        if (strlen(node->text) > 1 && truth_of(node->text) >= 0)
-            return json_boolean(truth_of(node->text));
-    }
-    return must(json_string(node->text));
-}
-
-json_t *yaml_to_json(const YamlNode *node)
-{
-    if (!node || node->kind == YAML_KIND_NULL)
-        return json_null();
-    if (node->kind == YAML_KIND_SCALAR)
-        return scalar_to_json(node);
-
-    json_t *json = must(node->kind == YAML_KIND_MAP ? json_object() : json_array());
-    for (size_t i = 0; i < node->child_count; i++) {
-        const YamlNode *child = &node->children[i];
-        if (node->kind == YAML_KIND_MAP)
-            json_object_set_new(json, child->key, yaml_to_json(child));
-        else
-            json_array_append_new(json, yaml_to_json(child));
-    }
-    return json;
-}

@@ -67,4 +67,5 @@ const char *yaml_kind_name(YamlKind kind);
 int yaml_as_text(const YamlNode *node, const char **ret, Error *error);
 int yaml_as_bool(const YamlNode *node, bool *ret, Error *error);
 
+/* Gives each scalar the type that Kubernetes would, so 0644 is a number and a bare no is false. */
 json_t *yaml_to_json(const YamlNode *node);

@@ -1,21 +1,7 @@
 #include "agent/controller/affinity.h"
 
+#include "agent/config/operators.h"
 #include "agent/kube/json_path.h"
-
-typedef enum Operator {
-    OPERATOR_IN,
-    OPERATOR_NOT_IN,
-    OPERATOR_EXISTS,
-    OPERATOR_DOES_NOT_EXIST,
-    OPERATOR_GT,
-    OPERATOR_LT,
-} Operator;
-
-static const char *const operator_names[] = {
-    [OPERATOR_IN] = "In",         [OPERATOR_NOT_IN] = "NotIn",
-    [OPERATOR_EXISTS] = "Exists", [OPERATOR_DOES_NOT_EXIST] = "DoesNotExist",
-    [OPERATOR_GT] = "Gt",         [OPERATOR_LT] = "Lt",
-};
 
 static bool is_among(const char *actual, const json_t *values)
 {
@@ -27,23 +13,13 @@ static bool is_among(const char *actual, const json_t *values)
     return false;
 }
 
-static bool read_integer(const char *text, long long *ret)
-{
-    if (!text)
-        return false;
-    char *end;
-    errno = 0;
-    *ret = strtoll(text, &end, 10);
-    return errno == 0 && end > text && !*end;
-}
-
 static bool is_beyond(const char *actual, const json_t *values, bool greater)
 {
     long long bound;
     long long number;
-    if (!read_integer(json_string_value(json_array_get(values, 0)), &bound))
+    if (!operator_read_integer(json_string_value(json_array_get(values, 0)), &bound))
         return true;
-    return read_integer(actual, &number) && (greater ? number > bound : number < bound);
+    return operator_read_integer(actual, &number) && (greater ? number > bound : number < bound);
 }
 
 /* `actual` is NULL for a label that the node lacks. */

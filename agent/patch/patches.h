@@ -52,9 +52,6 @@ int patch_apply(const Patch *patch, json_t **object, Error *error);
 /* Reads customizeComponents into a Patches. */
 extern const Schema patches_schema;
 
-/* yaml_value.c: gives each scalar the type that Kubernetes would, so 0644 is a number. */
-json_t *yaml_to_kubernetes_json(const YamlNode *node);
-
 /* Tries the patches of a configuration that is otherwise complete on samples of what it makes. */
 struct Config;
 int patches_try(const Reader *reader, const YamlNode *section, const struct Config *config);

@@ -23,7 +23,7 @@ static int parse_text(const Reader *reader, const YamlNode *node, json_t **ret)
     if (r >= 0)
         r = yaml_unwrap(tree, reader->error);
     if (r >= 0)
-        *ret = yaml_to_kubernetes_json(tree);
+        *ret = yaml_to_json(tree);
     return r;
 }
 
@@ -31,7 +31,7 @@ static int read_body(const Reader *reader, const Field *field, const YamlNode *n
 {
     if (node->kind == YAML_KIND_SCALAR)
         return parse_text(reader, node, slot);
-    *(json_t **)slot = yaml_to_kubernetes_json(node);
+    *(json_t **)slot = yaml_to_json(node);
     return 0;
 }
 

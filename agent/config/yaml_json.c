@@ -1,8 +1,10 @@
 /* Kubernetes and Helm read YAML 1.1, which has more ways to write a number or a truth than JSON. */
-#include "agent/patch/patches.h"
+#include "agent/config/yaml.h"
 
 #include <math.h>
 #include <string.h>
+
+#include "common/text.h"
 
 static json_t *as_boolean(const char *text)
 {
@@ -47,9 +49,9 @@ static json_t *as_number(const char *text)
     return *end || !isfinite(value) ? NULL : json_real(value);
 }
 
-json_t *yaml_to_kubernetes_json(const YamlNode *node)
+json_t *yaml_to_json(const YamlNode *node)
 {
-    if (node->kind == YAML_KIND_NULL)
+    if (!node || node->kind == YAML_KIND_NULL)
         return json_null();
     if (node->kind == YAML_KIND_SCALAR) {
         json_t *typed = node->quoted ? NULL : as_boolean(node->text);
@@ -62,9 +64,9 @@ json_t *yaml_to_kubernetes_json(const YamlNode *node)
     for (size_t i = 0; i < node->child_count; i++) {
         const YamlNode *child = &node->children[i];
         if (node->kind == YAML_KIND_MAP)
-            json_object_set_new(json, child->key, yaml_to_kubernetes_json(child));
+            json_object_set_new(json, child->key, yaml_to_json(child));
         else
-            json_array_append_new(json, yaml_to_kubernetes_json(child));
+            json_array_append_new(json, yaml_to_json(child));
     }
     return json;
 }
