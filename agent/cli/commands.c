@@ -37,19 +37,20 @@ static ExitCode run_controller(const Invocation *invocation)
 }
 
 #define FLAGS_CLIENT (FLAGS_STATE | FLAGS_JSON)
+#define FLAGS_API (FLAGS_CLUSTER | FLAGS_NAMESPACE)
 
 static const Command commands[] = {
-    {"run", run_agent, OPERAND_NONE, FLAGS_CONFIG | FLAGS_NODE | FLAGS_CLUSTER | FLAGS_HTTP | FLAGS_STATE, "",
+    {"run", run_agent, OPERAND_NONE, FLAGS_CONFIG | FLAGS_NODE | FLAGS_API | FLAGS_HTTP | FLAGS_STATE, "",
      "Run the node agent: offer volumes, wipe them on release, offer them again",
      "  localvol run --config discovery.yaml --kubeconfig /etc/localvol/kubeconfig\n"},
-    {"controller", run_controller, OPERAND_NONE, FLAGS_CONFIG | FLAGS_CLUSTER | FLAGS_HTTP, "",
+    {"controller", run_controller, OPERAND_NONE, FLAGS_CONFIG | FLAGS_API | FLAGS_HTTP, "",
      "Run the cluster-wide part, which static volumes do not need",
      "  localvol controller --kubeconfig /etc/localvol/controller.kubeconfig --namespace localvol\n"},
     {"scan", command_scan, OPERAND_NONE, FLAGS_CONFIG | FLAGS_NODE | FLAGS_CLIENT, "",
      "Show what would be offered, and why not the rest; needs no cluster, writes nothing",
      "  localvol scan                      # with no configuration, also prints a starter one\n"
      "  localvol scan --config new.yaml    # try an edit before it goes live\n"},
-    {"status", command_status, OPERAND_OPTIONAL, FLAGS_CLIENT | FLAGS_WATCH, "[VOLUME]",
+    {"status", command_status, OPERAND_OPTIONAL, FLAGS_CLIENT | FLAGS_WATCH | FLAGS_API, "[VOLUME]",
      "Show the agent's volumes, claims, wipes and capacity",
      "  localvol status --watch\n"
      "  localvol status --cluster --kubeconfig ~/.kube/config\n"
@@ -72,8 +73,9 @@ static const Command commands[] = {
     {"check-config", command_check_config, OPERAND_OPTIONAL, FLAGS_CONFIG, "[PATH]",
      "Validate a configuration, and print it as JSON with its defaults",
      "  localvol check-config configmap.yaml\n"},
-    {"manifests", command_manifests, OPERAND_NONE, FLAGS_CONFIG | FLAGS_MANIFESTS | FLAGS_CLIENT,
-     "[--namespace NAME]", "Print the Kubernetes objects that install localvol with this configuration",
+    {"manifests", command_manifests, OPERAND_NONE,
+     FLAGS_CONFIG | FLAGS_MANIFESTS | FLAGS_NAMESPACE | FLAGS_CLIENT, "",
+     "Print the Kubernetes objects that install localvol with this configuration",
      "  localvol manifests --config discovery.yaml --image IMAGE | kubectl apply --server-side -f -\n"
      "  localvol manifests --only access,policy,crd    # for agents that run under systemd\n"},
 };
@@ -137,7 +139,7 @@ static int check_usage(const Command *command, const Invocation *invocation, Err
 {
     const char *stray = flags_find_stray(invocation, command->flags | FLAGS_SHARED);
     if (stray)
-        return error_say(error, EINVAL, "%s does not take --%s", command->name, stray);
+        return error_say(error, EINVAL, "%s does not take %s%s", command->name, flags_dashes(stray), stray);
 
     const char *excess = command->operand == OPERAND_NONE ? invocation->operand : invocation->excess;
     if (excess)

@@ -1,15 +1,12 @@
+/* The table of commands, and the function behind each. */
 #pragma once
 
 #include "agent/cli/flags.h"
-#include "agent/config/config.h"
-#include "agent/config/source.h"
 
 /* The whole program. */
 ExitCode commands_main(size_t argc, const char *const *argv);
 
-/* Prints warnings. After an error, which it prints too, it gives NULL. */
-Config *load_config(const char *path, Source *source);
-
+/* Each prints its own result or complaint. The flags and the operand are already known to suit it. */
 ExitCode command_check_config(const Invocation *invocation);
 ExitCode command_manifests(const Invocation *invocation);
 ExitCode command_scan(const Invocation *invocation);

@@ -53,14 +53,14 @@ static const Flag flags[] = {
      "default /etc/localvol/discovery.yaml, else /etc/provisioner/config"},
     {"kubeconfig", FLAG_TEXT_OR_EMPTY, FLAGS_CLUSTER, FIELD(options.kubeconfig), "PATH",
      "default $KUBECONFIG, else the pod's service account"},
-    {"namespace", FLAG_TEXT_OR_EMPTY, FLAGS_CLUSTER, FIELD(options.namespace), "NAME",
-     "the agent's own; default $MY_NAMESPACE"},
+    {"namespace", FLAG_TEXT_OR_EMPTY, FLAGS_NAMESPACE, FIELD(options.namespace), "NAME",
+     "where localvol is installed; default $MY_NAMESPACE"},
     {"node-name", FLAG_TEXT, FLAGS_NODE, FIELD(options.node_name), "NAME",
      "default $MY_NODE_NAME, else the host name in lower case"},
     {"host-proc", FLAG_TEXT, FLAGS_NODE, FIELD(options.host_proc), "DIR",
      "the node's procfs; default /host/proc, else /proc"},
     {"state-dir", FLAG_TEXT, FLAGS_STATE, FIELD(options.state_dir), "DIR",
-     "the agent's ledger and socket; default /var/lib/localvol"},
+     "the agent's ledger and socket; default " DEFAULT_STATE_DIR},
     {"listen-address", FLAG_TEXT_OR_EMPTY, FLAGS_HTTP, FIELD(options.listen_address), "[HOST]:PORT",
      "for metrics and probes; default :8080, empty for none"},
     {"metrics-path", FLAG_TEXT, FLAGS_HTTP, FIELD(options.metrics_path), "PATH", "default /metrics"},
@@ -91,6 +91,11 @@ static const Flag flags[] = {
 
 _Static_assert(ARRAY_SIZE(flags) <= 64, "Invocation.given has one bit for each flag");
 
+const char *flags_dashes(const char *name)
+{
+    return strlen(name) == 1 ? "-" : "--";
+}
+
 static bool is_switch(const Flag *flag)
 {
     return flag->type == FLAG_SWITCH || flag->type == FLAG_IGNORED_SWITCH;
@@ -113,7 +118,7 @@ static int find_flag(const char *name, const Flag **ret, Error *error)
     const char *nearest = spelling_nearest(names, count, name);
     if (nearest)
         return error_say(error, EINVAL, "unknown flag --%s; did you mean --%s?", name, nearest);
-    return error_say(error, EINVAL, "unknown flag --%s", name);
+    return error_say(error, EINVAL, "unknown flag %s%s", flags_dashes(name), name);
 }
 
 static int parse_switch(const Flag *flag, const char *value, bool *ret, Error *error)
@@ -123,7 +128,8 @@ static int parse_switch(const Flag *flag, const char *value, bool *ret, Error *e
 
     int index = value ? text_lookup(words, ARRAY_SIZE(words), value) : 1;
     if (index < 0)
-        return error_say(error, EINVAL, "--%s takes true or false, not \"%s\"", flag->name, value);
+        return error_say(error, EINVAL, "%s%s takes true or false, not \"%s\"", flags_dashes(flag->name),
+                         flag->name, value);
     *ret = index % 2 == 1;
     return 0;
 }
@@ -147,7 +153,7 @@ static int apply_flag(const Flag *flag, const char *value, Invocation *invocatio
     if (is_switch(flag))
         return parse_switch(flag, value, flag->type == FLAG_SWITCH ? field : &unused, error);
     if (!value || (flag->type == FLAG_TEXT && !*value))
-        return error_say(error, EINVAL, "--%s needs a value", flag->name);
+        return error_say(error, EINVAL, "%s%s needs a value", flags_dashes(flag->name), flag->name);
     if (flag->type == FLAG_NUMBER)
         return parse_number(flag, value, field, error);
     if (flag->type != FLAG_IGNORED_TEXT)
@@ -214,7 +220,7 @@ static int fill_in_defaults(Invocation *invocation, Error *error)
 int flags_parse(size_t count, const char *const *arguments, Invocation *invocation, Error *error)
 {
     *invocation = (Invocation){
-        .options = {.state_dir = "/var/lib/localvol", .listen_address = ":8080", .metrics_path = "/metrics"}};
+        .options = {.state_dir = DEFAULT_STATE_DIR, .listen_address = ":8080", .metrics_path = "/metrics"}};
 
     bool flags_ended = false;
     for (size_t i = 0; i < count; i++) {
@@ -248,7 +254,7 @@ void flags_describe(Buffer *out, unsigned groups)
     for (const Flag *flag = flags; flag < flags + ARRAY_SIZE(flags); flag++) {
         if (!flag->help || !(flag->group & groups))
             continue;
-        _cleanup_free_ char *usage = xasprintf("%s%s %s", flag->name[1] ? "--" : "-", flag->name,
+        _cleanup_free_ char *usage = xasprintf("%s%s %s", flags_dashes(flag->name), flag->name,
                                                flag->value_name ? flag->value_name : "");
         table_add(&table, usage);
         table_add(&table, flag->help);

@@ -20,12 +20,14 @@ typedef enum FlagGroup {
     FLAGS_WIPE = 1 << 9,
     FLAGS_KEEP = 1 << 10,
     FLAGS_WAIT = 1 << 11,
-    FLAGS_MANIFESTS = 1 << 15,
+    FLAGS_MANIFESTS = 1 << 12,
+    FLAGS_NAMESPACE = 1 << 13,
 } FlagGroup;
 
 /* Settings, which any command tolerates, so that one alias or wrapper serves them all. */
 #define FLAGS_SHARED \
-    (FLAGS_GENERAL | FLAGS_CONFIG | FLAGS_NODE | FLAGS_CLUSTER | FLAGS_HTTP | FLAGS_STATE | FLAGS_JSON)
+    (FLAGS_GENERAL | FLAGS_CONFIG | FLAGS_NODE | FLAGS_CLUSTER | FLAGS_NAMESPACE | FLAGS_HTTP | \
+     FLAGS_STATE | FLAGS_JSON)
 
 /* Texts are borrowed from the arguments and the environment. */
 typedef struct Invocation {
@@ -57,4 +59,8 @@ int flags_parse(size_t count, const char *const *arguments, Invocation *invocati
 /* The name of a flag that was given but is in none of `groups`, or NULL. */
 const char *flags_find_stray(const Invocation *invocation, unsigned groups);
 
+/* "-" or "--", as the help shows that flag. */
+const char *flags_dashes(const char *name);
+
+/* Appends a line of help for each flag in `groups`. */
 void flags_describe(Buffer *out, unsigned groups);

@@ -3,6 +3,8 @@
 
 #include "common/text.h"
 
+#define DEFAULT_STATE_DIR "/var/lib/localvol"
+
 typedef enum ExitCode {
     EXIT_OK = 0,
     EXIT_FAILED = 1,

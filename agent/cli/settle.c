@@ -4,20 +4,13 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/order.h"
 #include "agent/cli/terminal.h"
-
-#define NAMESPACE_LIMIT 63
-#define CLAIM_NAME_LIMIT 253
-#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
+#include "agent/config/names.h"
 
 static bool claim_is_valid(const char *claim)
 {
-    size_t namespace = strspn(claim, LABEL_CHARACTERS);
-    if (namespace == 0 || namespace > NAMESPACE_LIMIT || claim[namespace] != '/')
-        return false;
-
-    const char *name = claim + namespace + 1;
-    size_t length = strspn(name, LABEL_CHARACTERS ".");
-    return length > 0 && length <= CLAIM_NAME_LIMIT && name[length] == '\0';
+    size_t length = strcspn(claim, "/");
+    _cleanup_free_ char *namespace = xstrndup(claim, length);
+    return claim[length] == '/' && !check_namespace(namespace) && !check_object_name(claim + length + 1);
 }
 
 static int check_release(const Invocation *invocation, Error *error)

@@ -1,3 +1,4 @@
+/* Suggestions for a mistyped command or flag. */
 #pragma once
 
 #include <stddef.h>

@@ -41,14 +41,14 @@ typedef struct Labels {
     size_t count;
 } Labels;
 
-const char *labels_get(const Labels *labels, const char *key);
+const char *labels_get(const Labels *labels, const char *key); /* NULL if there is none */
 void labels_set(Labels *labels, const char *key, const char *value);
 void labels_clear(Labels *labels);
 
 typedef struct ClassConfig {
     char *name;
     char *host_dir;  /* absolute and normalised; NULL only with a device selector */
-    char *mount_dir; /* where the agent sees host_dir; NULL if that is */
+    char *mount_dir; /* where the agent sees host_dir; NULL if host_dir is */
     VolumeMode volume_mode;
     char *fs_type; /* may be NULL */
     char *access_mode;
@@ -159,8 +159,9 @@ DEFINE_CLEANUP(Config *, config_free)
 /* The effective configuration. Loading it gives the same configuration again. */
 json_t *config_to_json(const Config *config);
 
+/* These three give NULL if there is none. */
 const ClassConfig *config_find_class(const Config *config, const char *name);
-
-StorageDriverType config_driver_type(const Config *config);
 const GuestClass *config_find_guest(const Config *config, const char *name);
 const GuestClass *config_guest_of(const Config *config, const char *infra_class);
+
+StorageDriverType config_driver_type(const Config *config);

@@ -40,6 +40,14 @@ const char *check_object_name(const char *text)
            "or digit at each end";
 }
 
+const char *check_namespace(const char *text)
+{
+    size_t length = strlen(text);
+    if (length <= MAX_LABEL && !strchr(text, '.') && is_subdomain(text, length))
+        return NULL;
+    return "is not up to 63 lower-case letters, digits and inner dashes";
+}
+
 const char *check_label_key(const char *text)
 {
     const char *slash = strchr(text, '/');

@@ -3,13 +3,12 @@
 #include <string.h>
 
 #include "agent/cli/commands.h"
+#include "agent/cli/load.h"
 #include "agent/cli/terminal.h"
+#include "agent/config/names.h"
 #include "agent/manifests/installation.h"
 #include "agent/manifests/yaml_print.h"
 #include "agent/patch/stream.h"
-
-#define DEFAULT_NAMESPACE "localvol"
-#define DEFAULT_IMAGE "localvol:" PACKAGE_VERSION
 
 static bool matches(const char *pattern, const char *text)
 {
@@ -23,10 +22,9 @@ static bool matches(const char *pattern, const char *text)
 
 static int check_settings(const Installation *installation, Error *error)
 {
-    if (!matches("^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$", installation->namespace))
-        return error_say(error, EINVAL,
-                         "--namespace: \"%s\" is not up to 63 lower-case letters, digits and inner dashes",
-                         installation->namespace);
+    const char *fault = check_namespace(installation->namespace);
+    if (fault)
+        return error_say(error, EINVAL, "--namespace: \"%s\" %s", installation->namespace, fault);
     if (!matches("^[!-~]+$", installation->image))
         return error_say(error, EINVAL, "--image: \"%s\" is not the name of an image", installation->image);
     if (matches("(^|/)local-(volume|static)-provisioner(-[a-z0-9]+)?([:@][^/]*)?$", installation->image))
@@ -88,8 +86,7 @@ static void warn_of_misses(const Config *config, const json_t *objects)
 /* Without --config, the patches are those of the very configuration that is being installed. */
 static Config *load_config_for(const Invocation *invocation, const json_t *objects, Source *source)
 {
-    const json_t *config_map =
-        flags_find_stray(invocation, ~(unsigned)FLAGS_CONFIG) ? NULL : stream_find_config(objects);
+    const json_t *config_map = invocation->options.config_given ? NULL : stream_find_config(objects);
     if (!config_map)
         return load_config(invocation->options.config, source);
 
@@ -97,8 +94,8 @@ static Config *load_config_for(const Invocation *invocation, const json_t *objec
     Config *config = NULL;
     if (stream_load_config(config_map, &config, &error) < 0)
         complain("%s", error.message);
-    for (size_t i = 0; config && i < config->warnings.count; i++)
-        complain("warning: %s", config->warnings.items[i]);
+    else
+        print_warnings(config);
     return config;
 }
 

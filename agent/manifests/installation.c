@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/cli/options.h"
 #include "agent/config/sections.h"
 #include "agent/kube/json_path.h"
 #include "agent/manifests/templates.h"
@@ -9,7 +10,6 @@
 #include "agent/patch/patches.h"
 
 #define NAME "localvol"
-#define DEFAULT_STATE_DIR "/var/lib/localvol"
 #define VOLUME_NAME_MAX 63
 
 const char *const part_names[PART_COUNT] = {

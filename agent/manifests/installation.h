@@ -4,6 +4,9 @@
 #include "agent/config/config.h"
 #include "agent/config/yaml.h"
 
+#define DEFAULT_NAMESPACE "localvol"
+#define DEFAULT_IMAGE "localvol:" PACKAGE_VERSION
+
 typedef enum Part {
     PART_ACCESS, /* the namespace, accounts and rights */
     PART_POLICY,

@@ -1,3 +1,4 @@
+/* YAML output, through libyaml's emitter. */
 #pragma once
 
 #include "agent/config/yaml.h"

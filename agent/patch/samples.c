@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/cli/options.h"
 #include "agent/manifests/installation.h"
 #include "agent/node/pv_json.h"
 
@@ -79,8 +80,8 @@ static void add_installation(Samples *samples, const Config *config, const YamlN
     unpatched.patches = NULL;
     Installation installation = {.config = &unpatched,
                                  .written = written,
-                                 .namespace = "localvol",
-                                 .image = "localvol:" PACKAGE_VERSION,
+                                 .namespace = DEFAULT_NAMESPACE,
+                                 .image = DEFAULT_IMAGE,
                                  .state_dir = state_dir};
     for (size_t i = 0; i < PART_COUNT; i++)
         installation.parts[i] = true;
@@ -107,7 +108,7 @@ Samples samples_make(const Config *config, const YamlNode *written)
     add(&samples, json_loads(capacity_sample, 0, NULL), "localvol-");
 
     /* Only with a state directory of one's own has the agent's container any arguments. */
-    add_installation(&samples, config, written, "/var/lib/localvol");
+    add_installation(&samples, config, written, DEFAULT_STATE_DIR);
     add_installation(&samples, config, written, "/" SAMPLE);
     return samples;
 }

@@ -7,7 +7,7 @@
 #include "common/text.h"
 
 typedef struct HttpHandlers {
-    char *(*metrics)(void *userdata);
+    char *(*metrics)(void *userdata);            /* the server frees the text */
     const TextList *(*problems)(void *userdata); /* ready when empty */
     void *userdata;
 } HttpHandlers;

@@ -14,5 +14,6 @@ void metrics_count_wipe(Metrics *metrics, VolumeMode mode, uint64_t capacity, co
                         bool failed, uint64_t duration_usec);
 void metrics_count_reload(Metrics *metrics, bool failed);
 
+/* The caller frees the text. A controller has no volumes, so it shows fewer metrics. */
 char *metrics_render(const Metrics *metrics, const NodeStatus *status);
 char *metrics_render_controller(const Metrics *metrics, bool ready, bool leading);

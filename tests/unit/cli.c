@@ -169,6 +169,8 @@ static const char *const bad_usage[][2] = {
     {"localvol stauts", "did you mean status?"},
     {"localvol status --wacth", "did you mean --watch?"},
     {"localvol status --wipe", "status does not take --wipe"},
+    {"localvol status -y", "status does not take -y"},
+    {"localvol run -v", ": -v needs a value"},
     {"localvol run x", "unexpected argument \"x\""},
     {"localvol run -v x", "takes a number"},
     {"localvol cordon", "needs a VOLUME or --all"},
@@ -184,6 +186,8 @@ static const char *const bad_usage[][2] = {
     {"localvol release a --wipe --claim n/c", "goes with --keep-data"},
     {"localvol release a --keep-data --claim c", "NAMESPACE/NAME"},
     {"localvol release a --keep-data --claim n/c/d", "NAMESPACE/NAME"},
+    {"localvol release a --keep-data --claim n/c-", "NAMESPACE/NAME"},
+    {"localvol release a --keep-data --claim n-/c", "NAMESPACE/NAME"},
 };
 
 START_TEST(bad_usage_names_its_cause_and_orders_nothing)
@@ -192,6 +196,16 @@ START_TEST(bad_usage_names_its_cause_and_orders_nothing)
     run(bad_usage[_i][0], EXIT_USAGE, NULL);
     assert_contains(err.data, bad_usage[_i][1]);
     ck_assert_str_eq(out.data, "");
+}
+END_TEST
+
+START_TEST(help_lists_the_flags_that_a_command_heeds)
+{
+    run("localvol status --help", EXIT_OK, NULL);
+    assert_contains(out.data, "\n  --kubeconfig PATH");
+    run("localvol manifests --help", EXIT_OK, NULL);
+    assert_contains(out.data, "\n  --namespace NAME");
+    ck_assert_ptr_null(strstr(out.data, "--kubeconfig"));
 }
 END_TEST
 
@@ -397,6 +411,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, flags_take_every_form_and_fall_back_to_the_environment);
     tcase_add_loop_test(tests, bad_usage_names_its_cause_and_orders_nothing, 0, ARRAY_SIZE(bad_usage));
+    tcase_add_test(tests, help_lists_the_flags_that_a_command_heeds);
     tcase_add_test(tests, status_explains_and_shows_progress);
     tcase_add_test(tests, a_watch_prints_changes_only);
     tcase_add_test(tests, a_volume_goes_by_many_names);

@@ -1,38 +1,12 @@
-/* The commands that need neither an agent nor a cluster: check-config and scan. */
+/* `localvol scan` */
 #include <sys/stat.h>
 
 #include "agent/cli/commands.h"
+#include "agent/cli/load.h"
 #include "agent/cli/starter.h"
 #include "agent/cli/terminal.h"
 #include "agent/cli/view.h"
 #include "agent/node/scan.h"
-
-Config *load_config(const char *path, Source *source)
-{
-    Error error;
-    Config *config = NULL;
-    if (config_load_with_source(path, source, &config, &error) < 0) {
-        complain("%s", error.message);
-        return NULL;
-    }
-
-    for (size_t i = 0; i < config->warnings.count; i++)
-        complain("warning: %s", config->warnings.items[i]);
-    return config;
-}
-
-ExitCode command_check_config(const Invocation *invocation)
-{
-    _cleanup_(source_clear) Source source = {0};
-    _cleanup_(config_freep) Config *config =
-        load_config(invocation->operand ? invocation->operand : invocation->options.config, &source);
-    if (!config)
-        return EXIT_USAGE;
-
-    json_auto_t *json = config_to_json(config);
-    print_json(json);
-    return EXIT_OK;
-}
 
 /* A default configuration that is there but cannot be read is an error, not an absence. */
 static bool has_config(const Options *options)
