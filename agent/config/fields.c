@@ -28,16 +28,23 @@ static int check_text(const Reader *reader, TextCheck *check, const YamlNode *no
     return fault ? yaml_error(node, reader->error, "\"%.200s\" %s", text, fault) : 0;
 }
 
-int field_read_text(const Reader *reader, TextCheck *check, const YamlNode *node, char **ret)
+static int check_pasting(const Reader *reader, const YamlNode *node, const char *text)
 {
-    const char *text = "";
-    int r = yaml_as_text(node, &text, reader->error);
-    if (r < 0)
-        return r;
     if (encoding_has_false_space(text, strlen(text)))
         return yaml_error(node, reader->error, FALSE_SPACE_ADVICE);
     if (!node->quoted && encoding_has_false_quote(text))
         return yaml_error(node, reader->error, "%.200s has typographic quotes; type plain ones", text);
+    return 0;
+}
+
+int field_read_text(const Reader *reader, TextCheck *check, const YamlNode *node, char **ret)
+{
+    const char *text = "";
+    int r = yaml_as_text(node, &text, reader->error);
+    if (r >= 0)
+        r = check_pasting(reader, node, text);
+    if (r < 0)
+        return r;
 
     _cleanup_free_ char *trimmed = field_trim(text);
     r = check_text(reader, check, node, trimmed);
