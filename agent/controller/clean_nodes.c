@@ -84,16 +84,22 @@ static Loss loss_of(const Round *round, Lookup *lookup, const ClusterPv *pv)
 {
     if (lookup_is_lost(lookup, pv))
         return LOSS_NODE;
-    bool concerned = pv->phase == PHASE_BOUND || recovery_has_begun(pv);
+
+    /* An agent speaks only for its own node, and the others may still reach a shared disk. */
+    bool concerned = !pv->shared && (pv->phase == PHASE_BOUND || recovery_has_begun(pv));
     return pv->replaced_report && concerned && round->config->delete_claims ? LOSS_STORAGE : LOSS_NONE;
+}
+
+static bool is_claimed(const ClusterPv *pv)
+{
+    return pv->claim_uid && pv->phase != PHASE_RELEASED && pv->phase != PHASE_FAILED;
 }
 
 static size_t count_lost_nodes(const Round *round, Lookup *lookup)
 {
     _cleanup_(map_clear) Map nodes = {0};
     MAP_FOREACH(ClusterPv, pv, &round->caches[CACHE_PVS].items)
-        if (is_in_scope(round, pv) && pv->claim_uid && pv->phase != PHASE_RELEASED &&
-            loss_of(round, lookup, pv) != LOSS_NONE)
+        if (is_in_scope(round, pv) && is_claimed(pv) && loss_of(round, lookup, pv) != LOSS_NONE)
             map_put(&nodes, pv->node_label ? pv->node_label : pv->affinity, pv);
     return nodes.count;
 }

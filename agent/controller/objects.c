@@ -100,6 +100,7 @@ static void read_provisioned(ClusterPv *pv, const json_t *object)
         return;
 
     pv->affinity = must(json_dumps(terms, JSON_COMPACT | JSON_SORT_KEYS));
+    pv->shared = json_array_size(terms) > 1;
     const char *infra_class = json_text_in(annotations, ANNOTATION_INFRA_CLASS, NULL);
     pv->infra_class = xstrdup(infra_class ? infra_class : pv->class_name);
     pv->cleanup_mark = xstrdup(json_text_in(annotations, ANNOTATION_CLEANUP, NULL));

@@ -56,9 +56,10 @@ typedef struct ClusterPv {
 
     /* Only for a local PV that localvol or upstream provisioned. */
     char *affinity; /* its terms, as JSON */
+    bool shared;    /* there are several terms, as for a disk that other nodes reach too */
     char *infra_class;
-    char *cleanup_mark;
-    char *replaced_report;
+    char *cleanup_mark;    /* the UID of the claim for which a cleanup has begun */
+    char *replaced_report; /* its agent's word that new, blank storage has taken its place */
 } ClusterPv;
 
 typedef struct ClusterNode {
