@@ -66,7 +66,7 @@ void cache_notice(Cache *cache, KubeEvent event, json_t *object)
         MAP_FOREACH(CacheItem, item, &cache->items)
             item->listed = false;
         cache->listing = true;
-        return;
+        break;
     case KUBE_LISTED:
         replace(cache, object, false);
         return;

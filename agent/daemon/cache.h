@@ -28,7 +28,7 @@ typedef struct CacheType {
 
 typedef struct Cache {
     const CacheType *type;
-    Wake wake;
+    Wake wake;   /* after each change, and whenever cache_is_current() may have changed */
     Map items;   /* by key */
     Map active;  /* the few that is_active() picks, so that a pass need not visit all */
     bool listed; /* at least once */

@@ -50,6 +50,30 @@ START_TEST(a_new_list_drops_what_was_deleted_unseen)
     ck_assert_str_eq(((const CacheItem *)map_get(&cache.items, "b"))->version, "3");
 }
 
+static unsigned lapses;
+
+static void note_lapse(void *userdata)
+{
+    lapses += !cache_is_current(userdata);
+}
+
+START_TEST(even_a_routine_new_list_is_told_as_a_lapse)
+{
+    _cleanup_(fake_clear) Fake fake = {0};
+    _cleanup_(cache_stop) Cache cache = {0};
+    fake_start(&fake, "{token: t}");
+    fake_script(&fake, .body = LIST(OBJECT("a", "1")));
+    fake_script(&fake, .status = 410, .body = STATUS("Expired"));
+    fake_script(&fake, .body = LIST(""));
+    cache_start(&cache, fake.client, &optional, &(KubeQuery){.path = "/things"}, NULL,
+                (Wake){note_lapse, &cache});
+
+    fake_run_until(&fake, cache_is_current(&cache));
+    lapses = 0;
+    fake_run_until(&fake, cache.items.count == 0);
+    ck_assert_uint_eq(lapses, 1);
+}
+
 static bool update(Writer *writer, const char *version, int value)
 {
     json_auto_t *body = json_pack("{si}", "value", value);
@@ -128,6 +152,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_refused_collection_is_left_alone_until_a_retry);
     tcase_add_test(tests, a_new_list_drops_what_was_deleted_unseen);
+    tcase_add_test(tests, even_a_routine_new_list_is_told_as_a_lapse);
     tcase_add_test(tests, a_write_is_guarded_and_not_repeated_in_vain);
     tcase_add_test(tests, the_fence_cuts_off_writes_and_lets_reads_through);
 }
