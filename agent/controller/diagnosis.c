@@ -31,6 +31,25 @@ char *claim_fault(const ClusterClaim *claim, const ClusterClass *class, const Co
     return xstrdup(claim_obstacle(&asked, infra));
 }
 
+/* Only the chosen node's agent can hand a claim back, and the scheduler never moves one by itself. */
+char *claim_node_fault(const ClusterClaim *claim, const Cache *nodes, const Cache *inventories)
+{
+    const char *node = claim->selected_node;
+    if (!node)
+        return NULL;
+
+    /* LocalVolumeNodes are optional, so a missing one tells something only beside others. */
+    bool unserved = inventories->items.count > 0 && !map_get(&inventories->items, node);
+    const char *cause = !map_get(&nodes->items, node) ? "which does not exist"
+                        : unserved                    ? "where no agent has reported"
+                                                      : NULL;
+    return cause ? xasprintf(
+                       "the scheduler chose the node %s, %s; remove the annotation " ANNOTATION_SELECTED_NODE
+                       " to have it choose again",
+                       node, cause)
+                 : NULL;
+}
+
 /* The volumes of a class in one state. */
 typedef struct Stock {
     size_t count;

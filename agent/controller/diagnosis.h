@@ -6,6 +6,9 @@
 /* Why a claim on one of our dynamic StorageClasses can never be provisioned, or NULL. */
 char *claim_fault(const ClusterClaim *claim, const ClusterClass *class, const Config *config);
 
+/* Why no agent will take up a claim on the node that the scheduler chose for it, or NULL. */
+char *claim_node_fault(const ClusterClaim *claim, const Cache *nodes, const Cache *inventories);
+
 /* What each class has to offer. It borrows from the caches, so it lasts for one call of a duty. */
 typedef struct Supply {
     Map classes;

@@ -35,6 +35,9 @@ static Diagnosis diagnose(Round *round, const ClusterClaim *claim)
 
     if (class && class->ours && !(infra && infra->provisioning == PROVISIONING_STATIC)) {
         char *fault = claim_fault(claim, class, controller->config);
+        if (!fault)
+            fault = claim_node_fault(claim, &controller->caches[CACHE_NODES],
+                                     &controller->caches[CACHE_INVENTORIES]);
         return (Diagnosis){fault ? REASON_FAILED : NULL, fault};
     }
     if (class && class->provisioned_by_others)
@@ -43,7 +46,8 @@ static Diagnosis diagnose(Round *round, const ClusterClaim *claim)
     if (!round->counted)
         supply_count(&round->supply, &controller->caches[CACHE_PVS], &controller->caches[CACHE_INVENTORIES]);
     round->counted = true;
-    if (!infra && !supply_is_ours(&round->supply, claim->class_name))
+    bool configured = infra || config_find_guest(controller->config, claim->class_name);
+    if (!configured && !supply_is_ours(&round->supply, claim->class_name))
         return (Diagnosis){0};
     return supply_explain(&round->supply, claim);
 }
@@ -126,7 +130,7 @@ static void reset(Shift *shift)
 const Duty duty_explain_claims = {
     .tend = tend,
     .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PVS) |
-              CACHE_BIT(CACHE_INVENTORIES),
+              CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_INVENTORIES),
     .rest = SETTLE,
     .state_size = sizeof(Map),
     .reset = reset,

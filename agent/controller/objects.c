@@ -60,7 +60,7 @@ static void read_claim(CacheItem *item, json_t *object)
     claim->class_name = read_class_name(object);
     claim->volume_name = xstrdup(json_text_in(spec, "volumeName", NULL));
     claim->selected_node =
-        xstrdup(json_text_in(object, "metadata", "annotations", "volume.kubernetes.io/selected-node", NULL));
+        xstrdup(json_text_in(object, "metadata", "annotations", ANNOTATION_SELECTED_NODE, NULL));
     claim->node_label = xstrdup(json_string_value(json_in(object, "metadata", "labels", LABEL_NODE, NULL)));
     claim->size = read_size(json_in(spec, "resources", "requests", NULL));
     claim->access_modes = read_access_modes(spec);

@@ -7,6 +7,8 @@
 #include "agent/plan/pv.h"
 #include "agent/report/status.h"
 
+#define ANNOTATION_SELECTED_NODE "volume.kubernetes.io/selected-node"
+
 typedef enum CacheId {
     CACHE_CLAIMS,      /* ClusterClaim; active if it is not bound, or its label is out of date */
     CACHE_PVS,         /* ClusterPv; active while it is not Bound */

@@ -45,11 +45,16 @@ static void adopt_config(Daemon *daemon, Config *config)
     arm_rescan(daemon);
 }
 
+/* A misspelt key changes nothing but the warnings. */
 static bool same_config(const Config *a, const Config *b)
 {
+    for (size_t i = 0; i < a->warnings.count; i++)
+        if (!text_list_contains(&b->warnings, a->warnings.items[i]))
+            return false;
+
     _cleanup_json_ json_t *first = config_to_json(a);
     _cleanup_json_ json_t *second = config_to_json(b);
-    return json_equal(first, second);
+    return a->warnings.count == b->warnings.count && json_equal(first, second);
 }
 
 static int on_reload(sd_event_source *source, uint64_t time, void *userdata)
