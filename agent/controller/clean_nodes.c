@@ -15,45 +15,47 @@ typedef enum Loss {
 static const char *const causes[] = {[LOSS_NODE] = "no Node satisfies the PV's affinity",
                                      [LOSS_STORAGE] = "the node has new, blank storage in place of the PV's"};
 
+/* A PV that the watches have shown as lost ever since `since`. */
 typedef struct Suspect {
     char *uid; /* of the PV */
     Loss loss;
     uint64_t since;
     char *report;     /* the agent's */
     uint64_t renewed; /* when that was last seen to change */
-    bool rehearsed;
-    bool current;
+    bool rehearsed;   /* a dry run has told of it */
+    bool current;     /* this call has found it lost; if not, it is dropped */
 } Suspect;
 
-typedef struct Cleaner {
-    Map suspects;
+/* What the duty remembers between its calls. */
+typedef struct Cleanup {
+    Map suspects; /* by UID */
     Census census;
     bool crowded;        /* more than maxLostNodes */
     uint64_t calm_since; /* when that ended */
     uint64_t next_census;
-} Cleaner;
+} Cleanup;
 
 /* One call of the duty. */
 typedef struct Round {
     Shift *shift;
-    Cleaner *cleaner;
+    Cleanup *cleanup;
     const NodeCleanup *config;
     const Cache *caches;
     uint64_t now;
     uint64_t wake;
     Lookup watched;
-    Lookup listed;
+    Lookup listed; /* without Nodes unless the census is fresh */
     bool wants_census;
 } Round;
 
-static void drop_suspects(Cleaner *cleaner, bool keep_current)
+static void drop_suspects(Cleanup *cleanup, bool keep_current)
 {
-    MAP_FOREACH(Suspect, suspect, &cleaner->suspects) {
+    MAP_FOREACH(Suspect, suspect, &cleanup->suspects) {
         if (keep_current && suspect->current) {
             suspect->current = false;
             continue;
         }
-        map_remove(&cleaner->suspects, suspect->uid);
+        map_remove(&cleanup->suspects, suspect->uid);
         free(suspect->uid);
         free(suspect->report);
         free(suspect);
@@ -63,9 +65,9 @@ static void drop_suspects(Cleaner *cleaner, bool keep_current)
 /* A node may have come and gone unseen, so each delay starts afresh. */
 static void reset(Shift *shift)
 {
-    Cleaner *cleaner = shift->state;
-    drop_suspects(cleaner, false);
-    census_clear(&cleaner->census);
+    Cleanup *cleanup = shift->state;
+    drop_suspects(cleanup, false);
+    census_clear(&cleanup->census);
     shift->due = 0;
 }
 
@@ -106,15 +108,15 @@ static size_t count_lost_nodes(const Round *round, Lookup *lookup)
 
 static void check_crowd(Round *round)
 {
-    Cleaner *cleaner = round->cleaner;
+    Cleanup *cleanup = round->cleanup;
     size_t watched = count_lost_nodes(round, &round->watched);
     size_t listed = round->listed.nodes ? count_lost_nodes(round, &round->listed) : 0;
     size_t count = watched > listed ? watched : listed;
 
     bool crowded = round->config->delete_claims && count > round->config->max_lost_nodes;
-    if (cleaner->crowded && !crowded)
-        cleaner->calm_since = round->now;
-    cleaner->crowded = crowded;
+    if (cleanup->crowded && !crowded)
+        cleanup->calm_since = round->now;
+    cleanup->crowded = crowded;
 
     _cleanup_free_ char *message =
         crowded ? xasprintf("no claim is deleted: %zu nodes with claims are lost, and maxLostNodes is %zu",
@@ -125,11 +127,11 @@ static void check_crowd(Round *round)
 
 static Suspect *note_suspect(Round *round, const ClusterPv *pv, Loss loss)
 {
-    Suspect *suspect = map_get(&round->cleaner->suspects, pv->item.uid);
+    Suspect *suspect = map_get(&round->cleanup->suspects, pv->item.uid);
     if (!suspect) {
         suspect = xcalloc(1, sizeof *suspect);
         suspect->uid = xstrdup(pv->item.uid);
-        map_put(&round->cleaner->suspects, suspect->uid, suspect);
+        map_put(&round->cleanup->suspects, suspect->uid, suspect);
     }
     if (suspect->loss != loss) {
         free(suspect->report);
@@ -150,7 +152,7 @@ static bool is_report_current(const Round *round, const Suspect *suspect, uint64
 
 static void act_when_proven(Round *round, Suspect *suspect, const ClusterPv *pv, Step step, uint64_t due)
 {
-    if (!round->listed.nodes || round->cleaner->census.asked < due) {
+    if (!round->listed.nodes || round->cleanup->census.asked < due) {
         round->wants_census = true;
     } else if (loss_of(round, &round->listed, pv) != suspect->loss) {
         suspect->current = false;
@@ -165,7 +167,7 @@ static void act_when_proven(Round *round, Suspect *suspect, const ClusterPv *pv,
 
 static void tend_pv(Round *round, const ClusterPv *pv)
 {
-    const Cleaner *cleaner = round->cleaner;
+    const Cleanup *cleanup = round->cleanup;
     const NodeCleanup *config = round->config;
     Loss loss = loss_of(round, &round->watched, pv);
     if (loss == LOSS_NONE) {
@@ -176,17 +178,17 @@ static void tend_pv(Round *round, const ClusterPv *pv)
 
     Suspect *suspect = note_suspect(round, pv, loss);
     const ClusterClaim *claim = recovery_claim(&round->caches[CACHE_CLAIMS], pv);
-    if (claim && cleaner->crowded)
+    if (claim && cleanup->crowded)
         recovery_warn(round->shift, pv, "TooManyLostNodes", round->shift->trouble);
-    if (claim && (cleaner->crowded || !config->delete_claims))
+    if (claim && (cleanup->crowded || !config->delete_claims))
         return;
     Step step = recovery_next_step(pv, claim);
     if (step == STEP_NONE || (config->dry_run && suspect->rehearsed))
         return;
 
     /* As a restore brings the Nodes back one by one, the last few get the whole delay too. */
-    bool after_crowd = claim && cleaner->calm_since > suspect->since;
-    uint64_t due = (after_crowd ? cleaner->calm_since : suspect->since) + config->delay_usec;
+    bool after_crowd = claim && cleanup->calm_since > suspect->since;
+    uint64_t due = (after_crowd ? cleanup->calm_since : suspect->since) + config->delay_usec;
     if (round->now < due)
         wake_at(round, due);
     else if (loss == LOSS_NODE || !claim || is_report_current(round, suspect, due))
@@ -195,21 +197,21 @@ static void tend_pv(Round *round, const ClusterPv *pv)
 
 static void ask_for_census(Round *round)
 {
-    Cleaner *cleaner = round->cleaner;
+    Cleanup *cleanup = round->cleanup;
     Shift *shift = round->shift;
-    if (round->now < cleaner->next_census) {
-        wake_at(round, cleaner->next_census);
+    if (round->now < cleanup->next_census) {
+        wake_at(round, cleanup->next_census);
         return;
     }
-    cleaner->next_census = round->now + (shift->writer.error ? REST_AFTER_FAILURE : 0);
-    census_start(&cleaner->census, shift->controller->daemon.client, (Wake){shift_wake, shift});
+    cleanup->next_census = round->now + (shift->writer.error ? REST_AFTER_FAILURE : 0);
+    census_start(&cleanup->census, shift->controller->daemon.client, (Wake){shift_wake, shift});
 }
 
 static uint64_t tend(Shift *shift, uint64_t now)
 {
     const Controller *controller = shift->controller;
-    Cleaner *cleaner = shift->state;
-    Census *census = &cleaner->census;
+    Cleanup *cleanup = shift->state;
+    Census *census = &cleanup->census;
     const NodeCleanup *config = controller->config->node_cleanup;
     if (!config || census->error) {
         shift_say(shift, census->error);
@@ -220,7 +222,7 @@ static uint64_t tend(Shift *shift, uint64_t now)
         census_clear(census);
 
     Round round = {.shift = shift,
-                   .cleaner = cleaner,
+                   .cleanup = cleanup,
                    .config = config,
                    .caches = controller->caches,
                    .now = now,
@@ -231,7 +233,7 @@ static uint64_t tend(Shift *shift, uint64_t now)
     MAP_FOREACH(const ClusterPv, pv, &controller->caches[CACHE_PVS].items)
         if (is_in_scope(&round, pv))
             tend_pv(&round, pv);
-    drop_suspects(cleaner, true);
+    drop_suspects(cleanup, true);
     lookup_clear(&round.watched);
     lookup_clear(&round.listed);
 
@@ -244,7 +246,7 @@ const Duty duty_clean_nodes = {
     .tend = tend,
     .caches = CACHE_BIT(CACHE_PVS) | CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_CLAIMS),
     .rest = 200 * USEC_PER_MSEC,
-    .state_size = sizeof(Cleaner),
+    .state_size = sizeof(Cleanup),
     .reset = reset,
     .interrupt = reset,
 };

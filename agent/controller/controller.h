@@ -66,10 +66,10 @@ extern const Duty duty_clean_nodes;
 
 /* duties.c */
 void duties_init(Controller *controller);
-void duties_begin(Controller *controller);
-void duties_end(Controller *controller);
+void duties_begin(Controller *controller); /* on gaining the Lease: starts the caches */
+void duties_end(Controller *controller);   /* on losing it: drops them, and each duty's state */
 void duties_wake_all(Controller *controller);
-void duties_rescan(Controller *controller);
+void duties_rescan(Controller *controller); /* also tries again what was refused */
 bool duties_are_writing(const Controller *controller);
 
 /* Runs those that are due. Returns when to call it again. */
@@ -80,9 +80,6 @@ void shift_wake(void *shift);
 
 /* What keeps the duty from its goal, or NULL. Logged when it changes. */
 void shift_say(Shift *shift, const char *trouble);
-
-/* The last step in rendering any object that the controller makes. Takes ownership of `object`. */
-json_t *controller_finish_object(const Controller *controller, json_t *object);
 
 /* run.c */
 void controller_wake(void *controller);

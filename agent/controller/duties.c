@@ -23,14 +23,6 @@ void shift_say(Shift *shift, const char *trouble)
     text_set(&shift->trouble, trouble);
 }
 
-json_t *controller_finish_object(const Controller *controller, json_t *object)
-{
-    _cleanup_json_ json_t *mark =
-        must(json_pack("{s{s{ss}}}", "metadata", "labels", LABEL_MANAGED_BY, MANAGED_BY_US));
-    json_object_update_recursive(object, mark);
-    return object;
-}
-
 static void on_cache(void *userdata)
 {
     const Feed *feed = userdata;

@@ -44,9 +44,9 @@ static json_t *render(const Controller *controller, const GuestClass *guest)
     for (size_t i = 0; i < guest->infra_classes.count; i++)
         buffer_printf(&names, "%s%s", i > 0 ? "," : "", guest->infra_classes.items[i]);
     annotate(object, ANNOTATION_INFRA_CLASSES, names.data);
+    mark_managed_by_us(object);
 
     /* The hash shows that a field is no longer wanted. */
-    object = controller_finish_object(controller, object);
     _cleanup_free_ char *hash = xasprintf("%016" PRIx64, json_digest(object));
     annotate(object, ANNOTATION_CLASS_HASH, hash);
     return object;

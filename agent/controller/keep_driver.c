@@ -1,5 +1,4 @@
-/* Keeps the CSIDriver, whose storageCapacity field decides whether the scheduler heeds the agents' figures.
- */
+/* Keeps the CSIDriver, whose storageCapacity decides whether the scheduler heeds the agents' figures. */
 #include "agent/controller/controller.h"
 
 #include <string.h>
@@ -42,12 +41,13 @@ static char *find_obstacle(const Controller *controller)
                  : NULL;
 }
 
-static json_t *render(const Controller *controller, bool enforce)
+static json_t *render(bool enforce)
 {
-    return controller_finish_object(
-        controller, must(json_pack("{ss ss s{ss} s{sb sb}}", "apiVersion", "storage.k8s.io/v1", "kind",
-                                   "CSIDriver", "metadata", "name", DRIVER_NAME, "spec", "attachRequired",
-                                   false, "storageCapacity", enforce)));
+    json_t *object = must(json_pack("{ss ss s{ss} s{sb sb}}", "apiVersion", "storage.k8s.io/v1", "kind",
+                                    "CSIDriver", "metadata", "name", DRIVER_NAME, "spec", "attachRequired",
+                                    false, "storageCapacity", enforce));
+    mark_managed_by_us(object);
+    return object;
 }
 
 static void send_driver(Shift *shift, const WholeObject *driver, json_t *wanted, bool enforce, bool flips)
@@ -90,7 +90,7 @@ static uint64_t tend(Shift *shift, uint64_t now)
     bool enforce = asked && !obstacle;
 
     Error error;
-    _cleanup_json_ json_t *wanted = render(controller, enforce);
+    _cleanup_json_ json_t *wanted = render(enforce);
     int r = patches_apply(controller->config->patches, &wanted, &error);
     shift_say(shift, r < 0 ? error.message : obstacle);
     if (r < 0)

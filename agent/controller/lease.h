@@ -33,11 +33,11 @@ typedef struct Lease {
     bool resigned;
 } Lease;
 
+/* Contends for the Lease until lease_resign(). `identity` must be unique to this process. */
 void lease_start(Lease *lease, KubeClient *client, const char *namespace, const char *identity, Wake wake);
 
 /* Until when this process may write; in the past if it is not the leader. */
 uint64_t lease_tenure(const Lease *lease);
 
-/* Gives the Lease up, so that a standby need not wait for it to expire. `resigned` tells when that is done.
- */
+/* Gives the Lease up, so that a standby need not wait for it. `resigned` tells when that is done. */
 void lease_resign(Lease *lease);

@@ -100,4 +100,6 @@ typedef struct ClusterInventory {
 } ClusterInventory;
 
 const CacheType *cache_type_of(CacheId id);
+
+/* Starts the watch of that kind. `namespace` is where the agents keep their capacity objects. */
 void cache_start_as(Cache *cache, CacheId id, KubeClient *client, const char *namespace, Wake wake);

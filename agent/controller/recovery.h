@@ -11,16 +11,23 @@ typedef enum Step {
     STEP_DELETE_PV,
 } Step;
 
+/* Whether STEP_RETAIN was taken for the PV's present claim, and still holds. */
 bool recovery_has_begun(const ClusterPv *pv);
 
 /* The claim that is bound to the PV, or NULL. */
 const ClusterClaim *recovery_claim(const Cache *claims, const ClusterPv *pv);
 
-/* `claim` is NULL if there is none, or if it must stay. */
+/* For a PV that is lost. `claim` is recovery_claim(); the caller decides whether that may go. */
 Step recovery_next_step(const ClusterPv *pv, const ClusterClaim *claim);
 
-/* `cause` is a clause. */
+/* Sends the step's write, unless the writer holds it back. `cause` is a clause for the log and Events. */
 void recovery_take_step(Shift *shift, Step step, const ClusterPv *pv, const char *cause);
+
+/* Says what would go, and changes nothing. */
 void recovery_rehearse(Shift *shift, const ClusterPv *pv, const char *cause);
+
+/* Takes the mark off a PV that is no longer lost. */
 void recovery_call_off(Shift *shift, const ClusterPv *pv);
+
+/* A Warning on the claim that is bound to the PV, else on the PV. */
 void recovery_warn(Shift *shift, const ClusterPv *pv, const char *reason, const char *message);

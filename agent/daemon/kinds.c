@@ -1,6 +1,5 @@
 #include "agent/daemon/kinds.h"
 
-#include "agent/daemon/writer.h"
 #include "agent/node/pv_json.h"
 #include "agent/patch/patches.h"
 
@@ -16,12 +15,38 @@ void whole_object_clear(CacheItem *item)
     json_decref(((WholeObject *)item)->json);
 }
 
+/* Whether `actual` has all that `wanted` has. Arrays must agree item by item. */
+static bool json_covers(const json_t *actual, const json_t *wanted)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach((json_t *)wanted, key, value)
+        if (!json_covers(json_object_get(actual, key), value))
+            return false;
+
+    size_t index;
+    json_array_foreach(wanted, index, value)
+        if (!json_covers(json_array_get(actual, index), value))
+            return false;
+
+    if (json_is_array(wanted))
+        return json_array_size(actual) == json_array_size(wanted);
+    return json_is_object(wanted) || json_equal(actual, wanted);
+}
+
 bool whole_object_covers(const WholeObject *object, const json_t *wanted)
 {
     _cleanup_json_ json_t *content = must(json_copy((json_t *)wanted));
     json_object_del(content, "apiVersion");
     json_object_del(content, "kind");
     return json_covers(object->json, content) && patched_with(object->json) == patched_with(wanted);
+}
+
+void mark_managed_by_us(json_t *object)
+{
+    _cleanup_json_ json_t *mark =
+        must(json_pack("{s{s{ss}}}", "metadata", "labels", LABEL_MANAGED_BY, MANAGED_BY_US));
+    json_object_update_recursive(object, mark);
 }
 
 bool is_managed_by_us(const json_t *object)

@@ -26,6 +26,7 @@ void whole_object_clear(CacheItem *item);
  * with the same patches. */
 bool whole_object_covers(const WholeObject *object, const json_t *wanted);
 
+void mark_managed_by_us(json_t *object);
 bool is_managed_by_us(const json_t *object);
 
 /* Whether the scheduler heeds the capacity objects. `driver` may be NULL. */

@@ -1,7 +1,6 @@
 #pragma once
 
-/* How a part of the agent says that what it knows has changed. It only asks for a pass, and never runs one.
- */
+/* How a part says that what it knows has changed. It only asks for a pass, and never runs one. */
 typedef struct Wake {
     void (*call)(void *userdata);
     void *userdata;

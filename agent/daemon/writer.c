@@ -28,24 +28,6 @@ typedef struct Target {
     bool busy;
 } Target;
 
-bool json_covers(const json_t *actual, const json_t *wanted)
-{
-    const char *key;
-    const json_t *value;
-    json_object_foreach((json_t *)wanted, key, value)
-        if (!json_covers(json_object_get(actual, key), value))
-            return false;
-
-    size_t index;
-    json_array_foreach(wanted, index, value)
-        if (!json_covers(json_array_get(actual, index), value))
-            return false;
-
-    if (json_is_array(wanted))
-        return json_array_size(actual) == json_array_size(wanted);
-    return json_is_object(wanted) || json_equal(actual, wanted);
-}
-
 uint64_t json_digest(const json_t *json)
 {
     _cleanup_free_ char *text = json_dumps(json, JSON_COMPACT | JSON_SORT_KEYS);

@@ -44,8 +44,5 @@ bool writer_send(Writer *writer, const Write *write);
 /* Forgets the past, so that everything is tried again. */
 void writer_rescan(Writer *writer);
 
-/* Whether `actual` has all that `wanted` has. Arrays must agree item by item. */
-bool json_covers(const json_t *actual, const json_t *wanted);
-
 /* Equal for equal values. */
 uint64_t json_digest(const json_t *json);
