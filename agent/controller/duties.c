@@ -118,7 +118,6 @@ uint64_t duties_run(Controller *controller)
         }
 
         if (now >= next_call(shift)) {
-            shift->writer.finish = controller->lease.renewed + LEASE_DURATION;
             shift->due = shift->duty->tend(shift, now);
             shift->rest_until = now + shift->duty->rest;
         }

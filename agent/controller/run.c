@@ -14,11 +14,15 @@ void controller_wake(void *userdata)
     kube_timer_arm(controller->pass_timer, 0);
 }
 
+static void allow_writes_until(const Controller *controller, uint64_t time)
+{
+    kube_client_fence(controller->daemon.client, time, LEASE_DURATION - LEASE_TENURE);
+}
+
 static void on_lease(void *userdata)
 {
     Controller *controller = userdata;
-    kube_client_fence(controller->daemon.client,
-                      controller->lease.resigning ? 0 : lease_tenure(&controller->lease));
+    allow_writes_until(controller, controller->lease.resigning ? 0 : lease_tenure(&controller->lease));
     controller_wake(controller);
 }
 
@@ -94,7 +98,7 @@ static void report(Controller *controller)
 static bool wind_down(Controller *controller, uint64_t now)
 {
     if (!duties_are_writing(controller)) {
-        kube_client_fence(controller->daemon.client, 0);
+        allow_writes_until(controller, 0);
         lease_resign(&controller->lease);
     }
     return controller->lease.resigned || now >= controller->stop_by;
@@ -163,7 +167,7 @@ static void assemble(Controller *controller, KubeClient *lease_client)
     _cleanup_free_ char *host = text_printable(daemon->options->node_name);
     _cleanup_free_ char *identity = xasprintf("%s_%016" PRIx64, host, clock_jitter(UINT64_MAX / 4));
 
-    kube_client_fence(daemon->client, 0);
+    allow_writes_until(controller, 0);
     controller->pass_timer = kube_timer_new(daemon->event, on_pass, controller);
     controller->events =
         (Events){.client = daemon->client, .node_name = daemon->options->node_name, .cluster_wide = true};

@@ -1,7 +1,5 @@
 #include "agent/daemon/writer.h"
 
-#include <inttypes.h>
-
 #include "agent/kube/call.h"
 #include "agent/kube/framing.h"
 #include "agent/kube/timer.h"
@@ -125,17 +123,10 @@ static json_t *guard(const Write *write)
     return json_incref(write->body);
 }
 
-static char *request_path(const Writer *writer, const Write *write, const char *object_path)
+static char *request_path(const Write *write, const char *object_path)
 {
-    Buffer path = {0};
-    buffer_printf(&path, "%s", write->method == KUBE_CREATE ? write->collection : object_path);
-    if (write->subresource)
-        buffer_printf(&path, "/%s", write->subresource);
-
-    uint64_t now = clock_now();
-    if (writer->finish > now)
-        buffer_printf(&path, "?timeout=%" PRIu64 "ms", (writer->finish - now) / USEC_PER_MSEC + 1);
-    return buffer_take(&path);
+    const char *path = write->method == KUBE_CREATE ? write->collection : object_path;
+    return write->subresource ? path_join(path, write->subresource) : xstrdup(path);
 }
 
 bool writer_send(Writer *writer, const Write *write)
@@ -163,7 +154,7 @@ bool writer_send(Writer *writer, const Write *write)
     target->busy = true;
     writer->in_flight++;
 
-    _cleanup_free_ char *path = request_path(writer, write, object_path);
+    _cleanup_free_ char *path = request_path(write, object_path);
     _cleanup_json_ json_t *body = guard(write);
     kube_request(writer->client, write->method, path, body, on_written, target);
     return true;

@@ -22,11 +22,10 @@ typedef struct Write {
 typedef struct Writer {
     KubeClient *client;
     Wake wake;
-    size_t width;    /* how many writes may be in flight */
-    bool optional;   /* after a "forbidden", send nothing until writer_rescan() */
-    uint64_t finish; /* if not 0, the server is asked to give up on a write by this time */
-    char *error;     /* of the last write, if it failed; each new one is logged */
-    long status;     /* likewise */
+    size_t width;  /* how many writes may be in flight */
+    bool optional; /* after a "forbidden", send nothing until writer_rescan() */
+    char *error;   /* of the last write, if it failed; each new one is logged */
+    long status;   /* likewise */
 
     Map targets;
     size_t in_flight;

@@ -1,5 +1,6 @@
 #include "agent/kube/client.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <sys/queue.h>
 
@@ -74,8 +75,9 @@ struct KubeClient {
     KubeTransport *transport;
     Lane lanes[LANE_COUNT];
     sd_event_source *dispatcher;
-    sd_event_source *fence_timer;
+    sd_event_source *fence_timer; /* NULL unless there is a fence */
     uint64_t fence;
+    uint64_t fence_grace;
     KubeObserver *observer;
     void *observer_data;
 };
@@ -194,10 +196,10 @@ static void on_progress(KubeProgress *progress, void *userdata)
         end_attempt(call, NULL);
 }
 
-static uint64_t time_left(const KubeCall *call)
+static uint64_t time_until(uint64_t time)
 {
     uint64_t now = clock_now();
-    return call->deadline > now ? call->deadline - now : 0;
+    return time > now ? time - now : 0;
 }
 
 static int on_call_timer(sd_event_source *source, uint64_t usec, void *userdata)
@@ -205,7 +207,7 @@ static int on_call_timer(sd_event_source *source, uint64_t usec, void *userdata)
     KubeCall *call = userdata;
     if (call->state == CALL_RESTING) {
         call->state = CALL_READY;
-        kube_timer_arm(call->timer, time_left(call));
+        kube_timer_arm(call->timer, time_until(call->deadline));
         kube_timer_arm(call->client->dispatcher, 0);
     } else if (call->transfer) {
         end_attempt(call, call->doom ? call->doom : "timed out");
@@ -217,12 +219,30 @@ static int on_call_timer(sd_event_source *source, uint64_t usec, void *userdata)
     return 0;
 }
 
+static bool is_write(const KubeCall *call)
+{
+    return call->spec.method != KUBE_GET;
+}
+
+/* The server counts a time-out from a request's arrival, so each attempt needs its own. */
+static char *attempt_path(const KubeCall *call)
+{
+    const KubeClient *client = call->client;
+    if (!client->fence_timer || !is_write(call))
+        return xstrdup(call->path);
+
+    uint64_t left = time_until(client->fence + client->fence_grace);
+    return xasprintf("%s%ctimeout=%" PRIu64 "ms", call->path, strchr(call->path, '?') ? '&' : '?',
+                     left / USEC_PER_MSEC + 1);
+}
+
 static void start_attempt(KubeCall *call)
 {
     KubeClient *client = call->client;
+    _cleanup_free_ char *path = attempt_path(call);
     KubeExchange exchange = {
         .method = methods[call->spec.method].http,
-        .path = call->path,
+        .path = path,
         .content_type = methods[call->spec.method].content_type,
         .body = call->body,
         .repeatable = call->spec.method == KUBE_GET,
@@ -236,7 +256,7 @@ static void start_attempt(KubeCall *call)
     call->generation = client->credentials.generation;
     call->transfer = kube_transfer_start(client->transport, &client->credentials.profile, &exchange);
 
-    uint64_t left = time_left(call);
+    uint64_t left = time_until(call->deadline);
     kube_timer_arm(call->timer, left > client->limits.attempt ? left : client->limits.attempt);
 }
 
@@ -278,11 +298,6 @@ static void follow_profile(KubeClient *client)
         doom_all(client, is_for_old_server, "the kubeconfig now names another server");
     client->connected_generation = client->credentials.generation;
     client->connected_server = kube_client_server(client);
-}
-
-static bool is_write(const KubeCall *call)
-{
-    return call->spec.method != KUBE_GET;
 }
 
 static void dispatch(KubeClient *client)
@@ -405,13 +420,13 @@ void kube_client_observe(KubeClient *client, KubeObserver *observer, void *userd
     client->observer_data = userdata;
 }
 
-void kube_client_fence(KubeClient *client, uint64_t until)
+void kube_client_fence(KubeClient *client, uint64_t until, uint64_t grace)
 {
-    uint64_t now = clock_now();
     if (!client->fence_timer)
         client->fence_timer = kube_timer_new(client->event, on_dispatch, client);
     client->fence = until;
-    kube_timer_arm(client->fence_timer, until > now ? until - now : 0);
+    client->fence_grace = grace;
+    kube_timer_arm(client->fence_timer, time_until(until));
 }
 
 const char *kube_client_namespace(const KubeClient *client)

@@ -50,8 +50,9 @@ void kube_client_free(KubeClient *client);
 
 void kube_client_observe(KubeClient *client, KubeObserver *observer, void *userdata);
 
-/* From the clock_now() time `until` on, no write is sent, and those under way are cut off. */
-void kube_client_fence(KubeClient *client, uint64_t until);
+/* From the clock_now() time `until` on, no write is sent, and those under way are cut off. Each asks the
+ * server to give up on it `grace` after that time. */
+void kube_client_fence(KubeClient *client, uint64_t until, uint64_t grace);
 
 /* The namespace of the kubeconfig's context or of the in-cluster account, or NULL. */
 const char *kube_client_namespace(const KubeClient *client);

@@ -131,12 +131,12 @@ START_TEST(the_fence_cuts_off_writes_and_lets_reads_through)
     fake_script(&fake, .action = FAKE_HANG);
     fake_script(&fake, .body = "{}");
 
-    kube_client_fence(fake.client, clock_now() + 60 * USEC_PER_MINUTE);
+    kube_client_fence(fake.client, clock_now() + 60 * USEC_PER_MINUTE, 0);
     kube_request(fake.client, KUBE_CREATE, "/first", body, on_reply, &under_way);
     fake_run_until(&fake, fake.requests.count == 1);
 
     kube_request(fake.client, KUBE_CREATE, "/late", body, on_reply, &late);
-    kube_client_fence(fake.client, clock_now());
+    kube_client_fence(fake.client, clock_now(), 0);
     fake_run_until(&fake, under_way >= 0 && late >= 0);
     kube_request(fake.client, KUBE_GET, "/read", NULL, on_reply, &read);
     fake_run_until(&fake, read >= 0);
@@ -145,7 +145,31 @@ START_TEST(the_fence_cuts_off_writes_and_lets_reads_through)
     ck_assert_int_eq(late, KUBE_REJECTED);
     ck_assert_int_eq(read, KUBE_OK);
     ck_assert_uint_eq(fake.requests.count, 2);
-    assert_contains(fake.requests.items[1], "GET /read");
+    assert_contains(fake.requests.items[1], "GET /read ");
+}
+
+static unsigned long timeout_ms(const char *request)
+{
+    static const char start[] = "DELETE /thing?timeout=";
+    ck_assert_msg(text_starts_with(request, start), "%s", request);
+    return strtoul(request + sizeof start - 1, NULL, 10);
+}
+
+START_TEST(a_write_that_is_sent_again_gets_only_the_time_that_is_left)
+{
+    _cleanup_(fake_clear) Fake fake = {0};
+    int outcome = -1;
+    fake_start(&fake, "{token: t}");
+    fake_script(&fake, .status = 429, .body = STATUS("TooManyRequests"));
+    fake_script(&fake, .body = "{}");
+
+    kube_client_fence(fake.client, clock_now() + 60 * USEC_PER_MINUTE, 60 * USEC_PER_MINUTE);
+    kube_request(fake.client, KUBE_DELETE, "/thing", NULL, on_reply, &outcome);
+    fake_run_until(&fake, outcome >= 0);
+
+    ck_assert_int_eq(outcome, KUBE_OK);
+    ck_assert_uint_gt(timeout_ms(fake.requests.items[0]), 3600000);
+    ck_assert_uint_lt(timeout_ms(fake.requests.items[1]), timeout_ms(fake.requests.items[0]));
 }
 
 void add_tests(TCase *tests)
@@ -155,4 +179,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, even_a_routine_new_list_is_told_as_a_lapse);
     tcase_add_test(tests, a_write_is_guarded_and_not_repeated_in_vain);
     tcase_add_test(tests, the_fence_cuts_off_writes_and_lets_reads_through);
+    tcase_add_test(tests, a_write_that_is_sent_again_gets_only_the_time_that_is_left);
 }
