@@ -258,6 +258,10 @@ static int read_path(const Reader *reader, const Field *field, const YamlNode *n
     if (r < 0)
         return r;
     normalise_path(*path);
+    _cleanup_free_ char *trimmed = field_trim(*path);
+    if (!text_equal(trimmed, *path))
+        return yaml_error(node, reader->error, "the last part of \"%.200s\" ends in a space; remove it",
+                          *path);
     return check_text(reader, field->check, node, *path);
 }
 

@@ -6,10 +6,14 @@ load ../lib/dynamic
     config_partition
     config_write <<<"$(<"$CONFIG")
 customizeComponents:
-  patches: [{resourceType: PersistentVolume, resourceName: '*', type: merge, patch: {metadata: {generateName: Not_A_Name}}}]"
+  patches:
+    - resourceType: PersistentVolume
+      resourceName: '*'
+      type: merge
+      patch: {metadata: {ownerReferences: [{apiVersion: v1, kind: Event, name: e, uid: u}]}}"
     agent_start
     request data Block 3Mi
-    wait_warning data ProvisioningDelayed Not_A_Name
+    wait_warning data ProvisioningDelayed "disallowed from being an owner"
     equal "$(object_get "$(claim_path data)" '.metadata.annotations["volume.kubernetes.io/selected-node"]')" "$NODE"
     equal "$(extents "$disk")" 1+3
 

@@ -261,6 +261,8 @@ static const Case refused[] = {
     {"storageClassMap:\n  a: {}", "f:2: a: a class needs hostDir or deviceSelector"},
     {"storageClassMap:\n  a: {hostDri: /a}", "did you mean hostDir?"},
     {"storageClassMap:\n  a: {hostDir: mnt/a}", "f:2: hostDir: \"mnt/a\" is not an absolute path"},
+    {"storageClassMap:\n  a: {hostDir: /mnt/a /}",
+     "f:2: hostDir: the last part of \"/mnt/a \" ends in a space"},
     {"storageClassMap:\n  a: {hostDir: //./}", "f:2: hostDir: \"/\" would offer the host's own mounts"},
     {"storageClassMap:\n  a: {hostDir: /mnt/../}", "holds \"..\""},
     {"storageClassMap:\n  a: {hostDir: \"/a\\nb\"}", "\"/a\\x0ab\" holds a line break"},
