@@ -163,8 +163,9 @@ void plan_unwatched(Planner *planner, Row *row)
     else if (record->state != RECORD_FOREIGN)
         plan_unlabelled(planner, row, reading->pv);
 
-    /* In one change, since after a crash nothing would lead to a successor that the watch does not show. */
+    /* In one change, since after a crash nothing would lead to a successor that lacks or loses our label. */
     const Pv *next = reading->pv;
-    if (next && !next->labelled && next->owner != PV_ELSEWHERE && row->edited && !record_has_pv(row->edited))
+    bool let_go = row->edited ? !record_has_pv(row->edited) : row->hidden;
+    if (next && next->owner != PV_ELSEWHERE && let_go)
         record_pv(planner, next);
 }

@@ -30,16 +30,55 @@ static const Link *search(const Map *map, const char *key, const Row *row, Overl
     return NULL;
 }
 
-/* Another row that shares bytes with this one's entry and passes the filter. */
+/* Another row that passes the filter and shares bytes with this one's entry, or else its record. */
 const Link *overlap_find(const Planner *planner, const Row *row, OverlapFilter *filter)
 {
-    const Storage *storage = &row->entry->storage;
-    const char *key = identity_key(&storage->identity);
+    const char *key = identity_key(row->entry ? &row->entry->storage.identity : &row->record->identity);
+    const TextList *beneath = row->entry ? &row->entry->storage.beneath : &row->record->beneath;
 
     const Link *found = search(&planner->taken, key, row, filter);
-    for (size_t i = 0; !found && i < storage->beneath.count; i++)
-        found = search(&planner->taken, storage->beneath.items[i], row, filter);
+    for (size_t i = 0; !found && i < beneath->count; i++)
+        found = search(&planner->taken, beneath->items[i], row, filter);
     return found ? found : search(&planner->above_taken, key, row, filter);
+}
+
+static const Record *next_record(const Row *row)
+{
+    return row->edited ? row->edited : row->record;
+}
+
+static bool may_have_had_tenant(const Row *row, const Link *other)
+{
+    return !other->by_path && record_has_pv(other->row->record) && record_is_dirty(next_record(other->row));
+}
+
+/* A wipe that waited for such a PV to go would then take its data, whatever its reclaim policy. */
+static bool has_data_to_keep(const Row *row, const Link *other)
+{
+    const Pv *pv = other->row->pv;
+    const Record *next = next_record(other->row);
+    if (pv)
+        return pv->claim && !release_permits_wipe(pv, other->row->record);
+    return may_have_had_tenant(row, other) && !record_has_pv(next) && next->state != RECORD_CONDEMNED;
+}
+
+/* What a tenant wrote through one volume is on all that share its bytes, whether they are present or not.
+ * That goes on record in the change that tells of the tenant, since afterwards the volume may be out of
+ * sight. */
+void overlap_share_use(Planner *planner)
+{
+    for (size_t i = 0; i < planner->row_count; i++) {
+        Row *row = &planner->rows[i];
+        const Record *record = next_record(row);
+        if (record_has_pv(record) || row->hidden)
+            continue;
+
+        bool unused = !record_is_dirty(record) && !record->pool && !record->carved;
+        if (unused && overlap_find(planner, row, may_have_had_tenant))
+            row_spare(planner, row, RECORD_SUSPECT);
+        else if (record->state == RECORD_CONDEMNED && overlap_find(planner, row, has_data_to_keep))
+            row_spare(planner, row, RECORD_DIRTY);
+    }
 }
 
 static bool is_lost_data(const Row *row, const Link *other)

@@ -88,6 +88,14 @@ void row_set_state(Planner *planner, Row *row, RecordState state)
         text_set(&record->reserved_for, NULL);
 }
 
+/* As row_set_state(), and `retire --wipe` orders no further wipe. */
+void row_spare(Planner *planner, Row *row, RecordState state)
+{
+    row_set_state(planner, row, state);
+    if (row->edited->cordon == CORDON_RETIRE_WIPE)
+        row->edited->cordon = CORDON_RETIRE;
+}
+
 /* Makes the record name this storage. */
 void row_pin(Planner *planner, Row *row, const Storage *storage)
 {

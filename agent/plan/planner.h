@@ -75,6 +75,7 @@ Record *row_edit(Planner *planner, Row *row);
 NodeRecord *node_edit(Planner *planner);
 void row_drop(Planner *planner, Row *row);
 void row_set_state(Planner *planner, Row *row, RecordState state);
+void row_spare(Planner *planner, Row *row, RecordState state);
 void row_pin(Planner *planner, Row *row, const Storage *storage);
 void row_say(Planner *planner, Row *row, VolumeState state, Why why, const char *format, ...) _printf_(5, 6);
 void row_say_finding(Row *row, VolumeState state, const Finding *finding);
@@ -104,6 +105,7 @@ void row_say_misplaced(Planner *planner, Row *row, VolumeState state);
 typedef bool OverlapFilter(const Row *row, const Link *other);
 void overlap_add(Planner *planner, Row *row);
 const Link *overlap_find(const Planner *planner, const Row *row, OverlapFilter *filter);
+void overlap_share_use(Planner *planner);
 const Row *lookalike_in_suspense(const Planner *planner, const Row *row);
 bool overlaps_lost_data(const Planner *planner, const Row *row);
 

@@ -62,17 +62,8 @@ static void settle_doubt(Planner *planner, Row *row)
         return;
     }
     row_pin(planner, row, &row->at_path->storage);
-    row_set_state(planner, row,
-                  state == RECORD_DIRTY || state == RECORD_CONDEMNED ? RECORD_DIRTY : RECORD_SUSPECT);
-    if (row->edited->cordon == CORDON_RETIRE_WIPE)
-        row->edited->cordon = CORDON_RETIRE;
-}
-
-/* A wipe that waited for such a PV to go would then take its data, whatever its reclaim policy. */
-static bool has_data_to_keep(const Row *row, const Link *other)
-{
-    const Pv *pv = other->row->pv;
-    return pv && pv->claim && !release_permits_wipe(pv, other->row->record);
+    row_spare(planner, row,
+              state == RECORD_DIRTY || state == RECORD_CONDEMNED ? RECORD_DIRTY : RECORD_SUSPECT);
 }
 
 /* An operator's wipe does not wait for storage to return or to be let go: by then it may hold other data. */
@@ -80,8 +71,6 @@ static bool order_has_lapsed(const Planner *planner, const Row *row)
 {
     const Record *record = row->record;
     const WipeTask *task = row->task;
-    if (record->state == RECORD_CONDEMNED && row->entry && overlap_find(planner, row, has_data_to_keep))
-        return true;
     if (record->order != ORDER_WIPE && record->cordon != CORDON_RETIRE_WIPE)
         return false;
     if (!row->entry)
@@ -107,9 +96,7 @@ void plan_unpublished(Planner *planner, Row *row)
     if (row->placement == PLACE_IN_DOUBT) {
         settle_doubt(planner, row);
     } else if (order_has_lapsed(planner, row)) {
-        row_set_state(planner, row, RECORD_DIRTY);
-        if (record->cordon == CORDON_RETIRE_WIPE)
-            row->edited->cordon = CORDON_RETIRE;
+        row_spare(planner, row, RECORD_DIRTY);
     } else if (plan_dynamic(planner, row)) {
         return;
     } else if (record->state == RECORD_CONDEMNED) {

@@ -26,9 +26,7 @@ bool plan_wipe_progress(Planner *planner, Row *row)
         return false;
 
     if (!task->running && task->outcome == WIPE_DONE) {
-        row_set_state(planner, row, record_has_pv(row->record) ? RECORD_WIPED : RECORD_CLEAN);
-        if (row->edited->cordon == CORDON_RETIRE_WIPE)
-            row->edited->cordon = CORDON_RETIRE;
+        row_spare(planner, row, record_has_pv(row->record) ? RECORD_WIPED : RECORD_CLEAN);
         return true;
     }
     if (!same_position(&task->position, &row->record->position))

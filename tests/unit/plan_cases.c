@@ -166,9 +166,74 @@ START_TEST(a_finished_wipe_does_not_pass_to_a_lookalike)
     ck_assert_int_eq(change.puts[0]->order, ORDER_WIPE);
 }
 
+static const Record *put_of(const Plan *plan, uint64_t id)
+{
+    for (size_t i = 0; i < plan->change.put_count; i++)
+        if (plan->change.puts[i]->id == id)
+            return plan->change.puts[i];
+    ck_abort_msg("the plan leaves the record %d as it is", (int)id);
+    return NULL;
+}
+
+/* Its claim came and went while the agent was down, and so did the PV. */
+static void lose_pv(const char *name)
+{
+    PvSlot *slot = slots_obtain(&world.slots, name);
+    pv_free(take_ptr(&slot->cached));
+    slot_begin_call(slot, world.snapshot.now);
+    slot_end_read(slot, NULL, world.snapshot.now);
+    world.ledger.records[0]->used = false;
+}
+
+static const struct {
+    RecordState before;
+    RecordState after;
+} sharers[] = {
+    {RECORD_FREE, RECORD_SUSPECT},
+    {RECORD_CLEAN, RECORD_SUSPECT},
+    {RECORD_CONDEMNED, RECORD_DIRTY},
+};
+
+START_TEST(a_tenant_of_a_partition_counts_for_its_disk_while_that_is_out_of_sight)
+{
+    set_up();
+    publish(add_entry("old", OLD_IDENTITY, "wwid:disk"), "pv");
+    lose_pv("pv");
+    store(&(Record){.id = 2,
+                    .state = sharers[_i].before,
+                    .cordon = CORDON_ON,
+                    .name = TEXT("whole"),
+                    .path = TEXT("/mnt/fast/whole"),
+                    .identity = {.kind = IDENTITY_DISK, .primary = TEXT("wwid:disk")}});
+
+    _cleanup_(plan_clear) Plan plan = {0};
+    plan_make(&world.snapshot, &plan);
+    ck_assert_int_eq(put_of(&plan, 1)->state, RECORD_SUSPECT);
+    ck_assert_int_eq(put_of(&plan, 2)->state, sharers[_i].after);
+}
+
+START_TEST(a_restored_pv_goes_on_record_in_the_change_that_lets_go_of_the_old_one)
+{
+    set_up();
+    Pv *pv = publish(add_entry("old", OLD_IDENTITY, "wwid:disk"), "pv");
+    text_set(&pv->uid, "pv-2");
+    pv->labelled = true;
+    PvSlot *slot = slots_obtain(&world.slots, "pv");
+    slot_begin_call(slot, world.snapshot.now);
+    slot_end_read(slot, take_ptr(&slot->cached), world.snapshot.now);
+
+    _cleanup_(plan_clear) Plan plan = {0};
+    plan_make(&world.snapshot, &plan);
+    ck_assert_int_eq(put_of(&plan, 1)->state, RECORD_SUSPECT);
+    ck_assert_str_eq(put_of(&plan, 2)->pv_uid, "pv-2");
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, only_a_stranger_takes_the_shortcut, 0, ARRAY_SIZE(newcomers));
     tcase_add_test(tests, there_is_no_shortcut_while_a_pv_has_no_record);
     tcase_add_test(tests, a_finished_wipe_does_not_pass_to_a_lookalike);
+    tcase_add_loop_test(tests, a_tenant_of_a_partition_counts_for_its_disk_while_that_is_out_of_sight, 0,
+                        ARRAY_SIZE(sharers));
+    tcase_add_test(tests, a_restored_pv_goes_on_record_in_the_change_that_lets_go_of_the_old_one);
 }
