@@ -224,17 +224,48 @@ static int mend(Table *table, Error *error)
     return r;
 }
 
+static bool overlap(const PoolVolume *a, const PoolVolume *b)
+{
+    return a->start < b->start + b->size && b->start < a->start + a->size;
+}
+
+/* The volume, in the table or carved by an earlier operation, that is in the way of operation `index`. One
+ * that this change frees still counts, since a crash could keep it. */
+static const PoolVolume *find_obstacle(const PoolChange *change, const PoolLayout *layout, size_t index)
+{
+    const PoolVolume *volume = &change->ops[index].volume;
+    for (size_t i = 0; i < layout->member_count; i++)
+        if (overlap(&layout->members[i].volume, volume))
+            return &layout->members[i].volume;
+    for (size_t i = 0; i < index; i++)
+        if (change->ops[i].kind == POOL_CARVE && overlap(&change->ops[i].volume, volume))
+            return &change->ops[i].volume;
+    return NULL;
+}
+
+/* libfdisk checks where a new partition starts, but not where it ends, until it writes the table. */
+static int check_carvings(const PoolChange *change, const PoolLayout *layout, Error *error)
+{
+    const char *node = change->storage->node;
+    for (size_t i = 0; i < change->count; i++) {
+        const PoolVolume *volume = &change->ops[i].volume;
+        if (change->ops[i].kind != POOL_CARVE)
+            continue;
+        bool inside = volume->start >= layout->start && volume->start < layout->end && volume->size > 0 &&
+                      volume->size <= layout->end - volume->start;
+        if (!inside || (volume->start | volume->size) % POOL_GRAIN != 0 || layout_find(layout, volume->id))
+            return error_say(error, ERANGE, "%s cannot have the volume %s there", node, volume->id);
+        const PoolVolume *obstacle = find_obstacle(change, layout, i);
+        if (obstacle)
+            return error_say(error, ERANGE, "the volume %s would overlap %s on %s", volume->id, obstacle->id,
+                             node);
+    }
+    return 0;
+}
+
+/* Old signatures at the volume's ends would have udev assemble whatever they belonged to. */
 static int carve(Table *table, PoolVolume *volume, Error *error)
 {
-    const PoolLayout *layout = table->layout;
-    bool inside = volume->start >= layout->start && volume->start < layout->end && volume->size > 0 &&
-                  volume->size <= layout->end - volume->start;
-    if (!inside || (volume->start | volume->size) % POOL_GRAIN != 0 || layout_find(layout, volume->id))
-        return error_say(error, ERANGE, "%s cannot have the volume %s there", table->storage->node,
-                         volume->id);
-
-    /* Only once the table has accepted the place is it known to be free. Old signatures at its ends would
-     * have udev assemble whatever they belonged to. */
     int r = gpt_add(&table->gpt, volume, error);
     if (r >= 0)
         r = zero(table, volume->start, POOL_GRAIN, error);
@@ -300,6 +331,8 @@ int partitions_change(const PoolChange *change, int *ret_guard, Error *error)
         r = table_read(&table, true, error);
     if (r >= 0)
         r = change_check(change, &layout, error);
+    if (r >= 0)
+        r = check_carvings(change, &layout, error);
     if (r >= 0)
         r = formats ? format(change, &table, error) : mend(&table, error);
     for (size_t i = 0; r >= 0 && i < change->count; i++)

@@ -28,13 +28,30 @@ int pool_read(Host *host, const PoolRequest *request, PoolLayout *ret, Error *er
     return 0;
 }
 
+static int check_ops(const PoolOp *ops, size_t count, Error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *id = ops[i].volume.id;
+        if (count > 1 && (ops[i].kind == POOL_FORMAT || ops[i].kind == POOL_ADOPT))
+            return error_say(error, EINVAL, "a pool's mark cannot be set together with another change");
+        if (ops[i].kind < POOL_CARVE)
+            continue;
+        if (!pool_id_is_valid(id))
+            return error_say(error, EINVAL, "a volume's id must be a UUID");
+        for (size_t j = 0; j < i; j++)
+            if (text_equal(ops[j].volume.id, id))
+                return error_say(error, EINVAL, "one change names the volume %s twice", id);
+    }
+    return 0;
+}
+
 int pool_change(Host *host, const PoolRequest *request, PoolOp *ops, size_t count, int *ret_guard,
                 Error *error)
 {
     *ret_guard = -1;
-    for (size_t i = 0; i < count; i++)
-        if (ops[i].kind >= POOL_CARVE && !pool_id_is_valid(ops[i].volume.id))
-            return error_say(error, EINVAL, "a volume's id must be a UUID");
+    int r = check_ops(ops, count, error);
+    if (r < 0)
+        return r;
 
     _cleanup_(storage_clear) Storage storage = {0};
     _cleanup_close_ int fd = open_pool(host, request, &storage, error);

@@ -10,6 +10,7 @@
 #define FIRST "11111111-1111-4111-8111-111111111111"
 #define SECOND "22222222-2222-4222-8222-222222222222"
 #define THIRD "33333333-3333-4333-8333-333333333333"
+#define FOURTH "44444444-4444-4444-8444-444444444444"
 
 #define DISK_SIZE (16 * MIB)
 #define SECTOR UINT64_C(512)
@@ -40,12 +41,17 @@ static void use(const char *path)
     look();
 }
 
-static int change(PoolOp *op)
+static int change_all(PoolOp *ops, size_t count)
 {
     _cleanup_close_ int guard = -1;
-    int r = pool_change(host, &request, op, 1, &guard, &error);
+    int r = pool_change(host, &request, ops, count, &guard, &error);
     look();
     return r;
+}
+
+static int change(PoolOp *op)
+{
+    return change_all(op, 1);
 }
 
 static int format(void)
@@ -53,10 +59,16 @@ static int format(void)
     return change(&(PoolOp){.kind = POOL_FORMAT, .mark = our_mark()});
 }
 
-static int carve(const char *id, uint64_t start, uint64_t size)
+static PoolOp carving(const char *id, uint64_t start, uint64_t size)
 {
     PoolOp op = {.kind = POOL_CARVE, .volume = {.start = start, .size = size}};
     snprintf(op.volume.id, sizeof op.volume.id, "%s", id);
+    return op;
+}
+
+static int carve(const char *id, uint64_t start, uint64_t size)
+{
+    PoolOp op = carving(id, start, size);
     return change(&op);
 }
 
@@ -215,6 +227,44 @@ START_TEST(a_wrong_change_leaves_every_byte_alone)
 }
 END_TEST
 
+START_TEST(a_volume_that_ends_in_its_neighbour_writes_nothing)
+{
+    RigLoop loop = fixture_disk();
+    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    ck_assert_int_eq(pwrite(loop.fd, "data", 4, 6 * MIB), 4);
+    ck_assert_int_eq(fsync(loop.fd), 0);
+    rig_run("cp", loop.image, scratch_path("before"));
+
+    int r = carve(THIRD, 5 * MIB, 2 * MIB);
+    rig_run("cmp", loop.image, scratch_path("before"));
+    ck_assert_int_eq(r, -ERANGE);
+    assert_contains(error.message, SECOND);
+}
+END_TEST
+
+START_TEST(operations_that_conflict_write_nothing)
+{
+    RigLoop loop = fixture_disk();
+    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    ck_assert_int_eq(pwrite(loop.fd, "data", 4, 10 * MIB), 4);
+    ck_assert_int_eq(fsync(loop.fd), 0);
+    rig_run("cp", loop.image, scratch_path("before"));
+
+    PoolOp pairs[][2] = {
+        {carving(THIRD, 10 * MIB, MIB), carving(FOURTH, 9 * MIB, 2 * MIB)},
+        {carving(THIRD, 10 * MIB, MIB), carving(THIRD, 12 * MIB, MIB)},
+        {op_on(POOL_FREE, SECOND), carving(THIRD, 6 * MIB, MIB)},
+        {op_on(POOL_FREE, SECOND), op_on(POOL_HAND_OUT, SECOND)},
+        {{.kind = POOL_ADOPT}, carving(THIRD, 10 * MIB, MIB)},
+        {{.kind = POOL_MEND}, {.kind = POOL_ADOPT}},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+        ck_assert_msg(change_all(pairs[i], 2) < 0 && !layout.damaged, "pair %zu was tried", i);
+        rig_run("cmp", loop.image, scratch_path("before"));
+    }
+}
+END_TEST
+
 START_TEST(a_disk_with_a_filesystem_is_never_changed)
 {
     RigLoop loop = rig_loop("disk", DISK_SIZE, 0);
@@ -330,6 +380,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_released_table_is_understood);
     tcase_add_loop_test(tests, a_disk_takes_128_volumes, 0, 2);
     tcase_add_test(tests, a_wrong_change_leaves_every_byte_alone);
+    tcase_add_test(tests, a_volume_that_ends_in_its_neighbour_writes_nothing);
+    tcase_add_test(tests, operations_that_conflict_write_nothing);
     tcase_add_loop_test(tests, a_disk_with_a_filesystem_is_never_changed, 0, 2);
     tcase_add_loop_test(tests, a_torn_change_has_happened_or_not, 0, ARRAY_SIZE(table_parts));
     tcase_add_loop_test(tests, a_torn_first_table_is_finished, 0, ARRAY_SIZE(table_parts));
