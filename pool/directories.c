@@ -1,5 +1,6 @@
 /* A volume is made, and taken apart, under a name that says so, and renamed in one step. Nothing here removes
- * a directory that is not empty. */
+ * a directory that is not empty: an unfinished one that holds more than we put there stays, at the cost of
+ * its own space. */
 #include "pool/directories.h"
 
 #include <fcntl.h>
@@ -10,6 +11,7 @@
 #include <sys/statvfs.h>
 
 #include "common/file.h"
+#include "common/log.h"
 #include "discovery/note.h"
 #include "pool/quota.h"
 
@@ -35,6 +37,52 @@ static int list(int fd, TextList *ret, Error *error)
 static bool is_unfinished(const char *name)
 {
     return text_starts_with(name, UNFINISHED) && pool_id_is_valid(name + strlen(UNFINISHED));
+}
+
+/* The volume's own id, unless a directory that could not be removed has that name. */
+static char *unfinished_name(int root, const char *id)
+{
+    char *name = xasprintf(UNFINISHED "%s", id);
+    for (uint32_t i = 0; faccessat(root, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0; i++) {
+        free(name);
+        name = xasprintf(UNFINISHED "%08" PRIx32 "%s", i, strchr(id, '-'));
+    }
+    return name;
+}
+
+/* Whether `name` has this type, and neither a flag nor a mount would keep it from being removed. */
+static bool is_plain(int directory, const char *name, mode_t type)
+{
+    const uint64_t obstacles = STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND | STATX_ATTR_MOUNT_ROOT;
+    struct statx status;
+    return statx(directory, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, STATX_TYPE, &status) == 0 &&
+           (status.stx_mode & S_IFMT) == type && !(status.stx_attributes & obstacles);
+}
+
+static bool is_empty(int parent, const char *name)
+{
+    _cleanup_close_ int fd = open_directory(parent, name);
+    _cleanup_(text_list_clear) TextList names = {0};
+    return fd >= 0 && list(fd, &names, NULL) >= 0 && names.count == 0;
+}
+
+/* Whether an unfinished directory holds only what take_apart() removes. One that cannot be read does not. */
+static bool can_take_apart(int root, const char *name)
+{
+    _cleanup_close_ int fd = is_plain(root, name, S_IFDIR) ? open_directory(root, name) : -1;
+    _cleanup_(text_list_clear) TextList names = {0};
+    if (fd < 0 || list(fd, &names, NULL) < 0)
+        return false;
+
+    for (size_t i = 0; i < names.count; i++) {
+        const char *part = names.items[i];
+        bool is_note = text_equal(part, CARVED_NOTE) || text_equal(part, FRESH_FLAG);
+        bool is_data = text_equal(part, CARVED_DATA);
+        if (!(is_note && is_plain(fd, part, S_IFREG)) &&
+            !(is_data && is_plain(fd, part, S_IFDIR) && is_empty(fd, part)))
+            return false;
+    }
+    return true;
 }
 
 int directories_recognise(int fd, const Storage *storage, Error *error)
@@ -65,13 +113,28 @@ static int read_volume(int root, const char *name, PoolVolume *ret, Error *error
     return r < 0 ? r : 1;
 }
 
+/* One that stays keeps its size, which a pod that still has it mounted could use up. */
+static int read_unfinished(int root, const char *name, PoolLayout *layout, Error *error)
+{
+    if (can_take_apart(root, name)) {
+        layout->damaged = true;
+        return 0;
+    }
+    PoolVolume volume = {0};
+    int r = read_volume(root, name, &volume, error);
+    uint64_t rest = layout->end - layout->start - layout->stranded;
+    layout->stranded += volume.size < rest ? volume.size : rest;
+    return r == -ENOENT ? 0 : r;
+}
+
 static int read_members(int fd, const Storage *storage, PoolLayout *layout, Error *error)
 {
     _cleanup_(text_list_clear) TextList names = {0};
     int r = list(fd, &names, error);
     for (size_t i = 0; r >= 0 && i < names.count; i++) {
         const char *name = names.items[i];
-        layout->damaged |= is_unfinished(name);
+        if (is_unfinished(name))
+            r = read_unfinished(fd, name, layout, error);
         if (!pool_id_is_valid(name))
             continue;
 
@@ -151,8 +214,25 @@ static bool remove_name(int directory, const char *name, int flags)
     return unlinkat(directory, name, flags) == 0 || errno == ENOENT;
 }
 
-static int take_apart(const PoolChange *change, const char *name, Error *error)
+static bool has_project(const PoolLayout *layout, uint32_t project)
 {
+    for (size_t i = 0; layout && i < layout->member_count; i++)
+        if (layout->members[i].volume.number == project)
+            return true;
+    return false;
+}
+
+/* The project of one that never got its limit may have gone since to a volume of `others`, which may be NULL.
+ */
+static int take_apart(const PoolChange *change, const char *name, const PoolLayout *others, Error *error)
+{
+    if (!can_take_apart(change->fd, name)) {
+        log_warning("%s/%s holds files, a mount or a flag that localvol did not put there; its space returns "
+                    "once you remove it",
+                    change->storage->target, name);
+        return 0;
+    }
+
     PoolVolume volume = {0};
     int r = read_volume(change->fd, name, &volume, error);
     if (r < 0)
@@ -163,7 +243,7 @@ static int take_apart(const PoolChange *change, const char *name, Error *error)
         return error_set(error, errno, "cannot remove %s/" CARVED_DATA, name);
 
     /* This fails where quotas have been turned off, and a limit that stays only keeps its project unused. */
-    if (volume.number != 0)
+    if (volume.number != 0 && !has_project(others, volume.number))
         quota_set_limit(change->storage, volume.number, 0, NULL);
     if (!remove_name(fd, FRESH_FLAG, 0) || !remove_name(fd, CARVED_NOTE, 0) ||
         !remove_name(change->fd, name, AT_REMOVEDIR))
@@ -171,13 +251,13 @@ static int take_apart(const PoolChange *change, const char *name, Error *error)
     return 0;
 }
 
-static int mend(const PoolChange *change, Error *error)
+static int mend(const PoolChange *change, const PoolLayout *layout, Error *error)
 {
     _cleanup_(text_list_clear) TextList names = {0};
     int r = list(change->fd, &names, error);
     for (size_t i = 0; r >= 0 && i < names.count; i++)
         if (is_unfinished(names.items[i]))
-            r = take_apart(change, names.items[i], error);
+            r = take_apart(change, names.items[i], layout, error);
     return r;
 }
 
@@ -210,7 +290,7 @@ static int carve(const PoolChange *change, PoolSpace *space, PoolVolume *volume,
     if (r < 0)
         return r;
 
-    _cleanup_free_ char *name = xasprintf(UNFINISHED "%s", volume->id);
+    _cleanup_free_ char *name = unfinished_name(change->fd, volume->id);
     _cleanup_close_ int fd = mkdirat(change->fd, name, 0700) < 0 ? -1 : open_directory(change->fd, name);
     if (fd < 0)
         return error_set(error, errno, "cannot make %s", name);
@@ -246,15 +326,17 @@ static int release(const PoolChange *change, PoolOp *op, Error *error)
     unlinkat(fd, "lost+found", AT_REMOVEDIR);
     _cleanup_(text_list_clear) TextList names = {0};
     int r = list(fd, &names, error);
+    if (r < 0 && r != -E2BIG)
+        return r;
     if (r < 0 || names.count > 0) {
         op->refusal = ENOTEMPTY;
-        return r;
+        return 0;
     }
 
-    _cleanup_free_ char *name = xasprintf(UNFINISHED "%s", op->volume.id);
+    _cleanup_free_ char *name = unfinished_name(change->fd, op->volume.id);
     if (renameat(change->fd, op->volume.id, change->fd, name) < 0 || fsync(change->fd) < 0)
         return error_set(error, errno, "cannot rename %s", op->volume.id);
-    return take_apart(change, name, error);
+    return take_apart(change, name, NULL, error);
 }
 
 static int apply(const PoolChange *change, const PoolLayout *layout, PoolSpace *space, PoolOp *op,
@@ -288,7 +370,7 @@ int directories_change(const PoolChange *change, Error *error)
         return r;
 
     _cleanup_(space_clear) PoolSpace space = space_of(&layout);
-    r = layout.damaged ? mend(change, error) : 0;
+    r = mend(change, &layout, error);
     for (size_t i = 0; r >= 0 && i < change->count; i++)
         r = apply(change, &layout, &space, &change->ops[i], error);
     if (r >= 0 && fsync(change->fd) < 0)

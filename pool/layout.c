@@ -91,7 +91,7 @@ PoolSpace space_of(const PoolLayout *layout)
         space.slots = layout->member_limit - layout->member_count;
 
     /* Directories have no place, so they count as if they lay end to end. */
-    uint64_t at = layout->start;
+    uint64_t at = layout->start + layout->stranded;
     for (size_t i = 0; i < layout->member_count; i++) {
         const PoolVolume *volume = &layout->members[i].volume;
         if (layout->partitioned)

@@ -48,6 +48,7 @@ typedef struct PoolLayout {
     uint64_t start; /* volumes lie between these two */
     uint64_t end;
     uint64_t free_limit; /* what a filesystem really has left */
+    uint64_t stranded;   /* the size of directories that are no volumes any more, but cannot be removed */
     size_t member_limit;
     PoolMember *members; /* sorted by start */
     size_t member_count;

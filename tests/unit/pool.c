@@ -22,6 +22,15 @@ static PoolRequest request;
 static PoolLayout layout;
 static Error error;
 
+/* The build machine's kernel may have no project quotas. */
+static uint32_t last_project_set;
+int __wrap_quota_set_limit(const Storage *on, uint32_t project, uint64_t size, Error *ret_error);
+int __wrap_quota_set_limit(const Storage *on, uint32_t project, uint64_t size, Error *ret_error)
+{
+    last_project_set = project;
+    return 0;
+}
+
 static PoolMark our_mark(void)
 {
     return pool_mark("n1", "scratch", "node-uid");
@@ -371,6 +380,57 @@ START_TEST(the_released_directories_are_understood)
 }
 END_TEST
 
+/* Shell commands, run in the pool, that make the fixture's unfinished directory $0 stay, and let it go. */
+static const char *const obstacles[][2] = {
+    {"mkdir $0/data; echo tenant >$0/data/file", "grep -q tenant $0/data/file; rm $0/data/file"},
+    {"echo note >$0/other", "rm $0/other"},
+    {"chattr +i $0/fresh", "chattr -i $0/fresh"},
+    {"chattr +a $0", "chattr -a $0"},
+    {"mkdir $0/data; mount -t tmpfs tmpfs $0/data", "umount $0/data"},
+    {"ln -s .. $0/data", "rm $0/data"},
+};
+
+START_TEST(a_directory_that_cannot_be_removed_costs_only_its_own_space)
+{
+    const char *root = rig_filesystem("pool", "ext4", 32 * MIB);
+    rig_run("cp", "-r", fixture("directory/."), root);
+    ck_assert_int_eq(chdir(root), 0);
+    const char *name = ".unfinished-" SECOND;
+    rig_run("sh", "-ec", obstacles[_i][0], name);
+    use(root);
+    uint64_t room = layout.end - layout.start - 2 * MIB;
+    ck_assert(!layout.damaged && layout.fault == POOL_SOUND);
+    assert_space(&layout, room - MIB, room - MIB);
+
+    /* Even the claim that it was meant for is served. */
+    ck_assert_int_eq(carve(SECOND, 0, room), -ENOSPC);
+    assert_ok(carve(SECOND, 0, room - MIB), &error);
+    PoolOp op = op_on(POOL_FREE, SECOND);
+    assert_ok(change(&op), &error);
+    ck_assert(!layout.damaged && layout.member_count == 1);
+
+    rig_run("sh", "-ec", obstacles[_i][1], name);
+    look();
+    ck_assert(layout.damaged);
+    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    ck_assert_int_lt(access(name, F_OK), 0);
+    assert_space(&layout, room, room);
+}
+END_TEST
+
+START_TEST(an_unfinished_directory_frees_its_project_unless_a_volume_has_it)
+{
+    const char *root = rig_filesystem("pool", "ext4", 32 * MIB);
+    rig_run("cp", "-r", fixture("directory/."), root);
+    scratch_file("pool/.unfinished-" SECOND "/localvol-volume",
+                 _i ? "size=1048576\nproject=1073741831\n" : "size=1048576\nproject=7\n");
+    use(root);
+    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    ck_assert(!layout.damaged);
+    ck_assert_uint_eq(last_project_set, _i ? 0 : 7);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, sizes_round_up_and_ids_are_uuids);
@@ -386,4 +446,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_torn_change_has_happened_or_not, 0, ARRAY_SIZE(table_parts));
     tcase_add_loop_test(tests, a_torn_first_table_is_finished, 0, ARRAY_SIZE(table_parts));
     tcase_add_test(tests, the_released_directories_are_understood);
+    tcase_add_loop_test(tests, a_directory_that_cannot_be_removed_costs_only_its_own_space, 0,
+                        ARRAY_SIZE(obstacles));
+    tcase_add_loop_test(tests, an_unfinished_directory_frees_its_project_unless_a_volume_has_it, 0, 2);
 }
