@@ -183,12 +183,9 @@ static void terminate(Child *child)
 /* The command may itself mount, map or hold the device, so only the kubelet's marks count as a new user. */
 static int check_use(WipeJob *job)
 {
-    Finding use = use_check(job->host, &job->storage, USE_HELD_BY_CALLER);
+    Finding use = use_check(job->host, &job->storage, USE_PODS_ONLY);
     job->use_checked = clock_now();
-    if (use.verdict == VERDICT_LOOP_ON_TOP || use.verdict == VERDICT_POD_MOUNT)
-        return job_end(job, use);
-    finding_clear(&use);
-    return 0;
+    return use.verdict == VERDICT_OK ? 0 : job_end(job, use);
 }
 
 static int sit_out_pause(Child *child)

@@ -133,6 +133,15 @@ int disk_zero(Disk *disk, Extent extent)
     return 0;
 }
 
+int disk_plant_marker(Disk *disk)
+{
+    int r = disk_gate(disk, 0);
+    if (r < 0)
+        return r;
+    memset(disk->buffer, 0xa5, disk->sector);
+    return disk_write(disk, disk->buffer, (Extent){0, disk->sector});
+}
+
 int disk_flush(Disk *disk)
 {
     if (fdatasync(disk->fd) < 0)

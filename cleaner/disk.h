@@ -54,6 +54,10 @@ int disk_write(Disk *disk, const uint8_t *bytes, Extent extent);
 /* Writes zeros over each sector that the extent touches, in gated steps. */
 int disk_zero(Disk *disk, Extent extent);
 
+/* Makes the first sector, which is always read back, non-zero. Without that, an offload or a Format that does
+ * nothing would pass a sampled read-back wherever the tenant happened not to write. */
+int disk_plant_marker(Disk *disk);
+
 /* Makes all writes durable and empties the page cache. */
 int disk_flush(Disk *disk);
 

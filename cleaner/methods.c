@@ -116,7 +116,9 @@ static int wipe_format(const Round *round)
     if (resumes_zeroing(round) || round->start > 0)
         return wipe_zero(round);
     uint64_t offset;
-    int r = nvme_format(round->disk);
+    int r = disk_plant_marker(round->disk);
+    if (r >= 0)
+        r = nvme_format(round->disk);
     if (r > 0)
         r = disk_read_back(round->disk, &offset); /* a cryptographic erase may leave noise */
     return r != 0 ? r : wipe_zero(round);

@@ -102,17 +102,6 @@ static int checkpoint(Disk *disk, const Pass *pass)
     return 0;
 }
 
-/* An offload that does nothing would pass a sampled read-back wherever the tenant happened not to write.
- * So the first sector, which is always read back, is made non-zero beforehand. */
-static int plant_marker(Disk *disk)
-{
-    int r = disk_gate(disk, 0);
-    if (r < 0)
-        return r;
-    memset(disk->buffer, 0xa5, disk->sector);
-    return disk_write(disk, disk->buffer, (Extent){0, disk->sector});
-}
-
 static int sweep(Disk *disk, Pass *pass)
 {
     Means means = first_means(pass->number);
@@ -145,7 +134,7 @@ static int sweep(Disk *disk, Pass *pass)
 int pass_run(Disk *disk, Pass pass)
 {
     uint64_t start = pass.offset;
-    int r = pass.number == PASS_ZERO && start == 0 ? plant_marker(disk) : 0;
+    int r = pass.number == PASS_ZERO && start == 0 ? disk_plant_marker(disk) : 0;
     if (r >= 0)
         r = sweep(disk, &pass);
     if (r < 0 && disk->job->outcome == WIPE_STOPPED && pass.offset > start)

@@ -165,6 +165,22 @@ static Finding check_mounted(const Survey *survey)
     return (Finding){0};
 }
 
+/* A btrfs mount is known by its source alone. */
+static Finding check_mounted_for_pod(const Survey *survey)
+{
+    for (MountView view = 0; view < VIEW_COUNT; view++)
+        for (size_t m = 0; m < survey->tables[view]->count; m++) {
+            const Mount *mount = &survey->tables[view]->mounts[m];
+            for (size_t i = 0; mount->for_pod && i < survey->block_count; i++) {
+                const Block *block = &survey->blocks[i];
+                if (mount->root.filesystem == block->number || text_equal(mount->source, block->node))
+                    return finding_make(VERDICT_POD_MOUNT, "%s is mounted for a pod at %s", block->node,
+                                        mount->target);
+            }
+        }
+    return (Finding){0};
+}
+
 static Finding btrfs_member_finding(const Survey *survey, const Block *block)
 {
     for (MountView view = 0; view < VIEW_COUNT; view++)
@@ -351,10 +367,12 @@ static Finding check_loop_on_file(const Survey *survey)
 
 Finding use_check(Host *host, const Storage *storage, UseProbe probe)
 {
-    /* The most telling reason comes first. */
+    /* The most telling reason comes first. Holders come last, since they may be taken down, but never from
+     * under a pod that still has the device pinned. */
     static Check *const device_checks[] = {
-        check_multipath, check_mounted,        check_btrfs, check_swap_device,
-        check_holders,   check_loop_on_device, NULL};
+        check_multipath,      check_mounted, check_btrfs, check_swap_device,
+        check_loop_on_device, check_holders, NULL};
+    static Check *const pod_checks[] = {check_mounted_for_pod, check_loop_on_device, NULL};
     static Check *const tree_checks[] = {check_pod_mounts, check_nested_mounts, check_swap_file,
                                          check_loop_on_file, NULL};
 
@@ -367,7 +385,8 @@ Finding use_check(Host *host, const Storage *storage, UseProbe probe)
         return finding_unreadable(&error);
 
     bool is_tree = storage->kind == STORAGE_TREE;
-    for (Check *const *check = is_tree ? tree_checks : device_checks; *check; check++) {
+    Check *const *checks = is_tree ? tree_checks : probe == USE_PODS_ONLY ? pod_checks : device_checks;
+    for (Check *const *check = checks; *check; check++) {
         Finding finding = (*check)(&survey);
         if (finding.verdict != VERDICT_OK)
             return finding;

@@ -6,6 +6,8 @@
 typedef enum UseProbe {
     USE_TRY_EXCLUSIVE,  /* also try, and drop, a read-only exclusive open */
     USE_HELD_BY_CALLER, /* the caller has the device open exclusively */
+    USE_PODS_ONLY, /* the caller may itself mount or map the device: only the kubelet's mount or loop counts
+                    */
 } UseProbe;
 
 /* A device is in use if it or a partition of it is mounted, swap, held, a multipath member, open exclusively

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "cleaner/nvme.h"
+
 Faults faults;
 Trial trial;
 
@@ -20,6 +22,8 @@ int __real_unlinkat(int fd, const char *name, int flags);
 int __wrap_unlinkat(int fd, const char *name, int flags);
 long __real_syscall(long number, long a, long b, long c, long d, long e);
 long __wrap_syscall(long number, long a, long b, long c, long d, long e);
+int __real_nvme_format(Disk *disk);
+int __wrap_nvme_format(Disk *disk);
 
 static int fail_with(int code)
 {
@@ -73,6 +77,11 @@ long __wrap_syscall(long number, long a, long b, long c, long d, long e)
 {
     return number == SYS_openat2 && faults.no_openat2 ? fail_with(ENOSYS)
                                                       : __real_syscall(number, a, b, c, d, e);
+}
+
+int __wrap_nvme_format(Disk *disk)
+{
+    return faults.lying_format ? 1 : __real_nvme_format(disk);
 }
 
 static WipeSignal on_poll(void *userdata)

@@ -14,6 +14,7 @@ typedef struct Faults {
     bool no_write_zeroes;
     bool no_discard;
     bool lying_punch;
+    bool lying_format;
     bool lying_writes;
     bool failing_writes;
     bool unknown_types;

@@ -18,9 +18,9 @@ static void count_line(int priority, const char *volume, const char *message)
 }
 
 /* The script runs in the scratch directory, where "link" is the volume's path. */
-static void begin(const char *script)
+static void begin_on(RigLoop disk, const char *script)
 {
-    loop = used_loop("disk", RIG_MIB, 0);
+    loop = disk;
     ck_assert_int_eq(chdir(scratch_path("")), 0);
     ck_assert_int_eq(symlink(loop.node, "link"), 0);
     trial_begin(scratch_path("link"), WIPE_COMMAND);
@@ -28,6 +28,11 @@ static void begin(const char *script)
     text_list_add(&trial.policy.command, "-ec");
     text_list_add(&trial.policy.command, script);
     log_set_sink(count_line);
+}
+
+static void begin(const char *script)
+{
+    begin_on(used_loop("disk", RIG_MIB, 0), script);
 }
 
 static Verdict lock_verdict(void)
@@ -115,6 +120,54 @@ START_TEST(a_command_pauses_and_stops)
     await_unlock();
 }
 
+#define POD_PATH "pods/1/volumes/kubernetes.io~local-volume/pv"
+
+/* What comes while the command runs, and whether that ends it. The command has the device mounted itself. */
+static const struct {
+    const char *type;
+    const char *script;
+    Verdict verdict;
+} newcomers[] = {
+    {"ext4", "true", VERDICT_OK},
+    {"ext4", "mkdir -p " POD_PATH "; mount --bind own " POD_PATH, VERDICT_POD_MOUNT},
+    {"btrfs", "mkdir -p " POD_PATH "; mount --bind own " POD_PATH, VERDICT_POD_MOUNT},
+};
+
+START_TEST(only_a_pod_ends_a_command_that_mounts_its_device)
+{
+    _cleanup_free_ char *script =
+        xasprintf("mkdir own; mount $LOCAL_PV_BLKDEVICE own; %s", newcomers[_i].script);
+    begin_on(rig_loop("disk", 128 * RIG_MIB, 0), script);
+    rig_mkfs(loop.node, newcomers[_i].type);
+    trial_expect(newcomers[_i].verdict == VERDICT_OK ? WIPE_DONE : WIPE_REFUSED, newcomers[_i].verdict);
+}
+
+static WipeSignal pin_once_mounted(void)
+{
+    static bool pinned;
+    if (pinned || access("mounted", F_OK) < 0)
+        return WIPE_GO;
+    pinned = true;
+    rig_loop_attach(loop.node, (RigLoopOptions){.read_only = true});
+    return WIPE_PAUSE;
+}
+
+START_TEST(a_mount_of_its_own_hides_no_pin_from_a_command)
+{
+    begin_on(rig_loop("disk", 8 * RIG_MIB, 0),
+             "mkdir own; mount $LOCAL_PV_BLKDEVICE own; touch mounted; sleep 60");
+    rig_mkfs(loop.node, "ext4");
+    trial.poll = pin_once_mounted;
+    trial_expect(WIPE_REFUSED, VERDICT_LOOP_ON_TOP);
+}
+
+START_TEST(use_that_cannot_be_read_fails_a_command)
+{
+    begin("mount -t tmpfs tmpfs /sys/kernel");
+    trial_expect(WIPE_FAILED, VERDICT_UNREADABLE);
+    assert_contains(trial.finding.detail, "uevent_seqnum");
+}
+
 void add_command_tests(TCase *tests)
 {
     tcase_add_test(tests, the_command_gets_the_checked_device_unheld);
@@ -123,4 +176,7 @@ void add_command_tests(TCase *tests)
     tcase_add_test(tests, a_hung_command_is_killed_with_its_children);
     tcase_add_test(tests, an_orphan_keeps_the_lock);
     tcase_add_test(tests, a_command_pauses_and_stops);
+    tcase_add_loop_test(tests, only_a_pod_ends_a_command_that_mounts_its_device, 0, ARRAY_SIZE(newcomers));
+    tcase_add_test(tests, a_mount_of_its_own_hides_no_pin_from_a_command);
+    tcase_add_test(tests, use_that_cannot_be_read_fails_a_command);
 }

@@ -1,6 +1,8 @@
 #include <fcntl.h>
 #include <linux/loop.h>
+#include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 
 #include "cleaner/disk.h"
 #include "cleaner/lock.h"
@@ -64,8 +66,8 @@ START_TEST(a_lying_offload_is_caught_where_no_sample_has_data)
 {
     loop = rig_loop("disk", 64 * MIB, 0);
     fill(loop.fd, 33 * MIB, 512);
-    trial_begin(loop.node, WIPE_ZERO);
-    faults.lying_punch = true;
+    trial_begin(loop.node, _i ? WIPE_FORMAT : WIPE_ZERO);
+    faults.lying_punch = faults.lying_format = true;
     trial_expect(WIPE_DONE, VERDICT_OK);
     ck_assert_uint_eq(count_bytes(loop.fd, 33 * MIB, 512, 0), 512);
 }
@@ -160,6 +162,20 @@ START_TEST(a_disk_in_use_is_untouched)
     expect_untouched(WIPE_REFUSED, VERDICT_LOOP_ON_TOP);
 }
 
+START_TEST(mappings_stay_while_a_pod_has_the_disk)
+{
+    begin(WIPE_ZERO);
+    trial.policy.deactivate_mappings = true;
+    scratch_file("holders/other/uevent", "");
+    _cleanup_free_ char *holders = xasprintf("/sys/block/%s/holders", basename(loop.node));
+    ck_assert_int_eq(mount(scratch_path("holders"), holders, NULL, MS_BIND, NULL), 0);
+    expect_untouched(WIPE_REFUSED, VERDICT_HOLDERS);
+    assert_contains(trial.finding.detail, "left active");
+
+    rig_loop_attach(loop.node, (RigLoopOptions){0});
+    expect_untouched(WIPE_REFUSED, VERDICT_LOOP_ON_TOP);
+}
+
 static WipeSignal pause_then_stop(void)
 {
     static unsigned polls;
@@ -242,7 +258,7 @@ START_TEST(growth_during_the_wipe_is_wiped)
 void add_device_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_byte_becomes_zero, 0, ARRAY_SIZE(zeroings));
-    tcase_add_test(tests, a_lying_offload_is_caught_where_no_sample_has_data);
+    tcase_add_loop_test(tests, a_lying_offload_is_caught_where_no_sample_has_data, 0, 2);
     tcase_add_loop_test(tests, bad_disks_fail, 0, 2);
     tcase_add_loop_test(tests, a_sparse_17_tib_disk_is_wiped_to_its_end, 0, 2);
     tcase_add_loop_test(tests, quick_erases_inside_partitions_and_keeps_data, 0, 2);
@@ -250,6 +266,7 @@ void add_device_tests(TCase *tests)
     tcase_add_test(tests, a_partition_is_wiped_beside_a_busy_sibling);
     tcase_add_loop_test(tests, the_wrong_disk_is_untouched, 0, WIPE_METHOD_COUNT);
     tcase_add_test(tests, a_disk_in_use_is_untouched);
+    tcase_add_test(tests, mappings_stay_while_a_pod_has_the_disk);
     tcase_add_loop_test(tests, nothing_is_written_without_a_go, 0, WIPE_COMMAND);
     tcase_add_loop_test(tests, a_stopped_wipe_resumes, 0, 2);
     tcase_add_test(tests, a_new_user_ends_the_wipe);
