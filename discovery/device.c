@@ -220,6 +220,8 @@ static int add_device(Host *host, struct udev *udev, Arrivals *arrivals, const c
         .network_backed = is_network_backed(&block, 0),
         .boot_partition = partition_type_is_boot(property(record, "ID_PART_ENTRY_TYPE")) ||
                           fnmatch("mmcblk*boot*", name, 0) == 0,
+        .awaits_udev =
+            !(record && udev_device_get_is_initialized(record) > 0) && access(UDEV_RECORDS, F_OK) == 0,
     };
     if (record)
         read_udev(record, device);

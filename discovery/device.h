@@ -3,6 +3,8 @@
 
 #include "discovery/storage.h"
 
+#define UDEV_RECORDS "/run/udev/data"
+
 typedef enum DeviceType {
     DEVICE_DISK,
     DEVICE_PARTITION,
@@ -37,6 +39,7 @@ typedef struct Device {
     bool suspended;
     bool network_backed;
     bool boot_partition;
+    bool awaits_udev; /* udev's database is in view and lacks it, so links are still to come */
 } Device;
 
 typedef struct DeviceList {

@@ -8,12 +8,12 @@
 #include <sys/sysmacros.h>
 
 #include "common/log.h"
+#include "discovery/device.h"
 #include "discovery/mounts.h"
 #include "discovery/watches.h"
 
 #define UEVENT_BUFFER_BYTES (8 << 20)
 #define UEVENTS_PER_DISPATCH 1024
-#define UDEV_RECORDS "/run/udev/data"
 
 typedef enum Source {
     SOURCE_KERNEL, /* uevents, which come with or without udevd */

@@ -109,6 +109,16 @@ Finding selector_judge(const DeviceSelector *selector, const Device *device, uin
     if (device->network_backed && !is_named(selector, device))
         return finding_make(VERDICT_NETWORK_BACKED, "%s is reached over a network", device->node);
 
+    /* At boot nothing else makes a disk wait for the link that would exclude it. udev's event ends the wait.
+     */
+    if (device->awaits_udev && selector->exclude_paths.count > 0) {
+        if (ret_settled)
+            *ret_settled = UINT64_MAX;
+        return finding_make(VERDICT_SETTLING,
+                            "udevd has yet to make the links of %s, which excludePaths may name",
+                            device->node);
+    }
+
     uint64_t settled;
     if (__builtin_add_overflow(device->appeared, selector->settle_usec, &settled))
         settled = UINT64_MAX;

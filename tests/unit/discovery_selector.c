@@ -76,6 +76,19 @@ START_TEST(only_a_hot_plugged_disk_settles)
 }
 END_TEST
 
+START_TEST(an_exclusion_waits_for_the_links_of_udev)
+{
+    Device disk = DISK;
+    uint64_t settled = 0;
+    const DeviceSelector *excluding = SELECTOR(.exclude_paths = LIST("/dev/disk/by-id/wwn-1"));
+    ck_assert_int_eq(judge(excluding, &disk, 10, &settled), VERDICT_OK);
+    disk.awaits_udev = true;
+    ck_assert_int_eq(judge(SELECTOR(.min_size = 1), &disk, 10, &settled), VERDICT_OK);
+    ck_assert_int_eq(judge(excluding, &disk, 10, &settled), VERDICT_SETTLING);
+    ck_assert_uint_eq(settled, UINT64_MAX);
+}
+END_TEST
+
 START_TEST(each_flaw_has_its_own_verdict)
 {
     Device disk = DISK;
@@ -99,5 +112,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, types_default_to_whole_disks);
     tcase_add_test(tests, a_network_disk_must_be_named);
     tcase_add_test(tests, only_a_hot_plugged_disk_settles);
+    tcase_add_test(tests, an_exclusion_waits_for_the_links_of_udev);
     tcase_add_test(tests, each_flaw_has_its_own_verdict);
 }

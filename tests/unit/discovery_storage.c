@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "common/clock.h"
 #include "discovery/device.h"
@@ -223,6 +224,34 @@ START_TEST(a_new_loop_device_is_listed_with_its_links)
 }
 END_TEST
 
+static bool awaits_udev(const RigLoop *loop)
+{
+    _cleanup_(device_list_clear) DeviceList list = {0};
+    Error error;
+    assert_ok(device_list_read(test_host(), &list, &error), &error);
+    size_t i = 0;
+    while (i < list.count && list.items[i].number != loop->number)
+        i++;
+    ck_assert_uint_lt(i, list.count);
+    return list.items[i].awaits_udev;
+}
+
+START_TEST(a_device_awaits_udev_only_where_that_keeps_records)
+{
+    rig_enter();
+    scratch_file("run/other", "");
+    ck_assert_int_eq(mount(scratch_path("run"), "/run", NULL, MS_BIND, NULL), 0);
+    RigLoop loop = rig_loop("a.img", RIG_MIB, 0);
+    ck_assert(!awaits_udev(&loop));
+
+    scratch_file("run/udev/data/c1:3", "");
+    ck_assert(awaits_udev(&loop));
+    _cleanup_free_ char *record = xasprintf("run/udev/data/b%u:%u", major(loop.number), minor(loop.number));
+    scratch_file(record, "I:1\n");
+    ck_assert(!awaits_udev(&loop));
+}
+END_TEST
+
 START_TEST(a_container_is_told_what_to_mount)
 {
     rig_enter();
@@ -263,5 +292,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_new_tmpfs_is_other_storage);
     tcase_add_test(tests, unusable_storage_keeps_its_identity);
     tcase_add_test(tests, a_new_loop_device_is_listed_with_its_links);
+    tcase_add_test(tests, a_device_awaits_udev_only_where_that_keeps_records);
     tcase_add_test(tests, a_container_is_told_what_to_mount);
 }
