@@ -4,17 +4,15 @@
 #include <linux/fs.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "common/log.h"
+#include "common/spawn.h"
 #include "discovery/use.h"
 
-#define DEVICE_VARIABLE "LOCAL_PV_BLKDEVICE="
 #define LOCK_DESCRIPTOR 40 /* above those that scripts redirect by habit */
 #define LINE_LIMIT 400
 #define LINES_LOGGED 200
@@ -33,16 +31,6 @@ typedef struct Child {
     useconds_t nap;
 } Child;
 
-/* Descriptors belong to the process, so this does too. */
-static atomic_uint spawns_under_way;
-
-void command_await_spawns(void)
-{
-    uint64_t deadline = clock_now() + USEC_PER_SEC;
-    while (spawns_under_way > 0 && clock_now() < deadline)
-        usleep(200);
-}
-
 /* The node that the job has open, which no re-pointed link changes. */
 static char *resolve_node(const WipeJob *job)
 {
@@ -54,67 +42,29 @@ static char *resolve_node(const WipeJob *job)
     return take_ptr(&node);
 }
 
-static int arrange_descriptors(posix_spawn_file_actions_t *actions, int output, int lock)
-{
-    int r = posix_spawn_file_actions_adddup2(actions, output, STDOUT_FILENO);
-    r = r ? r : posix_spawn_file_actions_adddup2(actions, output, STDERR_FILENO);
-    r = r ? r : posix_spawn_file_actions_adddup2(actions, lock, LOCK_DESCRIPTOR);
-    r = r ? r : posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    for (int fd = STDERR_FILENO + 1; r == 0 && fd < LOCK_DESCRIPTOR; fd++)
-        r = posix_spawn_file_actions_addclose(actions, fd);
-    return r ? r : posix_spawn_file_actions_addclosefrom_np(actions, LOCK_DESCRIPTOR + 1);
-}
-
-/* Returns 0 or a positive errno, as posix_spawn() does. */
-static int spawn(Child *child, int output, char *const *arguments, char *const *environment)
-{
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    int r = arrange_descriptors(&actions, output, child->job->lock_fd);
-    if (r == 0) {
-        spawns_under_way++;
-        r = posix_spawnp(&child->pid, child->program, &actions, &attributes, arguments, environment);
-        spawns_under_way--;
-    }
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return r;
-}
-
 static int start(Child *child)
 {
     WipeJob *job = child->job;
     _cleanup_free_ char *node = resolve_node(job);
     if (!node)
         return job_end(job, finding_make(VERDICT_ABSENT, "the node %s has gone", job_subject(job)));
-    _cleanup_free_ char *variable = xasprintf(DEVICE_VARIABLE "%s", node);
-    _cleanup_free_ char **environment = NULL;
-    size_t count = 0;
-    for (char **entry = environ; entry && *entry; entry++)
-        if (!text_starts_with(*entry, DEVICE_VARIABLE) && !text_starts_with(*entry, "NOTIFY_SOCKET="))
-            *ARRAY_APPEND(environment, count) = *entry;
-    *ARRAY_APPEND(environment, count) = variable;
-    *ARRAY_APPEND(environment, count) = NULL;
-    const TextList *command = &job->request->policy->command;
-    _cleanup_free_ char **arguments = xcalloc(command->count + 1, sizeof(char *));
-    memcpy(arguments, command->items, command->count * sizeof(char *));
+    _cleanup_free_ char *variable = xasprintf("LOCAL_PV_BLKDEVICE=%s", node);
 
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return job_fail(job, errno, "cannot make a pipe for %s", child->program);
     _cleanup_close_ int reading = ends[0];
     _cleanup_close_ int writing = ends[1];
-    int r = spawn(child, writing, arguments, environment);
-    if (r != 0)
+    const Spawn spawn = {
+        .arguments = &job->request->policy->command,
+        .environment = &(TextList){&variable, 1},
+        .output = writing,
+        .errors = writing,
+        .passed = job->lock_fd,
+        .passed_as = LOCK_DESCRIPTOR,
+    };
+    int r = spawn_start(&spawn, &child->pid);
+    if (r < 0)
         return job_fail(job, r, "cannot run %s", child->program);
     child->output = take_fd(&reading);
     return 0;

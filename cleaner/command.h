@@ -3,8 +3,5 @@
 
 #include "cleaner/job.h"
 
+/* Runs the command on the device that the job has proved, but does not hold, and flushes after it. */
 int command_wipe(WipeJob *job);
-
-/* A command that is being started holds copies of every wipe's descriptors for a moment. After this, those
- * that the caller has closed are really closed. */
-void command_await_spawns(void);

@@ -8,6 +8,7 @@
 #include "cleaner/mappings.h"
 #include "cleaner/methods.h"
 #include "cleaner/tree.h"
+#include "common/spawn.h"
 #include "discovery/use.h"
 
 #define RETRY_USEC (20 * USEC_PER_MSEC)
@@ -119,7 +120,7 @@ WipeOutcome wipe_run(Host *host, const WipeRequest *request, const WipeObserver 
     /* The lock is closed and never unlocked: a cleaner command's children may share it. */
     close_fd(&job.fd);
     close_fd(&job.lock_fd);
-    command_await_spawns();
+    spawn_await_all();
     if (job.storage.kind == STORAGE_TREE)
         malloc_trim(0);
     storage_clear(&job.storage);

@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
 
 #include "agent/kube/client.h"
 #include "agent/kube/timer.h"
 #include "common/clock.h"
+#include "common/spawn.h"
 
 #define OUTPUT_LIMIT ((size_t)1 << 20)
 #define COMPLAINT_LIMIT 400
@@ -181,64 +181,6 @@ static int capture_open(Capture *capture, sd_event *event, int *ret_write_fd)
     return 0;
 }
 
-static bool is_assigned(const char *assignment, char *const *others, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strncmp(others[i], assignment, strcspn(assignment, "=") + 1) == 0)
-            return true;
-    return false;
-}
-
-/* The last assignment to a name wins. The strings are borrowed. */
-static char **merge_environment(const TextList *added)
-{
-    size_t inherited = 0;
-    while (environ[inherited])
-        inherited++;
-
-    char **merged = xcalloc(inherited + added->count + 1, sizeof(char *));
-    size_t count = 0;
-    for (size_t i = added->count; i-- > 0;)
-        if (!is_assigned(added->items[i], merged, count))
-            merged[count++] = added->items[i];
-    for (size_t i = 0; i < inherited; i++)
-        if (!is_assigned(environ[i], added->items, added->count))
-            merged[count++] = environ[i];
-    return merged;
-}
-
-static int spawn(const KubePluginSpec *spec, int output_fd, int complaint_fd, pid_t *ret)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, complaint_fd, STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-#if __GLIBC_PREREQ(2, 34)
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-#endif
-
-    /* A group of its own lets a time-out end the plugin's children too. */
-    sigset_t none;
-    sigset_t all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
-
-    _cleanup_free_ char **arguments = xcalloc(spec->arguments.count + 1, sizeof(char *));
-    memcpy(arguments, spec->arguments.items, spec->arguments.count * sizeof(char *));
-    _cleanup_free_ char **environment = merge_environment(&spec->environment);
-    int code = posix_spawnp(ret, arguments[0], &actions, &attributes, arguments, environment);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return -code;
-}
-
 static int launch(KubePlugin *plugin, sd_event *event, const KubePluginSpec *spec)
 {
     _cleanup_close_ int output_fd = -1;
@@ -249,7 +191,11 @@ static int launch(KubePlugin *plugin, sd_event *event, const KubePluginSpec *spe
     r = capture_open(&plugin->complaint, event, &complaint_fd);
     if (r < 0)
         return r;
-    return spawn(spec, output_fd, complaint_fd, &plugin->pid);
+    const Spawn spawn = {.arguments = &spec->arguments,
+                         .environment = &spec->environment,
+                         .output = output_fd,
+                         .errors = complaint_fd};
+    return spawn_start(&spawn, &plugin->pid);
 }
 
 int kube_plugin_start(sd_event *event, const KubePluginSpec *spec, uint64_t timeout_usec,

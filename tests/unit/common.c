@@ -1,6 +1,10 @@
+#include <fcntl.h>
+#include <sys/wait.h>
+
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/map.h"
+#include "common/spawn.h"
 #include "tests/unit/support.h"
 
 START_TEST(map_survives_growth_and_removal)
@@ -61,6 +65,29 @@ START_TEST(file_read_names_its_limit)
 }
 END_TEST
 
+START_TEST(a_program_gets_our_environment_with_changes)
+{
+    ck_assert(clearenv() == 0 && setenv("A", "old", 1) == 0 && setenv("AB", "kept", 1) == 0 &&
+              setenv("NOTIFY_SOCKET", "ours", 1) == 0);
+    _cleanup_(text_list_clear) TextList arguments = {0}, added = {0};
+    text_list_add(&arguments, "env");
+    text_list_add(&added, "A=first");
+    text_list_add(&added, "A=last");
+    const char *path = scratch_file("output", "");
+    _cleanup_close_ int fd = open(path, O_WRONLY | O_CLOEXEC);
+    const Spawn spawn = {.arguments = &arguments, .environment = &added, .output = fd, .errors = fd};
+    pid_t pid;
+    ck_assert_int_eq(spawn_start(&spawn, &pid), 0);
+    ck_assert_int_eq(waitpid(pid, NULL, 0), pid);
+
+    _cleanup_(buffer_clear) Buffer output = {0};
+    ck_assert_int_eq(file_read(path, 4096, &output, NULL), 0);
+    ck_assert_str_eq(output.data, "A=last\nAB=kept\n");
+    text_set(&arguments.items[0], scratch_path("missing"));
+    ck_assert_int_eq(spawn_start(&spawn, &pid), -ENOENT);
+}
+END_TEST
+
 START_TEST(backoff_doubles_up_to_its_limit)
 {
     uint64_t third = clock_backoff(3, 100, 10000);
@@ -77,5 +104,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, digest_is_fnv1a);
     tcase_add_test(tests, path_below_respects_components);
     tcase_add_test(tests, file_read_names_its_limit);
+    tcase_add_test(tests, a_program_gets_our_environment_with_changes);
     tcase_add_test(tests, backoff_doubles_up_to_its_limit);
 }
