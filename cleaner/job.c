@@ -27,12 +27,11 @@ int job_stop(WipeJob *job)
 
 int job_fail(WipeJob *job, int code, const char *format, ...)
 {
-    char message[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    _cleanup_free_ char *printable =
+        text_vprintable(format, arguments); /* it may quote a tenant's file name */
     va_end(arguments);
-    _cleanup_free_ char *printable = text_printable(message); /* it may quote a tenant's file name */
     return job_end(job, finding_make(VERDICT_UNREADABLE, "%s%s%s", printable, code ? ": " : "",
                                      code ? strerror(abs(code)) : ""));
 }

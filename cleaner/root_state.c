@@ -64,11 +64,6 @@ int inode_unprotect(int fd)
     return flags_change(fd, PROTECTING_FLAGS, 0);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Sorted, so that equal states have equal texts. */
 static int list_attributes(int fd, TextList *names, Error *error)
 {
@@ -79,8 +74,7 @@ static int list_attributes(int fd, TextList *names, Error *error)
     for (ssize_t at = 0; at < length; at += (ssize_t)strlen(list + at) + 1)
         if (!text_starts_with(list + at, "trusted.SGI_ACL_")) /* XFS lists each ACL under two names */
             text_list_add(names, list + at);
-    if (names->count > 1)
-        qsort(names->items, names->count, sizeof(char *), compare_names);
+    text_list_sort(names);
     return 0;
 }
 

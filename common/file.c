@@ -9,7 +9,11 @@ int file_read(const char *path, size_t limit, Buffer *ret, Error *error)
     _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
         return error_set(error, errno, "cannot open %s", path);
+    return file_read_fd(fd, path, limit, ret, error);
+}
 
+int file_read_fd(int fd, const char *name, size_t limit, Buffer *ret, Error *error)
+{
     _cleanup_(buffer_clear) Buffer content = {0};
     for (;;) {
         char chunk[16384];
@@ -17,9 +21,9 @@ int file_read(const char *path, size_t limit, Buffer *ret, Error *error)
         if (length < 0 && errno == EINTR)
             continue;
         if (length < 0)
-            return error_set(error, errno, "cannot read %s", path);
+            return error_set(error, errno, "cannot read %s", name);
         if ((size_t)length > limit - content.length)
-            return error_say(error, EFBIG, "%s is larger than the limit of %zu bytes", path, limit);
+            return error_say(error, EFBIG, "%s is larger than the limit of %zu bytes", name, limit);
 
         buffer_append(&content, chunk, (size_t)length);
         if (length == 0)
@@ -48,7 +52,8 @@ int directory_create(const char *path, mode_t mode, Error *error)
         end += strspn(path + end, "/");
         end += strcspn(path + end, "/");
         _cleanup_free_ char *part = xstrndup(path, end);
-        if (mkdir(part, path[end] ? 0755 : mode) < 0 && errno != EEXIST)
+        bool last = path[end + strspn(path + end, "/")] == '\0';
+        if (mkdir(part, last ? mode : 0755) < 0 && errno != EEXIST)
             return error_set(error, errno, "cannot create the directory %s", part);
     }
     return 0;

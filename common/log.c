@@ -39,13 +39,11 @@ void log_message(int priority, const char *volume, const char *format, ...)
     if (priority > log_level)
         return;
 
-    char raw[2048];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(raw, sizeof raw, format, arguments);
+    _cleanup_free_ char *message = text_vprintable(format, arguments);
     va_end(arguments);
 
-    _cleanup_free_ char *message = text_printable(raw);
     _cleanup_free_ char *subject = volume ? text_printable(volume) : NULL;
     log_sink(priority, subject, message);
 }

@@ -56,6 +56,13 @@ char *text_printable(const char *text)
     return buffer_take(&buffer);
 }
 
+char *text_vprintable(const char *format, va_list arguments)
+{
+    char raw[2048];
+    vsnprintf(raw, sizeof raw, format, arguments);
+    return text_printable(raw);
+}
+
 uint64_t text_digest(const char *text)
 {
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
@@ -111,6 +118,17 @@ bool text_list_contains(const TextList *list, const char *text)
         if (text_equal(list->items[i], text))
             return true;
     return false;
+}
+
+static int compare_items(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void text_list_sort(TextList *list)
+{
+    if (list->count > 1)
+        qsort(list->items, list->count, sizeof *list->items, compare_items);
 }
 
 TextList text_list_copy(const TextList *list)

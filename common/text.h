@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -15,6 +16,9 @@ void text_set(char **slot, const char *value);
 
 /* Valid UTF-8 with no control characters: any other byte becomes \xNN. */
 char *text_printable(const char *text);
+
+/* The same for a formatted message, cut at 2 KiB. */
+char *text_vprintable(const char *format, va_list arguments) _printf_(1, 0);
 
 /* 64-bit FNV-1a. Digests end up in names that users keep, so this never changes. */
 uint64_t text_digest(const char *text);
@@ -37,6 +41,7 @@ typedef struct TextList {
 
 void text_list_add(TextList *list, const char *text);
 bool text_list_contains(const TextList *list, const char *text);
+void text_list_sort(TextList *list);
 TextList text_list_copy(const TextList *list);
 void text_list_clear(TextList *list);
 

@@ -168,8 +168,7 @@ static void read_udev(struct udev_device *record, Device *device)
         *ARRAY_APPEND(device->properties.items, device->properties.count) =
             xasprintf("%s=%s", udev_list_entry_get_name(entry), value ? value : "");
     }
-    if (device->links.count > 0)
-        qsort(device->links.items, device->links.count, sizeof *device->links.items, path_compare);
+    text_list_sort(&device->links);
 }
 
 static const char *property(struct udev_device *record, const char *name)

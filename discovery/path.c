@@ -112,8 +112,3 @@ int path_list(const char *directory, TextList *ret, Error *error)
     names = (TextList){0};
     return 0;
 }
-
-int path_compare(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}

@@ -23,6 +23,3 @@ int path_reopen(int fd, int flags);
 
 /* The names in a directory, in no order. One that does not exist has none. */
 int path_list(const char *directory, TextList *ret, Error *error);
-
-/* For qsort() on a TextList's items. */
-int path_compare(const void *a, const void *b);

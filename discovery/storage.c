@@ -312,8 +312,7 @@ int storage_list_directory(const char *path, TextList *ret, Error *error)
     if (errno != 0)
         return error_set(error, errno, "cannot read the directory %s", path);
 
-    if (names.count > 0)
-        qsort(names.items, names.count, sizeof *names.items, path_compare);
+    text_list_sort(&names);
     *ret = names;
     names = (TextList){0};
     return 0;

@@ -138,8 +138,8 @@ int block_list(const Block *block, const char *subdirectory, TextList *ret, Erro
 {
     _cleanup_free_ char *path = path_join(block->directory, subdirectory);
     int r = path_list(path, ret, error);
-    if (r >= 0 && ret->count > 0)
-        qsort(ret->items, ret->count, sizeof *ret->items, path_compare);
+    if (r >= 0)
+        text_list_sort(ret);
     return r;
 }
 

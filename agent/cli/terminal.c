@@ -72,13 +72,11 @@ void print_json(const json_t *json)
 
 void complain(const char *format, ...)
 {
-    char raw[2048];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(raw, sizeof raw, format, arguments);
+    _cleanup_free_ char *message = text_vprintable(format, arguments);
     va_end(arguments);
 
-    _cleanup_free_ char *message = text_printable(raw);
     fflush(stdout);
     fprintf(stderr, "localvol: %s\n", message);
 }

@@ -4,24 +4,7 @@
 
 #include "agent/config/source.h"
 #include "agent/kube/json_path.h"
-
-static int read_all(int fd, const char *name, Buffer *text, Error *error)
-{
-    for (;;) {
-        char chunk[16384];
-        ssize_t length = read(fd, chunk, sizeof chunk);
-        if (length < 0 && errno == EINTR)
-            continue;
-        if (length < 0)
-            return error_set(error, errno, "cannot read %s", name);
-        if ((size_t)length > YAML_MAX_BYTES - text->length)
-            return error_say(error, EFBIG, "%s is larger than the limit of %zu MiB", name,
-                             YAML_MAX_BYTES >> 20);
-        buffer_append(text, chunk, (size_t)length);
-        if (length == 0)
-            return 0;
-    }
-}
+#include "common/file.h"
 
 static int add_object(json_t *objects, const YamlNode *node, Error *error)
 {
@@ -43,7 +26,7 @@ int stream_read(int fd, const char *name, json_t **ret, Error *error)
 {
     _cleanup_(buffer_clear) Buffer text = {0};
     _cleanup_(yaml_freep) YamlNode *documents = NULL;
-    int r = read_all(fd, name, &text, error);
+    int r = file_read_fd(fd, name, YAML_MAX_BYTES, &text, error);
     if (r >= 0)
         r = yaml_parse(&(YamlOrigin){.file = name, .line = 1}, text.data, text.length, &documents, error);
 

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "common/clock.h"
@@ -65,6 +66,16 @@ START_TEST(file_read_names_its_limit)
 }
 END_TEST
 
+START_TEST(a_directory_gets_its_mode_however_it_is_spelled)
+{
+    struct stat status;
+    umask(0);
+    ck_assert_int_eq(directory_create(scratch_path(_i ? "a//b//" : "a/b"), 0700, NULL), 0);
+    ck_assert(stat(scratch_path("a"), &status) == 0 && (status.st_mode & 0777) == 0755);
+    ck_assert(stat(scratch_path("a/b"), &status) == 0 && (status.st_mode & 0777) == 0700);
+}
+END_TEST
+
 START_TEST(a_program_gets_our_environment_with_changes)
 {
     ck_assert(clearenv() == 0 && setenv("A", "old", 1) == 0 && setenv("AB", "kept", 1) == 0 &&
@@ -104,6 +115,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, digest_is_fnv1a);
     tcase_add_test(tests, path_below_respects_components);
     tcase_add_test(tests, file_read_names_its_limit);
+    tcase_add_loop_test(tests, a_directory_gets_its_mode_however_it_is_spelled, 0, 2);
     tcase_add_test(tests, a_program_gets_our_environment_with_changes);
     tcase_add_test(tests, backoff_doubles_up_to_its_limit);
 }
