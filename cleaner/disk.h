@@ -38,9 +38,13 @@ static inline uint64_t bytes_min(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
+/* The caller clears the disk also after a failure. */
 int disk_init(WipeJob *job, Disk *disk);
 void disk_clear(Disk *disk);
+
+/* Takes note of growth, and fails if the device has shrunk. */
 int disk_read_size(Disk *disk);
+
 int disk_set_direct(Disk *disk, bool direct);
 
 /* job_gate(), and the rate limit for a step of `length` bytes. */
@@ -49,6 +53,7 @@ int disk_gate(Disk *disk, uint64_t length);
 /* `length`, or less if the rate limit would spread that over a long time. */
 uint64_t disk_step(const Disk *disk, uint64_t length);
 
+/* Not gated. `bytes` and the extent must be aligned to sectors. */
 int disk_write(Disk *disk, const uint8_t *bytes, Extent extent);
 
 /* Writes zeros over each sector that the extent touches, in gated steps. */
@@ -61,7 +66,8 @@ int disk_plant_marker(Disk *disk);
 /* Makes all writes durable and empties the page cache. */
 int disk_flush(Disk *disk);
 
-/* Both return 1 if what they read is zero, and 0 with the place in *ret_offset if not. */
+/* Both return 1 if what they read is zero, and 0 with the place in *ret_offset if not. The second
+ * reads samples or everything, as the policy says. */
 int disk_reads_zero(Disk *disk, Extent extent, uint64_t *ret_offset);
 int disk_read_back(Disk *disk, uint64_t *ret_offset);
 

@@ -18,26 +18,26 @@ typedef struct Arrival {
 } Arrival;
 
 struct Arrivals {
-    Snapshot snapshot; /* its stamp is when the listing began */
+    Cached cached; /* its stamp is when the listing began */
     Map by_key;
     Arrivals *previous;
 };
 
-static void arrivals_destroy(void *snapshot)
+static void arrivals_destroy(void *cached)
 {
-    Arrivals *arrivals = snapshot;
+    Arrivals *arrivals = cached;
     MAP_FOREACH(Arrival, arrival, &arrivals->by_key) {
         free(arrival->key);
         free(arrival);
     }
     map_clear(&arrivals->by_key);
-    snapshot_unref(arrivals->previous);
+    cached_unref(arrivals->previous);
 }
 
 Arrivals *arrivals_begin(Host *host)
 {
     Arrivals *previous = host_recall(host, CACHE_ARRIVALS);
-    Arrivals *arrivals = snapshot_new(sizeof *arrivals, clock_now(), arrivals_destroy);
+    Arrivals *arrivals = cached_new(sizeof *arrivals, clock_now(), arrivals_destroy);
     arrivals->previous = previous;
     return arrivals;
 }
@@ -84,7 +84,7 @@ uint64_t arrivals_note(Arrivals *arrivals, const Block *block, const char *udev_
     known = previous ? map_get(&previous->by_key, key) : NULL;
 
     uint64_t appeared = known ? known->appeared : estimate(block, udev_usec);
-    if (!known && previous && appeared < previous->snapshot.stamp)
+    if (!known && previous && appeared < previous->cached.stamp)
         appeared = clock_now();
     if (!previous && appeared < BOOT_USEC)
         appeared = 0;
@@ -97,6 +97,6 @@ uint64_t arrivals_note(Arrivals *arrivals, const Block *block, const char *udev_
 
 void arrivals_commit(Arrivals *arrivals, Host *host)
 {
-    snapshot_unref(take_ptr(&arrivals->previous));
+    cached_unref(take_ptr(&arrivals->previous));
     host_remember(host, CACHE_ARRIVALS, arrivals);
 }

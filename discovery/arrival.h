@@ -6,7 +6,7 @@
 
 typedef struct Arrivals Arrivals;
 
-/* Starts a listing of all devices. Release it with snapshot_unref(). */
+/* Starts a listing of all devices. Release it with cached_unref(). */
 Arrivals *arrivals_begin(Host *host);
 
 /* The device's Device.appeared, which stays the same from one listing to the next. `udev_usec` is udev's

@@ -1,25 +1,25 @@
 /* What a Host remembers. Private to discovery/.
  *
- * A snapshot never changes and is counted by reference, so no lock is held while one is built or read. */
+ * A cached value never changes and is counted by reference, so no lock is held while one is built or read. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "discovery/host.h"
 
-/* The first member of every snapshot. */
-typedef struct Snapshot {
+/* The first member of every cached value. */
+typedef struct Cached {
     atomic_uint references;
     uint64_t stamp; /* of the state that it was built from */
-    void (*destroy)(void *snapshot);
-} Snapshot;
+    void (*destroy)(void *cached);
+} Cached;
 
-void *snapshot_new(size_t size, uint64_t stamp, void (*destroy)(void *snapshot))
-    __attribute__((returns_nonnull));
-void *snapshot_ref(void *snapshot);
-void snapshot_unref(void *snapshot);
-void snapshot_unref_indirect(void *pointer);
-#define _cleanup_snapshot_ _cleanup_(snapshot_unref_indirect)
+/* A zeroed value of `size` bytes with one reference. `destroy` frees what it points to. */
+void *cached_new(size_t size, uint64_t stamp, void (*destroy)(void *cached)) __attribute__((returns_nonnull));
+void *cached_ref(void *cached);
+void cached_unref(void *cached);
+void cached_unref_indirect(void *pointer);
+#define _cleanup_cached_ _cleanup_(cached_unref_indirect)
 
 typedef enum CacheSlot {
     CACHE_DISKS,
@@ -29,9 +29,9 @@ typedef enum CacheSlot {
     CACHE_SLOT_COUNT,
 } CacheSlot;
 
-/* A reference to the latest snapshot, which may be out of date, or NULL. */
+/* A reference to the latest value, which may be out of date, or NULL. */
 void *host_recall(Host *host, CacheSlot slot);
-void host_remember(Host *host, CacheSlot slot, void *snapshot);
+void host_remember(Host *host, CacheSlot slot, void *cached);
 
 /* A stamp that grows whenever a device comes, goes or changes. */
 int host_device_stamp(uint64_t *ret, Error *error);

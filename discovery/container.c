@@ -92,8 +92,8 @@ static void add_problem(TextList *problems, char *sentence)
 
 void host_check_container(Host *host, const char *state_dir, const TextList *directories, TextList *problems)
 {
-    _cleanup_snapshot_ MountTable *own = NULL;
-    _cleanup_snapshot_ MountTable *node = NULL;
+    _cleanup_cached_ MountTable *own = NULL;
+    _cleanup_cached_ MountTable *node = NULL;
     Error error;
     if (host_mounts(host, VIEW_OWN, &own, &error) < 0) {
         add_problem(problems, xasprintf("%s; mount procfs at /proc", error.message));

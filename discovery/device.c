@@ -258,7 +258,7 @@ int device_list_read(Host *host, DeviceList *ret, Error *error)
     if (access(directory, F_OK) < 0)
         return error_set(error, errno, "cannot find %s", directory);
 
-    _cleanup_snapshot_ Arrivals *arrivals = arrivals_begin(host);
+    _cleanup_cached_ Arrivals *arrivals = arrivals_begin(host);
     _cleanup_(udev_unrefp) struct udev *udev = must(udev_new());
     _cleanup_(text_list_clear) TextList names = {0};
     _cleanup_(device_list_clear) DeviceList list = {0};

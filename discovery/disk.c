@@ -18,7 +18,7 @@ typedef struct KnownDisk {
 } KnownDisk;
 
 typedef struct DiskIndex {
-    Snapshot snapshot;
+    Cached cached;
     KnownDisk *disks;
     size_t count;
     Map by_node;
@@ -119,9 +119,9 @@ static int read_identifiers(const Block *disk, Identity *identity, Error *error)
     return read_serial_identifier(disk, identity->primary ? &identity->secondary : &identity->primary, error);
 }
 
-static void index_destroy(void *snapshot)
+static void index_destroy(void *cached)
 {
-    DiskIndex *index = snapshot;
+    DiskIndex *index = cached;
     for (size_t i = 0; i < index->count; i++) {
         free(index->disks[i].node);
         identity_clear(&index->disks[i].identity);
@@ -164,8 +164,8 @@ static int index_get(Host *host, DiskIndex **ret, Error *error)
     int r = host_device_stamp(&stamp, error);
     if (r < 0)
         return r;
-    _cleanup_snapshot_ DiskIndex *old = host_recall(host, CACHE_DISKS);
-    if (old && old->snapshot.stamp == stamp) {
+    _cleanup_cached_ DiskIndex *old = host_recall(host, CACHE_DISKS);
+    if (old && old->cached.stamp == stamp) {
         *ret = take_ptr(&old);
         return 0;
     }
@@ -174,7 +174,7 @@ static int index_get(Host *host, DiskIndex **ret, Error *error)
     r = path_list("/sys/block", &names, error);
     if (r < 0)
         return r;
-    DiskIndex *index = snapshot_new(sizeof *index, stamp, index_destroy);
+    DiskIndex *index = cached_new(sizeof *index, stamp, index_destroy);
     for (size_t i = 0; i < names.count; i++)
         index_add(index, old, names.items[i]);
     for (size_t i = 0; i < index->count; i++) {
@@ -190,7 +190,7 @@ static int index_get(Host *host, DiskIndex **ret, Error *error)
 
 static int find_twin(Host *host, const Block *disk, const char *identifier, char **ret_node, Error *error)
 {
-    _cleanup_snapshot_ DiskIndex *index = NULL;
+    _cleanup_cached_ DiskIndex *index = NULL;
     int r = index_get(host, &index, error);
     if (r < 0)
         return r;

@@ -119,13 +119,13 @@ typedef struct Marked {
 } Marked;
 
 typedef struct CloneIndex {
-    Snapshot snapshot;
+    Cached cached;
     Map by_mark;
 } CloneIndex;
 
-static void index_destroy(void *snapshot)
+static void index_destroy(void *cached)
 {
-    CloneIndex *index = snapshot;
+    CloneIndex *index = cached;
     MAP_FOREACH(Marked, marked, &index->by_mark) {
         free(marked->mark);
         free(marked);
@@ -163,11 +163,11 @@ static bool may_be_clone(const Mount *mount)
 static CloneIndex *index_get(Host *host, const MountTable *table)
 {
     CloneIndex *index = host_recall(host, CACHE_FILESYSTEMS);
-    if (index && index->snapshot.stamp == table->snapshot.stamp)
+    if (index && index->cached.stamp == table->cached.stamp)
         return index;
-    snapshot_unref(index);
+    cached_unref(index);
 
-    index = snapshot_new(sizeof *index, table->snapshot.stamp, index_destroy);
+    index = cached_new(sizeof *index, table->cached.stamp, index_destroy);
     dev_t done = 0;
     for (size_t i = 0; i < table->count; i++) {
         const Mount *mount = table->by_root[i].mount;
@@ -183,12 +183,12 @@ static int has_mounted_clone(Host *host, int fd, const Mount *mount, Error *erro
 {
     if (major(mount->root.filesystem) == 0)
         return 0;
-    _cleanup_snapshot_ MountTable *table = NULL;
+    _cleanup_cached_ MountTable *table = NULL;
     int r = host_mounts(host, VIEW_OWN, &table, error);
     if (r < 0)
         return r;
 
-    _cleanup_snapshot_ CloneIndex *index = index_get(host, table);
+    _cleanup_cached_ CloneIndex *index = index_get(host, table);
     _cleanup_free_ char *mark = clone_mark(fd, mount);
     const Marked *marked = map_get(&index->by_mark, mark);
     return marked && (marked->shared || marked->filesystem != mount->root.filesystem);

@@ -29,36 +29,6 @@ struct Host {
     uint64_t tables_read;
 };
 
-void *snapshot_new(size_t size, uint64_t stamp, void (*destroy)(void *snapshot))
-{
-    Snapshot *snapshot = xcalloc(1, size);
-    atomic_init(&snapshot->references, 1);
-    snapshot->stamp = stamp;
-    snapshot->destroy = destroy;
-    return snapshot;
-}
-
-void *snapshot_ref(void *snapshot)
-{
-    if (snapshot)
-        atomic_fetch_add(&((Snapshot *)snapshot)->references, 1);
-    return snapshot;
-}
-
-void snapshot_unref(void *snapshot)
-{
-    Snapshot *header = snapshot;
-    if (!header || atomic_fetch_sub(&header->references, 1) > 1)
-        return;
-    header->destroy(snapshot);
-    free(snapshot);
-}
-
-void snapshot_unref_indirect(void *pointer)
-{
-    snapshot_unref(*(void **)pointer);
-}
-
 static int read_boot_id(const char *proc_dir, char **ret, Error *error)
 {
     _cleanup_free_ char *path = path_join(proc_dir, "sys/kernel/random/boot_id");
@@ -98,7 +68,7 @@ int host_new(const char *proc_dir, Host **ret, Error *error)
 static void source_reset(MountSource *source)
 {
     close_fd(&source->fd);
-    snapshot_unref(take_ptr(&source->table));
+    cached_unref(take_ptr(&source->table));
 }
 
 void host_free(Host *host)
@@ -106,7 +76,7 @@ void host_free(Host *host)
     if (!host)
         return;
     for (size_t i = 0; i < CACHE_SLOT_COUNT; i++)
-        snapshot_unref(host->slots[i]);
+        cached_unref(host->slots[i]);
     for (size_t i = 0; i < VIEW_COUNT; i++) {
         source_reset(&host->sources[i]);
         free(host->sources[i].process);
@@ -130,21 +100,21 @@ const char *host_boot_id(const Host *host)
 void *host_recall(Host *host, CacheSlot slot)
 {
     pthread_mutex_lock(&host->slots_lock);
-    void *snapshot = snapshot_ref(host->slots[slot]);
+    void *cached = cached_ref(host->slots[slot]);
     pthread_mutex_unlock(&host->slots_lock);
-    return snapshot;
+    return cached;
 }
 
-void host_remember(Host *host, CacheSlot slot, void *snapshot)
+void host_remember(Host *host, CacheSlot slot, void *cached)
 {
     pthread_mutex_lock(&host->slots_lock);
-    Snapshot *old = host->slots[slot];
-    bool newer = !old || old->stamp <= ((Snapshot *)snapshot)->stamp;
+    Cached *old = host->slots[slot];
+    bool newer = !old || old->stamp <= ((Cached *)cached)->stamp;
     if (newer)
-        host->slots[slot] = snapshot_ref(snapshot);
+        host->slots[slot] = cached_ref(cached);
     pthread_mutex_unlock(&host->slots_lock);
     if (newer)
-        snapshot_unref(old);
+        cached_unref(old);
 }
 
 int host_device_stamp(uint64_t *ret, Error *error)
@@ -196,7 +166,7 @@ int host_mounts(Host *host, MountView view, MountTable **ret, Error *error)
     pthread_mutex_lock(&host->mounts_lock);
     int r = source_refresh(host, &host->sources[view], namespace, error);
     if (r >= 0)
-        *ret = snapshot_ref(host->sources[view].table);
+        *ret = cached_ref(host->sources[view].table);
     pthread_mutex_unlock(&host->mounts_lock);
     return r;
 }

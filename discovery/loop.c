@@ -70,9 +70,9 @@ int loop_open_file(const Host *host, const Loop *loop)
     return -1;
 }
 
-static void list_destroy(void *snapshot)
+static void list_destroy(void *cached)
 {
-    LoopList *list = snapshot;
+    LoopList *list = cached;
     for (size_t i = 0; i < list->count; i++)
         loop_clear(&list->loops[i]);
     free(list->loops);
@@ -99,14 +99,14 @@ int loop_list_get(Host *host, LoopList **ret, Error *error)
     int r = host_device_stamp(&stamp, error);
     if (r < 0)
         return r;
-    _cleanup_snapshot_ LoopList *old = host_recall(host, CACHE_LOOPS);
-    if (old && old->snapshot.stamp == stamp) {
+    _cleanup_cached_ LoopList *old = host_recall(host, CACHE_LOOPS);
+    if (old && old->cached.stamp == stamp) {
         *ret = take_ptr(&old);
         return 0;
     }
 
     _cleanup_(text_list_clear) TextList names = {0};
-    _cleanup_snapshot_ LoopList *list = snapshot_new(sizeof *list, stamp, list_destroy);
+    _cleanup_cached_ LoopList *list = cached_new(sizeof *list, stamp, list_destroy);
     r = path_list("/sys/block", &names, error);
     for (size_t i = 0; r >= 0 && i < names.count; i++)
         if (text_starts_with(names.items[i], "loop"))

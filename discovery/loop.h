@@ -28,7 +28,7 @@ void loop_clear(Loop *loop);
 int loop_open_file(const Host *host, const Loop *loop);
 
 typedef struct LoopList {
-    Snapshot snapshot;
+    Cached cached;
     Loop *loops;
     size_t count;
     Map by_backing;

@@ -159,7 +159,7 @@ void monitor_free(Monitor *monitor)
         udev_monitor_unref(monitor->uevents[i]);
     udev_unref(monitor->udev);
     mnt_unref_monitor(monitor->own_mounts);
-    snapshot_unref(monitor->reported_mounts);
+    cached_unref(monitor->reported_mounts);
     close_fd(&monitor->node_mounts_fd);
     close_fd(&monitor->swaps_fd);
     close_fd(&monitor->epoll_fd);
@@ -248,7 +248,7 @@ static void dispatch_mounts(Monitor *monitor, MonitorCallback *callback, void *u
     }
     report_missing(monitor, monitor->reported_mounts, current, callback, userdata);
     report_missing(monitor, current, monitor->reported_mounts, callback, userdata);
-    snapshot_unref(monitor->reported_mounts);
+    cached_unref(monitor->reported_mounts);
     monitor->reported_mounts = current;
 }
 

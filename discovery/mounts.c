@@ -12,9 +12,9 @@
 DEFINE_CLEANUP(struct libmnt_table *, mnt_unref_table)
 DEFINE_CLEANUP(struct libmnt_iter *, mnt_free_iter)
 
-static void table_destroy(void *snapshot)
+static void table_destroy(void *cached)
 {
-    MountTable *table = snapshot;
+    MountTable *table = cached;
     for (size_t i = 0; i < table->count; i++) {
         Mount *mount = &table->mounts[i];
         free(mount->root.path);
@@ -112,7 +112,7 @@ int mount_table_read(const char *path, uint64_t stamp, MountTable **ret, Error *
     if (r < 0)
         return error_set(error, r, "cannot read the mount table %s", path);
 
-    _cleanup_snapshot_ MountTable *table = snapshot_new(sizeof *table, stamp, table_destroy);
+    _cleanup_cached_ MountTable *table = cached_new(sizeof *table, stamp, table_destroy);
     _cleanup_(mnt_free_iterp) struct libmnt_iter *cursor = must(mnt_new_iter(MNT_ITER_FORWARD));
     for (struct libmnt_fs *entry; mnt_table_next_fs(parsed, cursor, &entry) == 0;) {
         if (!mnt_fs_get_root(entry))
@@ -219,13 +219,13 @@ int mount_locate(Host *host, int fd, MountTable **ret_table, const Mount **ret_m
         return r;
 
     for (MountView view = 0; view < VIEW_COUNT; view++) {
-        _cleanup_snapshot_ MountTable *table = NULL;
+        _cleanup_cached_ MountTable *table = NULL;
         r = host_mounts(host, view, &table, error);
         if (r < 0)
             return r;
         const Mount *mount = mount_by_id(table, id);
         if (mount && !path_below(path, mount->target)) {
-            snapshot_unref(take_ptr(&table));
+            cached_unref(take_ptr(&table));
             host_forget_mounts(host);
             r = host_mounts(host, view, &table, error);
             if (r < 0)

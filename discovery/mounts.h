@@ -30,7 +30,7 @@ typedef struct PlaceEntry {
 } PlaceEntry;
 
 struct MountTable {
-    Snapshot snapshot;
+    Cached cached;
     Mount *mounts; /* sorted by ID */
     size_t count;
     PlaceEntry *by_root;

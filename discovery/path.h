@@ -1,4 +1,4 @@
-/* Paths and their links. Private to discovery/. */
+/* Paths and their links. For discovery/ and the folders that write to storage. */
 #pragma once
 
 #include "common/error.h"

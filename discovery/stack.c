@@ -114,7 +114,7 @@ static char *file_identifier(int fd, const char *range)
 
 static int stack_of_file(Host *host, int fd, unsigned depth, Stack *stack, Error *error)
 {
-    _cleanup_snapshot_ MountTable *table = NULL;
+    _cleanup_cached_ MountTable *table = NULL;
     _cleanup_free_ char *inner_path = NULL;
     const Mount *mount;
     int r = mount_locate(host, fd, &table, &mount, &inner_path, error);

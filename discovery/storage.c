@@ -142,7 +142,7 @@ static Finding probe_directory(Host *host, int fd, const struct stat *status, co
         return finding_make(VERDICT_ABSENT, "the directory at %s was deleted", path);
 
     Error error;
-    _cleanup_snapshot_ MountTable *table = NULL;
+    _cleanup_cached_ MountTable *table = NULL;
     _cleanup_free_ char *inner_path = NULL;
     const Mount *mount;
     if (mount_locate(host, fd, &table, &mount, &inner_path, &error) < 0)

@@ -1,4 +1,4 @@
-/* Block devices as sysfs shows them. Private to discovery/. */
+/* Block devices as sysfs shows them. For discovery/ and pool/. */
 #pragma once
 
 #include <sys/types.h>

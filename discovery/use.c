@@ -37,7 +37,7 @@ typedef Finding Check(const Survey *survey);
 static void survey_clear(Survey *survey)
 {
     for (size_t i = 0; i < VIEW_COUNT; i++)
-        snapshot_unref(survey->tables[i]);
+        cached_unref(survey->tables[i]);
     for (size_t i = 0; i < survey->block_count; i++)
         block_clear(&survey->blocks[i]);
     free(survey->blocks);
@@ -256,7 +256,7 @@ static Finding check_holders(const Survey *survey)
 static Finding check_loop_on_device(const Survey *survey)
 {
     Error error;
-    _cleanup_snapshot_ LoopList *loops = NULL;
+    _cleanup_cached_ LoopList *loops = NULL;
     _cleanup_(loop_clear) Loop own = {0};
     if (loop_list_get(survey->host, &loops, &error) < 0 || loop_read(whole_disk(survey), &own, &error) < 0)
         return finding_unreadable(&error);
@@ -308,7 +308,7 @@ static Finding check_nested_mounts(const Survey *survey)
 
 static bool tree_has_file(const Survey *survey, int fd)
 {
-    _cleanup_snapshot_ MountTable *table = NULL;
+    _cleanup_cached_ MountTable *table = NULL;
     _cleanup_free_ char *inner_path = NULL;
     const Mount *mount;
     return mount_locate(survey->host, fd, &table, &mount, &inner_path, NULL) >= 0 &&
@@ -354,7 +354,7 @@ static bool tree_backs_loop(const Survey *survey, const Loop *loop)
 static Finding check_loop_on_file(const Survey *survey)
 {
     Error error;
-    _cleanup_snapshot_ LoopList *loops = NULL;
+    _cleanup_cached_ LoopList *loops = NULL;
     if (loop_list_get(survey->host, &loops, &error) < 0)
         return finding_unreadable(&error);
 

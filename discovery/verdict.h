@@ -4,6 +4,7 @@
 #include "common/error.h"
 #include "common/reason.h"
 
+/* verdict_is_use() and verdict_is_data() go by the first and last of their groups. */
 typedef enum Verdict {
     VERDICT_OK,
     VERDICT_UNREADABLE, /* a fact could not be read, which counts as unsafe */

@@ -50,10 +50,12 @@ typedef struct PoolLayout {
     uint64_t free_limit; /* what a filesystem really has left */
     uint64_t stranded;   /* the size of directories that are no volumes any more, but cannot be removed */
     size_t member_limit;
-    PoolMember *members; /* sorted by start */
+    PoolMember *members; /* partitions by start, directories by id */
     size_t member_count;
 } PoolLayout;
 
+/* The order counts: from POOL_MEND on the pool must be the caller's, and from POOL_CARVE on a volume is
+ * named. */
 typedef enum PoolOpKind {
     POOL_FORMAT, /* mark: make a pool of storage that is blank and unused */
     POOL_ADOPT,  /* mark: replace the mark */
@@ -80,6 +82,8 @@ bool pool_id_is_valid(const char *text);
 uint64_t pool_round(uint64_t size);
 
 const PoolMember *layout_find(const PoolLayout *layout, const char *id);
+
+/* Takes `detail` over. The last fault stands. */
 void layout_set_fault(PoolLayout *layout, PoolFault fault, char *detail);
 void layout_clear(PoolLayout *layout);
 
