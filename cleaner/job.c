@@ -96,10 +96,3 @@ const char *job_subject(const WipeJob *job)
 {
     return job->storage.kind == STORAGE_DEVICE && job->storage.node ? job->storage.node : job->request->path;
 }
-
-int fd_reopen(int fd, int flags)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    return open(path, flags | O_CLOEXEC);
-}

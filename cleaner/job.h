@@ -40,6 +40,3 @@ int job_wait(WipeJob *job, uint64_t deadline);
 
 /* What to call the storage in a message. */
 const char *job_subject(const WipeJob *job);
-
-/* Opens the very file behind `fd` anew. Returns the descriptor, or -1 with errno. */
-int fd_reopen(int fd, int flags);

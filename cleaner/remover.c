@@ -11,7 +11,8 @@
 #include <sys/syscall.h>
 
 #include "cleaner/root_state.h"
-#include "common/file.h"
+#include "discovery/mounts.h"
+#include "discovery/path.h"
 
 #define HELPER_LIMIT 4
 #define QUEUE_LIMIT 4
@@ -46,14 +47,6 @@ struct Remover {
     uint64_t submitted;
 };
 
-static long read_mount_id(int fd)
-{
-    _cleanup_free_ char *path = xasprintf("/proc/self/fdinfo/%d", fd);
-    _cleanup_(buffer_clear) Buffer text = {0};
-    const char *field = file_read(path, 4096, &text, NULL) < 0 ? NULL : strstr(text.data, "mnt_id:");
-    return field ? strtol(field + strlen("mnt_id:"), NULL, 10) : -1;
-}
-
 int open_within(int directory, const char *name, int flags)
 {
     flags |= O_NOFOLLOW | O_CLOEXEC;
@@ -66,11 +59,11 @@ int open_within(int directory, const char *name, int flags)
     _cleanup_close_ int fd = openat(directory, name, flags);
     if (fd < 0)
         return -1;
-    long outer = read_mount_id(directory);
-    long inner = read_mount_id(fd);
-    if (outer >= 0 && outer == inner)
+    uint64_t outer, inner;
+    bool known = mount_id_of_fd(directory, &outer, NULL) >= 0 && mount_id_of_fd(fd, &inner, NULL) >= 0;
+    if (known && outer == inner)
         return take_fd(&fd);
-    errno = outer < 0 || inner < 0 ? EIO : EXDEV;
+    errno = known ? EXDEV : EIO;
     return -1;
 }
 
@@ -153,7 +146,7 @@ static void unprotect_entry(int directory, const char *name)
     struct stat st;
     if (place < 0 || fstat(place, &st) < 0 || !(S_ISREG(st.st_mode) || S_ISDIR(st.st_mode)))
         return;
-    _cleanup_close_ int fd = fd_reopen(place, O_RDONLY | O_NONBLOCK);
+    _cleanup_close_ int fd = path_reopen(place, O_RDONLY | O_NONBLOCK);
     if (fd >= 0)
         inode_unprotect(fd);
 }

@@ -9,6 +9,7 @@
 #include "cleaner/methods.h"
 #include "cleaner/tree.h"
 #include "common/spawn.h"
+#include "discovery/path.h"
 #include "discovery/use.h"
 
 #define RETRY_USEC (20 * USEC_PER_MSEC)
@@ -49,7 +50,7 @@ static int prove_unused(WipeJob *job)
 static int open_exclusively(WipeJob *job)
 {
     for (unsigned attempt = 0; attempt < BUSY_ATTEMPTS; attempt++) {
-        int fd = fd_reopen(job->fd, O_RDWR | O_EXCL);
+        int fd = path_reopen(job->fd, O_RDWR | O_EXCL);
         if (fd >= 0) {
             close_fd(&job->fd);
             job->fd = fd;

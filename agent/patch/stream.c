@@ -8,7 +8,7 @@
 
 static int add_object(json_t *objects, const YamlNode *node, Error *error)
 {
-    json_auto_t *object = yaml_to_kubernetes_json(node);
+    json_auto_t *object = yaml_to_json(node);
     const char *kind = json_text_in(object, "kind", NULL);
     if (!kind)
         return yaml_error(node, error, "this is no Kubernetes object: it has no kind");

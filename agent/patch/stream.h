@@ -4,8 +4,6 @@
 #include "agent/config/config.h"
 #include "agent/patch/patches.h"
 
-#define yaml_to_kubernetes_json yaml_to_json
-
 /* Gives the documents as an array of objects that are not yet patched. Each value has the type that
  * Kubernetes would give it, and a List stands for its items. */
 int stream_read(int fd, const char *name, json_t **ret, Error *error);

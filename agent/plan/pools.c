@@ -328,6 +328,9 @@ static void describe_retirement(Planner *planner, Row *pool)
         row_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA, "%s", layout->fault_detail);
     } else if (count > 0) {
         row_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA, "%zu of its volumes are not wiped", count);
+    } else if (layout->stranded > 0) {
+        row_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA,
+                "it has an .unfinished directory that is not empty");
     } else {
         pool->status.state = VOLUME_RETIRED;
     }
