@@ -73,6 +73,9 @@ void agent_snapshot(Agent *agent, Snapshot *ret, Health *health);
 
 /* health.c */
 void health_assess(const Agent *agent, Snapshot *snapshot, Health *health);
+
+/* When the assessment changes with no event to say so, or UINT64_MAX. */
+uint64_t health_next_change(const Agent *agent, uint64_t now);
 void health_clear(Health *health);
 void health_seek_rival(Agent *agent);
 void health_check_container(Agent *agent);

@@ -160,7 +160,7 @@ static void on_pv(KubeEvent event, json_t *object, void *userdata)
         slots_end_list(&cluster->slots);
         cluster->pvs_listed = true;
     }
-    if (event != KUBE_LISTED && event != KUBE_LIST_BEGIN)
+    if (cluster->pvs_listed || (event != KUBE_LISTED && event != KUBE_LIST_BEGIN))
         wake_up(&cluster->wake);
 }
 

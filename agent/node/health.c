@@ -100,6 +100,12 @@ void health_assess(const Agent *agent, Snapshot *snapshot, Health *health)
     inventory_warn(agent->inventory, &health->warnings);
 }
 
+uint64_t health_next_change(const Agent *agent, uint64_t now)
+{
+    uint64_t rival_forgotten = agent->cluster.rival_seen + RIVAL_PV_MEMORY;
+    return agent->cluster.rival_pv && now < rival_forgotten ? rival_forgotten : UINT64_MAX;
+}
+
 void health_clear(Health *health)
 {
     text_list_clear(&health->problems);

@@ -207,6 +207,7 @@ static uint64_t run_pass(Agent *agent)
 
     /* The plan borrows from all that its execution changes, so it is read first. */
     report(agent, &snapshot, &plan);
+    wake = earlier(wake, health_next_change(agent, snapshot.now));
     wake = earlier(wake, tend_taint(agent, &snapshot, &plan));
     text_list_clear(&agent->link_errors);
     if (agent->container_problems.count == 0)

@@ -225,6 +225,7 @@ static void merge(Planner *planner, Row *into, Row *row)
         /* That data came through another PV, so this one's release says nothing about it. It needs no say
          * if the data has been given up already. */
         record->used = true;
+        record->fallback = record->state == RECORD_CREATING ? RECORD_DIRTY : record->fallback;
         record->vouched &= old->state == RECORD_CONDEMNED;
     } else if (record_is_dirty(old) || record->state == RECORD_CONDEMNED) {
         row_set_state(planner, into, RECORD_DIRTY);

@@ -119,7 +119,8 @@ static Need need_of(const Row *row)
     bool any_data = row->class->on_existing_data == EXISTING_DATA_OFFER &&
                     (row->record || row->entry->origin == ORIGIN_DIRECTORY);
 
-    if (state == RECORD_DIRTY)
+    /* A former pool's record says nothing of what its volumes held. */
+    if (state == RECORD_DIRTY || (state == RECORD_FREE && row->record && row->record->pool))
         return NEED_CLEAN;
     /* Making a pool of a disk writes over it, which nobody who keeps data has asked for. */
     if (row->class->provisioning == PROVISIONING_PARTITION)
@@ -192,6 +193,7 @@ static bool is_presentable(Planner *planner, Row *row, Need need)
     }
     if (need == NEED_CLEAN) {
         row_set_state(planner, row, RECORD_FREE);
+        row->edited->pool = false;
         return false;
     }
     if (!row->record && overlaps_lost_data(planner, row)) {

@@ -42,43 +42,9 @@ const Link *overlap_find(const Planner *planner, const Row *row, OverlapFilter *
     return found ? found : search(&planner->above_taken, key, row, filter);
 }
 
-static const Record *next_record(const Row *row)
+bool link_is_bound(const Row *row, const Link *other)
 {
-    return row->edited ? row->edited : row->record;
-}
-
-static bool may_have_had_tenant(const Row *row, const Link *other)
-{
-    return !other->by_path && record_has_pv(other->row->record) && record_is_dirty(next_record(other->row));
-}
-
-/* A wipe that waited for such a PV to go would then take its data, whatever its reclaim policy. */
-static bool has_data_to_keep(const Row *row, const Link *other)
-{
-    const Pv *pv = other->row->pv;
-    const Record *next = next_record(other->row);
-    if (pv)
-        return pv->claim && !release_permits_wipe(pv, other->row->record);
-    return may_have_had_tenant(row, other) && !record_has_pv(next) && next->state != RECORD_CONDEMNED;
-}
-
-/* What a tenant wrote through one volume is on all that share its bytes, whether they are present or not.
- * That goes on record in the change that tells of the tenant, since afterwards the volume may be out of
- * sight. */
-void overlap_share_use(Planner *planner)
-{
-    for (size_t i = 0; i < planner->row_count; i++) {
-        Row *row = &planner->rows[i];
-        const Record *record = next_record(row);
-        if (record_has_pv(record) || row->hidden)
-            continue;
-
-        bool unused = !record_is_dirty(record) && !record->pool && !record->carved;
-        if (unused && overlap_find(planner, row, may_have_had_tenant))
-            row_spare(planner, row, RECORD_SUSPECT);
-        else if (record->state == RECORD_CONDEMNED && overlap_find(planner, row, has_data_to_keep))
-            row_spare(planner, row, RECORD_DIRTY);
-    }
+    return other->row->pv && other->row->pv->phase == PHASE_BOUND;
 }
 
 static bool is_lost_data(const Row *row, const Link *other)

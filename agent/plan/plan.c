@@ -44,7 +44,7 @@ void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan)
     plan_adoptions(planner);
     for (size_t i = 0; i < planner->row_count; i++)
         plan_record(planner, &planner->rows[i]);
-    overlap_share_use(planner);
+    plan_sharing(planner);
     plan_new_entries(planner);
     pools_conclude(planner);
     plan_claims(planner);

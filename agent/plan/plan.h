@@ -69,7 +69,7 @@ typedef struct ClaimRefusal {
 
 /* All by which a new entry could be related to the volumes of a full plan. It borrows nothing. */
 typedef struct Footprint {
-    bool valid;    /* every volume's storage was known, and the ledger needed no change */
+    bool valid;    /* all storage was known, and nothing was stopped or left to store */
     Sieve names;   /* paths, PV names and identifiers */
     Sieve beneath; /* what holds storage that is spoken for */
 } Footprint;

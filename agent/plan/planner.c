@@ -114,8 +114,10 @@ void row_pin(Planner *planner, Row *row, const Storage *storage)
         record->state = RECORD_SUSPECT;
 
     /* Anyone could have written to it while it was detached. */
-    if (!text_equal(record->identity.attachment, storage->identity.attachment))
+    if (!text_equal(record->identity.attachment, storage->identity.attachment)) {
         record->position = (WipePosition){0};
+        record->state = record->state == RECORD_CLEAN ? RECORD_FREE : record->state;
+    }
 
     /* A twin that has left may come back in its place. */
     bool weak = record->identity.weak || storage->identity.weak;

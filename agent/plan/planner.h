@@ -105,7 +105,7 @@ void row_say_misplaced(Planner *planner, Row *row, VolumeState state);
 typedef bool OverlapFilter(const Row *row, const Link *other);
 void overlap_add(Planner *planner, Row *row);
 const Link *overlap_find(const Planner *planner, const Row *row, OverlapFilter *filter);
-void overlap_share_use(Planner *planner);
+bool link_is_bound(const Row *row, const Link *other);
 const Row *lookalike_in_suspense(const Planner *planner, const Row *row);
 bool overlaps_lost_data(const Planner *planner, const Row *row);
 
@@ -133,6 +133,9 @@ const char *mapping_reason_to_withdraw(const Planner *planner, const Row *row);
 
 /* replaced.c: true while the PV's report is out of date. */
 bool plan_replacement_report(Planner *planner, Row *row);
+
+/* sharing.c: once every record is planned. */
+void plan_sharing(Planner *planner);
 
 /* shortcut.c */
 Footprint footprint_take(const Planner *planner);

@@ -86,11 +86,6 @@ static void keep_current(Planner *planner, Row *row)
     row->status.state = state;
 }
 
-static bool is_bound_to_it(const Row *row, const Link *other)
-{
-    return other->row->pv && other->row->pv->phase == PHASE_BOUND;
-}
-
 /* Of two PVs on the same bytes, one that is claimed, foreign or older stays. */
 static bool outranks(const Row *row, const Link *other)
 {
@@ -151,7 +146,7 @@ static void plan_unclaimed(Planner *planner, Row *row)
 {
     row->status.state = VOLUME_AVAILABLE;
     row->status.claim = NULL;
-    if (row->entry && !row->record->used && overlap_find(planner, row, is_bound_to_it)) {
+    if (row->entry && !row->record->used && overlap_find(planner, row, link_is_bound)) {
         row_edit(planner, row)->used = true;
         return;
     }

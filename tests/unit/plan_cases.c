@@ -1,4 +1,4 @@
-/* Single decisions of the planner, on a node with one published volume. The simulation covers sequences. */
+/* Single decisions of the planner, on a node with a volume or two. The simulation covers sequences. */
 #include "tests/unit/support.h"
 
 #include "agent/plan/naming.h"
@@ -44,7 +44,7 @@ static Pv *publish(const Entry *entry, const char *name)
 {
     Pv *pv = xcalloc(1, sizeof *pv);
     *pv = (Pv){.name = xstrdup(name),
-               .uid = xstrdup("pv-1"),
+               .uid = xstrdup(name),
                .path = xstrdup(entry->path),
                .claim = xstrdup("ns/data"),
                .claim_uid = xstrdup("claim-1"),
@@ -53,7 +53,7 @@ static Pv *publish(const Entry *entry, const char *name)
                .phase = PHASE_BOUND,
                .capacity = entry->storage.size};
     slot_watched(slots_obtain(&world.slots, name), pv);
-    store(&(Record){.id = 1,
+    store(&(Record){.id = world.ledger.last_id + 1,
                     .state = RECORD_PUBLISHED,
                     .name = pv->name,
                     .class_name = TEXT("fast"),
@@ -228,6 +228,78 @@ START_TEST(a_restored_pv_goes_on_record_in_the_change_that_lets_go_of_the_old_on
     ck_assert_str_eq(put_of(&plan, 2)->pv_uid, "pv-2");
 }
 
+/* A released disk, whose partition has a PV of its own. */
+static Record *release_around_tenant(void)
+{
+    set_up();
+    publish(add_entry("old", OLD_IDENTITY, "wwid:disk"), "inner");
+    Pv *pv = publish(add_entry("whole", "disk;id=wwid:disk;at=boot:2", "bus:1"), "outer");
+    pv->phase = PHASE_RELEASED;
+    pv->reclaim_delete = true;
+    return world.ledger.records[1];
+}
+
+START_TEST(an_ordered_wipe_does_not_wait_for_another_tenant_to_leave)
+{
+    release_around_tenant()->order = ORDER_WIPE;
+    _cleanup_(plan_clear) Plan plan = {0};
+    plan_make(&world.snapshot, &plan);
+    ck_assert_int_eq(put_of(&plan, 2)->order, ORDER_NONE);
+}
+
+START_TEST(a_wipe_starts_over_once_another_tenant_could_write)
+{
+    Record *record = release_around_tenant();
+    record->state = RECORD_WIPING;
+    record->position = (WipePosition){.size = 1 << 20, .offset = 1 << 19};
+    _cleanup_(plan_clear) Plan plan = {0};
+    plan_make(&world.snapshot, &plan);
+    ck_assert_int_eq(put_of(&plan, 2)->state, RECORD_PUBLISHED);
+    ck_assert_uint_eq(put_of(&plan, 2)->position.offset, 0);
+}
+
+START_TEST(a_release_does_not_give_up_the_held_data_of_a_volume_inside)
+{
+    release_around_tenant();
+    lose_pv("inner");
+    _cleanup_(plan_clear) Plan plan = {0};
+    plan_make(&world.snapshot, &plan);
+    ck_assert(!put_of(&plan, 2)->vouched);
+}
+
+static Record *record_without_pv(const Entry *entry, RecordState state)
+{
+    store(&(Record){.id = 1,
+                    .state = state,
+                    .name = TEXT("pv"),
+                    .path = entry->path,
+                    .identity = entry->storage.identity,
+                    .beneath = entry->storage.beneath});
+    return world.ledger.records[0];
+}
+
+START_TEST(a_former_pool_must_be_clean_to_be_offered_whole)
+{
+    set_up();
+    record_without_pv(add_entry("old", OLD_IDENTITY, "wwid:disk"), RECORD_FREE)->pool = true;
+    _cleanup_(plan_clear) Plan plan = {0};
+    plan_make(&world.snapshot, &plan);
+    ck_assert_uint_eq(plan.action_count, 1);
+    ck_assert_int_eq(plan.actions[0].kind, ACTION_INSPECT);
+    ck_assert_int_eq(plan.actions[0].need, NEED_CLEAN);
+}
+
+START_TEST(a_wiped_disk_that_was_detached_is_looked_at_again)
+{
+    set_up();
+    Entry *entry = add_entry("old", OLD_IDENTITY, "wwid:disk");
+    record_without_pv(entry, RECORD_CLEAN);
+    text_set(&entry->storage.identity.attachment, "reboot:1");
+    _cleanup_(plan_clear) Plan plan = {0};
+    plan_make(&world.snapshot, &plan);
+    ck_assert_int_eq(put_of(&plan, 1)->state, RECORD_FREE);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, only_a_stranger_takes_the_shortcut, 0, ARRAY_SIZE(newcomers));
@@ -236,4 +308,9 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_tenant_of_a_partition_counts_for_its_disk_while_that_is_out_of_sight, 0,
                         ARRAY_SIZE(sharers));
     tcase_add_test(tests, a_restored_pv_goes_on_record_in_the_change_that_lets_go_of_the_old_one);
+    tcase_add_test(tests, an_ordered_wipe_does_not_wait_for_another_tenant_to_leave);
+    tcase_add_test(tests, a_wipe_starts_over_once_another_tenant_could_write);
+    tcase_add_test(tests, a_release_does_not_give_up_the_held_data_of_a_volume_inside);
+    tcase_add_test(tests, a_former_pool_must_be_clean_to_be_offered_whole);
+    tcase_add_test(tests, a_wiped_disk_that_was_detached_is_looked_at_again);
 }
