@@ -112,7 +112,6 @@ two_disks() {
     local mark=storageclass.kubernetes.io/is-default-class
     two_disks
     two_classes 'storageDriver: {type: Default}'
-    controller_take_turn
     echo "$CLASSES/localvol-default" >>"$WORK/objects"
     api PATCH "$CLASSES/$CLASS" "{\"metadata\": {\"annotations\": {\"$mark\": \"true\"}}}" >/dev/null
     agent_start

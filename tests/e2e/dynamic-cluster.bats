@@ -17,7 +17,6 @@ node_with_pool() {
 }
 
 three_nodes() {
-    controller_take_turn
     on a node_with_pool 10M "$1"
     on b node_with_pool 34M "$1"
     on c node_with_pool 66M "$1"

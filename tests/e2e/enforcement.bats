@@ -22,12 +22,6 @@ setup() {
         "allowedTopologies: [{matchLabelExpressions: [{key: kubernetes.io/hostname, values: [host-$ID-a, host-$ID-b, host-$ID-c]}]}]"
 }
 
-teardown() {
-    processes_kill "$WORK/controller"
-    [[ -z ${CONTROLLER_TURN:-} ]] || api_curl -X DELETE "$(<"$LOCALVOL_CLUSTER/url")$DRIVER" >/dev/null
-    e2e_teardown
-}
-
 @test "Enforce waits for capacity, then pods land only where there is room; Off waits for the CSIDriver" {
     declare -A disks=([a]=$(disk_create 32M) [b]=$(disk_create 256M) [c]=$(disk_create 32M))
     all_agents() { for name in a b c; do on "$name" configure "$1" "${disks[$name]}"; done; }

@@ -122,7 +122,6 @@ upstream_pv() {
     upstream_pv "$ID-a" "$NODE-gone"
     wait_pv "$ID-a"
     cleanup_config 'delay: 1h'
-    controller_take_turn
     port=$(free_port)
     sed "s|$url|https://127.0.0.1:$port|" "$LOCALVOL_CLUSTER/controller.kubeconfig" >"$WORK/kubeconfig"
     process_start "$WORK/relay" "$ROOT/tests/lib/relay" plain 127.0.0.1 "$port" "${url##*:}"

@@ -7,12 +7,10 @@ DRIVER=/apis/storage.k8s.io/v1/csidrivers/localvol.io
 
 controller_dir() { echo "$WORK/${CONTROLLER:-controller}"; }
 
-# A controller acts on the whole cluster, so the tests that have one take turns. The turn lasts until the test's shell
-# ends. It begins with no Lease and no CSIDriver.
-controller_take_turn() {
-    [[ -z ${CONTROLLER_TURN:-} ]] || return 0
-    exec {CONTROLLER_TURN}>>"$LOCALVOL_CLUSTER/controller.lock"
-    flock "$CONTROLLER_TURN" || return
+# A test's first controller finds no Lease and no CSIDriver, and its last leaves none.
+controller_own_objects() {
+    ! grep -qsxF "$DRIVER" "$WORK/objects" || return 0
+    printf '%s\n' "$LEASE" "$DRIVER" >>"$WORK/objects"
     api_curl -X DELETE "$(<"$LOCALVOL_CLUSTER/url")"{"$LEASE","$DRIVER"} >/dev/null
 }
 
@@ -20,7 +18,7 @@ controller_take_turn() {
 controller_start() {
     local dir
     dir=$(controller_dir)
-    controller_take_turn || return
+    controller_own_objects || return
     process_ended "$dir/agent" || fail "${dir##*/} is running already" || return
     mkdir -p "$dir"
     free_port >"$dir/port"

@@ -48,9 +48,10 @@ results_print() {
     ((passed > 0 && failed == 0))
 }
 
-# bats_run DIRECTORY: runs its bats files, or those of them in $FILES, $JOBS at a time against one control plane.
+# bats_run DIRECTORY: runs its bats files, or those of them in $FILES, $JOBS at a time. Each job has a control plane to
+# itself, because a controller, a DaemonSet and the scheduler all act on the whole cluster.
 bats_run() {
-    local file chosen=()
+    local file taken count=$JOBS chosen=()
     for file in "$1"/*.bats; do
         [[ ${#FILES[@]} == 0 || " ${FILES[*]} " == *" $file "* ]] || continue
         [[ -z $FILTER ]] || (($(bats --count --filter "$FILTER" "$file"))) || continue
@@ -58,7 +59,12 @@ bats_run() {
     done
     ((${#chosen[@]})) || return 0
 
+    ((count <= ${#chosen[@]})) || count=${#chosen[@]}
+    [[ -z ${LOCALVOL_CLUSTER:-} ]] || count=1
+    taken=$(mktemp -d "$SCRATCH/taken.XXXXXX") || return
+
     # The largest go first, so that the last to end is short. `cat` outlasts Ctrl-C, and so waits for every clean-up.
-    stat -c '%s %n' "${chosen[@]}" | sort -rn | cut -d' ' -f2- |
-        "$ROOT/tests/lib/with-cluster" xargs -d '\n' -n1 -P "$JOBS" "$ROOT/tests/lib/run-bats" | (trap '' INT TERM HUP && cat)
+    mapfile -t chosen < <(stat -c '%s %n' "${chosen[@]}" | sort -rn | cut -d' ' -f2-)
+    seq "$count" | xargs -P "$count" -I{} "$ROOT/tests/lib/with-cluster" "$ROOT/tests/lib/run-bats" "$taken" "${chosen[@]}" |
+        (trap '' INT TERM HUP && cat)
 }
