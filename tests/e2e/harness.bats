@@ -18,6 +18,40 @@ load ../lib/e2e
     not tree_is_empty "$DISKS/b"
 }
 
+@test "not is not satisfied by a command that does not exist" {
+    not false
+    run not true
+    equal "$status" 1
+    run not "$WORK/absent"
+    equal "$status" 1
+    contains "$output" "could not run"
+}
+
+@test "no port and no loop device is handed out twice" {
+    port=$(free_port) device=$(disk_unused_name)
+    not reserve "port-$port"
+    not reserve "${device#/dev/}"
+    reserve "$ID"
+}
+
+@test "umount outlasts a moment's use" {
+    disk_mount a
+    process_start "$WORK/user" env -C "$DISKS/a" sh -c "touch '$WORK/inside' && exec sleep 1"
+    wait_for test -e "$WORK/inside"
+    umount "$DISKS/a"
+    not mountpoint -q "$DISKS/a"
+}
+
+@test "an Event about another test's claim of the same name does not count" {
+    NAMESPACE=$ID-other namespace_create
+    for where in "$ID-other" "$NAMESPACE"; do
+        api POST "/api/v1/namespaces/$where/events" "
+metadata: {name: e}
+involvedObject: {kind: PersistentVolumeClaim, namespace: $where, name: data}"
+    done
+    equal "$(events_about data | jq -c '[.items[].metadata.namespace]')" "[\"$NAMESPACE\"]"
+}
+
 @test "cleaning up leaves no process, mount or loop device" {
     disk=$(disk_mount "a b")
     pin=$(disk_attach "$disk")

@@ -1,14 +1,11 @@
 #!/usr/bin/env bats
 # The agent starts, waits and says what for, when something that it needs is not there.
 
+# bats file_tags=long
 load ../lib/e2e
 
 @test "it starts before the API server, and carries on after the server restarts" {
-    objects_delete
-    cluster_start "$WORK/cluster"
-    namespace_create
-    node_create
-    class_create
+    e2e_own_cluster
     config_class "volumeMode: Block"
     disk=$(disk_link a)
     pv=$(pv_name a)

@@ -58,4 +58,4 @@ policy_install() {
 }
 
 setup() { e2e_setup && needs_kubernetes 31; }
-teardown() { chart_uninstall && e2e_teardown; }
+teardown() { chart_teardown; }

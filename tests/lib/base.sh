@@ -10,11 +10,14 @@ say() { printf '%s\n' "$*" >&2; }
 fail() { say "$@" && return 1; }
 die() { say "${0##*/}: $*" && exit 1; }
 
-# not COMMAND...: unlike `!`, this trips `set -e`.
+# not COMMAND...: unlike `!`, this trips `set -e`. A command that cannot be run proves nothing, so that fails too.
 not() {
-    if "$@"; then
-        fail "should have failed: $*"
-    fi
+    local _status=0
+    "$@" || _status=$?
+    case $_status in
+    0) fail "should have failed: $*" ;;
+    126 | 127) fail "could not run: $*" ;;
+    esac
 }
 
 # equal ACTUAL EXPECTED
@@ -54,13 +57,20 @@ wait_json() {
     fail "timed out waiting for: $_filter"$'\n'"in the output of $*: $_now"
 }
 
+# reserve NAME: succeeds once for each name in a run. What merely looks free may have been picked by another test, which
+# has yet to use it or will use it again.
+reserve() {
+    local directory=${LOCALVOL_RESERVED:-${LOCALVOL_CLUSTER:-}}
+    [[ ! -w $directory ]] || (set -C && : >"$directory/reserved-$1") 2>/dev/null
+}
+
 # Picks below the ephemeral range, so that no outgoing connection takes the port before it is bound.
 free_port() {
     local port hex
     while :; do
         port=$((10000 + SRANDOM % 22000))
         printf -v hex ':%04X ' "$port"
-        grep -qsF "$hex" /proc/net/tcp /proc/net/tcp6 || break
+        ! grep -qsF "$hex" /proc/net/tcp /proc/net/tcp6 && reserve "port-$port" && break
     done
     echo "$port"
 }

@@ -16,7 +16,7 @@ loop_remove() { [[ ! -e /sys/block/${1#/dev/} ]] || loop_control "$LOOP_CTL_REMO
 # Prints the name of a loop device that does not exist.
 disk_unused_name() {
     local device
-    while device=/dev/loop$((1000 + SRANDOM % 60000)) && [[ -e $device ]]; do :; done
+    until device=/dev/loop$((1000 + SRANDOM % 60000)) && [[ ! -e $device ]] && reserve "${device#/dev/}"; do :; done
     echo "$device"
 }
 
@@ -77,6 +77,15 @@ disk_mount() {
     local device
     device=$(disk_create "${2:-}") && "mkfs.${3:-ext4}" -q "$device" >&2 &&
         mkdir -p "$DISKS/$1" && mount "$device" "$DISKS/$1" && echo "$device"
+}
+
+# umount TARGET...: an agent opens each of its mounts for a moment now and then, which would fail a single attempt.
+umount() {
+    local target
+    [[ $1 != -* ]] || { command umount "$@"; return; }
+    for target; do
+        WAIT=15 wait_for command umount "$target" || return
+    done
 }
 
 # disk_fill DEVICE [MARKER]: writes the marker over all of it, leaving no signature.

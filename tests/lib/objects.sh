@@ -156,8 +156,12 @@ spec:
 pod_node() { wait_json .spec.nodeName api GET "/api/v1/namespaces/$NAMESPACE/pods/$1"; }
 pod_delete() { api DELETE "/api/v1/namespaces/$NAMESPACE/pods/$1?gracePeriodSeconds=0" >/dev/null; }
 
-# events_about NAME: the list of Events about objects of that name.
-events_about() { api GET "/api/v1/events?fieldSelector=involvedObject.name%3D$1"; }
+# events_about NAME: the list of Events about a Node or PV of that name, or an object in $NAMESPACE. Other namespaces
+# have the Events of earlier tests, whose claims had the same names.
+events_about() {
+    object_get "/api/v1/events?fieldSelector=involvedObject.name%3D$1" \
+        ".items |= map(select(.involvedObject.namespace | IN(null, \"$NAMESPACE\")))"
+}
 
 # wait_event NAME CONDITION: until an Event about the object meets the jq condition.
 wait_event() { wait_json "any(.items[]; $2)" events_about "$1" >/dev/null; }

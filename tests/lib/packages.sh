@@ -17,7 +17,7 @@ packages_install() {
 
     installed=$(dpkg-query -Wf '${db:Status-Status}:${Package} ')
     for package in "${wanted[@]}"; do
-        [[ " $installed" == *" installed:$package "* ]] || missing+=("$package")
+        [[ " $installed" == *" installed:$package "* || " ${missing[*]} " == *" $package "* ]] || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
 

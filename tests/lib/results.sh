@@ -48,6 +48,14 @@ results_print() {
     ((passed > 0 && failed == 0))
 }
 
+# longest_first FILE...: so that the last to end is short. Size stands for time, unless a file is tagged as long.
+longest_first() {
+    local file
+    for file; do
+        echo "$(grep -cx '# bats file_tags=long' "$file") $(stat -c %s "$file") $file"
+    done | sort -k1,1rn -k2,2rn | cut -d' ' -f3-
+}
+
 # bats_run DIRECTORY: runs its bats files, or those of them in $FILES, $JOBS at a time. Each job has a control plane to
 # itself, because a controller, a DaemonSet and the scheduler all act on the whole cluster.
 bats_run() {
@@ -63,8 +71,8 @@ bats_run() {
     [[ -z ${LOCALVOL_CLUSTER:-} ]] || count=1
     taken=$(mktemp -d "$SCRATCH/taken.XXXXXX") || return
 
-    # The largest go first, so that the last to end is short. `cat` outlasts Ctrl-C, and so waits for every clean-up.
-    mapfile -t chosen < <(stat -c '%s %n' "${chosen[@]}" | sort -rn | cut -d' ' -f2-)
+    # `cat` outlasts Ctrl-C, and so waits for every clean-up.
+    mapfile -t chosen < <(longest_first "${chosen[@]}")
     seq "$count" | xargs -P "$count" -I{} "$ROOT/tests/lib/with-cluster" "$ROOT/tests/lib/run-bats" "$taken" "${chosen[@]}" |
         (trap '' INT TERM HUP && cat)
 }
