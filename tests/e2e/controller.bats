@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The controller: its Lease, the labels on claims, and why a claim stays Pending.
 
+# bats file_tags=long
 load ../lib/e2e
 
 wait_label() { wait_object "$(claim_path "$1")" ".metadata.labels[\"localvol.io/node\"] == $2"; }
@@ -38,7 +39,7 @@ setup() {
     CONTROLLER=a wait_leading
     CONTROLLER=b controller_start
     AGENT=b wait_log "standing by: a_"
-    AGENT=b agent_http /ready
+    AGENT=b wait_for agent_http /ready
     CONTROLLER=b not controller_leads
 
     CONTROLLER=a controller_stop

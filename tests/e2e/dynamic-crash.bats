@@ -2,6 +2,7 @@
 # kill -9 after each durable step of a carved volume's life.
 # shellcheck disable=SC2016 # a script for sh to expand
 
+# bats file_tags=long
 load ../lib/e2e
 load ../lib/dynamic
 
@@ -24,8 +25,7 @@ is_empty() { [[ $(agent_command status) == *"with 0 volumes"* && $(agent_command
 # survive COMMAND...: waits for it to succeed, and starts the agent again if it dies meanwhile.
 survive() {
     wait_for dead_or "$@"
-    agent_alive || fragile_start
-    wait_for "$@"
+    agent_alive || { fragile_start && wait_for "$@"; }
 }
 
 # each_step FUNCTION: runs it with a crash at the first flush, the second, and so on, until it ends without one.
@@ -37,9 +37,9 @@ each_step() {
         "$1" "c$step"
         has_crashed || break
     done
-    crash_after 0
+    agent_kill # or a last flush might
     ((step > 5))
-    equal "$(pv_count)" 0
+    wait_json '.items == []' pv_list
 }
 
 partition_life() {

@@ -53,6 +53,7 @@ lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
 
     # Another pool gets the kernel's names for the disk and its first partition.
     disk_attach_as "$disk" "$(image_create 18M)"
+    wait_free 16
     provision other Block 4Mi
     [[ -b ${disk}p1 && ! -e $link ]]
 
@@ -134,6 +135,7 @@ lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
 
     agent_command release "$disk" --keep-data
     wait_state "$pv" Held NotZero
+    wait_free 12
     provision late Block 12Mi
     disk_has "${disk}p1"
     claim_delete late

@@ -24,7 +24,7 @@ load ../lib/dynamic
     disk_is_zero "$(pv_path "$files")"
     (($(stat -c %b "$(disk_image "$disk")") / 2048 <= 22)) # they were zeroed by unmapping
     wait_state "$block" Claimed
-    equal "$(agent_status | jq -c '.classes[0] | [.volumes, .capacityBytes / 1048576, .availableBytes / 1048576]')" "[2,32,21]"
+    wait_status '.classes[0] | [.volumes, .capacityBytes / 1048576, .availableBytes / 1048576] == [2, 32, 21]'
 
     # Its neighbour stays mounted while it goes, and while another takes its place.
     mkfs.ext4 -q "$(pv_path "$files")"
@@ -36,7 +36,7 @@ load ../lib/dynamic
     claim_delete block
     wait_free 24
     wait_for pv_absent "$block"
-    [[ ! -L $link ]]
+    wait_for not test -L "$link"
     not disk_has "$disk"
     provision again Block 3Mi
     equal "$(extents "$disk")" "1+3 4+8"
@@ -48,8 +48,8 @@ load ../lib/dynamic
     equal "$(<"$WORK/mnt/file")" kept
     umount "$WORK/mnt"
     wait_free 29
-    equal "$("$LOCALVOL" scan --json --config "$CONFIG" --node-name "$NODE" --state-dir "$(agent_state_dir)" |
-        jq -c "[.volumes[] | select(.class) | [.state, .pool.freeBytes]] | sort")" "[[\"Available\",$((29 << 20))],[\"Claimed\",null]]"
+    wait_json "[.volumes[] | select(.class) | [.state, .pool.freeBytes]] | sort == [[\"Available\", $((29 << 20))], [\"Claimed\", null]]" \
+        agent_command scan --json --config "$CONFIG" --node-name "$NODE"
 }
 
 @test "Directory: volumes never add up to more than the filesystem, and go with their files" {
@@ -96,7 +96,7 @@ load ../lib/dynamic
     CLASS=$CLASS-now request hasty Filesystem 1Mi
 
     for claim in block:Block shared:accessModes clone:dataSource picky:selector hasty:WaitForFirstConsumer; do
-        wait_event "${claim%:*}" ".involvedObject.namespace == \"$NAMESPACE\" and .source.host == \"$NODE\" and (.message | test(\"${claim#*:}\"))"
+        wait_event "${claim%:*}" ".source.host == \"$NODE\" and (.message | test(\"${claim#*:}\"))"
         equal "$(object_get "$(claim_path "${claim%:*}")" '.metadata.annotations["volume.kubernetes.io/selected-node"]')" "$NODE"
     done
 

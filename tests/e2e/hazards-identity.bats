@@ -218,7 +218,8 @@ stranger_create() {
     for _ in first second; do
         agent_start
         wait_status '[.volumes[].state] | sort == ["Available", "Available", "Skipped", "Skipped"]'
-        wait_state twin-2 Skipped SameStorage
+        # Whichever is probed first gets the PV.
+        wait_status '[.volumes[] | select(.path | test("twin")) | .reason] | sort == [null, "SameStorage"]'
         equal "$(pv_list | jq -c '[.items[].spec.local.path | test("twin")] | sort')" '[false,true]'
         agent_stop
     done

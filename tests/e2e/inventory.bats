@@ -62,7 +62,7 @@ setup() { e2e_setup && config_class "volumeMode: Block"; }
         "$(jq '.id = "bare" | .action = "ReleaseWipe" | del(.token)' <<<"$keep")" \
         "$(jq '.id = "claim" | .claim = "nonsense"' <<<"$keep")" \
         "$cordon" "$(jq '.claim = "db/data-0"' <<<"$keep")" "$(request_for gone Missing 3 Forget)"
-    equal "$(wait_inventory '.requests // empty | map(.outcome)')" '["Refused","Refused","Refused","Done","Done","Done"]'
+    equal "$(wait_inventory '.requests | select(length == 6) | map(.outcome)')" '["Refused","Refused","Refused","Done","Done","Done"]'
     contains "$(outcome other)" "no volume has this name and identity"
     contains "$(outcome bare)" "token"
     contains "$(outcome claim)" "NAMESPACE/NAME"
@@ -72,6 +72,7 @@ setup() { e2e_setup && config_class "volumeMode: Block"; }
     wait_object "$PVS/$(pv_name gone)" .metadata.deletionTimestamp
 
     submit "$(request_for a Cordoned 4 Uncordon)"
+    equal "$(outcome 4)" "Done "
     wait_pv "$(pv_name a)"
 
     # The ledger remembers the cordon, although its outcome has left the status.
@@ -122,16 +123,14 @@ setup() { e2e_setup && config_class "volumeMode: Block"; }
 
 @test "without the CRD the agent carries on, and it notices one that is installed later" {
     crd=$ROOT/packaging/chart/base/crd.yaml
-    cluster_start "$WORK/cluster"
-    node_create "$NODE"
-    class_create "$CLASS"
+    e2e_own_cluster
     kubectl delete -f "$crd"
     disk_link a >/dev/null
     config_class "volumeMode: Block" -- "minResyncPeriod: 1s"
     agent_start
     wait_log "no LocalVolumeNode is kept: the cluster has no such kind"
     wait_capacity 16Mi 16Mi
-    agent_http /ready
+    wait_for agent_http /ready
     contains "$("$LOCALVOL" status --cluster --kubeconfig "$LOCALVOL_CLUSTER/admin.kubeconfig")" "$NODE"
 
     kubectl create --validate=false -f "$crd"

@@ -180,7 +180,7 @@ SCRIPT
 
     kubeconfig "server: 'https://api.invalid', $TRUST, tls-server-name: 127.0.0.1" "token: $TOKEN"
     offers b
-    contains "$(<"$WORK/relay.log")" "CONNECT api.invalid:443 "
+    wait_for grep -F "CONNECT api.invalid:443 " "$WORK/relay.log"
 }
 
 @test "a server behind a path prefix" {

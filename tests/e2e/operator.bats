@@ -24,8 +24,8 @@ disk_with_data() {
 
 retain() { pv_patch "$1" '{"spec": {"persistentVolumeReclaimPolicy": "Retain"}}'; }
 
-# pv_vanish PV: as when etcd is lost.
-pv_vanish() { pv_delete "$1" && { pv_absent "$1" || pv_patch "$1" '{"metadata": {"finalizers": null}}'; }; }
+# pv_vanish PV: as when etcd is lost. One that is not bound may go by itself at any moment.
+pv_vanish() { pv_delete "$1" && { pv_patch "$1" '{"metadata": {"finalizers": null}}' || pv_absent "$1"; }; }
 
 has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$1\".*state=\"$2\",reason=\"$3\"\} 1"; }
 
@@ -84,6 +84,7 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
     wait_pv "$(pv_name kept)"
     disk_is_zero "$wiped"
 
+    wait_state kept Available
     refused "is on offer" release kept --wipe
     claim_bind "$(pv_name kept)"
     wait_state kept Claimed
@@ -151,6 +152,7 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
     wait_state a Available
     claim_bind "$(pv_name b)"
     disk_fill "$disk"
+    wait_state b Claimed
     agent_command cordon a
     agent_command cordon b
     agent_kill
@@ -209,6 +211,7 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
         claim_delete $name
     done
     wait_state a Retained
+    wait_state b Retained
     pin=$(disk_attach "$a")
     agent_command retire a --wipe --no-wait
     wait_state a Waiting LoopOnTop
@@ -298,12 +301,14 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
     retain "$(pv_name tree)"
     touch "$DISKS/tree/file"
     disk_fill "$used"
+    wait_state idle Available
 
     agent_command cordon --all
     claim_delete one
     claim_delete two
     wait_state tree Retained
     wait_state used Cordoned
+    wait_state idle Cordoned
     wait_state held Held
     said=$(agent_command retire --all --wipe)
     equal "$(grep -c 'safe to pull' <<<"$said")" 4

@@ -62,6 +62,7 @@ stir() {
     mkfs.ext4 -q "$(disk_link x-held)"
     mkdir "$DISKS/x-plain"
     agent_start
+    wait_pv "$(pv_name x-free)"
     wait_state x-free Available
     wait_state x-held Held
     wait_ready
@@ -103,6 +104,9 @@ stir() {
     agent_start
     wait_state a Available
     wait_ready
+    # Readiness does not wait for the lists behind these.
+    wait_capacity 16Mi 16Mi
+    wait_inventory '.free == 1'
     reads() { echo "$(metric apiserver_requests_total 'method="get"') $(metric apiserver_requests_total 'method="list"')"; }
     before=$(reads)
 

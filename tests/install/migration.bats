@@ -16,7 +16,7 @@ YAML
     helm install "$ID" "$UPSTREAM_CHART" -n "$NAMESPACE" -f "$WORK/values.yaml" >/dev/null
 }
 
-teardown() { chart_uninstall && e2e_teardown; }
+teardown() { chart_teardown; }
 
 upgrade() { helm upgrade "$ID" "$CHART" -n "$NAMESPACE" --set controller.enabled=false "$@" 2>&1; }
 
@@ -27,7 +27,7 @@ upgrade_refused() {
 }
 
 config_fetch() { api GET "/api/v1/namespaces/$NAMESPACE/configmaps/$FULLNAME-config" | config_write; }
-wait_container() { wait_object "$PODS" "[.items[].spec.containers[].name] == [\"$1\"]"; }
+wait_container() { wait_object "$PODS" "[.items[].spec | .containers[].name, .nodeName] == [\"$1\", \"$NODE\"]"; }
 
 # With no kubelet, the test ends the old pod. Until it does, no new one may exist.
 pod_replace() {
@@ -77,7 +77,6 @@ pod_replace() {
     upgrade_refused "stateDir must stay /var/lib/localvol" --reuse-values --set stateDir=/srv/other
 
     agent_stop
-    wait_object "$PODS" '.items[0].spec.nodeName'
     helm rollback "$ID" 1 -n "$NAMESPACE"
     pod_replace provisioner
     equal "$(facts)" "$before"

@@ -41,7 +41,7 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
 
     # A kubelet may change its own hostname label.
     node_patch "{\"metadata\": {\"labels\": {\"kubernetes.io/hostname\": \"host-$NODE-b\"}}}"
-    create "also select the Node $NODE-b" "checked | terms([host(\"host-$NODE-b\")])"
+    wait_for create "also select the Node $NODE-b" "checked | terms([host(\"host-$NODE-b\")])"
 }
 
 @test "an agent cannot release, take over or delete another node's PV, and adopts only its own" {
