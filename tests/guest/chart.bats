@@ -5,7 +5,9 @@
 load lib/guest
 
 setup_file() {
-    helm_find && guest_image_import "$(image_build "$BATS_FILE_TMPDIR/image.tar")"
+    helm_find
+    image_build "$BATS_FILE_TMPDIR/image.tar"
+    guest_image_import "$BATS_FILE_TMPDIR/image.tar"
 }
 
 setup() {
@@ -128,6 +130,7 @@ claim_force_delete() {
 
     tenant_run second 'find /device /mount -mindepth 1 ! -name lost+found; head -c 4096 /dev/raw | tr -d "\0"; echo looked'
     guest_pod_wait second
+    wait_for pod_has_said second looked
     equal "$(guest_pod_log second)" looked
     equal "$(agent_pods | jq -c '[.items[].status.containerStatuses[].restartCount]')" '[0]'
 }

@@ -43,5 +43,7 @@ YAML
     not grep -qaF tenant-secret "$(guest_disk_file carved)"
 
     # udev got in the way of nothing. That a look was overdue only says that the emulation was slow.
-    not grep -P 'StorageMissing|PoolFailed(?!.*does not answer)' <<<"$(unit_journal)"
+    journal=$(unit_journal)
+    contains "$journal" "is now a pool"
+    not grep -P 'StorageMissing|PoolFailed(?!.*does not answer)' <<<"$journal"
 }

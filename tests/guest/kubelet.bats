@@ -10,7 +10,9 @@ setup() { guest_test_begin; }
     guest_kubelet_start
     guest_pod_run client 'trap exit TERM; echo "$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT"; sleep 1d & wait'
     guest_pod_wait client Running
-    address=$(wait_for guest_pod_log client)
+    # The log is there before anything has been written to it.
+    said() { guest_pod_log client | grep :; }
+    address=$(wait_for said)
 
     # BusyBox cannot verify a certificate, so curl borrows the pod's network and credentials.
     run -0 guest_sh "cd /var/lib/kubelet/pods/*/volumes/kubernetes.io~projected/*

@@ -33,7 +33,7 @@ restarted() { equal "$(unit_show NRestarts)" 1; }
 
     unit_select 'serials: [first]'
     unit_start
-    guest curl -fsS http://127.0.0.1:8080/ready
+    wait_for guest curl -fsS http://127.0.0.1:8080/ready
     not guest curl -fsS http://10.0.2.15:8080/ready
     guest_sh 'echo LOCALVOL_LISTEN_ADDRESS=:8080 >>/etc/default/localvol; systemctl restart localvol'
     wait_for guest curl -fsS http://10.0.2.15:8080/ready
@@ -51,7 +51,8 @@ restarted() { equal "$(unit_show NRestarts)" 1; }
     guest kill -STOP "$(unit_show MainPID)"
     wait_for restarted
     wait_ready
-    contains "$(guest journalctl --quiet --boot --unit localvol)" 'Watchdog timeout'
+    timed_out() { contains "$(guest journalctl --quiet --boot --unit localvol)" 'Watchdog timeout'; }
+    wait_for timed_out
 }
 
 @test "it starts while the API server is down, and is ready once that is back" {
@@ -87,9 +88,9 @@ restarted() { equal "$(unit_show NRestarts)" 1; }
     equal "$(guest_sh 'cd /mnt/disks/tree; ls -A; stat -c "%u %g %a" .; getfattr -m - .')" $'lost+found\n0 0 2775'
 
     # Its mount namespace must not pin a filesystem that the host has let go.
-    guest umount /mnt/disks/tree
+    wait_for guest umount /mnt/disks/tree
     wait_for pv_absent "$pv"
-    guest wipefs --quiet --all "$(guest_disk_link tree)"
+    wait_for guest wipefs --quiet --all "$(guest_disk_link tree)"
 }
 
 @test "in its sandbox a cleaner command can use the usual tools" {

@@ -64,7 +64,7 @@ load lib/guest
         claim_delete "$disk"
     done
     for disk in lvm md crypt; do
-        contains "$(wait_disk "${pvs[$disk]}" Waiting HasHolders | jq -r .message)" "is held by ${holders[$disk]}"
+        wait_disk "${pvs[$disk]}" Waiting HasHolders "is held by ${holders[$disk]}"
     done
     equal "$(pv_count)" 3
 
@@ -96,7 +96,7 @@ load lib/guest
     guest_fill /dev/wide/data kept
 
     claim_delete
-    contains "$(wait_disk "$pv" Waiting HasHolders | jq -r .message)" /dev/mapper/wide-data
+    wait_disk "$pv" Waiting HasHolders /dev/mapper/wide-data
     wait_status 'any(.volumes[]; .message // "" | contains("also uses '"${outside##*/}"'"))'
     equal "$(guest_marker /dev/wide/data)" kept
 }

@@ -78,7 +78,7 @@ guest_power_on() {
         disks+=(-blockdev "$(<"$GUEST_DIR/disks/$name.backend")" -device "$(<"$GUEST_DIR/disks/$name.device")")
     done <"$GUEST_DIR/disks/order"
 
-    guest_detach nice qemu-system-x86_64 -accel tcg,thread=multi -machine pc -smp 2 -m 3072 -nodefaults -display none \
+    guest_detach qemu-system-x86_64 -accel tcg,thread=multi -machine pc -smp 2 -m 3072 -nodefaults -display none \
         -daemonize -pidfile "$GUEST_DIR/pid" -no-reboot -qmp "unix:$GUEST_DIR/qmp,server=on,wait=off" \
         -chardev "file,id=console,path=$GUEST_DIR/console.log,append=on" -serial chardev:console \
         -kernel "$GUEST_DIR/image/kernel" -initrd "$GUEST_DIR/image/initrd" \

@@ -50,8 +50,8 @@ unit_start() {
 # unit_show PROPERTY
 unit_show() { guest systemctl show --value --property "$1" localvol; }
 
-# unit_journal [MATCH...]: this boot's messages.
-unit_journal() { guest journalctl --quiet --boot --output cat _SYSTEMD_UNIT=localvol.service "$@"; }
+# unit_journal [MATCH...]: the running agent's messages. The journal has those of earlier tests too.
+unit_journal() { guest journalctl --quiet --output cat "_SYSTEMD_INVOCATION_ID=$(unit_show InvocationID)" "$@"; }
 
 # unit_has_logged TEXT [MATCH...]: the journal lags behind the agent, so wait for this.
 unit_has_logged() { contains "$(unit_journal "${@:2}")" "$1"; }
@@ -59,10 +59,12 @@ unit_has_logged() { contains "$(unit_journal "${@:2}")" "$1"; }
 # unit_select SELECTOR [LINE...]: a Block class with these keys in its deviceSelector, which takes new disks at once.
 unit_select() { unit_class "deviceSelector: {settleTime: 0s, $1}" 'volumeMode: Block' "${@:2}"; }
 
-# wait_disk DISK STATE [REASON]: as wait_state, for a serial, a device or a PV's name. Prints the volume as JSON.
+# wait_disk DISK STATE [REASON [TEXT]]: as wait_state, for a serial, a device or a PV's name, and until the message has
+# the text. Prints the volume as JSON.
 wait_disk() {
     wait_json "first(.volumes[] | select(IN(.serial, .device, .name; $(jq -n --arg key "$1" '$key')) and
-        (.state | test(\"^($2)\$\")) and (.reason // \"\" | test(\"^(${3:-.*})\$\"))))" agent_status
+        (.state | test(\"^($2)\$\")) and (.reason // \"\" | test(\"^(${3:-.*})\$\")) and
+        (.message // \"\" | contains(\"${4:-}\"))))" agent_status
 }
 
 # disk_pv DISK: waits until it is on offer, and prints its PV's name.
@@ -71,11 +73,10 @@ disk_pv() {
     volume=$(wait_disk "$1" Available) && jq -r .name <<<"$volume"
 }
 
-# disk_refused DISK REASON [TEXT]: waits for the verdict, and checks that the disk has no PV and what the message says.
+# disk_refused DISK REASON [TEXT]: waits for the verdict, and checks that the disk has no PV.
 disk_refused() {
     local volume
-    volume=$(wait_disk "$1" 'Skipped|Held|Waiting' "$2") || return
-    equal "$(jq .hasPV <<<"$volume")" false && contains "$(jq -r .message <<<"$volume")" "${3:-}"
+    volume=$(wait_disk "$1" 'Skipped|Held|Waiting' "${@:2}") && equal "$(jq .hasPV <<<"$volume")" false
 }
 
 pv_path() { pv_get "$1" .spec.local.path; }
