@@ -2,6 +2,7 @@
 ABOUT='clang-format, clang-tidy, shellcheck, and that the tarball lacks nothing'
 KIND=optional
 PACKAGES=(unit)
+BESIDE=guest
 
 # Each of these reads file names from standard input.
 lint_format() { xargs -r clang-format --dry-run --Werror; }

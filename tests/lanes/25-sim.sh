@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2034
 ABOUT='the deterministic simulation, and that it notices a missing safety check'
+BESIDE=guest
 
 SIM_SCHEDULES=${SIM_SCHEDULES:-10000}
 

@@ -1,11 +1,14 @@
 # shellcheck shell=bash disable=SC2034
 ABOUT='a real node in QEMU: systemd, udev, NVMe, SCSI, dm, md and a kubelet'
 KIND=slow
-PACKAGES=(harness packaging)
+PACKAGES=(harness packaging image)
+
+guest_is_possible() { [[ $(uname -m) == x86_64 ]] && grep -qsx ID=debian /etc/os-release; }
+! guest_is_possible || PREPARE=("$ROOT/tests/guest/image/build")
 
 lane_run() {
     local file chosen=() status=0
-    if [[ $(uname -m) != x86_64 ]] || ! grep -qsx ID=debian /etc/os-release || ! as_root true; then
+    if ! guest_is_possible || ! as_root true; then
         record skipped "$LANE: needs root on Debian for x86-64, to build the guest's image"
         return 0
     fi
