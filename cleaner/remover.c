@@ -18,6 +18,7 @@
 #define QUEUE_LIMIT 4
 #define FILES_BEFORE_HELPERS 512
 #define SMALLEST_SHARED_BATCH 8
+#define LARGEST_SHARED_BATCH 2048
 
 typedef struct Task {
     int directory;
@@ -185,10 +186,21 @@ static int compare_inodes(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+void batch_add(Batch *batch, uint64_t inode, const char *name)
+{
+    *ARRAY_APPEND(batch->entries, batch->count) = (NameEntry){inode, batch->names.length};
+    buffer_append(&batch->names, name, strlen(name) + 1);
+}
+
+static void batch_clear(Batch *batch)
+{
+    buffer_clear(&batch->names);
+    free(batch->entries);
+    *batch = (Batch){0};
+}
+
 static void remove_batch(Remover *remover, int directory, Batch *batch)
 {
-    /* In this order the inode table is read and written in sequence. */
-    qsort(batch->entries, batch->count, sizeof *batch->entries, compare_inodes);
     unsigned checked = remover->gates - 1;
     uint64_t removed = 0;
     for (size_t i = 0; i < batch->count && remover_gate(remover); i++) {
@@ -198,9 +210,7 @@ static void remove_batch(Remover *remover, int directory, Batch *batch)
         removed += remove_entry(remover, directory, batch->names.data + batch->entries[i].name, 0);
     }
     remover->removed += removed;
-    buffer_clear(&batch->names);
-    free(batch->entries);
-    *batch = (Batch){0};
+    batch_clear(batch);
 }
 
 static void *help(void *argument)
@@ -243,10 +253,8 @@ static bool enqueue(Remover *remover, int directory, Batch *batch)
     return copy >= 0;
 }
 
-void remover_submit(Remover *remover, int directory, Batch *batch)
+static void share_or_remove(Remover *remover, int directory, Batch *batch)
 {
-    if (batch->count == 0)
-        return;
     /* Later rounds work alone, so that each directory is empty by the time that it is left. */
     bool few = remover->submitted < FILES_BEFORE_HELPERS;
     remover->submitted += batch->count;
@@ -255,6 +263,21 @@ void remover_submit(Remover *remover, int directory, Batch *batch)
     if (remover->helper_count == 0 || batch->count < SMALLEST_SHARED_BATCH ||
         !enqueue(remover, directory, batch))
         remove_batch(remover, directory, batch);
+}
+
+void remover_submit(Remover *remover, int directory, Batch *batch)
+{
+    /* In this order the inode table is read and written in sequence. */
+    if (batch->count > 1)
+        qsort(batch->entries, batch->count, sizeof *batch->entries, compare_inodes);
+
+    Batch part = {0};
+    for (size_t i = 0; i < batch->count; i++) {
+        batch_add(&part, batch->entries[i].inode, batch->names.data + batch->entries[i].name);
+        if (part.count == LARGEST_SHARED_BATCH || i + 1 == batch->count)
+            share_or_remove(remover, directory, &part);
+    }
+    batch_clear(batch);
 }
 
 uint64_t remover_finish_round(Remover *remover, Error *ret_trouble)

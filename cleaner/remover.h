@@ -18,6 +18,8 @@ typedef struct Batch {
     size_t count;
 } Batch;
 
+void batch_add(Batch *batch, uint64_t inode, const char *name);
+
 /* Between these two, the job is only used through the remover. */
 Remover *remover_new(WipeJob *job);
 void remover_free(Remover *remover);

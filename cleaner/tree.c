@@ -19,6 +19,8 @@
 #define LOST_AND_FOUND "lost+found"
 #define LOST_AND_FOUND_STATE "v1 0 0 700 0"
 #define LISTING_SIZE ((size_t)64 * 1024)
+#define BATCH_FILES 32768
+#define BATCH_BYTES ((size_t)1024 * 1024)
 #define SUBVOLUME_INODE 256
 #define ROUND_LIMIT 100
 
@@ -130,8 +132,8 @@ static bool is_directory(int parent, const struct dirent64 *entry)
            S_ISDIR(st.st_mode);
 }
 
-/* Reads on in the open directory: files go to the remover, directories on the stack. False at its end. */
-static bool read_more(Walk *walk, Level *level)
+/* Files go into the batch, directories on the stack. Returns how many bytes were listed. */
+static size_t read_listing(Walk *walk, Level *level, Batch *batch)
 {
     ssize_t length = -1;
     if (level->position == 0 || lseek(walk->fd, level->position, SEEK_SET) >= 0)
@@ -140,7 +142,6 @@ static bool read_more(Walk *walk, Level *level)
         remover_note(walk->remover, errno, "list", walk->depth > 1 ? top_name(walk) : ".");
         walk->found++;
     }
-    Batch batch = {0};
     for (ssize_t at = 0; at < length;) {
         const struct dirent64 *entry = (const void *)(walk->listing + at);
         const char *name = entry->d_name;
@@ -152,12 +153,27 @@ static bool read_more(Walk *walk, Level *level)
         if (is_directory(walk->fd, entry)) {
             buffer_append(&walk->pending, name, strlen(name) + 1);
         } else {
-            *ARRAY_APPEND(batch.entries, batch.count) = (NameEntry){entry->d_ino, batch.names.length};
-            buffer_append(&batch.names, name, strlen(name) + 1);
+            batch_add(batch, entry->d_ino, name);
         }
     }
+    return length > 0 ? (size_t)length : 0;
+}
+
+/* Reads on in the open directory. False at its end. The larger a batch, the more of its inodes are
+ * neighbours.
+ */
+static bool read_more(Walk *walk, Level *level)
+{
+    Batch batch = {0};
+    size_t total = 0;
+    size_t length;
+    do {
+        length = read_listing(walk, level, &batch);
+        total += length;
+    } while (length > LISTING_SIZE / 2 && batch.count < BATCH_FILES && batch.names.length < BATCH_BYTES &&
+             walk->pending.length - level->base < LISTING_SIZE && remover_gate(walk->remover));
     remover_submit(walk->remover, walk->fd, &batch);
-    return length > 0;
+    return total > 0;
 }
 
 static void walk_round(Walk *walk, int root)
