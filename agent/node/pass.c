@@ -14,6 +14,7 @@
 #define PASS_SHARE_IN_STORM 8
 #define STORM_VOLUMES 16
 #define PASS_CREDIT USEC_PER_SEC
+#define HEAD_START (2 * USEC_PER_MSEC)
 #define CATCH_UP_AFTER (50 * USEC_PER_MSEC)
 #define TRIM_AFTER (3 * USEC_PER_SEC)
 
@@ -22,14 +23,19 @@ static uint64_t earlier(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
+static void schedule_pass(Agent *agent, uint64_t least_delay)
+{
+    uint64_t now = clock_now();
+    agent->pass_due = true;
+    kube_timer_arm(agent->pass_timer,
+                   agent->rest_until > now + least_delay ? agent->rest_until - now : least_delay);
+}
+
 void agent_wake(void *userdata)
 {
     Agent *agent = userdata;
-    if (agent->pass_due)
-        return;
-    agent->pass_due = true;
-    uint64_t now = clock_now();
-    kube_timer_arm(agent->pass_timer, agent->rest_until > now ? agent->rest_until - now : 0);
+    if (!agent->pass_due)
+        schedule_pass(agent, 0);
 }
 
 void agent_wake_for_newcomer(void *userdata)
@@ -111,6 +117,9 @@ static void create_pv(Agent *agent, const Action *action)
         pv_refuse_create(&agent->cluster, action->record, error.message);
     else
         pv_call(&agent->cluster, action);
+
+    /* The request takes a few turns of the loop to leave, and would otherwise wait out the next pass. */
+    schedule_pass(agent, HEAD_START);
 }
 
 static void store_and_create(Agent *agent, const Plan *plan, uint64_t now)

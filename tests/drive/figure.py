@@ -12,7 +12,7 @@ class Unit(enum.Enum):
 
     def format(self, value: float) -> str:
         if self is Unit.SECONDS:
-            return f"{value:.2f} s" if value >= 1 else f"{value * 1e3:.3g} ms" if value >= 1e-4 else f"{value * 1e6:.3g} us"
+            return f"{value:.2f} s" if value >= 0.9995 else f"{value * 1e3:.3g} ms" if value >= 1e-4 else f"{value * 1e6:.3g} us"
         return f"{value / MIB:.1f} MiB" if value >= MIB else f"{value / 1024:.1f} KiB"
 
 
