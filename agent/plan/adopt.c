@@ -5,7 +5,7 @@
 #define CREATE_DOUBT (5 * USEC_PER_SEC)
 #define CREATE_TRAVEL (2 * USEC_PER_SEC)
 
-static void record_pv(Planner *planner, const Pv *pv)
+static Record *record_pv(Planner *planner, const Pv *pv)
 {
     Row row = {.status = {.name = pv->name, .class_name = pv->class_name, .path = pv->path}};
     Record *record = row_edit(planner, &row);
@@ -25,6 +25,7 @@ static void record_pv(Planner *planner, const Pv *pv)
     /* A PV that is restored into a new cluster turns Released without anyone having let go of its data. */
     record->vouched = pv->phase == PHASE_BOUND || (pv->phase == PHASE_RELEASED && !pv->identity_unreadable &&
                                                    node_uid && text_equal(pv->node_uid, node_uid));
+    return record;
 }
 
 void plan_adoptions(Planner *planner)
@@ -78,7 +79,8 @@ static RecordState aftermath(const Row *row, const Pv *last)
         return RECORD_DIRTY;
     if (released && record->state != RECORD_FOREIGN && release_permits_wipe(last, record)) {
         bool present = row->placement == PLACE_HOME || row->placement == PLACE_MOVED;
-        return present ? RECORD_CONDEMNED : RECORD_DIRTY;
+        /* Held by someone's finalizer, it may have left the watch by its label, and changed since. */
+        return present && !last->finalizer ? RECORD_CONDEMNED : RECORD_DIRTY;
     }
     if (last && !last->was_claimed && !record->used)
         return RECORD_FREE;
@@ -166,6 +168,9 @@ void plan_unwatched(Planner *planner, Row *row)
     /* In one change, since after a crash nothing would lead to a successor that lacks or loses our label. */
     const Pv *next = reading->pv;
     bool let_go = row->edited ? !record_has_pv(row->edited) : row->hidden;
-    if (next && next->owner != PV_ELSEWHERE && let_go)
-        record_pv(planner, next);
+    if (!next || next->owner == PV_ELSEWHERE || !let_go)
+        return;
+    Record *successor = record_pv(planner, next);
+    if (identity_compare(&successor->identity, &record->identity) == IDENTITY_SAME)
+        successor->beneath = text_list_copy(&record->beneath);
 }

@@ -203,8 +203,10 @@ static void join_record(Planner *planner, const Record *record)
         /* Only its path can say which weak disk a PV stands for, or what an adopted one is a part of. */
         bool vague =
             record->identity.weak || (record->identity.kind != IDENTITY_DISK && record->beneath.count == 0);
-        if (vague && !row->entry && !(row->at_path && row->at_path->probed))
-            planner->unsettled = true;
+        if (vague && !row->entry) {
+            planner->vague = true;
+            planner->unsettled |= !row->at_path || !row->at_path->probed || row->at_path->reprobing;
+        }
     }
     describe(planner, row);
 }

@@ -156,6 +156,9 @@ static void set_cordon(Planner *planner, Row *row, Cordon cordon)
         record->order == ORDER_WIPE && !wipe_has_begun(row))
         call_off_wipe(planner, row);
 
+    /* With a record it is no newcomer any more, and so would escape this check. */
+    if (!record && entry_has_storage(row->entry) && overlaps_lost_data(planner, row))
+        row_set_state(planner, row, RECORD_SUSPECT);
     row_edit(planner, row)->cordon = cordon;
     if (cordon == CORDON_RETIRE_WIPE && record && has_released_pv(row) && record->order == ORDER_NONE)
         order_wipe(planner, row);

@@ -63,6 +63,7 @@ typedef struct Planner {
 
     bool probing;   /* some entry is yet to be found or probed */
     bool unsettled; /* some PV's storage is not known yet, so nothing may start */
+    bool vague;     /* some PV's storage is absent, and will be known again only by its path */
     size_t calls;   /* API calls in flight or planned */
     size_t wipes;   /* likewise */
 } Planner;

@@ -28,8 +28,9 @@ static bool has_data_to_keep(const Row *row, const Link *other)
 
 static void share_with_unpublished(Planner *planner, Row *row, const Record *record)
 {
-    bool unused = !record_is_dirty(record) && !record->pool && !record->carved;
-    if (unused && overlap_find(planner, row, may_have_had_tenant))
+    bool offerable =
+        (!record_is_dirty(record) || record->state == RECORD_KEPT) && !record->pool && !record->carved;
+    if (offerable && overlap_find(planner, row, may_have_had_tenant))
         row_spare(planner, row, RECORD_SUSPECT);
     else if (record->state == RECORD_CONDEMNED && overlap_find(planner, row, has_data_to_keep))
         row_spare(planner, row, RECORD_DIRTY);

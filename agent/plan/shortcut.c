@@ -15,7 +15,7 @@ static void add_record(Footprint *footprint, const Record *record)
 Footprint footprint_take(const Planner *planner)
 {
     Footprint footprint = {0};
-    if (planner->probing || planner->unsettled || planner->snapshot->stop.reason ||
+    if (planner->probing || planner->unsettled || planner->vague || planner->snapshot->stop.reason ||
         !ledger_change_is_empty(&planner->plan->change))
         return footprint;
 

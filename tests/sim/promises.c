@@ -93,6 +93,8 @@ void promises_check_wipe(const Volume *volume, const Cell *cell)
 
 void promises_note_claim(const ApiPv *pv)
 {
+    if (pv->astray)
+        return;
     FOREACH_CELL(cell, pv->volume)
     {
         if (cell->condemned || cell->retiring)

@@ -116,8 +116,9 @@ static void edit_metadata(void)
     ApiPv *pv = any_pv(NULL);
     if (!pv)
         return;
+    /* With no record of it either, nothing would tell that from its deletion. */
     if (one_in(2))
-        pv->labelled = false;
+        pv->labelled &= pv->terminating && world.faults[FAULT_AMNESIA];
     else
         pv->held = !pv->held && !pv->terminating;
     server_update(pv);

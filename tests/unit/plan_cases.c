@@ -191,6 +191,7 @@ static const struct {
 } sharers[] = {
     {RECORD_FREE, RECORD_SUSPECT},
     {RECORD_CLEAN, RECORD_SUSPECT},
+    {RECORD_KEPT, RECORD_SUSPECT},
     {RECORD_CONDEMNED, RECORD_DIRTY},
 };
 
@@ -226,6 +227,7 @@ START_TEST(a_restored_pv_goes_on_record_in_the_change_that_lets_go_of_the_old_on
     plan_make(&world.snapshot, &plan);
     ck_assert_int_eq(put_of(&plan, 1)->state, RECORD_SUSPECT);
     ck_assert_str_eq(put_of(&plan, 2)->pv_uid, "pv-2");
+    ck_assert(text_list_contains(&put_of(&plan, 2)->beneath, "wwid:disk"));
 }
 
 /* A released disk, whose partition has a PV of its own. */
@@ -300,6 +302,54 @@ START_TEST(a_wiped_disk_that_was_detached_is_looked_at_again)
     ck_assert_int_eq(put_of(&plan, 1)->state, RECORD_FREE);
 }
 
+START_TEST(a_deletion_orders_a_wipe_unless_it_may_have_been_the_loss_of_the_label)
+{
+    set_up();
+    Pv *pv = publish(add_entry("old", OLD_IDENTITY, "wwid:disk"), "pv");
+    pv->phase = PHASE_RELEASED;
+    pv->reclaim_delete = pv->terminating = pv->has_finalizers = true;
+    pv->finalizer = _i ? xstrdup("example.com/hold") : NULL;
+    PvSlot *slot = slots_obtain(&world.slots, "pv");
+    slot_watched_deletion(slot, take_ptr(&slot->cached));
+    slot_begin_call(slot, world.snapshot.now);
+    slot_end_read(slot, NULL, world.snapshot.now);
+
+    _cleanup_(plan_clear) Plan plan = {0};
+    plan_make(&world.snapshot, &plan);
+    ck_assert_int_eq(put_of(&plan, 1)->state, _i ? RECORD_DIRTY : RECORD_CONDEMNED);
+}
+
+START_TEST(a_cordon_does_not_clear_a_newcomer_that_may_hold_lost_data)
+{
+    set_up();
+    world.ledger.node.weak_data_adrift = true;
+    const Entry *entry = add_entry("new", "disk;at=boot:1;weak", "bus:1");
+    _cleanup_free_ char *name = pv_short_name("new", "n1", "fast");
+    _cleanup_free_ char *identity = identity_format(&entry->storage.identity);
+
+    Error error;
+    _cleanup_(ledger_change_clear) LedgerChange change = {0};
+    const ControlRequest order = {.command = CONTROL_CORDON, .name = name, .identity = identity};
+    assert_ok(plan_order(&world.snapshot, &order, &change, &error), &error);
+    ck_assert_int_eq(change.puts[0]->cordon, CORDON_ON);
+    ck_assert_int_eq(change.puts[0]->state, RECORD_SUSPECT);
+}
+
+START_TEST(nothing_is_offered_while_the_path_of_a_pv_known_by_nothing_else_is_probed)
+{
+    set_up();
+    Entry *old = add_entry("old", OLD_IDENTITY, "wwid:disk");
+    publish(old, "pv");
+    text_list_clear(&world.ledger.records[0]->beneath);
+    storage_clear(&old->storage);
+    old->reprobing = true;
+    add_entry("whole", "disk;id=wwid:disk;at=boot:2", "bus:1");
+
+    _cleanup_(plan_clear) Plan plan = {0};
+    plan_make(&world.snapshot, &plan);
+    ck_assert_uint_eq(plan.change.put_count, 0);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, only_a_stranger_takes_the_shortcut, 0, ARRAY_SIZE(newcomers));
@@ -313,4 +363,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_release_does_not_give_up_the_held_data_of_a_volume_inside);
     tcase_add_test(tests, a_former_pool_must_be_clean_to_be_offered_whole);
     tcase_add_test(tests, a_wiped_disk_that_was_detached_is_looked_at_again);
+    tcase_add_loop_test(tests, a_deletion_orders_a_wipe_unless_it_may_have_been_the_loss_of_the_label, 0, 2);
+    tcase_add_test(tests, a_cordon_does_not_clear_a_newcomer_that_may_hold_lost_data);
+    tcase_add_test(tests, nothing_is_offered_while_the_path_of_a_pv_known_by_nothing_else_is_probed);
 }
