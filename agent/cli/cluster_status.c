@@ -6,7 +6,8 @@
 #include "agent/cli/terminal.h"
 #include "agent/cli/view.h"
 #include "agent/daemon/guests.h"
-#include "agent/node/pv_json.h"
+#include "agent/daemon/keys.h"
+#include "agent/kube/json_path.h"
 #include "common/quantity.h"
 
 typedef struct Census {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "agent/node/pv_json.h"
+#include "agent/kube/json_path.h"
 #include "agent/patch/patches.h"
 
 static bool has_capacity(const Controller *controller, const char *class_name)

@@ -2,7 +2,8 @@
 #include "agent/controller/controller.h"
 
 #include "agent/controller/diagnosis.h"
-#include "agent/node/pv_json.h"
+#include "agent/daemon/keys.h"
+#include "agent/kube/json_path.h"
 #include "agent/plan/naming.h"
 
 static char *wanted_label(const Controller *controller, const ClusterClaim *claim)

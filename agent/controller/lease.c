@@ -3,8 +3,9 @@
 #include <time.h>
 
 #include "agent/kube/call.h"
+#include "agent/kube/json_path.h"
 #include "agent/kube/timer.h"
-#include "agent/node/pv_json.h"
+#include "common/text.h"
 
 #define RENEW_EVERY (2 * USEC_PER_SEC)
 #define LOOK_EVERY USEC_PER_SEC /* to double that */

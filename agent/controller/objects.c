@@ -1,8 +1,8 @@
 #include "agent/controller/objects.h"
 
 #include "agent/daemon/guests.h"
+#include "agent/daemon/keys.h"
 #include "agent/node/pv_json.h"
-#include "agent/node/pv_keys.h"
 #include "agent/plan/naming.h"
 #include "common/quantity.h"
 

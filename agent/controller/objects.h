@@ -3,11 +3,10 @@
 
 #include "agent/config/config.h"
 #include "agent/daemon/cache.h"
+#include "agent/daemon/keys.h"
 #include "agent/daemon/kinds.h"
 #include "agent/plan/pv.h"
 #include "agent/report/status.h"
-
-#define ANNOTATION_SELECTED_NODE "volume.kubernetes.io/selected-node"
 
 typedef enum CacheId {
     CACHE_CLAIMS,      /* ClusterClaim; active if it is not bound, or its label is out of date */

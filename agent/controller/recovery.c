@@ -1,7 +1,7 @@
 #include "agent/controller/recovery.h"
 
+#include "agent/daemon/keys.h"
 #include "agent/node/pv_json.h"
-#include "agent/node/pv_keys.h"
 #include "common/log.h"
 
 bool recovery_has_begun(const ClusterPv *pv)

@@ -1,6 +1,6 @@
 #include "agent/daemon/kinds.h"
 
-#include "agent/node/pv_json.h"
+#include "agent/kube/json_path.h"
 #include "agent/patch/patches.h"
 
 void whole_object_read(CacheItem *item, json_t *object)

@@ -4,8 +4,6 @@
 #include "common/log.h"
 #include "common/quantity.h"
 
-#define SELECTED_NODE "volume.kubernetes.io/selected-node"
-
 /* Each version of a claim is told once of each reason. */
 typedef struct KnownClaim {
     Claim claim;
@@ -64,7 +62,7 @@ static Claim *claim_from_json(const json_t *object, const char *node_name)
 {
     const json_t *metadata = json_object_get(object, "metadata");
     const json_t *spec = json_object_get(object, "spec");
-    if (!text_equal(json_text_in(metadata, "annotations", SELECTED_NODE, NULL), node_name) ||
+    if (!text_equal(json_text_in(metadata, "annotations", ANNOTATION_SELECTED_NODE, NULL), node_name) ||
         json_text_in(spec, "volumeName", NULL) || json_text_in(metadata, "deletionTimestamp", NULL) ||
         !json_text_in(metadata, "uid", NULL) || !json_text_in(metadata, "namespace", NULL) ||
         !json_text_in(metadata, "name", NULL))
@@ -190,7 +188,7 @@ static void hand_back(Claims *claims, Claim *claim)
     _cleanup_free_ char *path = xasprintf("/api/v1/namespaces/%s/persistentvolumeclaims/%s", namespace, name);
     _cleanup_json_ json_t *patch =
         must(json_pack("{s{ss ss? s{sn}}}", "metadata", "uid", claim->uid, "resourceVersion",
-                       claim->resource_version, "annotations", SELECTED_NODE));
+                       claim->resource_version, "annotations", ANNOTATION_SELECTED_NODE));
 
     HandBack *call = xcalloc(1, sizeof *call);
     *call = (HandBack){claims, xstrdup(claim->uid)};

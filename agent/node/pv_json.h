@@ -1,10 +1,10 @@
 /* PVs to and from the API's JSON. */
 #pragma once
 
+#include "agent/daemon/keys.h"
 #include "agent/kube/json_path.h"
 #include "agent/plan/snapshot.h"
 
-#define LABEL_NODE "localvol.io/node"
 #define PV_COLLECTION "/api/v1/persistentvolumes"
 
 typedef struct PvContext {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "agent/node/pv_keys.h"
+#include "agent/daemon/keys.h"
 #include "agent/patch/volume.h"
 #include "common/quantity.h"
 

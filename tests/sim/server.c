@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "agent/daemon/keys.h"
 #include "agent/node/pv_json.h"
-#include "agent/node/pv_keys.h"
 #include "tests/sim/promises.h"
 #include "tests/sim/world.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "agent/node/pv_keys.h"
+#include "agent/daemon/keys.h"
 #include "agent/plan/naming.h"
 #include "tests/sim/files.h"
 #include "tests/sim/process.h"

@@ -1,7 +1,7 @@
 #include "tests/unit/support.h"
 
+#include "agent/daemon/keys.h"
 #include "agent/node/pv_json.h"
-#include "agent/node/pv_keys.h"
 
 #define NODE_UID "5f0c1f0e-8a53-4c0b-9d55-0d3c1b6a7e21"
 #define IDENTITY "disk;id=wwid:eui.0025385b71b07e2f;also=serial:S9;at=boot:9"

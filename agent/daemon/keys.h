@@ -1,9 +1,10 @@
-/* What localvol writes on a PV. Users select on these, so they never change. */
+/* The labels and annotations on PVs and claims. Users select on these, so they never change. */
 #pragma once
 
 #define LABEL_CHECK_AFFINITY "localvol.io/check-affinity"
 #define LABEL_MEDIA "localvol.io/media"
 #define LABEL_MODEL "localvol.io/model"
+#define LABEL_NODE "localvol.io/node"
 
 #define ANNOTATION_CLEANUP "localvol.io/cleanup" /* the controller's: the UID of the claim being removed */
 #define ANNOTATION_GUEST_SETTINGS "localvol.io/class-settings"
@@ -16,6 +17,7 @@
 #define ANNOTATION_SLOT "localvol.io/slot"
 #define ANNOTATION_ROOT "localvol.io/root"
 #define ANNOTATION_PROVISIONER "pv.kubernetes.io/provisioned-by"
+#define ANNOTATION_SELECTED_NODE "volume.kubernetes.io/selected-node"
 #define ANNOTATION_ALPHA_AFFINITY "volume.alpha.kubernetes.io/node-affinity"
 
 #define PROVISIONER_PREFIX "local-volume-provisioner-"
