@@ -184,7 +184,7 @@ static void walk_round(Walk *walk, int root)
     bool going = enter(walk, root, ".");
     while (going && remover_gate(walk->remover)) {
         Level *level = &walk->levels[walk->depth - 1];
-        if (walk->pending.length == level->base)
+        if (walk->pending.length <= level->base)
             going = read_more(walk, level) || leave(walk);
         else if (!enter(walk, walk->fd, top_name(walk)))
             pop_name(walk);
