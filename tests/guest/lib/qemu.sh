@@ -113,7 +113,17 @@ CONFIG
         tail -n 30 "$GUEST_DIR/console.log" >&2
         return 1
     fi
-    guest udevadm settle
+    guest_settle
+}
+
+# udev puts off the events of a disk that is locked, as by a wipe that the agent resumed at boot.
+guest_settle() {
+    # shellcheck disable=SC2016 # for the guest to expand
+    guest_sh 'for _ in $(seq 40); do
+            ! udevadm settle --timeout=3 2>/dev/null || exit 0
+            for disk in $(lsblk --nodeps --paths --noheadings --output NAME); do flock --nonblock --shared "$disk" true || exit 0; done
+        done
+        echo "udev does not settle" >&2; exit 1'
 }
 
 guest_boot() {
