@@ -47,7 +47,8 @@ typedef struct MountTable MountTable;
 /* A reference to the current table. Both views give the same one if they are of the same namespace. */
 int host_mounts(Host *host, MountView view, MountTable **ret, Error *error);
 
-/* Renaming a directory above a mount changes the table without a signal. Whoever notices calls this. */
+/* Renaming a directory above a mount, or changing a mount's propagation, changes the table without a signal.
+ * Whoever notices the one, or depends on the other, calls this. */
 void host_forget_mounts(Host *host);
 
 /* The /proc/<pid> directory that has the view. */

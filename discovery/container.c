@@ -95,6 +95,7 @@ void host_check_container(Host *host, const char *state_dir, const TextList *dir
     _cleanup_cached_ MountTable *own = NULL;
     _cleanup_cached_ MountTable *node = NULL;
     Error error;
+    host_forget_mounts(host);
     if (host_mounts(host, VIEW_OWN, &own, &error) < 0) {
         add_problem(problems, xasprintf("%s; mount procfs at /proc", error.message));
         return;
