@@ -239,3 +239,22 @@ lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
     equal "$(disk_sum "$shared")" "$sum"
     disk_has "$disk"
 }
+
+@test "a pool with files in an unfinished directory does not retire as empty" {
+    disk_mount pool
+    config_directory "quota: false"
+    agent_start
+    wait_state pool Available
+    agent_stop
+    left=$DISKS/pool/.unfinished-22222222-2222-4222-8222-222222222222
+    mkdir -p "$left/data"
+    printf 'size=1048576\nproject=0\n' >"$left/localvol-volume"
+    echo tenant-secret >"$left/data/file"
+
+    agent_start
+    wait_state pool Available
+    agent_command retire pool
+    wait_state pool Retired HoldsData
+    contains "$(volume_get pool .message)" ".unfinished directory that is not empty"
+    [[ -s $left/data/file ]]
+}

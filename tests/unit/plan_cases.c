@@ -302,6 +302,23 @@ START_TEST(a_wiped_disk_that_was_detached_is_looked_at_again)
     ck_assert_int_eq(put_of(&plan, 1)->state, RECORD_FREE);
 }
 
+START_TEST(a_create_that_fails_falls_back_to_the_dirt_of_a_merged_record)
+{
+    set_up();
+    const Entry *entry = add_entry("old", OLD_IDENTITY, "wwid:disk");
+    record_without_pv(entry, RECORD_CREATING)->fallback = RECORD_FREE;
+    store(&(Record){.id = 2,
+                    .state = RECORD_DIRTY,
+                    .name = TEXT("earlier"),
+                    .path = TEXT("/mnt/fast/earlier"),
+                    .identity = entry->storage.identity});
+
+    _cleanup_(plan_clear) Plan plan = {0};
+    plan_make(&world.snapshot, &plan);
+    ck_assert_uint_eq(plan.change.drop_count, 1);
+    ck_assert_int_eq(put_of(&plan, 1)->fallback, RECORD_DIRTY);
+}
+
 START_TEST(a_deletion_orders_a_wipe_unless_it_may_have_been_the_loss_of_the_label)
 {
     set_up();
@@ -363,6 +380,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_release_does_not_give_up_the_held_data_of_a_volume_inside);
     tcase_add_test(tests, a_former_pool_must_be_clean_to_be_offered_whole);
     tcase_add_test(tests, a_wiped_disk_that_was_detached_is_looked_at_again);
+    tcase_add_test(tests, a_create_that_fails_falls_back_to_the_dirt_of_a_merged_record);
     tcase_add_loop_test(tests, a_deletion_orders_a_wipe_unless_it_may_have_been_the_loss_of_the_label, 0, 2);
     tcase_add_test(tests, a_cordon_does_not_clear_a_newcomer_that_may_hold_lost_data);
     tcase_add_test(tests, nothing_is_offered_while_the_path_of_a_pv_known_by_nothing_else_is_probed);

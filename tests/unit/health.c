@@ -1,0 +1,41 @@
+/* What keeps the whole agent from working, where waiting for it in real time would take too long. */
+#include "tests/unit/support.h"
+
+#include "agent/node/agent.h"
+
+static Agent agent;
+
+static const Reason *stop_reason_at(uint64_t now)
+{
+    static const Ledger ledger = {.node.surveyed = true};
+    Snapshot snapshot = {.now = now, .node_name = "n1", .ledger = &ledger};
+    _cleanup_(health_clear) Health health = {0};
+    health_assess(&agent, &snapshot, &health);
+    return snapshot.stop.reason;
+}
+
+START_TEST(the_agent_is_woken_when_it_need_no_longer_stand_back)
+{
+    static Config config;
+    static char pv_name[] = "local-pv-1";
+    const uint64_t seen = USEC_PER_MINUTE;
+    agent = (Agent){.config = &config,
+                    .inventory = inventory_new(NULL, NULL, NULL, "/state", (Wake){0}, (Wake){0}),
+                    .cluster = {.pvs_listed = true, .classes_listed = true},
+                    .rival_sought = true};
+    ck_assert_ptr_null(stop_reason_at(seen));
+    ck_assert_uint_eq(health_next_change(&agent, seen), UINT64_MAX);
+
+    agent.cluster.rival_pv = pv_name;
+    agent.cluster.rival_seen = seen;
+    uint64_t wake = health_next_change(&agent, seen);
+    ck_assert_uint_eq(wake, seen + 10 * USEC_PER_MINUTE);
+    ck_assert_ptr_eq(stop_reason_at(wake - 1), why_reason(WHY_UPSTREAM_ACTIVE));
+    ck_assert_ptr_null(stop_reason_at(wake));
+    ck_assert_uint_eq(health_next_change(&agent, wake), UINT64_MAX);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, the_agent_is_woken_when_it_need_no_longer_stand_back);
+}
