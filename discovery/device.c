@@ -228,23 +228,22 @@ static int add_device(Host *host, struct udev *udev, Arrivals *arrivals, const c
     return 0;
 }
 
-/* udev folds odd characters into "_", so disks with different serials can claim one link, and either may
- * get it at the next boot. */
-static void drop_contested_links(DeviceList *list)
+void device_list_drop_contested_links(DeviceList *list)
 {
-    _cleanup_(map_clear) Map owners = {0};
-    for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].stable_link)
-            map_put(&owners, list->items[i].stable_link, &list->items[i]);
+    _cleanup_(map_clear) Map claimants = {0};
+    _cleanup_(map_clear) Map contested = {0};
+    for (size_t i = 0; i < list->count; i++) {
+        Device *device = &list->items[i];
+        for (size_t l = 0; l < device->links.count; l++) {
+            const Device *earlier = map_put(&claimants, device->links.items[l], device);
+            if (earlier && earlier != device)
+                map_put(&contested, device->links.items[l], device);
+        }
+    }
 
     for (size_t i = 0; i < list->count; i++)
-        for (size_t l = 0; l < list->items[i].links.count; l++) {
-            Device *owner = map_get(&owners, list->items[i].links.items[l]);
-            if (owner && owner != &list->items[i]) {
-                map_remove(&owners, owner->stable_link);
-                text_set(&owner->stable_link, NULL);
-            }
-        }
+        if (map_get(&contested, list->items[i].stable_link))
+            text_set(&list->items[i].stable_link, NULL);
 }
 
 static int compare_devices(const void *a, const void *b)
@@ -269,7 +268,7 @@ int device_list_read(Host *host, DeviceList *ret, Error *error)
         return r;
 
     arrivals_commit(arrivals, host);
-    drop_contested_links(&list);
+    device_list_drop_contested_links(&list);
     if (list.count > 0)
         qsort(list.items, list.count, sizeof *list.items, compare_devices);
     *ret = list;

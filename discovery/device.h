@@ -54,3 +54,7 @@ void device_list_clear(DeviceList *list);
 /* Adds to Device.links each path that one of `globs` finds in the file system and that leads to the device,
  * so that a selector can go by links that udev did not make, or whose database is out of view. */
 void device_list_add_links(DeviceList *list, const TextList *globs);
+
+/* A step of device_list_read(). udev folds odd characters into "_", so disks with different serials can claim
+ * one link. It goes to whichever had the last event, so each of them may have seen it lead to itself. */
+void device_list_drop_contested_links(DeviceList *list);

@@ -106,8 +106,27 @@ START_TEST(each_flaw_has_its_own_verdict)
 }
 END_TEST
 
+/* The bits of _i say which of the two rivals saw the link lead to itself. */
+START_TEST(a_link_that_two_disks_claim_is_stable_for_neither)
+{
+    static const char *const links[] = {"/dev/disk/by-id/virtio-a_b", "/dev/disk/by-id/virtio-a_b",
+                                        "/dev/disk/by-id/virtio-c"};
+    _cleanup_(device_list_clear) DeviceList list = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
+        Device *device = ARRAY_APPEND(list.items, list.count);
+        *device = (Device){.stable_link = i == 2 || (_i >> i & 1) ? xstrdup(links[i]) : NULL};
+        text_list_add(&device->links, "/dev/disk/by-label/shared");
+        text_list_add(&device->links, links[i]);
+    }
+    device_list_drop_contested_links(&list);
+    ck_assert_pstr_eq(list.items[0].stable_link, NULL);
+    ck_assert_pstr_eq(list.items[1].stable_link, NULL);
+    ck_assert_pstr_eq(list.items[2].stable_link, links[2]);
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, a_link_that_two_disks_claim_is_stable_for_neither, 1, 4);
     tcase_add_test(tests, every_field_narrows_the_match);
     tcase_add_test(tests, types_default_to_whole_disks);
     tcase_add_test(tests, a_network_disk_must_be_named);
