@@ -59,6 +59,7 @@ struct Controller {
 
 /* The duties, each in a file of its name. */
 extern const Duty duty_label_claims;
+extern const Duty duty_return_claims;
 extern const Duty duty_keep_driver;
 extern const Duty duty_keep_classes;
 extern const Duty duty_explain_claims;
@@ -80,6 +81,10 @@ void shift_wake(void *shift);
 
 /* What keeps the duty from its goal, or NULL. Logged when it changes. */
 void shift_say(Shift *shift, const char *trouble);
+
+/* A merge patch, or without one a delete, of the version in the cache. The rest is as for writer_send(). */
+bool shift_write_claim(Shift *shift, const ClusterClaim *claim, json_t *patch, const char *action,
+                       const char *done);
 
 /* run.c */
 void controller_wake(void *controller);

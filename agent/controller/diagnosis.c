@@ -38,16 +38,18 @@ char *claim_node_fault(const ClusterClaim *claim, const Cache *nodes, const Cach
     if (!node)
         return NULL;
 
+    if (!map_get(&nodes->items, node))
+        return xasprintf(
+            "the scheduler chose the node %s, which does not exist; unless that returns at once, "
+            "the claim goes back to the scheduler",
+            node);
+
     /* LocalVolumeNodes are optional, so a missing one tells something only beside others. */
-    bool unserved = inventories->items.count > 0 && !map_get(&inventories->items, node);
-    const char *cause = !map_get(&nodes->items, node) ? "which does not exist"
-                        : unserved                    ? "where no agent has reported"
-                                                      : NULL;
-    return cause ? xasprintf(
-                       "the scheduler chose the node %s, %s; remove the annotation " ANNOTATION_SELECTED_NODE
-                       " to have it choose again",
-                       node, cause)
-                 : NULL;
+    if (inventories->items.count == 0 || map_get(&inventories->items, node))
+        return NULL;
+    return xasprintf("the scheduler chose the node %s, where no agent has reported; remove the "
+                     "annotation " ANNOTATION_SELECTED_NODE " to have it choose again",
+                     node);
 }
 
 /* The volumes of a class in one state. */

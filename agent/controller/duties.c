@@ -6,7 +6,8 @@
 #define WRITES_AT_ONCE 8
 
 static const Duty *const duties[] = {
-    &duty_label_claims, &duty_keep_driver, &duty_keep_classes, &duty_explain_claims, &duty_clean_nodes,
+    &duty_label_claims, &duty_return_claims,  &duty_keep_driver,
+    &duty_keep_classes, &duty_explain_claims, &duty_clean_nodes,
 };
 
 void shift_wake(void *userdata)
@@ -21,6 +22,21 @@ void shift_say(Shift *shift, const char *trouble)
     if (trouble && !text_equal(trouble, shift->trouble))
         log_warning("%s", trouble);
     text_set(&shift->trouble, trouble);
+}
+
+bool shift_write_claim(Shift *shift, const ClusterClaim *claim, json_t *patch, const char *action,
+                       const char *done)
+{
+    _cleanup_free_ char *namespace = cache_item_namespace(&claim->item);
+    _cleanup_free_ char *collection = xasprintf("/api/v1/namespaces/%s/persistentvolumeclaims", namespace);
+    return writer_send(&shift->writer, &(Write){.method = patch ? KUBE_MERGE_PATCH : KUBE_DELETE,
+                                                .collection = collection,
+                                                .name = claim->item.name,
+                                                .uid = claim->item.uid,
+                                                .version = claim->item.version,
+                                                .body = patch,
+                                                .action = action,
+                                                .done = done});
 }
 
 static void on_cache(void *userdata)

@@ -25,18 +25,9 @@ static uint64_t tend(Shift *shift, uint64_t now)
         if (text_equal(label, claim->node_label))
             continue;
 
-        _cleanup_free_ char *namespace = cache_item_namespace(&claim->item);
-        _cleanup_free_ char *collection =
-            xasprintf("/api/v1/namespaces/%s/persistentvolumeclaims", namespace);
         _cleanup_json_ json_t *patch =
             must(json_pack("{s{s{ss?}}}", "metadata", "labels", LABEL_NODE, label));
-        writer_send(&shift->writer, &(Write){.method = KUBE_MERGE_PATCH,
-                                             .collection = collection,
-                                             .name = claim->item.name,
-                                             .uid = claim->item.uid,
-                                             .version = claim->item.version,
-                                             .body = patch,
-                                             .action = "label a claim with its node"});
+        shift_write_claim(shift, claim, patch, "label a claim with its node", NULL);
     }
     return UINT64_MAX;
 }

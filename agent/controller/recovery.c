@@ -4,6 +4,8 @@
 #include "agent/node/pv_json.h"
 #include "common/log.h"
 
+#define ACTION "clean up after a lost node"
+
 bool recovery_has_begun(const ClusterPv *pv)
 {
     return pv->claim_uid && text_equal(pv->cleanup_mark, pv->claim_uid) && !pv->reclaim_delete;
@@ -49,45 +51,49 @@ void recovery_warn(Shift *shift, const ClusterPv *pv, const char *reason, const 
 }
 
 /* A patch, or without one a delete. */
-static bool write_item(Shift *shift, const char *collection, const CacheItem *item, json_t *patch,
-                       const char *done)
+static bool write_pv(Shift *shift, const ClusterPv *pv, json_t *patch, const char *done)
 {
     return writer_send(&shift->writer, &(Write){.method = patch ? KUBE_MERGE_PATCH : KUBE_DELETE,
-                                                .collection = collection,
-                                                .name = item->name,
-                                                .uid = item->uid,
-                                                .version = item->version,
+                                                .collection = PV_COLLECTION,
+                                                .name = pv->item.name,
+                                                .uid = pv->item.uid,
+                                                .version = pv->item.version,
                                                 .body = patch,
-                                                .action = "clean up after a lost node",
+                                                .action = ACTION,
                                                 .done = done});
+}
+
+/* Sets the mark, or with NULL removes it. Either way the policy ends as Retain, whatever someone has made of
+ * it meanwhile, so that no write of the controller's can lead to a wipe. */
+static bool write_mark(Shift *shift, const ClusterPv *pv, const char *mark, const char *done)
+{
+    _cleanup_json_ json_t *patch =
+        must(json_pack("{s{s{ss?}} s{ss}}", "metadata", "annotations", ANNOTATION_CLEANUP, mark, "spec",
+                       "persistentVolumeReclaimPolicy", "Retain"));
+    return write_pv(shift, pv, patch, done);
 }
 
 static void retain(Shift *shift, const ClusterPv *pv, const char *cause)
 {
-    _cleanup_json_ json_t *patch =
-        must(json_pack("{s{s{ss}} s{ss}}", "metadata", "annotations", ANNOTATION_CLEANUP, pv->claim_uid,
-                       "spec", "persistentVolumeReclaimPolicy", "Retain"));
     _cleanup_free_ char *done = xasprintf("set the PV %s to Retain: %s", pv->item.name, cause);
-    write_item(shift, PV_COLLECTION, &pv->item, patch, done);
+    write_mark(shift, pv, pv->claim_uid, done);
 }
 
 static void delete_claim(Shift *shift, const ClusterPv *pv, const char *cause)
 {
     const ClusterClaim *claim = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv);
-    _cleanup_free_ char *namespace = cache_item_namespace(&claim->item);
-    _cleanup_free_ char *collection = xasprintf("/api/v1/namespaces/%s/persistentvolumeclaims", namespace);
     _cleanup_free_ char *done =
         xasprintf("deleted the claim %s on the PV %s: %s", pv->claim, pv->item.name, cause);
     _cleanup_free_ char *message =
         xasprintf("nodeCleanup deletes this claim and the PV %s: %s", pv->item.name, cause);
-    if (write_item(shift, collection, &claim->item, NULL, done))
+    if (shift_write_claim(shift, claim, NULL, ACTION, done))
         recovery_warn(shift, pv, "VolumeLost", message);
 }
 
 static void delete_pv(Shift *shift, const ClusterPv *pv, const char *cause)
 {
     _cleanup_free_ char *done = xasprintf("deleted the PV %s: %s", pv->item.name, cause);
-    write_item(shift, PV_COLLECTION, &pv->item, NULL, done);
+    write_pv(shift, pv, NULL, done);
 }
 
 void recovery_take_step(Shift *shift, Step step, const ClusterPv *pv, const char *cause)
@@ -110,14 +116,11 @@ void recovery_rehearse(Shift *shift, const ClusterPv *pv, const char *cause)
     recovery_warn(shift, pv, "NodeCleanupDryRun", message);
 }
 
-/* The policy stays Retain, so that no write of the controller's can ever lead to a wipe. */
 void recovery_call_off(Shift *shift, const ClusterPv *pv)
 {
-    _cleanup_json_ json_t *patch =
-        must(json_pack("{s{s{sn}}}", "metadata", "annotations", ANNOTATION_CLEANUP));
     _cleanup_free_ char *message =
         xasprintf("the storage of the PV %s is back, so it stays; its reclaim policy was left at Retain",
                   pv->item.name);
-    if (write_item(shift, PV_COLLECTION, &pv->item, patch, message))
+    if (write_mark(shift, pv, NULL, message))
         recovery_warn(shift, pv, "NodeCleanupCalledOff", message);
 }

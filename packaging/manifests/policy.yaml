@@ -229,8 +229,8 @@ spec:
     expression: "[variables.old, variables.new].filter(o, o != null)"
   validations:
   - reason: Forbidden
-    expression: variables.kind != 'persistentvolumeclaims' || variables.new.spec == variables.old.spec && ['annotations', 'ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.metadata.?labels.orValue(dyn({})).all(k, k == 'localvol.io/node' || variables.new.metadata.?labels[?k] == variables.old.metadata.?labels[?k]))
-    message: the controller may change only a claim's label localvol.io/node
+    expression: variables.kind != 'persistentvolumeclaims' || variables.new.spec == variables.old.spec && ['ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.metadata.?labels.orValue(dyn({})).all(k, k == 'localvol.io/node' || variables.new.metadata.?labels[?k] == variables.old.metadata.?labels[?k]) && o.metadata.?annotations.orValue(dyn({})).all(k, variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k] || k == 'volume.kubernetes.io/selected-node' && !variables.new.metadata.?annotations[?k].hasValue() && variables.old.metadata.?annotations[?'volume.kubernetes.io/storage-provisioner'].orValue('') == 'localvol.io'))
+    message: the controller may change only a claim's label localvol.io/node, and hand a claim of localvol's back to the scheduler
   - reason: Forbidden
     expression: variables.kind != 'persistentvolumes' || has(variables.old.spec.local) && (variables.new != null || variables.old.spec.persistentVolumeReclaimPolicy == 'Retain' || !variables.old.spec.?claimRef.?uid.hasValue())
     message: the controller may write only local PVs, and delete a claimed one only under Retain

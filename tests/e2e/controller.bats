@@ -27,7 +27,9 @@ setup() {
     CLASS=$DYNAMIC claim_create moved Block
     claim_select moved
     wait_label moved "\"$NODE\""
-    claim_select moved "$(printf 'long%.0s' {1..20})"
+    long=$(printf 'long%.0s' {1..20})
+    node_create "$long" "$NODE-long"
+    claim_select moved "$long"
     wait_object "$(claim_path moved)" '.metadata.labels["localvol.io/node"] | startswith("long") and length <= 63'
     api PATCH "$(claim_path moved)" '{"metadata": {"annotations": {"volume.kubernetes.io/selected-node": null}}}' >/dev/null
     wait_label moved null

@@ -13,7 +13,8 @@ load ../lib/e2e
     wait_warning data NoFreeVolume "no volume of the class $guest is free: no node has offered one"
 }
 
-@test "a claim that was given to a node with no agent, or to one that is gone, is told what to do" {
+@test "a claim that was given to a node with no agent is told what to do, and goes back once the node is gone" {
+    local selected='.metadata.annotations["volume.kubernetes.io/selected-node"]'
     config_class "provisioning: Directory"
     api DELETE "$CLASSES/$CLASS" >/dev/null
     class_create_dynamic "$CLASS"
@@ -23,11 +24,15 @@ load ../lib/e2e
     claim_select served
     claim_create data Filesystem
     claim_select data "$NODE-bare"
+    CLASS=$CLASS-other claim_create other Filesystem
+    claim_select other "$NODE-bare"
     controller_start
     wait_warning data ProvisioningFailed "the node $NODE-bare, where no agent has reported"
 
     api DELETE "$NODES/$NODE-bare" >/dev/null
-    wait_warning data ProvisioningFailed "the node $NODE-bare, which does not exist; remove the annotation"
+    wait_warning data ProvisioningFailed "the node $NODE-bare, which does not exist"
+    wait_object "$(claim_path data)" "[$selected, .metadata.labels[]?] == [null]"
+    equal "$(object_get "$(claim_path served)" "$selected") $(object_get "$(claim_path other)" "$selected")" "$NODE $NODE-bare"
     not grep -F "the node $NODE," <(claim_warnings served)
 }
 

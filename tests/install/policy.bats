@@ -236,6 +236,14 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     refused "only a claim's label" PATCH "$(claim_path data)" '{"spec": {"volumeName": "any"}}'
     refused "cannot delete" DELETE "$(claim_path data)"
 
+    choose() { echo "{\"metadata\": {\"annotations\": {\"volume.kubernetes.io/selected-node\": $1}}}"; }
+    claim_select data
+    refused "only a claim's label" PATCH "$(claim_path data)" "$(choose null)"
+    api PATCH "$(claim_path data)" '{"metadata": {"annotations": {"volume.kubernetes.io/storage-provisioner": "localvol.io"}}}' >/dev/null
+    refused "only a claim's label" PATCH "$(claim_path data)" "$(choose '"other"')"
+    refused "only a claim's label" PATCH "$(claim_path data)" '{"metadata": {"annotations": {"a": "b"}}}'
+    allowed PATCH "$(claim_path data)" "$(choose null)"
+
     allowed PATCH "$pv" '{"metadata": {"annotations": {"localvol.io/cleanup": "1"}}, "spec": {"persistentVolumeReclaimPolicy": "Retain"}}'
     allowed DELETE "$pv"
     released='.spec.claimRef = {namespace: "a", name: "gone", uid: "1"}'
@@ -284,8 +292,12 @@ YAML
     agent_stop
     not grep -i 'denied\|forbidden' "$WORK/$AGENT/agent.log"
 
+    claim_create stranded Block 4Mi
+    claim_select stranded
+    wait_object "$(claim_path stranded)" '.metadata.annotations["volume.kubernetes.io/storage-provisioner"]'
     api DELETE "$NODES/$NODE" >/dev/null
     wait_for object_absent "$(claim_path second)"
     wait_for pv_absent "$second"
+    wait_object "$(claim_path stranded)" '.metadata.annotations["volume.kubernetes.io/selected-node"] == null'
     not grep -i 'denied\|forbidden' "$(controller_dir)/agent.log"
 }
