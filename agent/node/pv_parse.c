@@ -110,7 +110,11 @@ static void read_life(Pv *pv, const json_t *object)
         pv->claim_uid = xstrdup(json_text_in(claim, "uid", NULL));
     }
     pv->was_claimed = pv->claim_uid || pv->phase >= PHASE_BOUND;
+
+    const char *mark = json_text_in(object, "metadata", "annotations", ANNOTATION_CLEANUP, NULL);
+    pv->given_up = mark && text_equal(mark, pv->claim_uid);
     pv->reclaim_delete =
+        !pv->given_up &&
         text_equal(json_text_in(object, "spec", "persistentVolumeReclaimPolicy", NULL), "Delete");
     pv->terminating = json_text_in(object, "metadata", "deletionTimestamp", NULL) != NULL;
 

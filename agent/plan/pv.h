@@ -57,6 +57,7 @@ typedef struct Pv {
     bool pinned; /* its first affinity term is this node */
     bool carved; /* made for a claim, by DYNAMIC_PROVISIONER */
     bool reclaim_delete;
+    bool given_up; /* nodeCleanup gives up its claim, so it counts as Retain whatever its policy */
     bool terminating;
     bool has_finalizers;
     bool was_claimed; /* in any version seen, even one that no pass saw */

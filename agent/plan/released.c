@@ -16,6 +16,9 @@ static void say_why_not_wiped(Planner *planner, Row *row)
     const Pv *pv = row->pv;
     if (pv->phase == PHASE_FAILED)
         row_say(planner, row, VOLUME_HELD, WHY_PV_FAILED, "the PV is in the phase Failed");
+    else if (pv->given_up)
+        row_say(planner, row, VOLUME_RETAINED, WHY_RETAINED,
+                "nodeCleanup took the claim %s for lost, so its data is kept", pv->claim);
     else if (!pv->reclaim_delete)
         row_say(planner, row, VOLUME_RETAINED, WHY_RETAINED, "its reclaim policy keeps the data of %s",
                 pv->claim);

@@ -116,6 +116,24 @@ upstream_pv() {
     wait_pv "$ID-b"
 }
 
+@test "a PV that is set to Delete again during its cleanup is still not wiped" {
+    local disk pv
+    disk=$(disk_link a) pv=$(pv_name a)
+    cleanup_config 'delay: 1h, deleteClaims: true'
+    agent_start
+    claim_bind "$pv"
+    disk_fill "$disk"
+    pv_patch "$pv" "{\"metadata\": {\"annotations\": {\"localvol.io/cleanup\": \"$(pv_get "$pv" .spec.claimRef.uid)\"}}}"
+    claim_delete
+    wait_state a Retained
+    contains "$(volume_get a .message)" nodeCleanup
+
+    controller_start
+    wait_object "$PVS/$pv" '.metadata.annotations | has("localvol.io/cleanup") | not'
+    equal "$(pv_get "$pv" '.metadata.uid + .spec.persistentVolumeReclaimPolicy')" "${PV_UID}Retain"
+    disk_has "$disk"
+}
+
 @test "nothing goes while the API is out of reach, and the delay then starts afresh" {
     local url port restored
     url=$(<"$LOCALVOL_CLUSTER/url")

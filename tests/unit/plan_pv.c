@@ -106,6 +106,16 @@ START_TEST(the_fixture_is_read_whole)
     ck_assert_ptr_null(pv_from_json(without_uid, &context));
 }
 
+START_TEST(the_cleanup_mark_keeps_the_data_of_that_claim_alone)
+{
+    _cleanup_free_ char *overlay =
+        xasprintf("{\"metadata\":{\"annotations\":{\"" ANNOTATION_CLEANUP "\":\"claim-0\"}},"
+                  "\"spec\":{\"claimRef\":{\"uid\":\"claim-%d\"}}}",
+                  _i);
+    _cleanup_pv_ Pv *pv = parse_with(overlay);
+    ck_assert_int_eq(pv->reclaim_delete, _i != 0);
+}
+
 static const struct {
     const char *label;
     const char *provisioner;
@@ -208,6 +218,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_new_pv_is_the_fixture);
     tcase_add_test(tests, the_fixture_is_read_whole);
+    tcase_add_loop_test(tests, the_cleanup_mark_keeps_the_data_of_that_claim_alone, 0, 2);
     tcase_add_loop_test(tests, ownership_takes_label_provisioner_and_affinity, 0, ARRAY_SIZE(ownerships));
     tcase_add_test(tests, a_digest_is_trusted_only_beside_the_full_name);
     tcase_add_test(tests, a_reservation_is_no_claim);
