@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Dynamic volumes under real pods, with udev and enforced quotas.
+# Dynamic volumes under real pods, with udev, enforced quotas and both systemd units.
 
 load lib/guest
 
@@ -15,15 +15,14 @@ serve() { CLASS=$CLASS-$2 claim_create "$1" "$3" "$4" && guest_pod_run "$1" "$5"
     guest_sh "mkfs.xfs -q $(guest_disk_node xfs); mkfs.ext4 -q -O project,quota $(guest_disk_node ext4)
         mount --mkdir -o prjquota $(guest_disk_node xfs) /mnt/xfs; mount --mkdir -o prjquota $(guest_disk_node ext4) /mnt/ext4"
 
-    config_write <<YAML
+    unit_configure <<YAML
 storageClassMap:
   $CLASS-disk: {provisioning: Partition, fsType: ext4, deviceSelector: {serials: [carved], settleTime: 0s}}
   $CLASS-xfs: {provisioning: Directory, hostDir: /mnt/xfs}
   $CLASS-ext4: {provisioning: Directory, hostDir: /mnt/ext4}
 YAML
-    unit_configure <"$CONFIG"
     for kind in disk xfs ext4; do class_create_dynamic "$CLASS-$kind"; done
-    controller_start
+    unit_start_controller
     guest_kubelet_start
     unit_start
 
@@ -41,6 +40,10 @@ YAML
     for pod in block files xfs ext4; do pod_delete "$pod" && claim_delete "$pod"; done
     wait_status '[.volumes[] | [.state, .pool.volumes]] == [range(3) | ["Available", 0]]'
     not grep -qaF tenant-secret "$(guest_disk_file carved)"
+
+    guest systemctl reload localvol-controller
+    contains "$(guest curl -fsS http://127.0.0.1:8081/metrics)" $'\nlocalvol_controller_leader 1'
+    equal "$(guest systemctl show --value --property NRestarts localvol-controller)" 0
 
     # udev got in the way of nothing. That a look was overdue only says that the emulation was slow.
     journal=$(unit_journal)

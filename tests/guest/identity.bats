@@ -2,6 +2,8 @@
 # Whatever a disk says about itself, and whatever the kernel calls it, a PV keeps to its own data.
 # shellcheck disable=SC2016 # scripts for the guest to expand
 
+# The guest's setup must be the last to be defined.
+load ../lib/dynamic
 load lib/guest
 
 # leads_to PV MARKER: its path leads to that data.
@@ -23,8 +25,15 @@ pv_uids() { pv_list | jq -c '[.items[].metadata.uid] | sort'; }
     guest_disk_plug x virtio '{"serial": "a b"}'
     guest_disk_plug z virtio '{"serial": "a_b"}'
     guest udevadm wait --settle /dev/vde
-    unit_select 'maxSize: 1Gi'
+    GUEST_DISK_SIZE=8M guest_disk_plug pool nvme
+    unit_class 'deviceSelector: {minSize: 16Mi, maxSize: 1Gi, settleTime: 0s}' 'volumeMode: Block' -- \
+        "  $CLASS-pool: {provisioning: Partition, deviceSelector: {serials: [pool], settleTime: 0s}}"
+    class_create_dynamic "$CLASS-pool"
     unit_start
+    for claim in carved-a carved-b; do
+        pvs[$claim]=$(CLASS=$CLASS-pool provision "$claim" Block 2Mi)
+        guest_fill "$(pv_path "${pvs[$claim]}")" "$claim"
+    done
     for disk in "${disks[@]}" gone; do
         pvs[$disk]=$(disk_pv "$disk") nodes[$disk]=$(guest_disk_node "$disk")
         tenant_fill "${pvs[$disk]}" "$disk"
@@ -48,12 +57,12 @@ pv_uids() { pv_list | jq -c '[.items[].metadata.uid] | sort'; }
         [[ $disk != virtio-* ]] || not equal "$(guest_disk_node "$disk")" "${nodes[$disk]}"
         leads_to "${pvs[$disk]}" "$disk"
     done
-    for disk in gone p q x z; do
+    for disk in gone p q x z carved-a carved-b; do
         leads_nowhere "${pvs[$disk]}"
     done
 
     unit_start
-    for disk in "${disks[@]}" p q x z; do
+    for disk in "${disks[@]}" p q x z carved-a carved-b; do
         wait_state "${pvs[$disk]}" Claimed
         leads_to "${pvs[$disk]}" "$disk"
     done
@@ -65,6 +74,11 @@ pv_uids() { pv_list | jq -c '[.items[].metadata.uid] | sort'; }
     wait_new_pv "${pvs[virtio-a]}" "$uid"
     guest_disk_is_zero virtio-a
     equal "$(guest_disk_sum virtio-b)" "$sum"
+
+    claim_delete carved-a
+    wait_free 4
+    not grep -qaF carved-a "$(guest_disk_file pool)"
+    leads_to "${pvs[carved-b]}" carved-b
 }
 
 @test "disks with no serial, or with one between them, get a PV each, and are never wiped on a guess after a reboot" {

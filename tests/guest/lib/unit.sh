@@ -89,3 +89,10 @@ unit_override() {
     printf '%s\n' '[Service]' "$@" |
         guest_sh 'install -D -m 644 /dev/stdin /run/systemd/system/localvol.service.d/test.conf; systemctl daemon-reload'
 }
+
+# The controller as localvol-controller.service, until the test ends. It reads the agent's configuration.
+unit_start_controller() {
+    controller_own_objects || return
+    guest_kubeconfig "{token: $(account_token localvol localvol-controller)}" |
+        guest_sh 'umask 077; cat >/etc/localvol/controller.kubeconfig; systemctl start localvol-controller'
+}
