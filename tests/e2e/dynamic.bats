@@ -102,9 +102,11 @@ load ../lib/dynamic
 
     # A StorageClass of another name can draw on the class, and a size may have a fraction of a byte.
     class_create_dynamic "$CLASS-alias" "parameters: {infraStorageClassName: $CLASS}" "reclaimPolicy: Retain"
-    pv=$(CLASS=$CLASS-alias ACCESS=ReadWriteOncePod provision fine Filesystem 1.1Mi)
+    access=ReadWriteOncePod
+    kubernetes_from 27 || access=ReadWriteOnce
+    pv=$(CLASS=$CLASS-alias ACCESS=$access provision fine Filesystem 1.1Mi)
     equal "$(pv_get "$pv" '[.spec | .storageClassName, .accessModes[], .persistentVolumeReclaimPolicy, .capacity.storage] | join(" ")')" \
-        "$CLASS-alias ReadWriteOncePod Retain 2Mi"
+        "$CLASS-alias $access Retain 2Mi"
     equal "$(pv_count)" 1
 }
 

@@ -33,8 +33,8 @@ wait_unpatched() { wait_object "$1" '.metadata.annotations["localvol.io/patch-ha
 
     patches PersistentVolume 'local-pv-*' merge '{metadata: {labels: {backup: "no"}}, spec: {mountOptions: [noatime]}}' \
         PersistentVolume "$free" json "'[{\"op\": \"replace\", \"path\": \"/metadata/labels/backup\", \"value\": \"later\"}]'" \
-        PersistentVolume "$free" strategic '{spec: {accessModes: [ReadWriteOncePod]}}'
-    wait_object "$PVS/$free" '.metadata.labels.backup == "later" and .spec.accessModes == ["ReadWriteOncePod"]'
+        PersistentVolume "$free" strategic '{spec: {accessModes: [ReadOnlyMany]}}'
+    wait_object "$PVS/$free" '.metadata.labels.backup == "later" and .spec.accessModes == ["ReadOnlyMany"]'
     for pv in "$claimed" "$adopted"; do
         wait_object "$PVS/$pv" '.metadata.labels.backup == "no" and .spec.mountOptions == ["noatime"]'
     done

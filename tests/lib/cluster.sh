@@ -7,6 +7,11 @@ kubectl() {
         --cache-dir "$LOCALVOL_CLUSTER/kubectl-cache" "$@"
 }
 
+# kubernetes_from MINOR: whether the control plane is that release or a later one.
+kubernetes_from() { (($(object_get /version '.minor | scan("[0-9]+")') >= $1)); }
+
+needs_kubernetes() { kubernetes_from "$1" || skip "needs Kubernetes 1.$1"; }
+
 # kubeconfig_print TOKEN
 kubeconfig_print() {
     cat <<YAML

@@ -41,6 +41,3 @@ pod_token() {
 metadata: {name: $pod}
 spec: {nodeName: $2, serviceAccountName: $1, containers: [{name: main, image: none}]}" >/dev/null && bound_token "$1" Pod "$pod"
 }
-
-# needs_kubernetes MINOR: skips the test on an older control plane.
-needs_kubernetes() { (($(object_get /version '.minor | scan("[0-9]+")') >= $1)) || skip "needs Kubernetes 1.$1"; }
