@@ -8,7 +8,7 @@ as_administrator() {
     sed 's|server: "https://127.0.0.1|tls-server-name: 127.0.0.1, server: "https://localhost|' \
         "$LOCALVOL_CLUSTER/admin.kubeconfig" >"$WORK/admin.kubeconfig"
     env -C "$WORK" PATH="$KUBEBUILDER_ASSETS:$PATH" KUBECONFIG="$WORK/admin.kubeconfig" \
-        KUBECACHEDIR="$LOCALVOL_CLUSTER/kubectl-cache" "$@"
+        KUBECACHEDIR="$(kubectl_cache)" "$@"
 }
 
 @test "a node's kubeconfig verifies the same name as the administrator's" {

@@ -158,7 +158,7 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     node_create "$NODE-b"
     theirs=$(pv_put "$NODE-b")
     disk=$(disk_link a)
-    PATH=$KUBEBUILDER_ASSETS:$PATH KUBECONFIG=$LOCALVOL_CLUSTER/admin.kubeconfig KUBECACHEDIR=$LOCALVOL_CLUSTER/kubectl-cache \
+    PATH=$KUBEBUILDER_ASSETS:$PATH KUBECONFIG=$LOCALVOL_CLUSTER/admin.kubeconfig KUBECACHEDIR=$(kubectl_cache) \
         "$ROOT/packaging/node-kubeconfig" "$NODE" "$ID" >"$WORK/kubeconfig"
 
     AGENT_KUBECONFIG=$WORK/kubeconfig agent_start --namespace ''

@@ -2,9 +2,12 @@
 # A throwaway control plane on loopback. All of it lives in the directory $LOCALVOL_CLUSTER:
 # admin.kubeconfig, agent.kubeconfig and agent.token (with the rights of the plain manifests), ca.crt, url, logs.
 
+# Root keeps its own: the user who started the control plane could not remove root's directories from it.
+kubectl_cache() { echo "${LOCALVOL_SANDBOX:-$LOCALVOL_CLUSTER}/.kubectl-cache"; }
+
 kubectl() {
     "$KUBEBUILDER_ASSETS/kubectl" --kubeconfig "$LOCALVOL_CLUSTER/admin.kubeconfig" \
-        --cache-dir "$LOCALVOL_CLUSTER/kubectl-cache" "$@"
+        --cache-dir "$(kubectl_cache)" "$@"
 }
 
 # kubernetes_from MINOR: whether the control plane is that release or a later one.

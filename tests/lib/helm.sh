@@ -4,7 +4,17 @@
 HELM_VERSION=3.19.0
 CHART=$ROOT/packaging/chart
 
-# helm_find: exports HELM, from PATH or else from conda-forge.
+# helm_download DIRECTORY
+helm_download() {
+    local system
+    system=linux-$(release_arch)
+    say "Downloading Helm $HELM_VERSION"
+    download_published "https://get.helm.sh/helm-v$HELM_VERSION-$system.tar.gz" "$1/helm.tar.gz" &&
+        tar -xzf "$1/helm.tar.gz" -C "$1" --no-same-owner --strip-components 1 "$system/helm" &&
+        rm "$1/helm.tar.gz"
+}
+
+# helm_find: exports HELM, from PATH, else from conda-forge, else from Helm's own downloads.
 helm_find() {
     local prefix=$CACHE/helm-$HELM_VERSION
     HELM=${HELM:-$(type -P helm || echo "$prefix/bin/helm")}
@@ -13,12 +23,12 @@ helm_find() {
     mkdir -p "$CACHE"
     (
         flock 9
-        [[ -x $HELM ]] || conda_install "$prefix" "kubernetes-helm=$HELM_VERSION"
-    ) 9>"$prefix.lock" || fail "Cannot get Helm; install it, or micromamba."
+        [[ -x $HELM ]] || conda_install "$prefix" "kubernetes-helm=$HELM_VERSION" || helm_download "$prefix/bin"
+    ) 9>"$prefix.lock" || fail "Cannot get Helm; put it on PATH."
 }
 
 helm() {
-    KUBECONFIG=$LOCALVOL_CLUSTER/admin.kubeconfig KUBECACHEDIR=$LOCALVOL_CLUSTER/kubectl-cache "$HELM" "$@"
+    KUBECONFIG=$LOCALVOL_CLUSTER/admin.kubeconfig KUBECACHEDIR=$(kubectl_cache) "$HELM" "$@"
 }
 
 # chart_install [FLAG...]: installs or upgrades the release $ID in $NAMESPACE. Its objects are named $ID.

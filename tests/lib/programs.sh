@@ -39,20 +39,27 @@ download() {
     mv "$2.part" "$2"
 }
 
+# The machine's architecture, as Go's releases name it.
+release_arch() { uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/'; }
+
+# download_published URL FILE: for a file that has its checksum beside it.
+download_published() {
+    local sum
+    mkdir -p "${2%/*}" && sum=$(curl -fsSL --retry 3 "$1.sha256") && download "$1" "$2" "${sum%% *}"
+}
+
+# kubernetes_download DIRECTORY VERSION ARCH PROGRAM
+kubernetes_download() {
+    download_published "https://dl.k8s.io/release/v$2/bin/linux/$3/$4" "$1/$4" && chmod +x "$1/$4"
+}
+
 # programs_download DIRECTORY VERSION
 programs_download() {
     local arch program url sum etcd
-    case $(uname -m) in
-    x86_64) arch=amd64 ;;
-    aarch64) arch=arm64 ;;
-    *) arch=$(uname -m) ;;
-    esac
+    arch=$(release_arch)
     say "Downloading Kubernetes $2 and etcd $ETCD_VERSION"
-    mkdir -p "$1"
     for program in "${KUBE_PROGRAMS[@]}"; do
-        url=https://dl.k8s.io/release/v$2/bin/linux/$arch/$program
-        sum=$(curl -fsSL --retry 3 "$url.sha256") && download "$url" "$1/$program" "$sum" || return
-        chmod +x "$1/$program"
+        kubernetes_download "$1" "$2" "$arch" "$program" || return
     done
     url=https://github.com/etcd-io/etcd/releases/download/v$ETCD_VERSION
     etcd=etcd-v$ETCD_VERSION-linux-$arch

@@ -6,14 +6,12 @@ TOOLBOX_IMAGE=localhost/toolbox:test
 
 # Prints the path of a kubelet of the control plane's version.
 kubelet_find() {
-    local version prefix url
+    local version prefix
     [[ ! -x $KUBEBUILDER_ASSETS/kubelet ]] || { echo "$KUBEBUILDER_ASSETS/kubelet" && return; }
     version=$(object_get /version '.gitVersion | scan("[0-9]+[.][0-9]+[.][0-9]+")') || return
-    prefix=$CACHE/kubelet-$version url=https://dl.k8s.io/release/v$version/bin/linux/amd64/kubelet
-    if [[ ! -x $prefix/bin/kubelet ]] && ! conda_install "$prefix" "kubernetes-node=$version"; then
-        mkdir -p "$prefix/bin" && download "$url" "$prefix/bin/kubelet" "$(curl -fsSL --retry 3 "$url.sha256")" &&
-            chmod +x "$prefix/bin/kubelet" || return
-    fi
+    prefix=$CACHE/kubelet-$version
+    [[ -x $prefix/bin/kubelet ]] || conda_install "$prefix" "kubernetes-node=$version" ||
+        kubernetes_download "$prefix/bin" "$version" amd64 kubelet || return
     echo "$prefix/bin/kubelet"
 }
 
