@@ -97,7 +97,8 @@ cleans_with_script() {
     docs_block image Containerfile >"$WORK/context/Containerfile"
     builder=(buildah --root "$WORK/store" --runroot "$WORK/run" --storage-driver vfs)
     "${builder[@]}" pull --quiet "docker-archive:$ARCHIVE"
-    "${builder[@]}" build --quiet --isolation chroot --pull-never --tag custom "$WORK/context"
+    # Unasked, newer buildah raises its limits, which a confined root may not.
+    "${builder[@]}" build --quiet --isolation chroot --ulimit nofile=1024:1024 --pull-never --tag custom "$WORK/context"
     "${builder[@]}" push --quiet custom "docker-archive:$WORK/custom.tar"
     cleans_with_script "$WORK/custom.tar"
 }
