@@ -75,7 +75,7 @@ static int claim_device(WipeJob *job)
     _cleanup_(storage_clear) Storage found = {0};
     storage_probe_fd(job->host, job->fd, job->request->path, &found);
     if (found.finding.verdict != VERDICT_OK)
-        return job_end(job, (Finding){found.finding.verdict, take_ptr(&found.finding.detail)});
+        return job_end(job, finding_take(&found.finding));
     if (identity_compare(&found.identity, job->request->identity) != IDENTITY_SAME)
         return job_end(job, finding_make(VERDICT_REPLACED, "%s is now other storage", job_subject(job)));
     return job_check_use(job, 0);
@@ -91,7 +91,7 @@ static int run(WipeJob *job)
 
     job->fd = storage_open(job->host, request->path, request->identity, O_RDONLY | O_CLOEXEC, &job->storage);
     if (job->storage.finding.verdict != VERDICT_OK)
-        return job_end(job, (Finding){job->storage.finding.verdict, take_ptr(&job->storage.finding.detail)});
+        return job_end(job, finding_take(&job->storage.finding));
     if (job->fd < 0)
         return job_fail(job, 0, "cannot open %s", request->path);
     int r = prove_unused(job);

@@ -73,12 +73,19 @@ Finding finding_make(Verdict verdict, const char *format, ...)
     va_start(arguments, format);
     int length = vasprintf(&detail, format, arguments);
     va_end(arguments);
-    return (Finding){verdict, must(length < 0 ? NULL : detail)};
+    return (Finding){.verdict = verdict, .detail = must(length < 0 ? NULL : detail)};
 }
 
 Finding finding_unreadable(const Error *error)
 {
     return finding_make(VERDICT_UNREADABLE, "%s", error->message);
+}
+
+Finding finding_take(Finding *finding)
+{
+    Finding taken = *finding;
+    finding->detail = NULL;
+    return taken;
 }
 
 void finding_clear(Finding *finding)

@@ -50,6 +50,7 @@ typedef enum Verdict {
 typedef struct Finding {
     Verdict verdict;
     char *detail; /* a clause that names the object, such as "/dev/sdb1 is mounted at /srv"; NULL if OK */
+    bool by_host; /* the user is neither a pod nor the kubelet, and is able to write there */
 } Finding;
 
 const Reason *verdict_reason(Verdict verdict);
@@ -58,4 +59,5 @@ bool verdict_is_data(Verdict verdict);
 
 Finding finding_make(Verdict verdict, const char *format, ...) _printf_(2, 3);
 Finding finding_unreadable(const Error *error);
+Finding finding_take(Finding *finding);
 void finding_clear(Finding *finding);

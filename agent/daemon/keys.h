@@ -14,6 +14,8 @@
 #define ANNOTATION_NODE_UID "localvol.io/node-uid"   /* of a carved PV, whose provisioner has no such part */
 #define ANNOTATION_OFFER "localvol.io/offer"
 #define ANNOTATION_REPLACED "localvol.io/replaced-by"
+#define ANNOTATION_SHARED_WITH "localvol.io/shared-with" /* the controller's: other PVs' names, with commas \
+                                                          */
 #define ANNOTATION_SLOT "localvol.io/slot"
 #define ANNOTATION_ROOT "localvol.io/root"
 #define ANNOTATION_PROVISIONER "pv.kubernetes.io/provisioned-by"

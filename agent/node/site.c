@@ -285,7 +285,7 @@ static void inspect_work(Job *job)
     if (fd >= 0)
         inspect->finding = inspect_open(inspect, fd, &storage);
     else
-        inspect->finding = (Finding){storage.finding.verdict, take_ptr(&storage.finding.detail)};
+        inspect->finding = finding_take(&storage.finding);
 }
 
 static void record_finding(InspectJob *inspect, Finding finding)
