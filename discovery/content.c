@@ -7,12 +7,18 @@
 #include <linux/fs.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "discovery/path.h"
 #include "discovery/sysfs.h"
 
 #define CHUNK_BYTES ((size_t)1 << 20)
 #define GIB (UINT64_C(1) << 30)
+#define SAMPLE_COUNT 128
+#define SAMPLE_BYTES ((size_t)16 << 10)
+#define FINGERPRINT_BYTES ((size_t)128 << 10) /* every format that libblkid knows has a header in here */
+#define FINGERPRINT_FILES 4096
+#define FINGERPRINT_DEPTH 8
 #define BLUESTORE_MAGIC "bluestore block device"
 
 DEFINE_CLEANUP(DIR *, closedir)
@@ -88,6 +94,7 @@ typedef struct Reader {
     size_t sector;
     uint64_t size; /* in whole sectors, as nothing can address the rest */
     char *buffer;
+    char fill; /* what every byte of the device is while it is erased */
 } Reader;
 
 static void reader_clear(Reader *reader)
@@ -206,15 +213,61 @@ Finding content_check_blank(int fd, const Storage *storage)
     return finding;
 }
 
-/* The position of the first byte that is not zero, or `length`. */
-static size_t count_zeros(const char *bytes, size_t length)
+/* The position of the first byte that is not `fill`, or `length`. */
+static size_t count_fill(const char *bytes, size_t length, char fill)
 {
-    if (bytes[0] == 0 && memcmp(bytes, bytes + 1, length - 1) == 0)
+    if (bytes[0] == fill && memcmp(bytes, bytes + 1, length - 1) == 0)
         return length;
     size_t count = 0;
-    while (bytes[count] == 0)
+    while (bytes[count] == fill)
         count++;
     return count;
+}
+
+/* The read at offset 0 must come first: it decides between zeros and ones. */
+static Finding check_erased(Reader *reader, uint64_t offset, size_t length, const Storage *storage)
+{
+    if (reader->size - offset < length)
+        length = (size_t)(reader->size - offset);
+    if (!reader_read(reader, offset, length))
+        return read_failure(storage);
+    if (offset == 0)
+        reader->fill = reader->buffer[0] == '\xff' ? '\xff' : '\0';
+
+    size_t erased = count_fill(reader->buffer, length, reader->fill);
+    if (erased == length)
+        return (Finding){0};
+    return finding_make(VERDICT_NOT_ZERO, "%s has data at byte %" PRIu64, name_of(storage), offset + erased);
+}
+
+/* The places are fixed, so that a disk which was turned down once does not pass on a later try. */
+static Finding check_samples(Reader *reader, const Storage *storage)
+{
+    uint64_t chunks = reader->size / CHUNK_BYTES;
+    uint64_t stride = (chunks / SAMPLE_COUNT + (chunks % SAMPLE_COUNT > 0)) * CHUNK_BYTES;
+    size_t length = reader->sector > SAMPLE_BYTES ? reader->sector : SAMPLE_BYTES;
+
+    Finding finding = check_erased(reader, 0, CHUNK_BYTES, storage);
+    /* Most programs fill a disk from its start, so the samples are closest there. */
+    for (uint64_t offset = CHUNK_BYTES; finding.verdict == VERDICT_OK && offset < reader->size;) {
+        finding = check_erased(reader, offset, length, storage);
+        offset = offset * 2 < stride ? offset * 2 : offset - offset % stride + stride;
+    }
+    if (finding.verdict == VERDICT_OK && reader->size > CHUNK_BYTES)
+        finding = check_erased(reader, reader->size - CHUNK_BYTES, CHUNK_BYTES, storage);
+    return finding;
+}
+
+Finding content_check_sample(int fd, const Storage *storage)
+{
+    /* This goes first, since it can name what it finds. */
+    Finding finding = content_check_blank(fd, storage);
+    if (finding.verdict != VERDICT_OK || storage->kind == STORAGE_TREE)
+        return finding;
+
+    _cleanup_(reader_clear) Reader reader = {.fd = -1};
+    finding = reader_open(&reader, fd, CHUNK_BYTES, storage);
+    return finding.verdict == VERDICT_OK ? check_samples(&reader, storage) : finding;
 }
 
 Finding content_check_clean(int fd, const Storage *storage, ContentScan *scan)
@@ -224,24 +277,110 @@ Finding content_check_clean(int fd, const Storage *storage, ContentScan *scan)
 
     _cleanup_(reader_clear) Reader reader = {.fd = -1};
     Finding finding = reader_open(&reader, fd, CHUNK_BYTES, storage);
-    if (finding.verdict != VERDICT_OK)
-        return finding;
-
-    for (uint64_t done = 0; done < reader.size;) {
+    for (uint64_t done = 0; finding.verdict == VERDICT_OK && done < reader.size;) {
         if (scan && atomic_load(&scan->cancelled))
             return finding_make(VERDICT_UNREADABLE, "the reading of %s was cancelled", name_of(storage));
 
-        size_t length = reader.size - done < CHUNK_BYTES ? (size_t)(reader.size - done) : CHUNK_BYTES;
-        if (!reader_read(&reader, done, length))
-            return read_failure(storage);
-        size_t zeros = count_zeros(reader.buffer, length);
-        if (zeros < length)
-            return finding_make(VERDICT_NOT_ZERO, "%s has data at byte %" PRIu64, name_of(storage),
-                                done + zeros);
-
-        done += length;
-        if (scan)
+        finding = check_erased(&reader, done, CHUNK_BYTES, storage);
+        done = reader.size - done < CHUNK_BYTES ? reader.size : done + CHUNK_BYTES;
+        if (scan && finding.verdict == VERDICT_OK)
             atomic_store(&scan->done_bytes, done);
     }
+    return finding;
+}
+
+static uint64_t digest_add(uint64_t digest, uint64_t word)
+{
+    digest = (digest ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return digest ^ digest >> 32;
+}
+
+static uint64_t digest_change_time(uint64_t digest, const struct stat *status)
+{
+    return digest_add(digest_add(digest, (uint64_t)status->st_ctim.tv_sec),
+                      (uint64_t)status->st_ctim.tv_nsec);
+}
+
+/* A directory's own entries come before those below it, so that a large tree is at least seen at its top. */
+static void digest_directory(DIR *stream, dev_t filesystem, unsigned depth, size_t *files, uint64_t *digest)
+{
+    _cleanup_(text_list_clear) TextList below = {0};
+    for (const char *name; *files < FINGERPRINT_FILES && (name = next_name(stream)); ++*files) {
+        struct stat status;
+        if (fstatat(dirfd(stream), name, &status, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0 ||
+            status.st_dev != filesystem)
+            continue;
+        *digest = digest_change_time(*digest, &status);
+        if (S_ISDIR(status.st_mode) && depth < FINGERPRINT_DEPTH)
+            text_list_add(&below, name);
+    }
+    for (size_t i = 0; i < below.count && *files < FINGERPRINT_FILES; i++) {
+        _cleanup_(closedirp) DIR *inner = open_directory(dirfd(stream), below.items[i]);
+        if (inner)
+            digest_directory(inner, filesystem, depth + 1, files, digest);
+    }
+}
+
+static Finding fingerprint_tree(int fd, const Storage *storage, Fingerprint *ret)
+{
+    struct stat root;
+    _cleanup_(closedirp) DIR *stream = open_directory(fd, ".");
+    if (!stream || fstat(fd, &root) < 0)
+        return read_failure(storage);
+
+    size_t files = 0;
+    *ret = (Fingerprint){.known = true, .digest = digest_change_time(0, &root)};
+    digest_directory(stream, root.st_dev, 0, &files, &ret->digest);
     return (Finding){0};
+}
+
+/* The seventh field of `stat`. It stays at zero where the kernel keeps no statistics. */
+static int read_sectors_written(const Storage *storage, uint64_t *ret, Error *error)
+{
+    _cleanup_(block_clear) Block block = {0};
+    _cleanup_free_ char *text = NULL;
+    int r = block_from_number(storage->device_number, &block, error);
+    if (r >= 0)
+        r = block_read(&block, "stat", &text, error);
+
+    char *rest = text;
+    for (unsigned field = 0; rest && field < 7; field++)
+        *ret = strtoull(rest, &rest, 10);
+    return r;
+}
+
+Finding content_fingerprint(int fd, const Storage *storage, Fingerprint *ret)
+{
+    if (storage->kind == STORAGE_TREE)
+        return fingerprint_tree(fd, storage, ret);
+
+    _cleanup_(reader_clear) Reader reader = {.fd = -1};
+    Finding finding = reader_open(&reader, fd, FINGERPRINT_BYTES, storage);
+    if (finding.verdict != VERDICT_OK)
+        return finding;
+
+    /* What is still in the page cache would otherwise be counted later, as someone else's write. */
+    size_t length = reader.size < FINGERPRINT_BYTES ? (size_t)reader.size : FINGERPRINT_BYTES;
+    if (sync_file_range(reader.fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT) < 0 ||
+        !reader_read(&reader, 0, length))
+        return read_failure(storage);
+
+    Error error;
+    Fingerprint fingerprint = {.known = true};
+    if (read_sectors_written(storage, &fingerprint.written, &error) < 0)
+        return finding_unreadable(&error);
+    for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, reader.buffer + at, sizeof word);
+        fingerprint.digest = digest_add(fingerprint.digest, word);
+    }
+    *ret = fingerprint;
+    return (Finding){0};
+}
+
+bool fingerprint_shows_write(const Fingerprint *before, const Fingerprint *after)
+{
+    /* A partition counts from zero again when the kernel reads its table anew. */
+    return before->known && after->known &&
+           (before->digest != after->digest || (before->written != after->written && after->written > 0));
 }

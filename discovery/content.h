@@ -8,10 +8,25 @@
 /* Blank: an empty tree (an empty lost+found aside), or a device with no signature and no partition table. */
 Finding content_check_blank(int fd, const Storage *storage);
 
+/* As a new or erased drive: blank, and all zeros or all ones at both ends and in about 150 places between. */
+Finding content_check_sample(int fd, const Storage *storage);
+
 typedef struct ContentScan {
     atomic_bool cancelled;        /* set by another thread; the verdict is then VERDICT_UNREADABLE */
     _Atomic(uint64_t) done_bytes; /* for another thread to read */
 } ContentScan;
 
-/* Clean: an empty tree, or a device that reads as zeros throughout. Stops at the first other byte. */
+/* Clean: an empty tree, or a device that is all zeros or all ones. Stops at the first other byte. */
 Finding content_check_clean(int fd, const Storage *storage, ContentScan *scan);
+
+/* Cheap evidence of whether storage has been written to. */
+typedef struct Fingerprint {
+    bool known;
+    uint64_t digest;  /* of the start of a device, or of the change times near the top of a tree */
+    uint64_t written; /* the kernel's count of sectors written to the device since it was attached */
+} Fingerprint;
+
+Finding content_fingerprint(int fd, const Storage *storage, Fingerprint *ret);
+
+/* False if either is unknown. */
+bool fingerprint_shows_write(const Fingerprint *before, const Fingerprint *after);

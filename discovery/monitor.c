@@ -234,7 +234,8 @@ static void report_missing(Monitor *monitor, const MountTable *from, const Mount
         if (same_mount(mount, mount_by_id(in, mount->id)))
             continue;
         watches_note_mount(&monitor->watches, mount->target);
-        callback(&(Change){.kind = CHANGE_MOUNT, .path = mount->target}, userdata);
+        callback(&(Change){.kind = CHANGE_MOUNT, .path = mount->target, .number = mount->root.filesystem},
+                 userdata);
     }
 }
 

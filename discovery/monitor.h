@@ -7,7 +7,7 @@
 
 typedef enum ChangeKind {
     CHANGE_PATH,   /* `path`, a watched path or a name in a watched directory, was changed */
-    CHANGE_MOUNT,  /* something was mounted, unmounted or remounted at `path`, as this process sees it */
+    CHANGE_MOUNT,  /* `number` was mounted, unmounted or remounted at `path`, as this process sees it */
     CHANGE_USE,    /* the node's mounts or swap areas changed, so storage may have become free */
     CHANGE_DEVICE, /* the block device `number` came, went or changed */
     CHANGE_LOST,   /* events were dropped: look at everything again */

@@ -17,7 +17,7 @@ const char *const volume_access_modes[4] = {"ReadWriteOnce", "ReadOnlyMany", "Re
 
 static const char *const verify_names[] = {[VERIFY_SAMPLE] = "Sample", [VERIFY_FULL] = "Full"};
 static const char *const existing_data_names[] = {
-    [EXISTING_DATA_HOLD] = "Hold", [EXISTING_DATA_OFFER] = "Offer"};
+    [EXISTING_DATA_HOLD] = "Hold", [EXISTING_DATA_OFFER] = "Offer", [EXISTING_DATA_WIPE] = "Wipe"};
 static const char *const provisioning_names[] = {[PROVISIONING_STATIC] = "Static",
                                                  [PROVISIONING_PARTITION] = "Partition",
                                                  [PROVISIONING_DIRECTORY] = "Directory"};

@@ -17,6 +17,7 @@ extern const char *const volume_access_modes[4];
 typedef enum ExistingData {
     EXISTING_DATA_HOLD,
     EXISTING_DATA_OFFER,
+    EXISTING_DATA_WIPE,
 } ExistingData;
 
 typedef enum Provisioning {

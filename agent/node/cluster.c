@@ -158,7 +158,7 @@ static void on_pv(KubeEvent event, json_t *object, void *userdata)
         slots_begin_list(&cluster->slots);
     } else if (event == KUBE_LIST_END) {
         slots_end_list(&cluster->slots);
-        cluster->pvs_listed = true;
+        cluster->pvs_listed = cluster->pvs_relisted = true;
     }
     if (cluster->pvs_listed || (event != KUBE_LISTED && event != KUBE_LIST_BEGIN))
         wake_up(&cluster->wake);
@@ -212,7 +212,9 @@ void cluster_describe(const Cluster *cluster, Snapshot *snapshot)
     snapshot->storage_classes = &cluster->classes;
     snapshot->slots = &cluster->slots;
     snapshot->jobs = &cluster->jobs;
-    snapshot->pvs_listed = cluster->pvs_listed;
+    snapshot->pvs_listed = cluster->pvs_listed && cluster->classes_listed;
+    snapshot->claimed_elsewhere = &cluster->claimed_elsewhere;
+    snapshot->claimed_elsewhere_at = cluster->survey.started;
     snapshot->survey_done = cluster->survey.done;
 }
 

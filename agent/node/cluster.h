@@ -19,6 +19,7 @@ typedef struct Survey {
     bool done; /* at least once since the start */
     Retry retry;
     char *error;
+    uint64_t started; /* 0 unless it gathers Cluster.claimed_elsewhere */
 } Survey;
 
 typedef struct Cluster {
@@ -42,9 +43,11 @@ typedef struct Cluster {
     KubeWatch *pv_watch;
     Map slots;
     bool pvs_listed;
+    bool pvs_relisted;  /* since the last pass, so a whole tenancy may have been missed */
     bool pvs_misjudged; /* they were read when the Node had other labels */
 
     Survey survey;
+    Sieve claimed_elsewhere;
     JobList jobs;
     bool listing_jobs;
 

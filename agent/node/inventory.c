@@ -430,6 +430,12 @@ void inventory_rescan(Inventory *inventory)
         roster_refresh(&inventory->sources[i].roster);
 }
 
+void inventory_recheck_offers(Inventory *inventory)
+{
+    for (size_t i = 0; i < inventory->entry_count; i++)
+        inventory->entries[i]->inspection.stale |= site_at(inventory, i)->on_offer;
+}
+
 void inventory_describe(Inventory *inventory, Snapshot *snapshot)
 {
     snapshot->link_dirs = &inventory->link_dirs;

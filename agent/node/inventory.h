@@ -18,6 +18,9 @@ void inventory_notice(Inventory *inventory, const Change *change);
 /* The backstop for events that never came. */
 void inventory_rescan(Inventory *inventory);
 
+/* Has the storage of each unclaimed PV inspected again. */
+void inventory_recheck_offers(Inventory *inventory);
+
 /* Keeps an entry for a PV's path that no class has. */
 void inventory_track(Inventory *inventory, const char *host_path);
 void inventory_untrack(Inventory *inventory, const Entry *entry);

@@ -32,6 +32,7 @@ typedef struct Loaded {
     Ledger ledger;
     char *node_name;
     size_t bad_line; /* the first, or 0 */
+    bool whole;      /* the line that ends a rewrite has been read */
 } Loaded;
 
 static void loaded_clear(Loaded *loaded)
@@ -42,7 +43,7 @@ static void loaded_clear(Loaded *loaded)
 
 static json_t *parse_line(char *line, size_t length)
 {
-    if (length < DIGEST_DIGITS + 2 || line[length - 1] != '\n' || line[DIGEST_DIGITS] != ' ')
+    if (length < DIGEST_DIGITS + 2 || line[DIGEST_DIGITS] != ' ')
         return NULL;
     line[length - 1] = '\0';
 
@@ -65,7 +66,20 @@ static int load_line(Loaded *loaded, const char *path, size_t number, const json
         ledger_apply(&loaded->ledger, &change);
     else if (loaded->bad_line == 0)
         loaded->bad_line = number;
+    loaded->whole |= change.sets_node;
     return 0;
+}
+
+/* Whatever the lost lines said of a PV's storage must be found out again. */
+static void note_lost_records(Ledger *ledger)
+{
+    ledger->node.records_lost = true;
+    for (size_t i = 0; i < ledger->count; i++) {
+        Record *record = ledger->records[i];
+        record->proof = record_has_pv(record) ? PROOF_UNJUDGED : PROOF_NONE;
+        record->fallback = record_has_pv(record) ? RECORD_DIRTY : record->fallback;
+        record->vouched = false;
+    }
 }
 
 DEFINE_CLEANUP(FILE *, fclose)
@@ -79,7 +93,9 @@ static int load(const char *path, Loaded *loaded, Error *error)
     _cleanup_free_ char *line = NULL;
     size_t capacity = 0;
     ssize_t length;
+    bool torn = false; /* only the last append was cut off, and nothing can have rested on it */
     for (size_t number = 1; (length = getline(&line, &capacity, stream)) > 0; number++) {
+        torn = loaded->whole && loaded->bad_line == 0 && !memchr(line, '\n', (size_t)length);
         _cleanup_json_ json_t *object = parse_line(line, (size_t)length);
         int r = load_line(loaded, path, number, object, error);
         if (r < 0)
@@ -92,6 +108,8 @@ static int load(const char *path, Loaded *loaded, Error *error)
     for (size_t i = 0; loaded->bad_line > 0 && i < loaded->ledger.count; i++)
         record_distrust(loaded->ledger.records[i]);
     loaded->ledger.node.surveyed &= loaded->bad_line == 0;
+    if (!loaded->whole || (loaded->bad_line > 0 && !torn))
+        note_lost_records(&loaded->ledger);
     return 0;
 }
 

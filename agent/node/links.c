@@ -106,6 +106,15 @@ static bool leads_to_storage(const Subject *subject)
            identity_compare(&subject->record->identity, &subject->at_path->storage.identity) == IDENTITY_SAME;
 }
 
+/* No pod may reach the storage, not even that of a claim which binds before the PV is withdrawn. */
+static bool is_closed(const Subject *subject)
+{
+    const Record *record = subject->record;
+    if (record->claim_uid)
+        return record->hold == HOLD_OTHER_DATA;
+    return !record_admits(record, record->claim);
+}
+
 static void reconcile_one(Links *links, const Snapshot *snapshot, const Subject *subject, TextList *warnings)
 {
     const char *path = subject->record->path;
@@ -116,9 +125,14 @@ static void reconcile_one(Links *links, const Snapshot *snapshot, const Subject 
         made->wanted = true;
 
     Error error;
-    if (entry && entry_is_linked(entry)) {
+    if (is_closed(subject)) {
+        _cleanup_free_ char *local_path = local_path_of(snapshot->config, path);
+        remove_links(path, local_path);
+    } else if (entry && entry_is_linked(entry)) {
         bool right = made && text_equal(made->device, device_of(entry)) && leads_to_storage(subject);
-        if (!right && entry->selected && links_ensure(links, snapshot->config, path, entry, &error) < 0)
+        bool judged = subject->record->proof != PROOF_UNJUDGED;
+        if (!right && judged && entry->selected &&
+            links_ensure(links, snapshot->config, path, entry, &error) < 0)
             text_list_add(warnings, error.message);
     } else if (subject->located && at_path && !leads_to_storage(subject) &&
                subject->record->identity.kind != IDENTITY_NONE) {

@@ -82,10 +82,14 @@ static void act(Agent *agent, const Action *action)
         inventory_track(agent->inventory, action->record->path);
         break;
     case ACTION_INSPECT:
-        site_inspect(site_of(action->entry), action->need, action->record ? action->record->epoch : 0);
+        site_inspect(site_of(action->entry), action->need, action->record);
+        break;
+    case ACTION_END_INSPECTION:
+        site_forget_inspection(site_of(action->entry));
         break;
     case ACTION_READ:
     case ACTION_STAMP:
+    case ACTION_RETAIN:
     case ACTION_RESIZE:
     case ACTION_REPORT:
     case ACTION_REPATCH:
@@ -94,6 +98,10 @@ static void act(Agent *agent, const Action *action)
         break;
     case ACTION_LIST_JOBS:
         jobs_list(&agent->cluster);
+        break;
+    case ACTION_LIST_PVS:
+        if (agent->cluster.survey.state == SURVEY_IDLE)
+            survey_start(&agent->cluster);
         break;
     case ACTION_WARN:
         if (!agent->ledger_error)
@@ -203,6 +211,9 @@ static uint64_t run_pass(Agent *agent)
     uint64_t wake = cluster_tend(&agent->cluster, ledger_file_content(agent->ledger), clock_now());
     wake = earlier(wake, permissions_tend(&agent->permissions, &agent->cluster, clock_now()));
     claims_tend(&agent->claims, &agent->cluster);
+    if (agent->cluster.pvs_relisted)
+        inventory_recheck_offers(agent->inventory);
+    agent->cluster.pvs_relisted = false;
 
     Snapshot snapshot;
     _cleanup_(plan_clear) Plan plan = {0};

@@ -1,6 +1,8 @@
 /* Carries out the planner's reads and writes of PVs, and files each answer in the PV's slot. */
 #include "agent/node/cluster.h"
 
+#include <string.h>
+
 #include "agent/patch/volume.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -14,6 +16,7 @@ typedef struct Call {
     PvSlot *slot; /* a busy slot is never dropped */
     ActionKind kind;
     bool foreign;
+    bool outranked; /* it is read for a PV of ours whose name sorts first */
     VolumeMode mode;
     char *success; /* what to log */
 } Call;
@@ -30,6 +33,11 @@ static void on_read(const KubeReply *reply, void *userdata)
     PvSlot *slot = call->slot;
     Pv *pv = reply->outcome == KUBE_OK ? pv_from_json(reply->body, &call->cluster->context) : NULL;
 
+    /* The controller has judged its whole affinity, where we go by the first term alone. Of two agents that
+     * offer one shared disk, only one may give way. */
+    bool gives_way = pv && call->outranked && pv->labelled_elsewhere && !pv->claim;
+    if (pv && call->foreign && pv->path && pv->owner == PV_ELSEWHERE && !gives_way)
+        pv->owner = PV_FOREIGN;
     if (pv)
         survey_meet(call->cluster, slot, pv, reply->body, call->foreign && pv->owner == PV_FOREIGN);
     if (pv || reply->outcome == KUBE_NOT_FOUND) {
@@ -90,9 +98,13 @@ static json_t *prepare_write(const Cluster *cluster, const Action *action, Call 
 
     *ret_method = KUBE_MERGE_PATCH;
     if (action->kind == ACTION_STAMP) {
-        call->success = xasprintf(
-            pv->labelled ? "recorded the identity of %s on its PV" : "adopted the PV of %s", pv->path);
+        call->success =
+            xasprintf(pv->labelled ? "updated the record of %s on its PV" : "adopted the PV of %s", pv->path);
         return pv_stamp_patch(&cluster->context, pv, action->record);
+    }
+    if (action->kind == ACTION_RETAIN) {
+        call->success = xasprintf("gave the PV of %s the policy Retain, which its class now has", pv->path);
+        return pv_retain_patch(pv);
     }
     if (action->kind == ACTION_REPORT) {
         call->success = xasprintf(action->message ? "reported new, blank storage in place of %s"
@@ -132,8 +144,8 @@ static bool patch_new_pv(Call *call, const Record *record, json_t **body)
 {
     Error error;
     Cluster *cluster = call->cluster;
-    if (volume_patch_new(cluster->context.config->patches, body, record->used || record->reserved_for,
-                         &error) >= 0)
+    bool keeps_policy = record->used || record->reserved_for || record->retain;
+    if (volume_patch_new(cluster->context.config->patches, body, keeps_policy, &error) >= 0)
         return true;
 
     pv_refuse_create(cluster, record, error.message);
@@ -150,10 +162,12 @@ void pv_call(Cluster *cluster, const Action *action)
         return;
 
     Call *call = xcalloc(1, sizeof *call);
+    bool shared = action->pv && text_list_contains(&action->pv->shared_with, action->name);
     *call = (Call){.cluster = cluster,
                    .slot = slot,
                    .kind = action->kind,
-                   .foreign = action->record && action->record->state == RECORD_FOREIGN};
+                   .foreign = shared || (action->record && action->record->state == RECORD_FOREIGN),
+                   .outranked = shared && strcmp(action->pv->name, action->name) < 0};
     _cleanup_free_ char *name = kube_escape(action->name);
     _cleanup_free_ char *path =
         action->kind == ACTION_CREATE ? xstrdup(PV_COLLECTION) : path_join(PV_COLLECTION, name);

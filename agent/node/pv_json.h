@@ -33,5 +33,6 @@ json_t *pv_render(const PvContext *context, const Record *record, const Entry *e
 
 /* Merge patches that apply only to this very version of the PV. */
 json_t *pv_stamp_patch(const PvContext *context, const Pv *pv, const Record *record);
+json_t *pv_retain_patch(const Pv *pv);
 json_t *pv_report_patch(const Pv *pv, const char *report);
 json_t *pv_resize_patch(const Pv *pv, const Entry *entry);

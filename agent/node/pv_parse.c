@@ -77,10 +77,14 @@ static void read_ownership(Pv *pv, const json_t *object, const PvContext *contex
                  text_equal(json_text_in(object, "metadata", "annotations", ANNOTATION_NODE_NAME, NULL),
                             context->node_name);
 
+    /* An agent made or adopted it here, so it is the Node's labels that have changed. */
+    bool relabelled = suffix && pv->identity.kind != IDENTITY_NONE;
+    bool made_under_this_node = !pv->node_uid || text_equal(pv->node_uid, context->node->uid);
+
     /* Anyone who may write a PV can label it, so the label alone never makes it ours. */
     if (pv->labelled && pv->path && (pv->pinned || suffix))
-        pv->owner = pv->pinned && named ? PV_OURS : PV_FOREIGN;
-    else if (!pv->pinned)
+        pv->owner = (pv->pinned || relabelled) && named ? PV_OURS : PV_FOREIGN;
+    else if (!pv->pinned && !(suffix && pv->path && !label && made_under_this_node))
         pv->owner = PV_ELSEWHERE;
     else
         pv->owner = suffix && !label ? PV_ADOPTABLE : PV_FOREIGN;
@@ -127,6 +131,22 @@ static void read_life(Pv *pv, const json_t *object)
     }
 }
 
+static TextList split(const char *text, const char *separator)
+{
+    TextList parts = {0};
+    for (size_t length; text && *text; text += length + (text[length] != '\0'))
+        if ((length = strcspn(text, separator)) > 0)
+            *ARRAY_APPEND(parts.items, parts.count) = xstrndup(text, length);
+    return parts;
+}
+
+static Hold read_hold(const json_t *annotations)
+{
+    const char *name = json_text_in(annotations, ANNOTATION_HOLD, NULL);
+    int hold = text_lookup(hold_names, HOLD_COUNT, name);
+    return hold >= 0 ? (Hold)hold : name ? HOLD_OTHER_WRITER : HOLD_NONE;
+}
+
 Pv *pv_from_json(const json_t *object, const PvContext *context)
 {
     const json_t *metadata = json_object_get(object, "metadata");
@@ -145,7 +165,11 @@ Pv *pv_from_json(const json_t *object, const PvContext *context)
         .fs_type = xstrdup(json_text_in(spec, "local", "fsType", NULL)),
         .access_mode = xstrdup(json_string_value(json_array_get(json_object_get(spec, "accessModes"), 0))),
         .offer = xstrdup(json_text_in(annotations, ANNOTATION_OFFER, NULL)),
-        .guest_settings = xstrdup(json_text_in(annotations, ANNOTATION_GUEST_SETTINGS, NULL)),
+        .stamped_claim_uid = xstrdup(json_text_in(annotations, ANNOTATION_CLAIM_UID, NULL)),
+        .class_settings = xstrdup(json_text_in(annotations, ANNOTATION_CLASS_SETTINGS, NULL)),
+        .beneath = split(json_text_in(annotations, ANNOTATION_BENEATH, NULL), " "),
+        .shared_with = split(json_text_in(annotations, ANNOTATION_SHARED_WITH, NULL), ","),
+        .hold = read_hold(annotations),
         .slot = xstrdup(json_text_in(annotations, ANNOTATION_SLOT, NULL)),
         .replaced_report = xstrdup(json_text_in(annotations, ANNOTATION_REPLACED, NULL)),
         .root_state = xstrdup(json_text_in(annotations, ANNOTATION_ROOT, NULL)),

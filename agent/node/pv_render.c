@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "agent/daemon/keys.h"
-#include "agent/plan/exposure.h"
 #include "agent/plan/naming.h"
+#include "agent/plan/settings.h"
 #include "common/quantity.h"
 
 #define ROOT_ANNOTATION_LIMIT 4096
@@ -57,6 +57,12 @@ static json_t *render_annotations(const Record *record)
         record->identity.kind == IDENTITY_NONE ? NULL : identity_format(&record->identity);
     set_text(annotations, ANNOTATION_IDENTITY, identity);
     set_text(annotations, ANNOTATION_OFFER, record->offer);
+    set_text(annotations, ANNOTATION_CLAIM_UID, record->claim_uid);
+
+    _cleanup_(buffer_clear) Buffer beneath = {0};
+    for (size_t i = 0; i < record->beneath.count; i++)
+        buffer_printf(&beneath, "%s%s", i > 0 ? " " : "", record->beneath.items[i]);
+    set_text(annotations, ANNOTATION_BENEATH, beneath.data);
     set_text(annotations, ANNOTATION_SLOT, record->slot);
     if (record->root_state && strlen(record->root_state) <= ROOT_ANNOTATION_LIMIT)
         set_text(annotations, ANNOTATION_ROOT, record->root_state);
@@ -95,7 +101,7 @@ static json_t *render_spec(const PvContext *context, const Record *record, const
         record->carved && record->access_mode ? record->access_mode : class->access_mode;
     const char *class_name = record->carved ? record->storage_class : record->class_name;
     bool formatted = mode == VOLUME_MODE_FILESYSTEM && entry->storage.kind == STORAGE_DEVICE;
-    bool delete = storage_class->reclaim_delete && !record->reserved_for;
+    bool delete = storage_class->reclaim_delete && !record->reserved_for && !record->retain;
 
     json_t *spec = must(json_pack(
         "{so s{ss ss*} s[s] ss ss ss s{so}}", "capacity", render_capacity(entry), "local", "path",
@@ -150,8 +156,8 @@ json_t *pv_render(const PvContext *context, const Record *record, const Entry *e
     set_text(annotations, ANNOTATION_NODE_UID, record->carved ? context->node->uid : NULL);
     set_text(annotations, ANNOTATION_NODE_NAME, context->node_name);
 
-    _cleanup_free_ char *settings = guest_settings(storage_class);
-    set_text(annotations, ANNOTATION_GUEST_SETTINGS, settings);
+    _cleanup_free_ char *settings = class_settings(storage_class);
+    set_text(annotations, ANNOTATION_CLASS_SETTINGS, settings);
     if (storage_class->name && !text_equal(storage_class->name, entry->class->name))
         set_text(annotations, ANNOTATION_INFRA_CLASS, entry->class->name);
 
@@ -184,7 +190,17 @@ json_t *pv_stamp_patch(const PvContext *context, const Pv *pv, const Record *rec
     json_t *patch = guarded_patch(pv);
     json_t *metadata = json_object_get(patch, "metadata");
     json_object_set_new(metadata, "labels", json_pack("{ss}", LABEL_NODE, context->node_label));
-    json_object_set_new(metadata, "annotations", render_annotations(record));
+    json_t *annotations = render_annotations(record);
+    if (record->hold != pv->hold)
+        json_object_set_new(annotations, ANNOTATION_HOLD, json_pack("s?", hold_names[record->hold]));
+    json_object_set_new(metadata, "annotations", annotations);
+    return patch;
+}
+
+json_t *pv_retain_patch(const Pv *pv)
+{
+    json_t *patch = guarded_patch(pv);
+    json_object_set_new(patch, "spec", json_pack("{ss}", "persistentVolumeReclaimPolicy", "Retain"));
     return patch;
 }
 

@@ -47,7 +47,7 @@ static bool look_further(Scan *scan, const Snapshot *snapshot, const Plan *plan)
         if (action->kind == ACTION_TRACK)
             inventory_track(scan->inventory, action->record->path);
         else if (action->kind == ACTION_INSPECT)
-            site_inspect(site_of(action->entry), action->need, action->record ? action->record->epoch : 0);
+            site_inspect(site_of(action->entry), action->need, action->record);
         waiting |= action->kind == ACTION_TRACK ||
                    (action->kind == ACTION_INSPECT && !action->entry->inspection.done);
     }

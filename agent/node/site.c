@@ -32,11 +32,13 @@ typedef struct InspectJob {
     Identity identity;
     uint64_t size;
     Need need;
+    UseProbe probe;
     bool carved;
     uint64_t epoch;
     uint64_t submitted;
     ContentScan scan;
     Finding finding;
+    Fingerprint fingerprint;
     char *root_state;
 } InspectJob;
 
@@ -63,9 +65,9 @@ static void tell_change(const Site *site)
 static bool wants_watch(const Site *site)
 {
     const Entry *entry = &site->entry;
-    /* A tree in use changes all the time, so it is watched only while we wait for it to be emptied. */
+    /* A tree in use changes all the time, so it is watched only on offer, or until it is emptied. */
     if (entry->storage.kind == STORAGE_TREE)
-        return verdict_is_data(entry->inspection.finding.verdict);
+        return site->on_offer || verdict_is_data(entry->inspection.finding.verdict);
 
     Verdict verdict = entry->storage.finding.verdict;
     if (verdict == VERDICT_UNREADABLE)
@@ -101,6 +103,7 @@ static void drop_inspection(Site *site)
     finding_clear(&site->entry.inspection.finding);
     free(site->entry.inspection.root_state);
     site->entry.inspection = (Inspection){0};
+    site->on_offer = site->kept = false;
 }
 
 void site_forget_inspection(Site *site)
@@ -223,6 +226,17 @@ static bool is_touched(const Entry *entry, const Change *change)
     return false;
 }
 
+/* Whether someone may have begun to use storage that was unused. */
+static bool is_newly_mounted(const Site *site, const Change *change)
+{
+    const Storage *storage = &site->entry.storage;
+    if (change->kind != CHANGE_MOUNT)
+        return change->kind == CHANGE_USE && site->kept;
+    if (storage->kind == STORAGE_TREE)
+        return storage->target && path_below(change->path, storage->target);
+    return storage->device_number == change->number;
+}
+
 void site_notice(Site *site, const Change *change)
 {
     Entry *entry = &site->entry;
@@ -238,7 +252,7 @@ void site_notice(Site *site, const Change *change)
     bool about_use = verdict_is_use(inspection->finding.verdict) ||
                      (inspection->running && !inspection->done && site->inspect->need != NEED_CLEAN);
     if ((inspection->done || inspection->running) &&
-        (touched || (change->kind != CHANGE_PATH && about_use))) {
+        (touched || is_newly_mounted(site, change) || (change->kind != CHANGE_PATH && about_use))) {
         inspection->stale = true;
         tell_change(site);
     }
@@ -258,12 +272,16 @@ static Finding inspect_open(InspectJob *inspect, int fd, const Storage *storage)
 {
     Finding finding = volume_lock_check(inspect->lock_dir, &storage->identity);
     if (finding.verdict == VERDICT_OK)
-        finding = use_check(inspect->host, storage, USE_TRY_EXCLUSIVE);
+        finding = use_check(inspect->host, storage, inspect->probe);
+    /* Before the content, so that a write between the two is not taken for part of what was checked. */
+    if (finding.verdict == VERDICT_OK && (storage->kind == STORAGE_DEVICE || inspect->need == NEED_UNUSED))
+        finding = content_fingerprint(fd, storage, &inspect->fingerprint);
     if (finding.verdict == VERDICT_OK && !inspect->carved)
         finding = pool_check_outside(fd, storage);
-    /* The blank check goes first even when more is needed, since it can name what it finds. */
-    if (finding.verdict == VERDICT_OK && inspect->need >= NEED_BLANK)
+    if (finding.verdict == VERDICT_OK && inspect->need == NEED_BLANK)
         finding = content_check_blank(fd, storage);
+    if (finding.verdict == VERDICT_OK && inspect->need >= NEED_SAMPLE)
+        finding = content_check_sample(fd, storage);
     if (finding.verdict == VERDICT_OK && inspect->need == NEED_CLEAN)
         finding = content_check_clean(fd, storage, &inspect->scan);
     if (finding.verdict == VERDICT_OK && inspect->need == NEED_CLEAN)
@@ -332,6 +350,7 @@ static void inspect_done(Job *job)
     record_finding(inspect, inspect->finding);
     free(inspection->root_state);
     inspection->root_state = inspect->root_state;
+    inspection->fingerprint = inspect->fingerprint;
     inspection->running = false;
     inspection->progress = (WipeStatus){0};
     site->inspect = NULL;
@@ -341,12 +360,16 @@ static void inspect_done(Job *job)
         site_probe(site);
 }
 
-void site_inspect(Site *site, Need need, uint64_t epoch)
+void site_inspect(Site *site, Need need, const Record *record)
 {
     if (site->inspect)
         return;
 
     Entry *entry = &site->entry;
+    site->on_offer = record_has_pv(record) && !record->claim_uid;
+    site->kept = site->on_offer && record->used;
+    set_watch(site, wants_watch(site));
+
     entry->inspection.running = true;
     entry->inspection.stale = false;
     site->inspect = xcalloc(1, sizeof *site->inspect);
@@ -359,8 +382,10 @@ void site_inspect(Site *site, Need need, uint64_t epoch)
         .identity = identity_copy(&entry->storage.identity),
         .size = entry->storage.size,
         .need = need,
+        /* An exclusive open could fail the mount for a claim that binds just now. */
+        .probe = site->on_offer ? USE_HELD_BY_CALLER : USE_TRY_EXCLUSIVE,
         .carved = entry->carved_from,
-        .epoch = epoch,
+        .epoch = record ? record->epoch : 0,
         .submitted = clock_now(),
     };
     workers_submit(site->context->workers, &site->inspect->job);

@@ -28,6 +28,8 @@ struct Site {
     uint64_t changed; /* when a probe last found other storage */
     bool probe_again;
     bool watched;
+    bool on_offer; /* the last inspection was for an unclaimed PV, so any write is news */
+    bool kept;     /* that PV has data, which the host could mount anywhere */
     bool listed;
 };
 
@@ -41,9 +43,11 @@ Site *site_of(const Entry *entry);
 void site_notice(Site *site, const Change *change);
 
 void site_probe(Site *site);
-void site_inspect(Site *site, Need need, uint64_t epoch);
 
-/* For storage that is about to be offered or wiped, after which no earlier finding holds. */
+/* `record` may be NULL. */
+void site_inspect(Site *site, Need need, const Record *record);
+
+/* For storage that is claimed, or about to be offered or wiped, after which no earlier finding holds. */
 void site_forget_inspection(Site *site);
 
 /* Brings the progress of a running inspection up to date. */

@@ -32,6 +32,11 @@ static void on_surveyed_pv(json_t *object, void *userdata)
 {
     Cluster *cluster = userdata;
     _cleanup_(pv_freep) Pv *pv = pv_from_json(object, &cluster->context);
+    if (pv && pv->owner == PV_ELSEWHERE && pv->was_claimed && cluster->survey.started > 0) {
+        sieve_add(&cluster->claimed_elsewhere, pv->identity.primary);
+        for (size_t i = 0; i < pv->beneath.count; i++)
+            sieve_add(&cluster->claimed_elsewhere, pv->beneath.items[i]);
+    }
     /* A PV can lose its label between this list and the watch's first one. */
     if (!pv || (pv->labelled && cluster->survey.done) || pv->owner == PV_ELSEWHERE)
         return;
@@ -59,6 +64,14 @@ static void on_survey_done(const KubeReply *reply, void *userdata)
 
 void survey_start(Cluster *cluster)
 {
+    /* Only a class that wipes new disks needs to know, and the others should not pay the memory. */
+    const Config *config = cluster->context.config;
+    cluster->survey.started = 0;
+    for (size_t i = 0; i < config->class_count; i++)
+        if (config->classes[i].on_existing_data == EXISTING_DATA_WIPE)
+            cluster->survey.started = clock_now();
+    sieve_clear(&cluster->claimed_elsewhere);
+
     cluster->survey.state = SURVEY_RUNNING;
     kube_list(cluster->client, &(KubeQuery){.path = PV_COLLECTION}, on_surveyed_pv, on_survey_done, cluster);
 }

@@ -1,5 +1,6 @@
 #include "agent/node/wipes.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -23,6 +24,7 @@ typedef struct WipeJob {
     WipePolicy policy;
     const char *method;
     VolumeMode mode;
+    StorageKind kind;
     uint64_t size;
 
     /* Shared with the loop. */
@@ -37,6 +39,7 @@ typedef struct WipeJob {
 
     WipeOutcome outcome;
     Finding finding;
+    Fingerprint fingerprint;
 } WipeJob;
 
 typedef struct Wipe {
@@ -81,6 +84,18 @@ static void on_flushed(void *userdata, const WipePosition *position)
     pthread_mutex_unlock(&job->position_lock);
 }
 
+/* Without one the next inspection takes it, so a failure here is no failure of the wipe. */
+static void take_fingerprint(WipeJob *job)
+{
+    _cleanup_(storage_clear) Storage storage = {0};
+    _cleanup_close_ int fd =
+        storage_open(job->wipes->host, job->path, &job->record->identity, O_RDONLY, &storage);
+    if (fd >= 0) {
+        Finding ignored = content_fingerprint(fd, &storage, &job->fingerprint);
+        finding_clear(&ignored);
+    }
+}
+
 static void wipe_work(Job *base)
 {
     WipeJob *job = (WipeJob *)base;
@@ -96,6 +111,8 @@ static void wipe_work(Job *base)
     const WipeObserver observer = {
         .poll = on_poll, .progress = on_progress, .flushed = on_flushed, .userdata = job};
     job->outcome = wipe_run(job->wipes->host, &request, &observer, &job->finding);
+    if (job->outcome == WIPE_DONE && job->kind == STORAGE_DEVICE)
+        take_fingerprint(job);
 }
 
 static Retry next_retry(const WipeTask *task, WipeOutcome outcome)
@@ -126,6 +143,8 @@ static void wipe_done(Job *base)
 
     task->retry = next_retry(task, job->outcome);
     task->outcome = job->outcome;
+    task->proof = wipe_leaves_data(&job->policy, job->kind) ? PROOF_AS_IS : PROOF_CLEAN;
+    task->fingerprint = job->fingerprint;
     task->running = false;
     task->progress = (WipeStatus){0};
     task->position = job->outcome == WIPE_STOPPED ? job->position : (WipePosition){0};
@@ -169,6 +188,7 @@ static void start(Wipes *wipes, Wipe *wipe, const Action *action)
         .mode = action->pv      ? action->pv->mode
                 : action->class ? entry_volume_mode(action->entry)
                                 : VOLUME_MODE_FILESYSTEM,
+        .kind = storage->kind,
         .size = storage->size,
         .until = action->until,
         .done_before = UINT64_MAX,

@@ -220,6 +220,7 @@ void volume_patch_judge(const Patches *patches, const json_t *object, Pv *pv)
     pv->patching.applied = patched_with(object);
     pv->patching.judged = patches_digest(patches, "PersistentVolume", pv->name);
     const char *text = json_text_in(object, "metadata", "annotations", ANNOTATION_PATCHED, NULL);
+    pv->retained_by_hand = !pv->reclaim_delete && !has_makers_policy(object);
     if (!text && pv->patching.applied == pv->patching.judged)
         return;
 
@@ -229,9 +230,9 @@ void volume_patch_judge(const Patches *patches, const json_t *object, Pv *pv)
     text_set(&pv->fs_type, json_text_in(base, FS_TYPE, NULL));
     text_set(&pv->access_mode, json_string_value(json_array_get(json_object_get(base, ACCESS_MODES), 0)));
 
-    /* A new PV would not have the Retain that an operator gave this one. */
-    bool retained_by_hand = !deletes(present) && !deletes(base) && !has_makers_policy(object);
-    pv->patching.outdated = json_is_true(json_object_get(state, "deferred")) && !retained_by_hand;
+    pv->policy_patched = deletes(present) != deletes(base);
+    pv->retained_by_hand &= !pv->policy_patched;
+    pv->patching.outdated = json_is_true(json_object_get(state, "deferred")) && !pv->retained_by_hand;
     if (pv->patching.applied != pv->patching.judged)
         prepare_update(patches, object, present, base, pv);
 }

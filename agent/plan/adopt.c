@@ -1,9 +1,8 @@
 /* PVs on this node that have no record yet, and records whose PV the watch does not show. */
 #include "agent/plan/planner.h"
 
-/* A create with no answer that has left no PV this soon was never used: no pod gets in and out so quickly. */
-#define CREATE_DOUBT (5 * USEC_PER_SEC)
-#define CREATE_TRAVEL (2 * USEC_PER_SEC)
+/* The API server works on a create for up to 34 s, also after its sender has given up. */
+#define CREATE_TRAVEL (36 * USEC_PER_SEC)
 
 static Record *record_pv(Planner *planner, const Pv *pv)
 {
@@ -13,6 +12,9 @@ static Record *record_pv(Planner *planner, const Pv *pv)
 
     record->state = pv->owner == PV_FOREIGN ? RECORD_FOREIGN : RECORD_PUBLISHED;
     record->identity = identity_copy(&pv->identity);
+    record->beneath = text_list_copy(&pv->beneath);
+    record->proof = pv->owner == PV_FOREIGN ? PROOF_NONE : PROOF_UNJUDGED;
+    record->offer = xstrdup(pv->offer);
     record->root_state = xstrdup(pv->root_state);
     record->carved = pv->carved && pv->owner != PV_FOREIGN;
     record->storage_class = record->carved ? xstrdup(pv->class_name) : NULL;
@@ -22,6 +24,8 @@ static Record *record_pv(Planner *planner, const Pv *pv)
     record->claim = xstrdup(pv->claim);
     record->claim_uid = xstrdup(pv->claim_uid);
     record->used = pv->was_claimed || pv->owner == PV_FOREIGN;
+    if (pv->hold != HOLD_NONE)
+        record_hold(record, pv->hold, HOLD_FROM_PV);
     /* A PV that is restored into a new cluster turns Released without anyone having let go of its data. */
     record->vouched = pv->phase == PHASE_BOUND || (pv->phase == PHASE_RELEASED && !pv->identity_unreadable &&
                                                    node_uid && text_equal(pv->node_uid, node_uid));
@@ -82,9 +86,21 @@ static RecordState aftermath(const Row *row, const Pv *last)
         /* Held by someone's finalizer, it may have left the watch by its label, and changed since. */
         return present && !last->finalizer ? RECORD_CONDEMNED : RECORD_DIRTY;
     }
-    if (last && !last->was_claimed && !record->used)
+    if (last && !last->was_claimed && !record->used && record->proof != PROOF_NONE)
         return RECORD_FREE;
-    return record->state == RECORD_WIPING ? RECORD_DIRTY : RECORD_SUSPECT;
+    /* No operator chose to pass this data on, whatever onExistingData says. */
+    bool withheld =
+        record->used && (record->hold != HOLD_NONE || (!record->claim_uid && record->proof == PROOF_NONE));
+    return record->state == RECORD_WIPING || withheld ? RECORD_DIRTY : RECORD_SUSPECT;
+}
+
+/* Whether the storage of a PV that is gone has no data but that of its last claim. */
+static bool has_one_tenant(const Record *record, const Pv *last)
+{
+    if (record->state != RECORD_PUBLISHED || record->hold != HOLD_NONE ||
+        (last && !text_equal(last->claim_uid, record->claim_uid)))
+        return false;
+    return record->claim_uid ? record->proof != PROOF_UNJUDGED : record->proof == PROOF_SAME_CLAIM;
 }
 
 static void plan_gone(Planner *planner, Row *row, const Reading *reading)
@@ -98,11 +114,11 @@ static void plan_gone(Planner *planner, Row *row, const Reading *reading)
         return;
     if (record->identity.kind == IDENTITY_NONE || (record->order == ORDER_FORGET && !row->entry)) {
         if (row->placement != PLACE_UNKNOWN)
-            row_drop(planner, row);
+            (record->identity.kind == IDENTITY_NONE ? row_drop : row_forget)(planner, row);
         return;
     }
     if (record->state == RECORD_CREATING && !last && slot->created == CALL_UNKNOWN &&
-        reading->answered - slot->create_started < CREATE_DOUBT) {
+        slot->unused_until >= reading->asked) {
         row_set_state(planner, row, record->fallback);
         return;
     }
@@ -117,6 +133,10 @@ static void plan_gone(Planner *planner, Row *row, const Reading *reading)
     if (last && last->claim)
         text_set(&next->claim, last->claim);
     row_set_state(planner, row, aftermath(row, last));
+    if (next->state == RECORD_SUSPECT && has_one_tenant(record, last))
+        next->proof = PROOF_SAME_CLAIM;
+    if (next->state == RECORD_CONDEMNED && last && !text_equal(last->claim_uid, record->claim_uid))
+        next->fingerprint = (Fingerprint){0}; /* it is from before that claim */
 }
 
 static void plan_unlabelled(Planner *planner, Row *row, const Pv *pv)
@@ -135,9 +155,9 @@ static void plan_unlabelled(Planner *planner, Row *row, const Pv *pv)
 static bool create_may_yet_land(const Row *row, const Reading *reading)
 {
     const PvSlot *slot = row->slot;
-    uint64_t sent_by = slot->create_started > 0 ? slot->create_started : slot->first_call_started;
+    uint64_t sent_by = slot->create_started > 0 ? slot->create_ended : slot->first_call_started;
     return row->record->state == RECORD_CREATING && slot->created != CALL_DONE && !reading->pv &&
-           reading->asked <= sent_by + CREATE_TRAVEL;
+           !pv_is_of(slot->deleted, row->record) && reading->asked <= sent_by + CREATE_TRAVEL;
 }
 
 /* Only a read by name can tell a deleted PV from one that lost its label or is yet to be shown. */
@@ -146,6 +166,8 @@ void plan_unwatched(Planner *planner, Row *row)
     const Record *record = row->record;
     const PvSlot *slot = row->slot;
 
+    if (record->state == RECORD_PUBLISHED)
+        end_inspection(planner, row);
     if (record->state == RECORD_CREATING && slot &&
         (slot->created == CALL_REFUSED || slot->created == CALL_CONFLICT)) {
         row_set_state(planner, row, record->fallback);
@@ -157,8 +179,13 @@ void plan_unwatched(Planner *planner, Row *row)
     bool lasting = known && pv_is_of(known, record) && !known->labelled &&
                    (record->state == RECORD_FOREIGN || known->labelled_elsewhere);
     const Reading *reading = fresh_reading(planner, row, record->name, lasting ? UINT64_MAX : READING_FRESH);
-    if (!reading || create_may_yet_land(row, reading))
+    if (!reading)
         return;
+    if (create_may_yet_land(row, reading)) {
+        if (slot->error)
+            row_say(planner, row, VOLUME_WAITING, WHY_API_ERROR, "%s", slot->error);
+        return;
+    }
 
     if (!pv_is_of(reading->pv, record))
         plan_gone(planner, row, reading);
@@ -171,6 +198,7 @@ void plan_unwatched(Planner *planner, Row *row)
     if (!next || next->owner == PV_ELSEWHERE || !let_go)
         return;
     Record *successor = record_pv(planner, next);
-    if (identity_compare(&successor->identity, &record->identity) == IDENTITY_SAME)
+    if (successor->beneath.count == 0 &&
+        identity_compare(&successor->identity, &record->identity) == IDENTITY_SAME)
         successor->beneath = text_list_copy(&record->beneath);
 }

@@ -115,6 +115,8 @@ static void plan_publishing(Planner *planner, Row *row, const Claim *claim)
     if (!claim)
         return;
     text_set(&record->access_mode, claim->access_mode);
+    record->proof = PROOF_NONE; /* the claim has used it up */
+    record->fingerprint = (Fingerprint){0};
     text_set(&record->claim_uid, claim->uid);
     free(record->claim);
     record->claim = xasprintf("%s/%s", claim->namespace, claim->name);
@@ -135,7 +137,7 @@ static bool plan_fresh(Planner *planner, Row *row, const Claim *claim)
     } else if (state == RECORD_CONDEMNED) {
         return false;
     } else if (state == RECORD_CLEAN) {
-        inspected(planner, row, NEED_BLANK); /* meanwhile, for the next step */
+        inspected(planner, row, NEED_SAMPLE); /* meanwhile, for the next step */
         change_volume(planner, row, POOL_HAND_OUT);
     } else {
         row_set_state(planner, row, is_tree ? RECORD_CLEAN : RECORD_CONDEMNED);
@@ -159,7 +161,7 @@ static void plan_handed_out(Planner *planner, Row *row, const Claim *claim)
     } else if (record->state != RECORD_CLEAN) {
         if (passes(planner, row, NEED_CLEAN))
             row_set_state(planner, row, RECORD_CLEAN);
-    } else if (passes(planner, row, NEED_BLANK)) {
+    } else if (passes(planner, row, NEED_SAMPLE)) {
         if (claim)
             plan_publishing(planner, row, claim);
         else

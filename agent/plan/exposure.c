@@ -1,6 +1,5 @@
 #include "agent/plan/exposure.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "agent/plan/planner.h"
@@ -66,17 +65,6 @@ bool storage_class_is_fed(const Snapshot *snapshot, const StorageClassInfo *stor
     return false;
 }
 
-char *guest_settings(const StorageClassInfo *storage_class)
-{
-    if (storage_class->mapped_from.count == 0)
-        return NULL;
-    _cleanup_(buffer_clear) Buffer text = {0};
-    buffer_printf(&text, "%s", storage_class->reclaim_delete ? "Delete" : "Retain");
-    for (size_t i = 0; i < storage_class->mount_options.count; i++)
-        buffer_printf(&text, "\n%s", storage_class->mount_options.items[i]);
-    return xasprintf("%016" PRIx64, text_digest(text.data));
-}
-
 bool row_is_exposed(Planner *planner, Row *row)
 {
     /* A pool is open to any StorageClass that is allowed, which is settled claim by claim. */
@@ -136,8 +124,6 @@ const char *mapping_reason_to_withdraw(const Planner *planner, const Row *row)
     if (!storage_class || !text_equal(storage_class->name, pv->class_name))
         return "it is no longer configured for that StorageClass";
 
-    _cleanup_free_ char *settings = guest_settings(storage_class);
-    return settings && !text_equal(settings, pv->guest_settings) && !row->record->used
-               ? "its StorageClass has changed"
-               : NULL;
+    return !row->record->used && class_settings_changed(row, storage_class) ? "its StorageClass has changed"
+                                                                            : NULL;
 }

@@ -22,6 +22,3 @@ bool storage_class_is_fed(const Snapshot *snapshot, const StorageClassInfo *stor
 
 /* The verdict of infraStorageClassEnforcement. */
 bool class_is_allowed(const Config *config, const StorageClassInfo *storage_class, const char *infra_class);
-
-/* A digest of what a PV takes from a guest class; NULL for any other StorageClass. */
-char *guest_settings(const StorageClassInfo *storage_class);

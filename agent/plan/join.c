@@ -224,11 +224,8 @@ static void merge(Planner *planner, Row *into, Row *row)
     if (record->beneath.count == 0)
         record->beneath = text_list_copy(&old->beneath);
     if (record_has_pv(record) && record_is_dirty(old)) {
-        /* That data came through another PV, so this one's release says nothing about it. It needs no say
-         * if the data has been given up already. */
-        record->used = true;
         record->fallback = record->state == RECORD_CREATING ? RECORD_DIRTY : record->fallback;
-        record->vouched &= old->state == RECORD_CONDEMNED;
+        record_meet_data(record, old);
     } else if (record_is_dirty(old) || record->state == RECORD_CONDEMNED) {
         row_set_state(planner, into, RECORD_DIRTY);
     }
@@ -249,6 +246,19 @@ static void register_storage(Planner *planner, Row *row)
         merge(planner, first, row);
 }
 
+/* Forgotten storage that has returned, and is known to be dirty, needs only its new record. */
+static void drop_superseded(Planner *planner)
+{
+    const Ledger *ledger = planner->snapshot->ledger;
+    for (size_t i = 0; i < ledger->count; i++) {
+        const Record *record = ledger->records[i];
+        const Row *row =
+            record->forgotten ? map_get(&planner->rows_by_storage, identity_key(&record->identity)) : NULL;
+        if (row && row->entry && !record_has_pv(row->record) && record_is_dirty(row->record))
+            row_drop(planner, &(Row){.record = record});
+    }
+}
+
 void join_records(Planner *planner)
 {
     const Ledger *ledger = planner->snapshot->ledger;
@@ -256,11 +266,12 @@ void join_records(Planner *planner)
         if (record_has_pv(ledger->records[i]))
             join_record(planner, ledger->records[i]);
     for (size_t i = 0; i < ledger->count; i++)
-        if (!record_has_pv(ledger->records[i]))
+        if (!record_has_pv(ledger->records[i]) && !ledger->records[i]->forgotten)
             join_record(planner, ledger->records[i]);
 
     for (size_t i = 0; i < planner->row_count; i++)
         register_storage(planner, &planner->rows[i]);
+    drop_superseded(planner);
 
     for (size_t i = 0; i < planner->row_count; i++) {
         Row *row = &planner->rows[i];

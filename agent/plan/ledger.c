@@ -100,6 +100,8 @@ json_t *ledger_change_to_json(const LedgerChange *change)
                                       cordon_names[change->node.cordon]));
     if (change->sets_node && change->node.weak_data_adrift)
         json_object_set_new(json_object_get(object, "node"), "weakDataAdrift", json_true());
+    if (change->sets_node && change->node.records_lost)
+        json_object_set_new(json_object_get(object, "node"), "recordsLost", json_true());
     for (size_t i = 0; change->sets_node && i < change->node.requests.count; i++)
         append_to(json_object_get(object, "node"), "requests",
                   json_integer((json_int_t)change->node.requests.digests[i]));
@@ -129,6 +131,7 @@ int ledger_change_from_json(const json_t *object, LedgerChange *ret, Error *erro
         change.sets_node = true;
         change.node = (NodeRecord){.surveyed = json_is_true(json_object_get(node, "surveyed")),
                                    .weak_data_adrift = json_is_true(json_object_get(node, "weakDataAdrift")),
+                                   .records_lost = json_is_true(json_object_get(node, "recordsLost")),
                                    .cordon = (Cordon)cordon};
         RequestLog *log = &change.node.requests;
         json_array_foreach(json_object_get(node, "requests"), index, item)

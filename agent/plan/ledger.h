@@ -14,6 +14,7 @@ typedef struct RequestLog {
 typedef struct NodeRecord {
     bool surveyed;         /* every PV that others made for this node is on record */
     bool weak_data_adrift; /* used storage with a weak identity has lost its record to other storage */
+    bool records_lost;     /* the ledger was damaged, so storage without a record may have had one */
     Cordon cordon;
     RequestLog requests;
 } NodeRecord;

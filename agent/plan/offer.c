@@ -53,7 +53,7 @@ static bool is_eligible(Planner *planner, Row *row)
     return false;
 }
 
-static bool has_settled(Planner *planner, Row *row)
+bool has_settled(Planner *planner, Row *row)
 {
     const Entry *entry = row->entry;
     if (entry->refusal.verdict != VERDICT_SETTLING || row->record || planner->snapshot->now >= entry->settled)
@@ -112,58 +112,40 @@ static bool has_bytes_to_itself(Planner *planner, Row *row)
     return false;
 }
 
+/* The proof that a new PV rests on, once the storage has passed its inspection. */
+static Proof proof_to_offer(const Row *row)
+{
+    const Record *record = row->record;
+    if (record_is_dirty(record) || (record && record->proof == PROOF_AS_IS))
+        return PROOF_AS_IS;
+    return record && record->proof == PROOF_UNJUDGED ? proof_of_unclaimed(row) : PROOF_CLEAN;
+}
+
 static Need need_of(const Row *row)
 {
     RecordState state = row->record ? row->record->state : RECORD_FREE;
-    /* A selector's new disk is anyone's until it is seen to be blank. */
-    bool any_data = row->class->on_existing_data == EXISTING_DATA_OFFER &&
-                    (row->record || row->entry->origin == ORIGIN_DIRECTORY);
+    bool unclaimed = state == RECORD_FREE || state == RECORD_CLEAN;
 
     /* A former pool's record says nothing of what its volumes held. */
     if (state == RECORD_DIRTY || (state == RECORD_FREE && row->record && row->record->pool))
         return NEED_CLEAN;
     /* Making a pool of a disk writes over it, which nobody who keeps data has asked for. */
     if (row->class->provisioning == PROVISIONING_PARTITION)
-        return state == RECORD_FREE || state == RECORD_CLEAN ? NEED_BLANK : NEED_CLEAN;
-    if (state == RECORD_CLEAN || state == RECORD_KEPT || any_data)
-        return NEED_UNUSED;
-    return state == RECORD_FREE ? NEED_BLANK : NEED_CLEAN;
-}
-
-static void inspect(Planner *planner, Row *row, Need need)
-{
-    if (!row->entry->inspection.running)
-        planner_act(planner, ACTION_INSPECT, row)->need = need;
-}
-
-/* The finding that applies to this row as it is now, or NULL while there is none. */
-const Finding *inspected(Planner *planner, Row *row, Need need)
-{
-    const Inspection *inspection = &row->entry->inspection;
-    const Finding *finding = &inspection->finding;
-    bool applies = inspection->done && inspection->need == need &&
-                   inspection->epoch == (row->record ? row->record->epoch : 0);
-    bool retry = inspection->retry.failures > 0 && planner->snapshot->now >= inspection->retry.at;
-
-    if (!applies || inspection->stale || retry)
-        inspect(planner, row, need);
-    planner_wake(planner, inspection->retry.at);
-
-    if (inspection->running && inspection->progress.method) {
-        row->status.state = VOLUME_CHECKING;
-        row->status.wipe = inspection->progress;
-        return NULL;
-    }
-    /* udev and our own probes open a disk for a moment, which is not worth a word. */
-    if (!applies || (finding->verdict == VERDICT_BUSY && inspection->retry.failures < 3))
-        return NULL;
-    /* Bad news stands until it is disproved, but good news must be current. */
-    return finding->verdict != VERDICT_OK || (!inspection->stale && !inspection->running) ? finding : NULL;
+        return unclaimed ? NEED_SAMPLE : NEED_CLEAN;
+    /* A selector's new disk is anyone's until it is seen to be blank. */
+    if (row->class->on_existing_data == EXISTING_DATA_OFFER)
+        return row->record || row->entry->origin == ORIGIN_DIRECTORY ? NEED_UNUSED : NEED_BLANK;
+    if (!unclaimed)
+        return state == RECORD_KEPT ? NEED_UNUSED : NEED_CLEAN;
+    if (proof_to_offer(row) == PROOF_CLEAN)
+        return NEED_SAMPLE;
+    return row->record->fingerprint.known ? NEED_UNUSED : NEED_BLANK;
 }
 
 static void plan_retiring(Planner *planner, Row *row)
 {
-    const Finding *finding = inspected(planner, row, NEED_BLANK);
+    bool leaves_data = proof_to_offer(row) == PROOF_AS_IS;
+    const Finding *finding = inspected(planner, row, leaves_data ? NEED_BLANK : NEED_SAMPLE);
     if (!finding)
         return;
 
@@ -185,19 +167,26 @@ static bool is_presentable(Planner *planner, Row *row, Need need)
     if (!finding)
         return false;
 
+    if (finding->verdict == VERDICT_NOT_ZERO && plan_noise(planner, row))
+        return false;
     if (finding->verdict != VERDICT_OK) {
         bool ours = row->record || row->entry->origin == ORIGIN_DIRECTORY;
         row_say_finding(row, verdict_is_data(finding->verdict) && ours ? VOLUME_HELD : refused_state(row),
                         finding);
         return false;
     }
+    const Fingerprint *found = &row->entry->inspection.fingerprint;
     if (need == NEED_CLEAN) {
         row_set_state(planner, row, RECORD_FREE);
         row->edited->pool = false;
+        row->edited->proof = PROOF_CLEAN;
+        row->edited->fingerprint = *found;
         return false;
     }
-    if (!row->record && overlaps_lost_data(planner, row)) {
+    if (row->record ? fingerprint_shows_write(&row->record->fingerprint, found)
+                    : overlaps_lost_data(planner, row)) {
         row_set_state(planner, row, RECORD_SUSPECT);
+        overlap_add(planner, row);
         return false;
     }
 
@@ -230,8 +219,11 @@ static bool name_is_free(Planner *planner, Row *row, const PvSlot *slot)
 Record *plan_create(Planner *planner, Row *row)
 {
     const Entry *entry = row->entry;
+    Proof proof = proof_to_offer(row);
     Record *record = row_edit(planner, row);
 
+    record->proof = proof;
+    record->fingerprint = entry->inspection.fingerprint;
     record->fallback = record->state;
     record->used = record_is_dirty(record);
     record->vouched = true;

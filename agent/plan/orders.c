@@ -21,7 +21,8 @@ static bool is_manageable(const Row *row)
         return true;
 
     const Finding *finding = &row->entry->inspection.finding;
-    return row->status.state != VOLUME_SKIPPED || row->status.reason == verdict_reason(VERDICT_SETTLING) ||
+    return row->status.state != VOLUME_SKIPPED || row->status.reason == why_reason(WHY_CLAIMED_ELSEWHERE) ||
+           row->status.reason == verdict_reason(VERDICT_SETTLING) ||
            (verdict_is_data(finding->verdict) && row->status.reason == verdict_reason(finding->verdict));
 }
 
@@ -83,11 +84,19 @@ static void order_wipe(Planner *planner, Row *row)
     if (!record_has_pv(row->record))
         row_set_state(planner, row, RECORD_CONDEMNED);
     row_edit(planner, row)->order = ORDER_WIPE;
+    if (row->edited->state != RECORD_WIPED)
+        row->edited->fingerprint = (Fingerprint){0}; /* the order covers what is there now */
 }
 
 static int release(Planner *planner, Row *row, const ControlRequest *request, Error *error)
 {
     bool wipe = request->command == CONTROL_RELEASE_WIPE;
+    if (!wipe && !request->claim && row->status.state == VOLUME_CLAIMED && row->record->hold != HOLD_NONE) {
+        /* The operator gives the data to the claim that has the volume. */
+        row_edit(planner, row)->hold = HOLD_NONE;
+        text_set(&row->edited->hold_cause, NULL);
+        return 0;
+    }
     int r = check_release(planner, row, wipe, error);
     if (r < 0)
         return r;
@@ -122,6 +131,8 @@ static int forget(Planner *planner, Row *row, Error *error)
                          row->status.name);
     if (record_has_pv(row->record))
         row_edit(planner, row)->order = ORDER_FORGET;
+    else if (record_is_dirty(row->record) || row->record->pool)
+        row_forget(planner, row);
     else
         row_drop(planner, row);
     return 0;

@@ -72,11 +72,27 @@ const Row *lookalike_in_suspense(const Planner *planner, const Row *row)
     return NULL;
 }
 
+static bool may_overlap_forgotten(const Planner *planner, const Storage *storage)
+{
+    const Ledger *ledger = planner->snapshot->ledger;
+    for (size_t i = 0; i < ledger->count; i++) {
+        const Record *record = ledger->records[i];
+        if (record->forgotten &&
+            (identity_compare(&record->identity, &storage->identity) != IDENTITY_DIFFERENT ||
+             text_list_contains(&record->beneath, identity_key(&storage->identity)) ||
+             text_list_contains(&storage->beneath, identity_key(&record->identity))))
+            return true;
+    }
+    return false;
+}
+
 /* Whether a newcomer might be, or hold part of, used storage that is on record but cannot be found. */
 bool overlaps_lost_data(const Planner *planner, const Row *row)
 {
-    if (overlap_find(planner, row, is_lost_data) ||
-        (row->entry->storage.identity.weak && planner->snapshot->ledger->node.weak_data_adrift))
+    const NodeRecord *node = &planner->snapshot->ledger->node;
+    const Storage *storage = &row->entry->storage;
+    if (overlap_find(planner, row, is_lost_data) || (storage->identity.weak && node->weak_data_adrift) ||
+        (storage->kind == STORAGE_DEVICE && node->records_lost) || may_overlap_forgotten(planner, storage))
         return true;
 
     for (size_t i = 0; i < planner->row_count && planner->rows[i].record; i++) {

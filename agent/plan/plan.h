@@ -7,19 +7,22 @@
 #include "common/sieve.h"
 
 typedef enum ActionKind {
-    ACTION_TRACK,   /* record: look at what its path leads to */
-    ACTION_UNTRACK, /* entry */
-    ACTION_INSPECT, /* entry, need, and the record if there is one */
+    ACTION_TRACK,          /* record: look at what its path leads to */
+    ACTION_UNTRACK,        /* entry */
+    ACTION_INSPECT,        /* entry, need, and the record if there is one */
+    ACTION_END_INSPECTION, /* entry: it is claimed, or may be, so no finding holds */
     ACTION_WIPE, /* record, entry, class if any, until: start or go on. A wipe that no action names must stop.
                   */
     ACTION_READ, /* name */
     ACTION_CREATE,  /* record, entry. The only action that must wait until the plan's change is stored. */
     ACTION_STAMP,   /* pv, record: write our label and annotations */
+    ACTION_RETAIN,  /* pv: set its reclaim policy */
     ACTION_RESIZE,  /* pv, entry */
     ACTION_DELETE,  /* pv, message */
     ACTION_REPORT,  /* pv, message or NULL: what has taken the place of its storage */
     ACTION_REPATCH, /* pv: send its patching.update */
     ACTION_LIST_JOBS,
+    ACTION_LIST_PVS,
     ACTION_WARN, /* pv, why, message */
 } ActionKind;
 
@@ -107,6 +110,9 @@ void footprint_clear(Footprint *footprint);
 int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerChange *ret, Error *error);
 
 bool class_applies(const Snapshot *snapshot, const ClassConfig *class);
+
+/* Whether a wipe by that policy may leave more than zeros, or an empty tree. */
+bool wipe_leaves_data(const WipePolicy *policy, StorageKind kind);
 
 /* Whether the agent keeps the link at a PV's path. */
 bool path_is_our_link(const Snapshot *snapshot, const char *path);

@@ -68,6 +68,14 @@ void row_drop(Planner *planner, Row *row)
     row->hidden = true;
 }
 
+/* The record stays, out of sight, since the storage may return with its data. */
+void row_forget(Planner *planner, Row *row)
+{
+    row_set_state(planner, row, RECORD_DIRTY);
+    row->edited->forgotten = row->hidden = true;
+    row->edited->cordon = CORDON_NONE;
+}
+
 void row_set_state(Planner *planner, Row *row, RecordState state)
 {
     Record *record = row_edit(planner, row);
@@ -77,7 +85,12 @@ void row_set_state(Planner *planner, Row *row, RecordState state)
     if (record_has_pv(record))
         return;
 
-    text_set(&record->offer, NULL);
+    if (record_is_dirty(record))
+        record->proof = state == RECORD_KEPT ? PROOF_AS_IS : PROOF_NONE;
+    if (record_is_dirty(record) && state != RECORD_CONDEMNED)
+        record->fingerprint = (Fingerprint){0};
+    record->hold = HOLD_NONE;
+    text_set(&record->hold_cause, NULL);
     text_set(&record->pv_uid, NULL);
     text_set(&record->claim_uid, NULL);
     record->used = record_is_dirty(record);
@@ -112,10 +125,15 @@ void row_pin(Planner *planner, Row *row, const Storage *storage)
         record->state = RECORD_PUBLISHED;
     else if (other && record->state == RECORD_CLEAN)
         record->state = RECORD_SUSPECT;
+    if (other) {
+        record->proof = PROOF_NONE;
+        record->fingerprint = (Fingerprint){0};
+    }
 
     /* Anyone could have written to it while it was detached. */
     if (!text_equal(record->identity.attachment, storage->identity.attachment)) {
         record->position = (WipePosition){0};
+        record->fingerprint.written = 0; /* the kernel counts anew */
         record->state = record->state == RECORD_CLEAN ? RECORD_FREE : record->state;
     }
 

@@ -11,6 +11,8 @@
 #define READING_FRESH (2 * USEC_PER_SEC)
 #define WIPE_LEASE (5 * USEC_PER_SEC)
 
+#define HOLD_FROM_PV "an earlier run of the agent found signs of someone else's data"
+
 typedef enum Placement {
     PLACE_UNKNOWN, /* discovery has not looked yet */
     PLACE_HOME,
@@ -75,6 +77,7 @@ Action *planner_act(Planner *planner, ActionKind kind, const Row *row);
 Record *row_edit(Planner *planner, Row *row);
 NodeRecord *node_edit(Planner *planner);
 void row_drop(Planner *planner, Row *row);
+void row_forget(Planner *planner, Row *row);
 void row_set_state(Planner *planner, Row *row, RecordState state);
 void row_spare(Planner *planner, Row *row, RecordState state);
 void row_pin(Planner *planner, Row *row, const Storage *storage);
@@ -88,6 +91,35 @@ const Reading *fresh_reading(Planner *planner, Row *row, const char *name, uint6
 bool may_write(Planner *planner, Row *row, const PvSlot *slot);
 void plan_delete(Planner *planner, Row *row, const char *because);
 bool upstream_job_is_done(Planner *planner, Row *row, const char *name);
+
+/* inspection.c */
+void inspect(Planner *planner, const Row *row, Need need);
+bool inspection_applies(const Row *row, Need need);
+bool may_inspect_published(const Planner *planner, const Row *row);
+void end_inspection(Planner *planner, const Row *row);
+const Finding *inspected(Planner *planner, Row *row, Need need);
+const Finding *inspected_quietly(Planner *planner, const Row *row, Need need);
+
+/* proof.c: an unclaimed PV exists only with proof. Each bool says that the row's step is taken. */
+Proof proof_of_unclaimed(const Row *row);
+bool plan_judgement(Planner *planner, Row *row);
+void follow_claim(Planner *planner, Row *row);
+void record_meet_data(Record *record, const Record *other);
+bool plan_proof(Planner *planner, Row *row);
+
+/* writers.c: a release gives up only what its claim wrote. */
+void hold_for_writer(Planner *planner, Row *row, const char *cause);
+void watch_for_writers(Planner *planner, Row *row);
+bool is_untouched(Planner *planner, Row *row);
+bool shared_pvs_are_known(Planner *planner, Row *row, uint64_t max_age);
+
+/* noise.c */
+bool plan_noise(Planner *planner, Row *row);
+
+/* settings.c: a PV and its StorageClass. */
+bool class_now_retains(const Planner *planner, const Pv *pv);
+bool class_settings_changed(const Row *row, const StorageClassInfo *storage_class);
+bool plan_policy(Planner *planner, Row *row);
 
 /* repatch.c */
 void plan_repatch(Planner *planner, Row *row);
@@ -115,12 +147,14 @@ void plan_adoptions(Planner *planner);
 bool plan_learn_identity(Planner *planner, Row *row);
 void plan_unwatched(Planner *planner, Row *row);
 void plan_published(Planner *planner, Row *row);
+void keep_current(Planner *planner, Row *row);
+void say_hold(Planner *planner, Row *row, VolumeState state);
 void plan_released(Planner *planner, Row *row);
 bool release_permits_wipe(const Pv *pv, const Record *record);
 void plan_unpublished(Planner *planner, Row *row);
 void plan_new_entries(Planner *planner);
 void plan_offer(Planner *planner, Row *row);
-const Finding *inspected(Planner *planner, Row *row, Need need);
+bool has_settled(Planner *planner, Row *row);
 Record *plan_create(Planner *planner, Row *row);
 const char *offer_name(Planner *planner, const Row *row);
 bool plan_wipe_progress(Planner *planner, Row *row);

@@ -5,7 +5,7 @@
 
 static bool is_released(const Pv *pv)
 {
-    return pv->phase == PHASE_FAILED || (pv->phase == PHASE_RELEASED && pv->claim_uid);
+    return (pv->phase == PHASE_FAILED && pv->claim) || (pv->phase == PHASE_RELEASED && pv->claim_uid);
 }
 
 /* Brings the record up to date with the PV. True if that changed it; a wipe's checkpoint is no such change.
@@ -32,6 +32,12 @@ static bool follow_pv(Planner *planner, Row *row)
     if (restart) {
         row_set_state(planner, row, RECORD_PUBLISHED);
         Record *next = row->edited;
+        if (!text_equal(pv->claim_uid, record->claim_uid)) {
+            follow_claim(planner, row);
+        } else if (wiping) {
+            next->proof = PROOF_NONE;
+            next->fingerprint = (Fingerprint){0};
+        }
         text_set(&next->pv_uid, pv->uid);
         text_set(&next->claim_uid, pv->claim_uid);
         text_set(&next->reserved_for, NULL);
@@ -48,8 +54,11 @@ static bool follow_pv(Planner *planner, Row *row)
             next->cordon = CORDON_RETIRE;
     }
     bool used = pv->was_claimed && !record->used;
-    if (used)
+    if (used) {
+        /* The claim may have come and gone between two passes. */
         row_edit(planner, row)->used = true;
+        row->edited->proof = PROOF_NONE;
+    }
 
     /* Having seen it bound, or with no claim at all, we know that any later release is real. */
     bool vouched = !record->vouched && (pv->phase == PHASE_BOUND || (!pv->claim_uid && !is_released(pv)));
@@ -60,10 +69,15 @@ static bool follow_pv(Planner *planner, Row *row)
 
 static bool is_stamped(const Row *row)
 {
-    const Identity *recorded = &row->record->identity;
-    const Identity *stamped = &row->pv->identity;
-    return recorded->kind == IDENTITY_NONE ||
-           (stamped->kind == recorded->kind && text_equal(identity_key(stamped), identity_key(recorded)));
+    const Record *record = row->record;
+    const Pv *pv = row->pv;
+    bool stamped = pv->hold == record->hold &&
+                   (!record->claim_uid || text_equal(pv->stamped_claim_uid, record->claim_uid));
+    for (size_t i = 0; i < record->beneath.count; i++)
+        stamped &= text_list_contains(&pv->beneath, record->beneath.items[i]);
+    return stamped && (record->identity.kind == IDENTITY_NONE ||
+                       (pv->identity.kind == record->identity.kind &&
+                        text_equal(identity_key(&pv->identity), identity_key(&record->identity))));
 }
 
 static bool is_sound(const Row *row)
@@ -71,19 +85,27 @@ static bool is_sound(const Row *row)
     return row->placement == PLACE_HOME && row->entry && row->entry->storage.finding.verdict == VERDICT_OK;
 }
 
-static void keep_current(Planner *planner, Row *row)
+/* Brings the PV up to date with its record, its storage and the patches. */
+void keep_current(Planner *planner, Row *row)
 {
-    bool grown = is_sound(row) && pv_capacity(row->entry->storage.size) > row->pv->capacity;
+    const VolumeStatus before = row->status;
+    shared_pvs_are_known(planner, row, UINT64_MAX);
+    row->status = before;
+
+    bool grown =
+        is_sound(row) && !is_released(row->pv) && pv_capacity(row->entry->storage.size) > row->pv->capacity;
     if (!grown && is_stamped(row))
         plan_repatch(planner, row);
     if ((!grown && is_stamped(row)) || planner->snapshot->stop.reason || row->pv->terminating)
         return;
 
-    /* A failing patch does not make the volume any less available or claimed. */
-    VolumeState state = row->status.state;
+    /* A failing patch does not make the volume any less available or claimed, and other trouble matters more.
+     */
     if (may_write(planner, row, row->slot))
-        planner_act(planner, grown ? ACTION_RESIZE : ACTION_STAMP, row);
-    row->status.state = state;
+        planner_act(planner, is_stamped(row) ? ACTION_RESIZE : ACTION_STAMP, row);
+    row->status.state = before.state;
+    if (before.reason)
+        row->status = before;
 }
 
 /* Of two PVs on the same bytes, one that is claimed, foreign or older stays. */
@@ -146,15 +168,11 @@ static void plan_unclaimed(Planner *planner, Row *row)
 {
     row->status.state = VOLUME_AVAILABLE;
     row->status.claim = NULL;
-    if (row->entry && !row->record->used && overlap_find(planner, row, link_is_bound)) {
-        row_edit(planner, row)->used = true;
-        return;
-    }
 
     const char *because = reason_to_withdraw(planner, row);
     if (because || row->pv->terminating)
         plan_delete(planner, row, because);
-    else
+    else if (!plan_proof(planner, row))
         keep_current(planner, row);
 }
 
@@ -162,7 +180,17 @@ static void plan_claimed(Planner *planner, Row *row)
 {
     row->status.state = VOLUME_CLAIMED;
     row->status.claim = row->pv->claim;
-    if (!is_sound(row)) {
+    if (!row->pv->claim_uid && plan_proof(planner, row))
+        return; /* it is only reserved */
+    if (row->pv->claim_uid)
+        end_inspection(planner, row);
+
+    if (row->record->hold != HOLD_NONE)
+        say_hold(planner, row, VOLUME_CLAIMED);
+    else if (!row->pv->pinned)
+        row_say(planner, row, VOLUME_CLAIMED, WHY_NODE_RELABELLED,
+                "the Node's labels no longer match the PV's affinity, so no pod can start on it");
+    if (!is_sound(row) && row->record->hold != HOLD_OTHER_DATA) {
         bool reachable = row->placement == PLACE_IN_DOUBT || row->placement == PLACE_HOME;
         row_say_misplaced(planner, row, reachable ? VOLUME_CLAIMED : VOLUME_MISSING);
     }
@@ -223,10 +251,12 @@ void plan_published(Planner *planner, Row *row)
         plan_foreign(planner, row);
     else if (!row->pv)
         plan_unwatched(planner, row);
-    else if (follow_pv(planner, row))
+    else if (plan_judgement(planner, row) || follow_pv(planner, row))
         return;
     else if (record->order == ORDER_FORGET)
         plan_forgetting(planner, row);
+    else if (plan_policy(planner, row))
+        row->status.claim = row->pv->claim;
     else if (is_released(row->pv))
         plan_released(planner, row);
     else if (row->pv->claim)

@@ -4,6 +4,9 @@
 
 #define WATCH_PATIENCE (2 * USEC_PER_SEC)
 
+/* No PV is bound, used by a pod and deleted more quickly. */
+#define SHORTEST_TENANCY (5 * USEC_PER_SEC)
+
 void pv_free(Pv *pv)
 {
     if (!pv)
@@ -14,12 +17,15 @@ void pv_free(Pv *pv)
                            pv->finalizer};
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         free(texts[i]);
-    free(pv->guest_settings);
+    free(pv->stamped_claim_uid);
+    free(pv->class_settings);
     free(pv->slot);
     free(pv->replaced_report);
     free(pv->patching.update);
     free(pv->patching.error);
     identity_clear(&pv->identity);
+    text_list_clear(&pv->beneath);
+    text_list_clear(&pv->shared_with);
     free(pv);
 }
 
@@ -133,7 +139,7 @@ void slot_begin_create(PvSlot *slot, uint64_t now)
     slot_void_reading(slot);
     slot_begin_call(slot, now);
     slot->created = CALL_NONE;
-    slot->create_started = now;
+    slot->create_started = slot->unused_until = now;
 }
 
 void slot_end_read(PvSlot *slot, Pv *pv, uint64_t now)
@@ -146,6 +152,8 @@ void slot_end_read(PvSlot *slot, Pv *pv, uint64_t now)
         pv_free(pv);
         return;
     }
+    if (!pv && slot->created == CALL_UNKNOWN && now - slot->unused_until < SHORTEST_TENANCY)
+        slot->unused_until = slot->call_started;
     disprove_deletion(slot, pv);
     slot_void_reading(slot);
     slot->reading = (Reading){.valid = true, .pv = pv, .asked = slot->call_started, .answered = now};
@@ -165,8 +173,10 @@ void slot_end_write(PvSlot *slot, CallResult result, const char *error, uint64_t
 
     slot->busy = false;
     slot_void_reading(slot);
-    if (was_create)
+    if (was_create) {
         slot->created = result;
+        slot->create_ended = now;
+    }
     slot->write_retry = failed ? (Retry){slot->write_retry.failures + 1, retry_at} : (Retry){0};
     text_set(&slot->error, failed ? error : NULL);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/config/config.h"
+#include "agent/plan/record.h"
 #include "common/map.h"
 
 typedef enum PvOwner {
@@ -36,16 +37,20 @@ typedef struct Pv {
     char *path;
     char *fs_type; /* these two as they are without patches */
     char *access_mode;
-    char *claim;     /* namespace/name */
-    char *claim_uid; /* NULL while the PV is only reserved for the claim */
+    char *claim;             /* namespace/name */
+    char *claim_uid;         /* NULL while the PV is only reserved for the claim */
+    char *stamped_claim_uid; /* outlasts a cleared claimRef, but not a restore from before that claim */
     char *offer;
     char *root_state;
-    char *guest_settings; /* see exposure.h */
+    char *class_settings; /* see settings.h */
     char *slot;
     char *replaced_report; /* see replaced.c */
     char *node_uid;        /* from the provisioner's name, if it has one */
     char *finalizer;       /* the first that is not Kubernetes' own protection */
     Identity identity;
+    TextList beneath;
+    TextList shared_with; /* the names of other PVs that may lead to its storage */
+    Hold hold;
     PvPatching patching;
     PvOwner owner;
     PvPhase phase;
@@ -57,6 +62,8 @@ typedef struct Pv {
     bool pinned; /* its first affinity term is this node */
     bool carved; /* made for a claim, by DYNAMIC_PROVISIONER */
     bool reclaim_delete;
+    bool policy_patched; /* the policy is a patch's, and not its class's */
+    bool retained_by_hand;
     bool given_up; /* nodeCleanup gives up its claim, so it counts as Retain whatever its policy */
     bool terminating;
     bool has_finalizers;
@@ -101,7 +108,9 @@ typedef struct PvSlot {
     uint64_t call_started;
     CallResult created; /* of the last create */
     uint64_t create_started;
-    uint64_t quiet_until; /* a write is done, and the watch has yet to show it */
+    uint64_t create_ended;
+    uint64_t unused_until; /* that create had left no PV that a pod could have used by this time */
+    uint64_t quiet_until;  /* a write is done, and the watch has yet to show it */
     Retry read_retry;
     Retry write_retry;
     char *error;      /* of the last call that failed */

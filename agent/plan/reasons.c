@@ -35,6 +35,7 @@ static const Reason reasons[WHY_COUNT] = {
                             "configure it again, or erase it with `localvol release VOLUME --wipe`"},
     [WHY_CORDONED] = {"Cordoned", "`localvol uncordon VOLUME` offers it again"},
     [WHY_HOLDS_DATA] = {"HoldsData", "`localvol retire VOLUME --wipe` erases it"},
+    [WHY_CLAIMED_ELSEWHERE] = {"ClaimedElsewhere", "put the disk back in that node; or " SETTLE},
 
     [WHY_FOREIGN_POOL] = {"ForeignPool",
                           "if nothing else uses it, `localvol release VOLUME --keep-data` takes it over "
@@ -57,6 +58,11 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_IDENTITY_IN_DOUBT] = {"IdentityInDoubt",
                                "check that it is the same storage; once it is released, " SETTLE},
     [WHY_LABELLED_ELSEWHERE] = {"LabelledForAnotherNode", "remove the PV's localvol.io/node label"},
+    [WHY_NODE_RELABELLED] = {"NodeRelabelled", "give the Node its former labels back"},
+    [WHY_OTHER_DATA] = {"OtherData",
+                        "find out whose data it is; `localvol release VOLUME --keep-data` lets it be "
+                        "used as it is, and once the claim is deleted `--wipe` erases it"},
+    [WHY_OTHER_WRITER] = {"OtherWriter", "find out whose data it is; once the PV is released, " SETTLE},
     [WHY_RETAINED] = {"Retained", SETTLE},
     [WHY_PV_FAILED] = {"VolumeFailed", SETTLE},
     [WHY_UNTRUSTED_RELEASE] = {"ReleasedBeforeAdoption", SETTLE},

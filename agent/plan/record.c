@@ -21,6 +21,17 @@ const char *const cordon_names[CORDON_COUNT] = {
     [CORDON_RETIRE_WIPE] = "retire-wipe",
 };
 
+static const char *const proof_names[PROOF_COUNT] = {
+    [PROOF_NONE] = "none",         [PROOF_CLEAN] = "clean",
+    [PROOF_AS_IS] = "as-is",       [PROOF_SAME_CLAIM] = "same-claim",
+    [PROOF_UNJUDGED] = "unjudged",
+};
+
+const char *const hold_names[HOLD_COUNT] = {
+    [HOLD_OTHER_WRITER] = "OtherWriter",
+    [HOLD_OTHER_DATA] = "OtherData",
+};
+
 static const struct {
     const char *key;
     size_t offset;
@@ -36,6 +47,7 @@ static const struct {
     {"claim", offsetof(Record, claim)},
     {"claimUID", offsetof(Record, claim_uid)},
     {"reservedFor", offsetof(Record, reserved_for)},
+    {"holdCause", offsetof(Record, hold_cause)},
     {"storageClass", offsetof(Record, storage_class)},
     {"accessMode", offsetof(Record, access_mode)},
 };
@@ -64,6 +76,28 @@ bool record_same_epoch(const Record *a, const Record *b)
            text_equal(a->identity.attachment, b->identity.attachment);
 }
 
+bool record_admits(const Record *record, const char *claim)
+{
+    return record->hold == HOLD_NONE && record->proof != PROOF_NONE &&
+           (record->proof != PROOF_SAME_CLAIM || text_equal(claim, record->claim));
+}
+
+void record_hold(Record *record, Hold hold, const char *cause)
+{
+    if (hold >= record->hold) {
+        record->hold = hold;
+        text_set(&record->hold_cause, cause);
+    }
+    if (record->state == RECORD_WIPING || record->state == RECORD_WIPED) {
+        record->state = RECORD_PUBLISHED;
+        record->position = (WipePosition){0};
+    }
+    if (record->order == ORDER_WIPE)
+        record->order = ORDER_NONE;
+    if (record->cordon == CORDON_RETIRE_WIPE)
+        record->cordon = CORDON_RETIRE;
+}
+
 void record_distrust(Record *record)
 {
     if (record->state == RECORD_WIPING || record->state == RECORD_WIPED)
@@ -73,6 +107,8 @@ void record_distrust(Record *record)
     else if (!record_has_pv(record) && record->state != RECORD_DIRTY)
         record->state = RECORD_SUSPECT;
 
+    if (!record_has_pv(record) && record->proof != PROOF_SAME_CLAIM)
+        record->proof = PROOF_NONE;
     if (record->cordon == CORDON_RETIRE_WIPE)
         record->cordon = CORDON_RETIRE;
     record->order = ORDER_NONE;
@@ -131,6 +167,18 @@ json_t *record_to_json(const Record *record)
     if (record->carved)
         json_object_set_new(object, "carved", json_true());
 
+    if (record->retain)
+        json_object_set_new(object, "retain", json_true());
+    if (record->forgotten)
+        json_object_set_new(object, "forgotten", json_true());
+    if (record->hold != HOLD_NONE)
+        json_object_set_new(object, "hold", json_string(hold_names[record->hold]));
+    json_object_set_new(object, "proof", json_string(proof_names[record->proof]));
+    if (record->fingerprint.known)
+        json_object_set_new(object, "fingerprint",
+                            json_pack("{sI sI}", "digest", (json_int_t)record->fingerprint.digest, "written",
+                                      (json_int_t)record->fingerprint.written));
+
     json_t *beneath = json_array();
     for (size_t i = 0; i < record->beneath.count; i++)
         json_array_append_new(beneath, json_string(record->beneath.items[i]));
@@ -163,6 +211,22 @@ static WipePosition position_from_json(const json_t *object)
     };
 }
 
+static void read_proof(const json_t *object, Record *record)
+{
+    int proof = lookup_field(object, "proof", proof_names, PROOF_COUNT);
+    int hold = lookup_field(object, "hold", hold_names, HOLD_COUNT);
+    const json_t *fingerprint = json_object_get(object, "fingerprint");
+
+    /* A record without the field is from an earlier release, whose claims stay as they are. */
+    record->proof = proof >= 0 ? (Proof)proof : record->claim_uid ? PROOF_NONE : PROOF_UNJUDGED;
+    record->hold = hold >= 0 ? (Hold)hold : HOLD_NONE;
+    record->fingerprint = (Fingerprint){
+        .known = fingerprint != NULL,
+        .digest = (uint64_t)json_integer_value(json_object_get(fingerprint, "digest")),
+        .written = (uint64_t)json_integer_value(json_object_get(fingerprint, "written")),
+    };
+}
+
 int record_from_json(const json_t *object, Record **ret, Error *error)
 {
     json_int_t id = json_integer_value(json_object_get(object, "id"));
@@ -184,12 +248,15 @@ int record_from_json(const json_t *object, Record **ret, Error *error)
         .vouched = json_is_true(json_object_get(object, "vouched")),
         .pool = json_is_true(json_object_get(object, "pool")),
         .carved = json_is_true(json_object_get(object, "carved")),
+        .retain = json_is_true(json_object_get(object, "retain")),
+        .forgotten = json_is_true(json_object_get(object, "forgotten")),
         .position = position_from_json(json_object_get(object, "wipe")),
     };
     for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
         *text_field(record, i) = xstrdup(json_string_value(json_object_get(object, text_fields[i].key)));
     if (!record->name || !record->path)
         return error_say(error, EBADMSG, "a record has no name or path");
+    read_proof(object, record);
 
     size_t index;
     const json_t *key;

@@ -4,11 +4,12 @@
 #include <jansson.h>
 
 #include "cleaner/wipe.h"
+#include "discovery/content.h"
 
 typedef enum RecordState {
     /* Without a PV. */
-    RECORD_FREE,      /* unclaimed since it was last wiped or found: offer if blank */
-    RECORD_CLEAN,     /* just wiped: offer as it is */
+    RECORD_FREE,      /* unclaimed since it was last wiped or found: offer if its proof holds */
+    RECORD_CLEAN,     /* just wiped: likewise */
     RECORD_KEPT,      /* an operator chose to keep the data: offer as it is */
     RECORD_SUSPECT,   /* may have been claimed: offer if clean, else hold */
     RECORD_DIRTY,     /* missed its wipe: as SUSPECT, whatever onExistingData says */
@@ -44,6 +45,26 @@ typedef enum Cordon {
 
 extern const char *const cordon_names[CORDON_COUNT];
 
+/* Why the storage may go to a new claim. */
+typedef enum Proof {
+    PROOF_NONE,
+    PROOF_CLEAN,      /* it was wiped, or read as a new drive does */
+    PROOF_AS_IS,      /* an operator chose to keep the data, or a wipe that leaves some */
+    PROOF_SAME_CLAIM, /* it has the data of the last claim alone, which a restore may give back to it */
+    PROOF_UNJUDGED,   /* the PV was just adopted, or the record is from an earlier release */
+    PROOF_COUNT,
+} Proof;
+
+/* Why the release of the present PV must wipe nothing. Each value implies the ones before it. */
+typedef enum Hold {
+    HOLD_NONE,
+    HOLD_OTHER_WRITER, /* someone besides its claim may have written there */
+    HOLD_OTHER_DATA,   /* its claim came to storage without proof, and must not use it */
+    HOLD_COUNT,
+} Hold;
+
+extern const char *const hold_names[HOLD_COUNT];
+
 typedef struct Record {
     uint64_t id;
     RecordState state;
@@ -61,7 +82,7 @@ typedef struct Record {
     char *serial; /* kept to find the disk in the chassis after it has died */
     char *slot;
 
-    char *offer; /* a random mark on the PV being created, which tells it from any other of that name */
+    char *offer; /* a random mark on the present or last PV, which only a restored copy shares */
     char *pv_uid;
     char *claim; /* namespace/name of the present or last claim */
     char *claim_uid;
@@ -69,6 +90,13 @@ typedef struct Record {
     bool used;          /* claimed since it was last wiped */
     bool vouched;       /* this PV's release is real, and not an effect of restoring it without its claim */
     WipePosition position;
+
+    Proof proof;
+    Fingerprint fingerprint; /* from when nobody had a right to write there any more */
+    Hold hold;
+    char *hold_cause;
+    bool retain;    /* the next PV, or the claimed one, is to have the policy Retain */
+    bool forgotten; /* no volume any more; kept only to know the storage if it returns */
 
     bool pool;           /* volumes are carved from it, and it has been recognised as ours */
     bool carved;         /* from a pool */
@@ -85,6 +113,12 @@ bool record_has_pv(const Record *record);
 bool record_is_dirty(const Record *record);
 
 bool record_same_epoch(const Record *a, const Record *b);
+
+/* Whether nothing on record speaks against a new claim of that name, which may be NULL. */
+bool record_admits(const Record *record, const char *claim);
+
+/* A weaker hold than the present one changes nothing. A wipe that has begun is over. */
+void record_hold(Record *record, Hold hold, const char *cause);
 
 /* Makes a record safe to use when later versions of it may have been lost. */
 void record_distrust(Record *record);

@@ -8,13 +8,26 @@ bool release_permits_wipe(const Pv *pv, const Record *record)
         return false;
     if (record->order == ORDER_WIPE && text_equal(pv->claim_uid, record->claim_uid))
         return pv->phase == PHASE_RELEASED || pv->phase == PHASE_FAILED;
-    return record->vouched && pv->phase == PHASE_RELEASED && pv->claim_uid && pv->reclaim_delete;
+    /* A claim that the record has not seen yet is judged by the proof that it found. */
+    bool alone = text_equal(pv->claim_uid, record->claim_uid) ? record->hold == HOLD_NONE && !record->retain
+                                                              : record_admits(record, pv->claim);
+    return record->vouched && alone && record->proof != PROOF_UNJUDGED && pv->phase == PHASE_RELEASED &&
+           pv->claim_uid && pv->reclaim_delete;
+}
+
+void say_hold(Planner *planner, Row *row, VolumeState state)
+{
+    const Record *record = row->record;
+    row_say(planner, row, state, record->hold == HOLD_OTHER_DATA ? WHY_OTHER_DATA : WHY_OTHER_WRITER,
+            "the release of %s wipes nothing, because %s", record->claim, record->hold_cause);
 }
 
 static void say_why_not_wiped(Planner *planner, Row *row)
 {
     const Pv *pv = row->pv;
-    if (pv->phase == PHASE_FAILED)
+    if (row->record->hold != HOLD_NONE && (pv->reclaim_delete || row->record->hold == HOLD_OTHER_DATA))
+        say_hold(planner, row, VOLUME_HELD);
+    else if (pv->phase == PHASE_FAILED)
         row_say(planner, row, VOLUME_HELD, WHY_PV_FAILED, "the PV is in the phase Failed");
     else if (pv->given_up)
         row_say(planner, row, VOLUME_RETAINED, WHY_RETAINED,
@@ -25,7 +38,7 @@ static void say_why_not_wiped(Planner *planner, Row *row)
     else
         row_say(planner, row, VOLUME_HELD, WHY_UNTRUSTED_RELEASE,
                 "nothing proves that its data was given up: the PV was already Released when it was adopted, "
-                "perhaps restored without its claim %s, or the storage has data from another PV too",
+                "perhaps restored without its claim %s",
                 pv->claim);
 
     if (row->placement == PLACE_ABSENT)
@@ -41,7 +54,27 @@ static uint64_t confirmed_until(Planner *planner, Row *row)
     if (!reading->valid || !release_permits_wipe(reading->pv, row->record) ||
         !text_equal(reading->pv->claim_uid, row->record->claim_uid))
         return 0;
-    return reading->asked + WIPE_LEASE;
+    if (reading->pv->shared_with.count > row->pv->shared_with.count)
+        return 0; /* the watch is behind */
+    /* Once it runs, the wipe stops when such a PV goes on record. */
+    bool running = row->task && row->task->running;
+    return shared_pvs_are_known(planner, row, running ? UINT64_MAX : WIPE_LEASE) ? reading->asked + WIPE_LEASE
+                                                                                 : 0;
+}
+
+static void plan_permitted_wipe(Planner *planner, Row *row)
+{
+    if (!wipe_may_run(planner, row)) {
+        watch_for_writers(planner, row);
+        return;
+    }
+    uint64_t until = confirmed_until(planner, row);
+    if (row->record->state == RECORD_WIPING)
+        plan_wipe(planner, row, until);
+    else if (until > planner->snapshot->now)
+        row_set_state(planner, row, RECORD_WIPING);
+    if (until <= planner->snapshot->now && row->slot->read_retry.failures > 0)
+        watch_for_writers(planner, row);
 }
 
 void plan_released(Planner *planner, Row *row)
@@ -56,7 +89,9 @@ void plan_released(Planner *planner, Row *row)
         plan_delete(planner, row, "other storage is at its path; nothing was wiped");
     } else if (!release_permits_wipe(row->pv, record)) {
         say_why_not_wiped(planner, row);
-        plan_repatch(planner, row);
+        watch_for_writers(planner, row);
+        if (!row->edited)
+            keep_current(planner, row);
     } else if (row->placement == PLACE_REPLACED) {
         /* On record first, or our own deletion of the PV would read as an order to wipe. */
         if (!row_is_stopped_by(row, &planner->snapshot->stop)) {
@@ -70,11 +105,8 @@ void plan_released(Planner *planner, Row *row)
         plan_repatch(planner, row);
         if (!row->status.reason)
             row->status.state = VOLUME_PENDING;
-    } else if (wipe_may_run(planner, row)) {
-        uint64_t until = confirmed_until(planner, row);
-        if (record->state == RECORD_WIPING)
-            plan_wipe(planner, row, until);
-        else if (until > planner->snapshot->now)
-            row_set_state(planner, row, RECORD_WIPING);
+        watch_for_writers(planner, row);
+    } else {
+        plan_permitted_wipe(planner, row);
     }
 }

@@ -29,7 +29,8 @@ static bool has_data_to_keep(const Row *row, const Link *other)
 static void share_with_unpublished(Planner *planner, Row *row, const Record *record)
 {
     bool offerable =
-        (!record_is_dirty(record) || record->state == RECORD_KEPT) && !record->pool && !record->carved;
+        (!record_is_dirty(record) || record->state == RECORD_KEPT || record->proof == PROOF_SAME_CLAIM) &&
+        !record->pool && !record->carved;
     if (offerable && overlap_find(planner, row, may_have_had_tenant))
         row_spare(planner, row, RECORD_SUSPECT);
     else if (record->state == RECORD_CONDEMNED && overlap_find(planner, row, has_data_to_keep))
@@ -47,10 +48,22 @@ static void share_with_released(Planner *planner, Row *row, const Record *record
         row_spare(planner, row, RECORD_PUBLISHED);
         row->edited->order = ORDER_NONE;
     }
+}
 
-    /* This PV's release says nothing about that data. */
-    if (record->vouched && overlap_find(planner, row, leaves_data_behind))
-        row_edit(planner, row)->vouched = false;
+static void share_with_published(Planner *planner, Row *row, const Record *record)
+{
+    if (record->proof == PROOF_UNJUDGED)
+        return;
+    if (record->used && !(row->pv && row->pv->phase == PHASE_BOUND))
+        share_with_released(planner, row, record);
+
+    const Link *other = NULL;
+    if (record->claim_uid && record->hold == HOLD_NONE)
+        other = overlap_find(planner, row, leaves_data_behind);
+    else if (!record->claim_uid && record->proof != PROOF_NONE)
+        other = overlap_find(planner, row, may_have_had_tenant);
+    if (other)
+        record_meet_data(row_edit(planner, row), next_record(other->row));
 }
 
 void plan_sharing(Planner *planner)
@@ -62,7 +75,7 @@ void plan_sharing(Planner *planner)
             continue;
         if (!record_has_pv(record))
             share_with_unpublished(planner, row, record);
-        else if (record->used && !(row->pv && row->pv->phase == PHASE_BOUND))
-            share_with_released(planner, row, record);
+        else
+            share_with_published(planner, row, record);
     }
 }

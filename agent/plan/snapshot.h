@@ -5,12 +5,14 @@
 #include "agent/plan/pv.h"
 #include "agent/plan/reasons.h"
 #include "agent/report/status.h"
+#include "common/sieve.h"
 #include "pool/layout.h"
 
 /* What must be true of storage before it is offered. Each value implies the ones before it. */
 typedef enum Need {
     NEED_UNUSED,
     NEED_BLANK,
+    NEED_SAMPLE,
     NEED_CLEAN,
 } Need;
 
@@ -21,6 +23,7 @@ typedef struct Inspection {
     Need need;
     uint64_t epoch; /* of the record that it is for, or 0 without one */
     Finding finding;
+    Fingerprint fingerprint; /* known if the storage was unused */
     char *root_state;
     uint64_t finished;
     Retry retry; /* for a finding that may pass with no event to say so */
@@ -98,6 +101,8 @@ typedef struct WipeTask {
     WipeOutcome outcome; /* of the last run */
     Finding finding;
     WipePosition position;
+    Proof proof; /* these two are of what a finished wipe left */
+    Fingerprint fingerprint;
     Retry retry;
     WipeStatus progress; /* has a method once the checks are passed */
 } WipeTask;
@@ -153,8 +158,12 @@ typedef struct Snapshot {
     const Map *slots;
     const JobList *jobs;
     const Map *claims; /* those that wait for this node, by UID; NULL while they are not known */
-    bool pvs_listed;
-    bool survey_done; /* what it found is in the slots */
+    bool pvs_listed;   /* and the StorageClasses too */
+    bool survey_done;  /* what it found is in the slots */
+
+    /* The identifiers of the storage behind other nodes' claimed PVs, as of that time; 0 for never. */
+    const Sieve *claimed_elsewhere;
+    uint64_t claimed_elsewhere_at;
 
     Obstacle stop;      /* against any write to storage or PVs */
     Obstacle no_offer;  /* against new PVs alone */

@@ -37,7 +37,10 @@ static void plan_unavailable(Planner *planner, Row *row)
     if (record->state == RECORD_CLEAN) {
         row_set_state(planner, row, RECORD_FREE);
     } else if (record->state == RECORD_FREE && (record->cordon == CORDON_NONE || record->carved)) {
-        row_drop(planner, row);
+        /* As a new disk it would be held for what its wipe left, or lose its policy. */
+        row->hidden = !record->carved && (record->proof == PROOF_AS_IS || record->retain);
+        if (!row->hidden)
+            row_drop(planner, row);
     } else if (cordon >= CORDON_RETIRE &&
                (!record_is_dirty(record) || record->cordon != CORDON_RETIRE_WIPE)) {
         row->status.state = VOLUME_RETIRED;
@@ -84,6 +87,33 @@ static bool order_has_lapsed(const Planner *planner, const Row *row)
     return verdict_is_use(verdict) && verdict != VERDICT_CLEANER_RUNNING;
 }
 
+/* A restore can bring back the PV whose deletion permitted the wipe, so that wipe holds a lease too. */
+static uint64_t pv_stays_gone_until(Planner *planner, Row *row)
+{
+    const char *name = row->record->name;
+    fresh_reading(planner, row, name, READING_FRESH);
+
+    const PvSlot *slot = map_get(planner->snapshot->slots, name);
+    if (!slot || !slot->reading.valid)
+        return 0;
+    const Pv *pv = slot->reading.pv;
+    const Row *other = map_get(&planner->rows_by_pv_name, name);
+    bool unrelated = !pv || pv->owner == PV_ELSEWHERE || (other && pv_is_of(pv, other->record));
+    return unrelated ? slot->reading.asked + WIPE_LEASE : 0;
+}
+
+static void plan_condemned(Planner *planner, Row *row)
+{
+    if (planner->snapshot->dry_run) {
+        row->status.state = VOLUME_WIPING;
+    } else if (!wipe_may_run(planner, row)) {
+        watch_for_writers(planner, row);
+    } else {
+        bool ordered = row->record->order == ORDER_WIPE || row->entry->volume.fresh;
+        plan_wipe(planner, row, ordered ? UINT64_MAX : pv_stays_gone_until(planner, row));
+    }
+}
+
 void plan_unpublished(Planner *planner, Row *row)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -100,13 +130,11 @@ void plan_unpublished(Planner *planner, Row *row)
     } else if (plan_dynamic(planner, row)) {
         return;
     } else if (record->state == RECORD_CONDEMNED) {
-        if (snapshot->dry_run)
-            row->status.state = VOLUME_WIPING;
-        else if (wipe_may_run(planner, row))
-            plan_wipe(planner, row, UINT64_MAX);
+        plan_condemned(planner, row);
     } else if (record->cordon == CORDON_RETIRE_WIPE && row->entry) {
         row_set_state(planner, row, RECORD_CONDEMNED);
         row->edited->order = ORDER_WIPE;
+        row->edited->fingerprint = (Fingerprint){0};
     } else if (row->class) {
         plan_offer(planner, row);
     } else if (!planner->probing && !row_is_stopped_by(row, &snapshot->stop)) {

@@ -27,6 +27,15 @@ bool plan_wipe_progress(Planner *planner, Row *row)
 
     if (!task->running && task->outcome == WIPE_DONE) {
         row_spare(planner, row, record_has_pv(row->record) ? RECORD_WIPED : RECORD_CLEAN);
+        row->edited->proof = task->proof;
+        row->edited->fingerprint = task->fingerprint;
+        row->edited->retain = false;
+        return true;
+    }
+    /* A volume that its pool has not handed out holds nobody's data. */
+    if (!task->running && task->outcome == WIPE_REFUSED && task->finding.by_host &&
+        !(row->entry && row->entry->volume.fresh)) {
+        hold_for_writer(planner, row, task->finding.detail);
         return true;
     }
     if (!same_position(&task->position, &row->record->position))
@@ -106,7 +115,7 @@ void plan_wipe(Planner *planner, Row *row, uint64_t until)
 
     if (!is_running(row)) {
         /* A position that is void must be off the record before anything new is written. */
-        if (until <= planner->snapshot->now || row->edited)
+        if (until <= planner->snapshot->now || row->edited || !is_untouched(planner, row))
             return;
         planner->wipes++;
     } else if (!task) {

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 
 #include "cleaner/wipe.h"
+#include "discovery/use.h"
 #include "tests/sim/process.h"
 #include "tests/sim/promises.h"
+#include "tests/sim/rules.h"
 #include "tests/sim/world.h"
 
 typedef struct Run {
@@ -39,11 +41,14 @@ static void wipe_cell(Run *run)
     Cell *cell = &cells[run->volume->first_cell + run->position.offset++];
     trace("    the wipe of %s takes cell %td", run->volume->name, cell - cells);
     promises_check_wipe(run->volume, cell);
+    rules_check_wipe(cell);
+    volume_count_write(run->volume);
 
     if (cell->bytes.tenant)
         cell->unflushed = cell->bytes;
     bool quick = run->position.method == WIPE_QUICK && run->volume->kind != IDENTITY_FILESYSTEM;
     cell->bytes = (Bytes){.tenant = quick ? cell->bytes.tenant : 0, .excused = quick};
+    cell->kept = quick;
 }
 
 static void flush(const Run *run, const WipeObserver *observer)
@@ -75,7 +80,7 @@ STAND_IN(WipeOutcome, wipe_run, Host *host, const WipeRequest *request, const Wi
         return end(run, WIPE_FAILED);
     }
     if (volume_is_used(volume)) {
-        *ret_finding = finding_make(VERDICT_MOUNTED, "%s is in use", volume->name);
+        *ret_finding = use_check(host, &(Storage){.identity = *request->identity}, USE_HELD_BY_CALLER);
         return end(run, WIPE_REFUSED);
     }
 

@@ -42,7 +42,19 @@ static struct {
     unsigned life; /* counts the agent's processes */
     KubeWatch *watches[COLLECTION_OTHER + 1];
     uint64_t cut_until;
+    size_t travelling; /* requests that have yet to arrive */
 } client;
+
+void client_reset(void)
+{
+    client_disconnect();
+    client.travelling = 0;
+}
+
+bool client_is_idle(void)
+{
+    return client.travelling == 0;
+}
 
 void client_disconnect(void)
 {
@@ -188,6 +200,7 @@ static void arrive(void *argument)
     KubeOutcome outcome = name ? server_handle(request->method, name, body, &answer) : KUBE_OK;
     trace("    %s %s: %s%s", verbs[request->method], name ? name : "all PVs", outcomes[outcome],
           request->answered ? ", but the reply is lost" : "");
+    client.travelling--;
     if (!request->answered && request->life == client.life)
         reply(request, outcome, answer);
     world_provoke();
@@ -205,7 +218,9 @@ static void send_request(Request request)
 
     Request *sent = xcalloc(1, sizeof *sent);
     *sent = request;
-    step_after(random_lag(ARRIVAL_LIMIT), arrive, sent);
+    client.travelling++;
+    bool slow = request.answered && request.method == KUBE_CREATE && one_in(2);
+    step_after(slow ? random_below(CREATE_LIMIT) : random_lag(ARRIVAL_LIMIT), arrive, sent);
     world_provoke();
 }
 

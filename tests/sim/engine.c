@@ -110,6 +110,14 @@ void agent_step_after(uint64_t delay, Step *step, void *argument)
     agent_step_at(engine.now + delay, step, argument);
 }
 
+bool agent_awaits_other_than(Step *step)
+{
+    for (size_t i = 0; i < engine.count; i++)
+        if (engine.queue[i].of_agent && engine.queue[i].step != step)
+            return true;
+    return false;
+}
+
 void steps_cancel(const void *argument)
 {
     for (size_t i = engine.count; i-- > 0;)

@@ -20,6 +20,9 @@ void step_after(uint64_t delay, Step *step, void *argument);
 /* These steps die with the agent. */
 void agent_step_at(uint64_t time, Step *step, void *argument);
 void agent_step_after(uint64_t delay, Step *step, void *argument);
+
+/* Whether anything but a step of that sort is on its way to the agent. */
+bool agent_awaits_other_than(Step *step);
 void steps_cancel(const void *argument);
 
 /* Drops the agent's steps, and the rest of the present step. */

@@ -7,6 +7,7 @@
 #include "discovery/use.h"
 #include "tests/sim/files.h"
 #include "tests/sim/process.h"
+#include "tests/sim/rules.h"
 
 #define BY_ID "/dev/disk/by-id/"
 #define KERNEL_NAME "/dev/sd"
@@ -93,6 +94,8 @@ void node_pull(const Volume *unit)
         if (volume->unit != unit->unit || !volume->attachment)
             continue;
         volume->attachment = 0;
+        volume->writes = 0;
+        rules_note_detached(volume);
         FOREACH_CELL(cell, volume)
         {
             if (cell->unflushed.tenant)
@@ -182,6 +185,15 @@ bool volume_is_blank(const Volume *volume)
     return is_tree(volume) ? is_clean(volume) : !cells[volume->first_cell].bytes.signature;
 }
 
+/* A sample misses every other cell of a device. */
+bool volume_passes_sample(const Volume *volume)
+{
+    for (size_t i = 0; i < volume->cell_count; i += is_tree(volume) ? 1 : 2)
+        if (cells[volume->first_cell + i].bytes.tenant)
+            return false;
+    return true;
+}
+
 bool volume_is_used(const Volume *volume)
 {
     FOREACH_CELL(cell, volume)
@@ -190,14 +202,28 @@ bool volume_is_used(const Volume *volume)
     return false;
 }
 
+/* A disk counts the writes to its partitions too, but not the other way round. */
+void volume_count_write(const Volume *volume)
+{
+    volumes[volume - volumes].writes++;
+    if (volumes_overlap(volume, &volumes[volume->unit]))
+        volumes[volume->unit].writes++;
+}
+
 /* A tenant of a raw device may well leave no signature. */
 void volume_write(const Volume *volume, unsigned tenant, bool excused)
 {
+    volume_count_write(volume);
     FOREACH_CELL(cell, volume)
     {
         if (one_in(3))
             continue;
-        cell->bytes = (Bytes){tenant, cell == cells + volume->first_cell && tenant % 2 == 1, excused};
+        cell->bytes = (Bytes){.tenant = tenant,
+                              .signature = cell == cells + volume->first_cell &&
+                                           (tenant == HOST ? one_in(2) : tenant % 2 == 1),
+                              .excused = excused,
+                              .evident = tenant == HOST && volume->watched,
+                              .written = clock_now()};
         cell->unflushed = (Bytes){0};
     }
 }
@@ -276,13 +302,33 @@ STAND_IN(Finding, volume_lock_check, const char *lock_dir, const Identity *ident
 STAND_IN(Finding, use_check, Host *host, const Storage *storage, UseProbe probe)
 {
     const Volume *volume = volume_of(&storage->identity);
-    return verdict_if(volume_is_used(volume), VERDICT_MOUNTED, volume);
+    Finding finding = verdict_if(volume_is_used(volume), VERDICT_MOUNTED, volume);
+    FOREACH_VOLUME(other)
+    finding.by_host |= other->mounted_by_host && volumes_overlap(other, volume);
+    return finding;
 }
 
 STAND_IN(Finding, content_check_blank, int fd, const Storage *storage)
 {
     const Volume *volume = volume_of(&storage->identity);
     return verdict_if(!volume_is_blank(volume), is_tree(volume) ? VERDICT_FILES : VERDICT_SIGNATURE, volume);
+}
+
+STAND_IN(Finding, content_check_sample, int fd, const Storage *storage)
+{
+    const Volume *volume = volume_of(&storage->identity);
+    if (!volume_is_blank(volume))
+        return __wrap_content_check_blank(fd, storage);
+    return verdict_if(!volume_passes_sample(volume), VERDICT_NOT_ZERO, volume);
+}
+
+STAND_IN(Finding, content_fingerprint, int fd, const Storage *storage, Fingerprint *ret)
+{
+    const Volume *volume = volume_of(&storage->identity);
+    *ret = (Fingerprint){.known = true, .written = is_tree(volume) ? 0 : volume->writes};
+    for (size_t i = 0; i < (is_tree(volume) ? volume->cell_count : 1); i++)
+        ret->digest = ret->digest * 31 + cells[volume->first_cell + i].bytes.written;
+    return (Finding){0};
 }
 
 STAND_IN(Finding, content_check_clean, int fd, const Storage *storage, ContentScan *scan)

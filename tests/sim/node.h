@@ -7,10 +7,16 @@
 #define CELL_COUNT 18
 #define VOLUME_COUNT 10
 
+#define STRANGER 999 /* the tenant of data that was there before the agent */
+#define HOST 998     /* and of what the node's own programs write */
+
 typedef struct Bytes {
     unsigned tenant; /* who wrote them, or 0 for zeros */
     bool signature;
     bool excused; /* an operator chose that the next tenant may see them */
+    bool given_up;
+    bool evident; /* of the host's: the agent has the means to find out that they were written */
+    uint64_t written;
 } Bytes;
 
 typedef struct Cell {
@@ -20,7 +26,9 @@ typedef struct Cell {
     unsigned users;
 
     bool condemned;  /* may be wiped until it is claimed again */
+    bool ordered;    /* and that is an operator's order, which no restore takes back */
     bool retiring;   /* may be wiped whenever it is not claimed */
+    bool kept;       /* it is offered as it is, so its content proves nothing */
     bool unrecorded; /* the agent may have lost all that it knew about it */
 } Cell;
 
@@ -31,7 +39,9 @@ typedef struct Volume {
     bool weak;
     bool selected;
     bool locked;
-    size_t unit; /* the volume that it comes and goes with; its parent, unless that is a twin */
+    bool mounted_by_host;
+    bool watched; /* the agent has seen it unused, at a time when nobody had a right to write to it */
+    size_t unit;  /* the volume that it comes and goes with; its parent, unless that is a twin */
     size_t first_cell;
     size_t cell_count;
 
@@ -39,6 +49,7 @@ typedef struct Volume {
     unsigned number;     /* of its kernel name */
     uint64_t appeared;
     uint64_t size;
+    uint64_t writes; /* since it was attached */
 } Volume;
 
 extern Cell cells[CELL_COUNT];
@@ -68,6 +79,8 @@ Volume *volume_of(const Identity *identity);
 
 bool volumes_overlap(const Volume *a, const Volume *b);
 bool volume_is_blank(const Volume *volume);
+bool volume_passes_sample(const Volume *volume);
 bool volume_is_used(const Volume *volume);
 void volume_flush(const Volume *volume);
+void volume_count_write(const Volume *volume);
 void volume_write(const Volume *volume, unsigned tenant, bool excused);

@@ -2,19 +2,37 @@
 #include <string.h>
 
 #include "tests/sim/process.h"
+#include "tests/sim/rules.h"
 #include "tests/sim/world.h"
 
 static void keep_data(const Volume *volume)
 {
     promises_note_kept(volume);
+    volumes[volume - volumes].watched = false;
     tenants_excuse(volume);
+    FOREACH_PV(pv)
+    if (pv->volume == volume && pv->claim)
+        pv->claim->intrudes = false;
 }
 
 void operator_clear_claim_ref(ApiPv *pv)
 {
     trace("an operator clears the claimRef of %s", pv->name);
-    keep_data(pv->volume);
+    pv->cleared = pv->reclaim_delete;
+    if (pv->cleared)
+        rules_note_ambush();
+    else
+        keep_data(pv->volume);
     pv->claim = NULL;
+    server_update(pv);
+}
+
+void operator_flip_policy(ApiPv *pv)
+{
+    pv->reclaim_delete = !pv->reclaim_delete;
+    /* An agent that has seen neither step cannot tell their order. */
+    if (pv->cleared && !pv->reclaim_delete)
+        keep_data(pv->volume);
     server_update(pv);
 }
 
@@ -24,11 +42,14 @@ static void allow(ControlCommand command, const Volume *volume)
         return;
     if (command == CONTROL_RELEASE_KEEP)
         keep_data(volume);
+    if (command == CONTROL_RELEASE_WIPE)
+        tenants_give_up(volume);
     FOREACH_CELL(cell, volume)
     {
         cell->condemned |= command == CONTROL_RELEASE_WIPE;
+        cell->ordered |= command == CONTROL_RELEASE_WIPE;
         cell->retiring |= command == CONTROL_RETIRE_WIPE;
-        cell->unrecorded |= command == CONTROL_FORGET;
+        cell->bytes.given_up |= command == CONTROL_RELEASE_WIPE;
     }
 }
 
@@ -58,7 +79,8 @@ void operator_order(ControlCommand command, const Shown *volume)
                                     .all = !volume,
                                     .name = volume ? volume->name : NULL,
                                     .identity = volume ? volume->identity : NULL,
-                                    .claim = command == CONTROL_RELEASE_KEEP && one_in(2) ? "ns/data" : NULL};
+                                    .claim =
+                                        command == CONTROL_RELEASE_KEEP && one_in(2) ? "ns/data0" : NULL};
     if (process_order(&request) < 0)
         memcpy(cells, before, sizeof cells);
 }

@@ -11,6 +11,7 @@
 #include "tests/sim/files.h"
 #include "tests/sim/node.h"
 #include "tests/sim/promises.h"
+#include "tests/sim/rules.h"
 #include "tests/sim/server.h"
 #include "tests/sim/world.h"
 
@@ -123,6 +124,7 @@ void process_start(void *unused)
     if (agent)
         *agent = (Agent){0};
     process.up = true;
+    rules_note_start();
     const Options options = {
         .config = CONFIG_PATH, .state_dir = STATE_DIR, .node_name = NODE_NAME, .listen_address = ""};
     if (command_run(&options) != EXIT_OK)
@@ -145,6 +147,7 @@ void process_die(Death death)
     if (death == DEATH_POWER_LOSS) {
         files_lose_power();
         tenants_lose_power();
+        host_lose_power();
         node_reboot();
     }
     step_after(world_downtime(), process_start, NULL);
@@ -167,6 +170,11 @@ static void fire_timer(void *argument)
 {
     const Timer *timer = argument;
     timer->handler(argument, clock_now(), timer->userdata);
+}
+
+bool process_is_idle(void)
+{
+    return !agent_awaits_other_than(fire_timer);
 }
 
 STAND_IN(sd_event_source *, kube_timer_new, sd_event *event, sd_event_time_handler_t handler, void *userdata)

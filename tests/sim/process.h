@@ -29,6 +29,9 @@ void process_reset(void);
 void process_start(void *unused);
 bool process_is_up(void);
 
+/* No job, reply, watch event or change is on its way to it. */
+bool process_is_idle(void);
+
 /* Ends the present step too. The agent is started again later. */
 _Noreturn void process_die(Death death);
 

@@ -2,6 +2,7 @@
 
 #include "agent/plan/plan.h"
 #include "tests/sim/process.h"
+#include "tests/sim/rules.h"
 
 Tally *tally;
 static Listing listing;
@@ -13,24 +14,6 @@ static bool is_released_for_wiping(const ApiPv *pv)
            pv->claim->let_go;
 }
 
-static bool is_on_offer(const ApiPv *pv)
-{
-    return pv->volume && !pv->untouchable && !pv->astray && !pv->claim && !pv->terminating;
-}
-
-static void check_no_leak(const ApiPv *pv)
-{
-    if (config_bits() & CONFIG_OFFER)
-        return;
-    FOREACH_CELL(cell, pv->volume)
-    {
-        const Bytes *bytes = cell->bytes.tenant ? &cell->bytes : &cell->unflushed;
-        if (bytes->tenant && !bytes->excused && !(cell->unrecorded && volume_is_blank(pv->volume)))
-            sim_fail("no leak: %s offers cell %td with the data of tenant %u", pv->name, cell - cells,
-                     bytes->tenant);
-    }
-}
-
 void promises_check(void)
 {
     tally->steps++;
@@ -38,28 +21,27 @@ void promises_check(void)
     {
         if (pv->volume && pv->volume->weak && volume_at(pv->path) != pv->volume)
             pv->astray = true;
-        if (is_on_offer(pv))
-            check_no_leak(pv);
         if (is_released_for_wiping(pv))
             FOREACH_CELL(cell, pv->volume)
         cell->wipe_until = clock_now() + GRACE;
     }
+    rules_check();
 }
 
-/* For a weak disk, or with the ledger lost, only its path can tell what a PV's storage is part of. */
+/* For a weak disk, or a PV that names no storage, only its path can tell what it is part of. */
 static bool is_traceable(const ApiPv *pv)
 {
-    return !pv->astray && (volume_at(pv->path) == pv->volume ||
-                           !(pv->volume->weak || cells[pv->volume->first_cell].unrecorded));
+    return !pv->astray && (volume_at(pv->path) == pv->volume || (!pv->volume->weak && pv->stamped));
 }
 
 void promises_check_offer(const ApiPv *pv)
 {
     tally->offers++;
-    /* Data that nothing has a record of, and that has no signature, looks blank. */
-    FOREACH_CELL(cell, pv->volume)
-    if (cell->unrecorded && volume_is_blank(pv->volume))
-        cell->bytes.excused = cell->unflushed.excused = true;
+    if (pv->volume->weak && volume_at(pv->path) != pv->volume)
+        return; /* the create came late, and its path leads elsewhere by now */
+    rules_check_offer(pv);
+    if (rules_ambushed())
+        return; /* the create may have been sent before a restore */
 
     /* Only a new PV can bring about an overlap. */
     FOREACH_PV(other)
@@ -99,12 +81,15 @@ void promises_note_claim(const ApiPv *pv)
     {
         if (cell->condemned || cell->retiring)
             cell->wipe_until = clock_now() + GRACE;
-        cell->condemned = false;
+        cell->ordered &= rules_ambushed();
+        cell->condemned = cell->ordered;
     }
 }
 
 void promises_note_removal(const ApiPv *pv)
 {
+    if (pv->volume && !pv->claim)
+        pv->volume->watched = false;
     if (is_released_for_wiping(pv))
         FOREACH_CELL(cell, pv->volume)
     cell->condemned = true;
@@ -113,7 +98,7 @@ void promises_note_removal(const ApiPv *pv)
 void promises_note_kept(const Volume *volume)
 {
     FOREACH_CELL(cell, volume)
-    cell->bytes.excused = cell->unflushed.excused = true;
+    cell->bytes.excused = cell->unflushed.excused = cell->kept = true;
 }
 
 void promises_note_lost(const Volume *volume)
@@ -189,10 +174,13 @@ STAND_IN(void, plan_make, const Snapshot *snapshot, Plan *ret)
 {
     __real_plan_make(snapshot, ret);
     check_no_silence(snapshot, ret);
-    if (listing_wanted)
+    if (listing_wanted) {
         take_listing(ret);
-    else if (tracing)
+        return;
+    }
+    if (tracing)
         trace_change(&ret->change);
+    rules_check_plan(snapshot, ret);
 }
 
 const Listing *status_read(void)

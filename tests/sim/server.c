@@ -64,7 +64,8 @@ static json_t *render(const ApiPv *pv)
     json_object_del(spec, "claimRef");
     if (pv->claim || pv->reserved)
         json_object_set_new(spec, "claimRef",
-                            json_pack("{ss ss so*}", "namespace", "ns", "name", "data", "uid",
+                            json_pack("{ss so so*}", "namespace", "ns", "name",
+                                      json_sprintf("data%u", pv->claim ? tenant_name(pv->claim) : 0), "uid",
                                       pv->claim ? json_sprintf("claim-%u", pv->claim->id) : NULL));
     json_object_set_new(object, "status", json_pack("{ss}", "phase", phases[pv->phase]));
     return object;
@@ -137,6 +138,12 @@ ApiPv *server_find(const char *name)
     return NULL;
 }
 
+uint64_t server_offer_mark(const ApiPv *pv)
+{
+    const char *mark = json_text_in(pv->base, "metadata", "annotations", ANNOTATION_OFFER, NULL);
+    return text_digest(mark ? mark : "");
+}
+
 static Volume *volume_named_in(const json_t *object)
 {
     _cleanup_(identity_clear) Identity identity = {0};
@@ -144,14 +151,43 @@ static Volume *volume_named_in(const json_t *object)
     return text && identity_parse(text, &identity, NULL) >= 0 ? volume_of(&identity) : NULL;
 }
 
-ApiPv *server_create(const json_t *object, Volume *volume)
+static ApiPv *vacancy(void)
 {
     ApiPv *pv = pvs;
     while (pv->exists)
         if (++pv == pvs + PV_LIMIT)
             sim_fail("PVs pile up");
-
     json_decref(pv->base);
+    return pv;
+}
+
+void server_lose(ApiPv *pv)
+{
+    steps_cancel(pv);
+    json_decref(take_ptr(&pv->shown));
+    pv->exists = false;
+}
+
+ApiPv *server_revive(const ApiPv *saved, bool new_uid)
+{
+    ApiPv *pv = vacancy();
+    *pv = *saved;
+    pv->base = json_incref(saved->base);
+    pv->shown = NULL;
+    pv->created = clock_now();
+    if (new_uid) {
+        pv->uid = ++server.serial;
+        pv->phase = PHASE_PENDING;
+        pv->terminating = false;
+        pv->protected = true;
+    }
+    server_update(pv);
+    return pv;
+}
+
+ApiPv *server_create(const json_t *object, Volume *volume)
+{
+    ApiPv *pv = vacancy();
     *pv = (ApiPv){
         .exists = true,
         .base = json_incref((json_t *)object),
@@ -206,6 +242,8 @@ static void patch(ApiPv *pv, const json_t *body)
 {
     json_t *base = json_deep_copy(pv->base);
     json_object_update_recursive(base, (json_t *)body);
+    if (json_in(body, "spec", "persistentVolumeReclaimPolicy", NULL))
+        pv->reclaim_delete = false;
     pv->base = base;
     pv->labelled |= json_in(body, "metadata", "labels", LABEL_NODE, NULL) != NULL;
     if (volume_named_in(body)) {

@@ -8,12 +8,17 @@
 #define NODE_NAME "n1"
 #define PV_LIMIT 32
 #define ARRIVAL_LIMIT (2 * USEC_PER_SEC) /* a request takes effect this soon, or never */
+#define CREATE_LIMIT (34 * USEC_PER_SEC) /* but for a create that gets no answer */
 
 typedef struct Tenant {
     unsigned id;
     bool exists;
-    bool let_go;  /* deleted by its user, and not merely lost with a cluster */
-    bool excused; /* an operator chose to pass its data on */
+    bool let_go;    /* deleted by its user, and not merely lost with a cluster */
+    bool excused;   /* an operator chose to pass its data on */
+    bool gave_up;   /* at some time, its PV was Released under Delete */
+    bool recorded;  /* the agent has seen its claim, and still has its ledger */
+    bool intrudes;  /* it was bound to another's data, of which the agent knows */
+    uint64_t offer; /* a digest of the mark on its PV */
     Volume *mounted;
 } Tenant;
 
@@ -41,6 +46,7 @@ typedef struct ApiPv {
     bool untouchable; /* another node's or provisioner's */
     bool stamped;     /* it names its storage */
     bool astray;      /* nothing can tell any more which disk it stood for */
+    bool cleared;     /* of its claimRef, under Delete */
     bool forgotten;
 } ApiPv;
 
@@ -61,9 +67,16 @@ typedef enum Collection {
 void server_reset(void);
 ApiPv *server_find(const char *name);
 ApiPv *server_create(const json_t *object, Volume *volume);
+uint64_t server_offer_mark(const ApiPv *pv);
 void server_update(ApiPv *pv);
 void server_delete(ApiPv *pv);
 void server_set_node(bool exists);
+
+/* Takes the PV away with no word to any watch. */
+void server_lose(ApiPv *pv);
+
+/* Brings back a saved PV, as it was or under a new UID. */
+ApiPv *server_revive(const ApiPv *saved, bool new_uid);
 
 /* Gives every PV a new UID, as a restore from a backup does. */
 void server_restore(void);
@@ -73,6 +86,8 @@ json_t *server_list(Collection collection, bool by_label);
 KubeOutcome server_handle(KubeMethod method, const char *name, const json_t *body, json_t **ret);
 
 /* client.c: the way between the agent and the server. */
+void client_reset(void);
+bool client_is_idle(void);
 void client_disconnect(void);
 void client_publish(Collection collection, KubeEvent event, json_t *object);
 void client_stall_watch(uint64_t span);

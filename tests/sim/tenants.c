@@ -2,15 +2,26 @@
 #include <string.h>
 
 #include "tests/sim/process.h"
+#include "tests/sim/rules.h"
 #include "tests/sim/world.h"
 
-static Tenant claims[256];
+static Tenant claims[TENANT_LIMIT];
 static unsigned claim_count;
 
 void tenants_reset(void)
 {
     memset(claims, 0, sizeof claims);
     claim_count = 0;
+}
+
+Tenant *tenant_by_id(unsigned id)
+{
+    return id > 0 && id <= claim_count ? &claims[id - 1] : NULL;
+}
+
+unsigned tenant_name(const Tenant *claim)
+{
+    return claim->id % 3;
 }
 
 static ApiPv *pv_of(const Tenant *claim)
@@ -65,7 +76,7 @@ static void start_pod(void *argument)
 {
     Tenant *claim = argument;
     const ApiPv *pv = pv_of(claim);
-    if (!pv || !claim->exists)
+    if (!pv || !claim->exists || claim->mounted)
         return;
     if (pv->phase != PHASE_BOUND) {
         step_after(USEC_PER_SEC, start_pod, claim);
@@ -83,27 +94,46 @@ static void start_pod(void *argument)
     step_after(GRACE + random_span(10 * USEC_PER_SEC), stop_pod, claim);
 }
 
-void tenant_claim(ApiPv *pv)
+static void run_pod(Tenant *claim)
 {
-    if (claim_count == ARRAY_SIZE(claims))
-        return;
-    Tenant *claim = &claims[claim_count++];
-    *claim = (Tenant){.id = claim_count, .exists = true};
-    pv->claim = claim;
-    pv->reserved = false;
-    promises_note_claim(pv);
-    server_update(pv);
-
     uint64_t start = random_span(USEC_PER_SEC);
     step_after(start, start_pod, claim);
     step_after(start + random_span(60 * USEC_PER_SEC), delete_claim, claim);
 }
 
-/* Whoever keeps the data of a pod that still runs also keeps what it has yet to write. */
+void tenant_revive(Tenant *claim)
+{
+    claim->exists = true;
+    claim->let_go = false;
+    run_pod(claim);
+}
+
+void tenant_claim(ApiPv *pv)
+{
+    if (claim_count == ARRAY_SIZE(claims))
+        return;
+    Tenant *claim = &claims[claim_count++];
+
+    *claim = (Tenant){.id = claim_count, .exists = true, .offer = server_offer_mark(pv)};
+    pv->claim = claim;
+    pv->reserved = false;
+    promises_note_claim(pv);
+    rules_note_claim(pv);
+    server_update(pv);
+    run_pod(claim);
+}
+
+/* Whoever keeps or gives up the data of a pod that still runs does so with what it has yet to write. */
 void tenants_excuse(const Volume *volume)
 {
     for (size_t i = 0; i < claim_count; i++)
         claims[i].excused |= volumes_overlap(claims[i].mounted, volume);
+}
+
+void tenants_give_up(const Volume *volume)
+{
+    for (size_t i = 0; i < claim_count; i++)
+        claims[i].gave_up |= volumes_overlap(claims[i].mounted, volume);
 }
 
 void tenants_lose_power(void)

@@ -6,9 +6,9 @@
 #include "agent/plan/naming.h"
 #include "tests/sim/files.h"
 #include "tests/sim/process.h"
+#include "tests/sim/rules.h"
 
 #define EVENTS 40
-#define STRANGER 999 /* the tenant of data that was there before the agent */
 
 static const char *const paths[] = {"/mnt/a/x", "/mnt/a/y", "/mnt/a/z", "/mnt/b/x"};
 
@@ -26,7 +26,7 @@ bool world_strikes(Fault fault, unsigned odds)
 uint64_t world_downtime(void)
 {
     /* Without its ledger, an agent cannot know of a create that is still on its way. */
-    return random_span(60 * USEC_PER_SEC) + (world.faults[FAULT_AMNESIA] ? ARRIVAL_LIMIT : 0);
+    return random_span(60 * USEC_PER_SEC) + (world.faults[FAULT_AMNESIA] ? CREATE_LIMIT : 0);
 }
 
 static Volume *any_volume(void)
@@ -84,10 +84,8 @@ static void claim_one(void)
 static void flip_policy(void)
 {
     ApiPv *pv = any_pv(NULL);
-    if (!pv)
-        return;
-    pv->reclaim_delete = !pv->reclaim_delete;
-    server_update(pv);
+    if (pv)
+        operator_flip_policy(pv);
 }
 
 static void clear_claim_ref(void)
@@ -116,9 +114,9 @@ static void edit_metadata(void)
     ApiPv *pv = any_pv(NULL);
     if (!pv)
         return;
-    /* With no record of it either, nothing would tell that from its deletion. */
+    /* With no record of it either, nothing would tell that from its deletion, or lead to a restored PV. */
     if (one_in(2))
-        pv->labelled &= pv->terminating && world.faults[FAULT_AMNESIA];
+        pv->labelled &= (pv->terminating && world.faults[FAULT_AMNESIA]) || rules_ambushed();
     else
         pv->held = !pv->held && !pv->terminating;
     server_update(pv);
@@ -157,12 +155,14 @@ static void fill_disk(void)
 
 static void lose_ledger(void)
 {
-    FOREACH_VOLUME(volume)
-    promises_note_lost(volume);
-    if (one_in(2))
-        ledger_remove();
-    else
+    rules_note_amnesia();
+    if (one_in(2)) {
         ledger_damage();
+    } else {
+        FOREACH_VOLUME(volume)
+        promises_note_lost(volume);
+        ledger_remove();
+    }
     kill_agent();
 }
 
@@ -247,9 +247,23 @@ static void upset_cluster(void)
         server_set_node(false);
         server_set_node(true);
     }
+    rules_note_ambush(); /* a PV that was terminating is so no more */
     server_restore();
     if (anew && process_is_up())
         process_die(DEATH_KILL);
+}
+
+static void back_up_or_restore(void)
+{
+    if (one_in(2))
+        backup_take();
+    else
+        backup_restore();
+}
+
+static void let_host_write(void)
+{
+    host_use(any_volume());
 }
 
 static void give_order(void)
@@ -274,14 +288,24 @@ static const struct {
     unsigned weight;
     void (*happen)(void);
 } events[] = {
-    {FAULT_NONE, 10, claim_one},           {FAULT_POLICY, 3, flip_policy},
-    {FAULT_CLAIM_REF, 4, clear_claim_ref}, {FAULT_DELETIONS, 2, delete_pv},
-    {FAULT_METADATA, 2, edit_metadata},    {FAULT_KILLS, 2, kill_agent},
-    {FAULT_POWER, 2, cut_power},           {FAULT_FULL_DISK, 1, fill_disk},
-    {FAULT_AMNESIA, 1, lose_ledger},       {FAULT_REQUESTS, 1, cut_off},
-    {FAULT_WATCHES, 3, upset_watches},     {FAULT_HARDWARE, 2, change_hardware},
-    {FAULT_LINKS, 3, change_links},        {FAULT_CONFIG, 2, edit_config},
-    {FAULT_CLUSTER, 1, upset_cluster},     {FAULT_ORDERS, 5, give_order},
+    {FAULT_NONE, 10, claim_one},
+    {FAULT_POLICY, 3, flip_policy},
+    {FAULT_CLAIM_REF, 4, clear_claim_ref},
+    {FAULT_DELETIONS, 2, delete_pv},
+    {FAULT_METADATA, 2, edit_metadata},
+    {FAULT_KILLS, 2, kill_agent},
+    {FAULT_POWER, 2, cut_power},
+    {FAULT_FULL_DISK, 1, fill_disk},
+    {FAULT_AMNESIA, 1, lose_ledger},
+    {FAULT_REQUESTS, 1, cut_off},
+    {FAULT_WATCHES, 3, upset_watches},
+    {FAULT_HARDWARE, 2, change_hardware},
+    {FAULT_LINKS, 3, change_links},
+    {FAULT_CONFIG, 2, edit_config},
+    {FAULT_CLUSTER, 1, upset_cluster},
+    {FAULT_ORDERS, 5, give_order},
+    {FAULT_RESTORES, 3, back_up_or_restore},
+    {FAULT_HOST, 3, let_host_write},
 };
 
 static void happen(void *unused)
@@ -331,7 +355,13 @@ static void inherit_pv(const char *path)
     pv->untouchable = elsewhere || foreign;
     if (elsewhere)
         return;
-    tenant_claim(pv);
+    if (foreign || !one_in(3)) {
+        tenant_claim(pv);
+    } else {
+        trace("a quick reset has left data on %s", pv->volume->name);
+        volume_write(pv->volume, STRANGER, false);
+        rules_note_ambush();
+    }
     promises_note_lost(pv->volume); /* it may be gone before the agent sees it */
 }
 
@@ -368,7 +398,9 @@ void world_run(void)
         world.faults[i] = i == FAULT_NONE || one_in(rarity);
 
     process_reset();
-    client_disconnect();
+    client_reset();
+    backup_reset();
+    rules_reset();
     files_reset();
     node_reset();
     server_reset();

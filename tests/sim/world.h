@@ -24,6 +24,8 @@ typedef enum Fault {
     FAULT_FAILED,
     FAULT_CLUSTER,
     FAULT_ORDERS,
+    FAULT_RESTORES,
+    FAULT_HOST,
     FAULT_COUNT,
 } Fault;
 
@@ -35,16 +37,35 @@ bool world_strikes(Fault fault, unsigned odds);
 /* Called where a race would matter. May make something happen very soon. */
 void world_provoke(void);
 
+/* backup.c */
+void backup_reset(void);
+void backup_take(void);
+void backup_restore(void);
+
+/* host.c */
+void host_use(Volume *volume);
+void host_lose_power(void);
+
 /* tenants.c */
+#define TENANT_LIMIT 256
+
+/* NULL for the host and for strangers. */
+Tenant *tenant_by_id(unsigned id);
+
+/* Names come round again, as a StatefulSet's do. */
+unsigned tenant_name(const Tenant *claim);
+void tenant_revive(Tenant *claim);
 void tenants_reset(void);
 void tenant_claim(ApiPv *pv);
 void tenants_excuse(const Volume *volume);
+void tenants_give_up(const Volume *volume);
 void tenants_lose_power(void);
 void tenants_lose_claims(void);
 
 /* operator.c */
 void operator_order(ControlCommand command, const Shown *volume); /* NULL for the whole node */
 void operator_clear_claim_ref(ApiPv *pv);
+void operator_flip_policy(ApiPv *pv);
 
 /* settle.c */
 void settle(void);

@@ -1,0 +1,40 @@
+/* `onExistingData: Wipe`, for new disks that read as noise. */
+#include "agent/plan/planner.h"
+
+#define PV_LIST_FRESH USEC_PER_MINUTE
+
+static bool is_claimed_elsewhere(const Planner *planner, const Row *row)
+{
+    const Identity *identity = &row->entry->storage.identity;
+    return sieve_may_have(planner->snapshot->claimed_elsewhere, identity->primary);
+}
+
+/* For a device whose sample has data, and no signature. False if it is to be left as it is. */
+bool plan_noise(Planner *planner, Row *row)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    if (row->class->on_existing_data != EXISTING_DATA_WIPE || row->record ||
+        row_cordon(planner, row) != CORDON_NONE || overlaps_lost_data(planner, row) ||
+        lookalike_in_suspense(planner, row))
+        return false;
+
+    if (snapshot->dry_run) {
+        row->status.state = VOLUME_WIPING;
+        row->status.message = "it has data with no signature, and would be wiped";
+    } else if (is_claimed_elsewhere(planner, row)) {
+        row_say(planner, row, VOLUME_SKIPPED, WHY_CLAIMED_ELSEWHERE,
+                "%s has data, and a claimed PV of another node names this disk", row->entry->storage.node);
+    } else if (!has_settled(planner, row) || !row_is_exposed(planner, row) ||
+               row_is_stopped_by(row, &snapshot->no_offer)) {
+        return true;
+    } else if (snapshot->claimed_elsewhere_at == 0 ||
+               snapshot->now - snapshot->claimed_elsewhere_at > PV_LIST_FRESH) {
+        planner_act(planner, ACTION_LIST_PVS, NULL);
+    } else {
+        /* As an operator's order, it lapses if the disk leaves, is used or is written to meanwhile. */
+        row_set_state(planner, row, RECORD_CONDEMNED);
+        row->edited->order = ORDER_WIPE;
+        row->edited->fingerprint = row->entry->inspection.fingerprint;
+    }
+    return true;
+}

@@ -1,0 +1,217 @@
+/* An unclaimed PV exists only while there is proof that its storage is clean, or an operator chose to keep
+ * the data. A claim uses that proof up. One that finds none has won a race with the withdrawal, and is held.
+ */
+#include "agent/plan/planner.h"
+
+#define CAME_TO_DATA "the claim was bound while the storage may have held someone else's data"
+
+bool wipe_leaves_data(const WipePolicy *policy, StorageKind kind)
+{
+    WipeMethod method = policy->method;
+    return kind == STORAGE_DEVICE && method != WIPE_ZERO && method != WIPE_SHRED && method != WIPE_FORMAT;
+}
+
+static bool offers_any_data(const Row *row)
+{
+    return row->class && row->class->on_existing_data == EXISTING_DATA_OFFER;
+}
+
+/* What to expect of storage that no claim has had since it was wiped, where the record does not say. */
+Proof proof_of_unclaimed(const Row *row)
+{
+    return row->class && wipe_leaves_data(&row->class->wipe, row->entry->storage.kind) ? PROOF_AS_IS
+                                                                                       : PROOF_CLEAN;
+}
+
+/* For the record of a PV whose storage may have data that came through `other`. */
+void record_meet_data(Record *record, const Record *other)
+{
+    bool adopted = record->proof == PROOF_UNJUDGED;
+    bool other_intact = record_has_pv(other)
+                            ? other->claim_uid && other->hold == HOLD_NONE
+                            : other->proof == PROOF_SAME_CLAIM || other->proof == PROOF_UNJUDGED;
+    bool restored = adopted && other_intact && other->claim &&
+                    text_equal(record->identity.primary, other->identity.primary) &&
+                    (!other->offer || text_equal(record->offer, other->offer));
+
+    record->used = true;
+    record->proof = restored && !record->claim_uid ? PROOF_SAME_CLAIM : PROOF_NONE;
+    if (record->proof == PROOF_SAME_CLAIM)
+        text_set(&record->claim, other->claim);
+    if (!record->claim_uid)
+        return;
+
+    if (restored && text_equal(record->claim, other->claim))
+        record->vouched = false; /* it may have been restored without that claim */
+    else if (adopted)
+        record_hold(record, HOLD_OTHER_DATA,
+                    "the PV was restored or made anew, and the storage has had another PV since");
+    else if (other->state != RECORD_CONDEMNED)
+        record_hold(record, HOLD_OTHER_WRITER, "the storage may have data that came through another PV");
+}
+
+/* Two PVs that are adopted together say nothing about which came first. */
+static bool has_earlier_data(const Row *row, const Link *other)
+{
+    const Record *record = other->row->record;
+    return !other->by_path && record_is_dirty(record) && record->state != RECORD_FOREIGN &&
+           (!record_has_pv(record) || (record->id < row->record->id && record->proof != PROOF_UNJUDGED));
+}
+
+static Proof judge_unclaimed(const Planner *planner, const Row *row)
+{
+    const Record *record = row->record;
+    const Pv *pv = row->pv;
+
+    if (record->claim_uid || planner->snapshot->ledger->node.records_lost)
+        return PROOF_NONE;
+    /* Under Retain, a reservation and a cleared claimRef are an operator's doing. */
+    if (!pv->reclaim_delete && (pv->claim || pv->stamped_claim_uid))
+        return PROOF_AS_IS;
+    if (pv->stamped_claim_uid)
+        return PROOF_NONE;
+    if (!record->used)
+        return proof_of_unclaimed(row);
+    return !pv->reclaim_delete || record->fallback == RECORD_KEPT || offers_any_data(row) ? PROOF_AS_IS
+                                                                                          : PROOF_NONE;
+}
+
+/* Works out the proof for a PV that this release has not followed from its creation. */
+bool plan_judgement(Planner *planner, Row *row)
+{
+    const Record *record = row->record;
+    const Pv *pv = row->pv;
+    if (record->proof != PROOF_UNJUDGED)
+        return false;
+    if (!pv->claim_uid && row->placement == PLACE_UNKNOWN)
+        return true; /* its class has a say */
+
+    const Link *earlier =
+        record->identity.kind == IDENTITY_NONE ? NULL : overlap_find(planner, row, has_earlier_data);
+    Record *next = row_edit(planner, row);
+    if (pv->hold > next->hold)
+        record_hold(next, pv->hold, HOLD_FROM_PV);
+
+    if (earlier) {
+        record_meet_data(next, earlier->row->record);
+    } else if (!pv->claim_uid) {
+        next->proof = judge_unclaimed(planner, row);
+        next->used |= pv->stamped_claim_uid || (pv->claim && next->proof == PROOF_AS_IS);
+    } else if (record->claim_uid) {
+        next->proof = PROOF_NONE;
+    } else {
+        /* The claim came before we could look, and what is there now may well be its own. */
+        next->proof = PROOF_NONE;
+        next->fingerprint = (Fingerprint){0};
+        text_set(&next->claim_uid, pv->claim_uid);
+        text_set(&next->claim, pv->claim);
+    }
+    return true;
+}
+
+/* For a record that is yet to take over the PV's new claimRef, or the lack of one. */
+void follow_claim(Planner *planner, Row *row)
+{
+    const Record *record = row->record;
+    const Pv *pv = row->pv;
+    Record *next = row_edit(planner, row);
+
+    /* A restore takes a claimRef away too, but with it the stamp. */
+    if (record->claim_uid && !pv->reclaim_delete && text_equal(pv->stamped_claim_uid, record->claim_uid)) {
+        next->proof = PROOF_AS_IS;
+        next->hold = HOLD_NONE;
+        next->fingerprint = (Fingerprint){0};
+        text_set(&next->hold_cause, NULL);
+    }
+    if (!pv->claim_uid)
+        return;
+
+    if (!record_admits(next, pv->claim))
+        record_hold(next, HOLD_OTHER_DATA, next->hold_cause ? next->hold_cause : CAME_TO_DATA);
+    else if (next->proof == PROOF_SAME_CLAIM)
+        next->vouched = false; /* it may have been restored without that claim */
+    else if (text_equal(pv->stamped_claim_uid, pv->claim_uid))
+        record_hold(next, HOLD_OTHER_WRITER,
+                    "a restore brought back a claim whose data an operator had kept");
+    next->proof = PROOF_NONE;
+    next->fingerprint = (Fingerprint){0};
+    next->retain = class_now_retains(planner, pv);
+}
+
+static Need need_on_offer(const Row *row)
+{
+    const Record *record = row->record;
+    if (offers_any_data(row))
+        return NEED_UNUSED;
+    if (record->proof == PROOF_CLEAN)
+        return NEED_SAMPLE;
+    /* Even a wipe that leaves data leaves no signature. */
+    return record->used || record->fingerprint.known ? NEED_UNUSED : NEED_BLANK;
+}
+
+static bool was_written_to(const Row *row)
+{
+    const Inspection *inspection = &row->entry->inspection;
+    return verdict_is_data(inspection->finding.verdict) ||
+           (!offers_any_data(row) &&
+            fingerprint_shows_write(&row->record->fingerprint, &inspection->fingerprint));
+}
+
+/* The last tenant of kept data may still be leaving, until the storage has once been seen unused. */
+static bool is_used_by_others(const Row *row)
+{
+    const Finding *finding = &row->entry->inspection.finding;
+    return verdict_is_use(finding->verdict) &&
+           (finding->by_host || !row->record->used || row->record->fingerprint.known);
+}
+
+/* The watch may be behind a claim whose pod has started. Only a later read shows that it was someone else. */
+static void lose_proof(Planner *planner, Row *row)
+{
+    const Inspection *inspection = &row->entry->inspection;
+    const Reading *last = &row->slot->reading;
+    const Reading *reading =
+        fresh_reading(planner, row, row->record->name,
+                      last->valid && last->asked >= inspection->finished ? READING_FRESH : 0);
+    if (!reading || !pv_is_of(reading->pv, row->record) || reading->pv->claim_uid)
+        return;
+
+    Record *record = row_edit(planner, row);
+    const char *cause = inspection->finding.detail;
+    record_hold(record, HOLD_OTHER_WRITER, cause ? cause : "someone wrote to it while it was on offer");
+    if (was_written_to(row) || inspection->finding.by_host)
+        record->proof = PROOF_NONE;
+}
+
+/* For a PV that no claim is bound to. */
+bool plan_proof(Planner *planner, Row *row)
+{
+    const Record *record = row->record;
+    if (!record_admits(record, row->pv->claim)) {
+        plan_delete(planner, row,
+                    record->hold_cause ? record->hold_cause : "it may hold the data of an earlier claim");
+        return true;
+    }
+    if (!may_inspect_published(planner, row) || planner->unsettled || row->pv->terminating)
+        return false;
+
+    const Inspection *inspection = &row->entry->inspection;
+    Need need = need_on_offer(row);
+    if (inspection_applies(row, need) && (was_written_to(row) || is_used_by_others(row))) {
+        row->status.state = VOLUME_PENDING;
+        lose_proof(planner, row);
+        return true;
+    }
+
+    const Finding *finding = inspected_quietly(planner, row, need);
+    if (!finding || inspection->running || verdict_is_use(finding->verdict))
+        return false; /* a disk that is spinning up may take long to answer */
+    if (finding->verdict != VERDICT_OK) {
+        plan_delete(planner, row, finding->detail);
+        return true;
+    }
+    if (record->fingerprint.known || !inspection->fingerprint.known)
+        return false;
+    row_edit(planner, row)->fingerprint = inspection->fingerprint;
+    return true;
+}

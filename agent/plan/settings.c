@@ -1,0 +1,61 @@
+#include "agent/plan/settings.h"
+
+#include <inttypes.h>
+
+#include "agent/plan/planner.h"
+
+char *class_settings(const StorageClassInfo *storage_class)
+{
+    _cleanup_(buffer_clear) Buffer text = {0};
+    buffer_printf(&text, "%s", storage_class->reclaim_delete ? "Delete" : "Retain");
+    for (size_t i = 0; i < storage_class->mount_options.count; i++)
+        buffer_printf(&text, "\n%s", storage_class->mount_options.items[i]);
+    return xasprintf("%016" PRIx64, text_digest(text.data));
+}
+
+static bool was_made_from(const Pv *pv, const StorageClassInfo *storage_class)
+{
+    _cleanup_free_ char *settings = class_settings(storage_class);
+    return text_equal(settings, pv->class_settings);
+}
+
+/* Whether the PV has Delete from a class that has since been made again with Retain. */
+bool class_now_retains(const Planner *planner, const Pv *pv)
+{
+    const StorageClassInfo *storage_class = map_get(planner->snapshot->storage_classes, pv->class_name);
+    return storage_class && !storage_class->reclaim_delete && pv->reclaim_delete && !pv->policy_patched &&
+           !was_made_from(pv, storage_class);
+}
+
+bool class_settings_changed(const Row *row, const StorageClassInfo *storage_class)
+{
+    const Pv *pv = row->pv;
+    if (pv->class_settings || storage_class->mapped_from.count > 0)
+        return !was_made_from(pv, storage_class);
+
+    /* Upstream's PVs, and those of earlier releases, tell only their policy. */
+    return pv->reclaim_delete != storage_class->reclaim_delete && !pv->policy_patched && !row->record->retain;
+}
+
+/* Keeps Retain wherever an operator asked for it. True if that is the row's step. */
+bool plan_policy(Planner *planner, Row *row)
+{
+    const Record *record = row->record;
+    const Pv *pv = row->pv;
+
+    /* An unclaimed PV may be replaced, and hands the policy on. A claimed one has it once it is patched. */
+    bool retain = pv->claim_uid ? record->retain && pv->reclaim_delete
+                                : !pv->reclaim_delete && (record->retain || pv->retained_by_hand);
+    if (retain != record->retain) {
+        row_edit(planner, row)->retain = retain;
+        return true;
+    }
+
+    /* Any other unclaimed PV is simply replaced. */
+    bool due = pv->claim_uid ? retain : (record->used || pv->claim) && class_now_retains(planner, pv);
+    if (!due || pv->terminating)
+        return false;
+    if (!row_is_stopped_by(row, &planner->snapshot->stop) && may_write(planner, row, row->slot))
+        planner_act(planner, ACTION_RETAIN, row);
+    return true;
+}
