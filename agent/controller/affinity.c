@@ -45,6 +45,24 @@ static bool is_met(const json_t *requirement, const char *actual)
     }
 }
 
+const json_t *requirement_choices(const json_t *requirement)
+{
+    bool in = text_equal(json_text_in(requirement, "operator", NULL), operator_names[OPERATOR_IN]);
+    return in && json_text_in(requirement, "key", NULL) ? json_object_get(requirement, "values") : NULL;
+}
+
+bool expressions_match(const json_t *expressions, const Labels *labels)
+{
+    size_t index;
+    const json_t *requirement;
+    json_array_foreach(expressions, index, requirement) {
+        const char *key = json_text_in(requirement, "key", NULL);
+        if (key && !is_met(requirement, labels_get(labels, key)))
+            return false;
+    }
+    return true;
+}
+
 static bool term_matches(const json_t *term, const char *node_name, const Labels *labels)
 {
     const json_t *expressions = json_object_get(term, "matchExpressions");
@@ -52,11 +70,8 @@ static bool term_matches(const json_t *term, const char *node_name, const Labels
     size_t index;
     const json_t *requirement;
 
-    json_array_foreach(expressions, index, requirement) {
-        const char *key = json_text_in(requirement, "key", NULL);
-        if (key && !is_met(requirement, labels_get(labels, key)))
-            return false;
-    }
+    if (!expressions_match(expressions, labels))
+        return false;
     json_array_foreach(fields, index, requirement)
         if (text_equal(json_text_in(requirement, "key", NULL), "metadata.name") &&
             !is_met(requirement, node_name))

@@ -39,8 +39,7 @@ static bool is_served(const Cache *nodes, const ClusterPv *pv)
 {
     _cleanup_json_ json_t *terms = json_loads(pv->affinity, 0, NULL);
 
-    /* Only a short cut: the label proves nothing. */
-    const ClusterNode *likely = map_get(&nodes->items, pv->node_label);
+    const ClusterNode *likely = pv_named_node(nodes, pv);
     if (likely && affinity_matches(terms, likely->item.name, &likely->labels))
         return true;
     MAP_FOREACH(const ClusterNode, node, &nodes->items)
@@ -49,15 +48,24 @@ static bool is_served(const Cache *nodes, const ClusterPv *pv)
     return false;
 }
 
-bool lookup_is_lost(Lookup *lookup, const ClusterPv *pv)
+Presence lookup_node(Lookup *lookup, const ClusterPv *pv)
 {
-    if (!map_get(&lookup->served, pv->affinity) && !map_get(&lookup->lost, pv->affinity))
-        map_put(is_served(lookup->nodes, pv) ? &lookup->served : &lookup->lost, pv->affinity, pv->affinity);
-    return map_get(&lookup->lost, pv->affinity) != NULL;
+    if (!map_get(&lookup->served, pv->affinity) && !map_get(&lookup->unserved, pv->affinity))
+        map_put(is_served(lookup->nodes, pv) ? &lookup->served : &lookup->unserved, pv->affinity,
+                pv->affinity);
+    if (map_get(&lookup->served, pv->affinity))
+        return NODE_PRESENT;
+
+    const ClusterNode *node = pv_named_node(lookup->nodes, pv);
+    if (!node)
+        return NODE_GONE;
+    bool anew = pv->node_uid && text_equal(node->item.name, pv->node_name) &&
+                !text_equal(node->item.uid, pv->node_uid);
+    return anew ? NODE_REGISTERED_ANEW : NODE_PRESENT;
 }
 
 void lookup_clear(Lookup *lookup)
 {
     map_clear(&lookup->served);
-    map_clear(&lookup->lost);
+    map_clear(&lookup->unserved);
 }

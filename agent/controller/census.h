@@ -22,9 +22,14 @@ void census_clear(Census *census);
 typedef struct Lookup {
     const Cache *nodes;
     Map served; /* affinities */
-    Map lost;
+    Map unserved;
 } Lookup;
 
-/* Whether no Node satisfies the PV's affinity. */
-bool lookup_is_lost(Lookup *lookup, const ClusterPv *pv);
+typedef enum Presence {
+    NODE_PRESENT,         /* a Node satisfies the PV's affinity, or its own has only been relabelled */
+    NODE_REGISTERED_ANEW, /* none does, and the Node of its name has another UID */
+    NODE_GONE,
+} Presence;
+
+Presence lookup_node(Lookup *lookup, const ClusterPv *pv);
 void lookup_clear(Lookup *lookup);

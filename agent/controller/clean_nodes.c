@@ -79,22 +79,26 @@ static void wake_at(Round *round, uint64_t time)
 
 static bool is_in_scope(const Round *round, const ClusterPv *pv)
 {
-    return pv->affinity && pv->class_name && text_list_contains(&round->config->class_names, pv->class_name);
-}
-
-static Loss loss_of(const Round *round, Lookup *lookup, const ClusterPv *pv)
-{
-    if (lookup_is_lost(lookup, pv))
-        return LOSS_NODE;
-
-    /* An agent speaks only for its own node, and the others may still reach a shared disk. */
-    bool concerned = !pv->shared && (pv->phase == PHASE_BOUND || recovery_has_begun(pv));
-    return pv->replaced_report && concerned && round->config->delete_claims ? LOSS_STORAGE : LOSS_NONE;
+    return pv->provisioned && pv->class_name &&
+           text_list_contains(&round->config->class_names, pv->class_name);
 }
 
 static bool is_claimed(const ClusterPv *pv)
 {
     return pv->claim_uid && pv->phase != PHASE_RELEASED && pv->phase != PHASE_FAILED;
+}
+
+static Loss loss_of(const Round *round, Lookup *lookup, const ClusterPv *pv)
+{
+    /* A Node that has registered anew may be the same machine, with the claim's data still on it. */
+    Presence presence = lookup_node(lookup, pv);
+    if (presence == NODE_GONE || (presence == NODE_REGISTERED_ANEW && !is_claimed(pv) &&
+                                  !recovery_claim(&round->caches[CACHE_CLAIMS], pv)))
+        return LOSS_NODE;
+
+    /* An agent speaks only for its own node, and the others may still reach a shared disk. */
+    bool concerned = !pv->shared && (pv->phase == PHASE_BOUND || recovery_has_begun(pv));
+    return pv->replaced_report && concerned && round->config->delete_claims ? LOSS_STORAGE : LOSS_NONE;
 }
 
 static size_t count_lost_nodes(const Round *round, Lookup *lookup)

@@ -64,6 +64,8 @@ extern const Duty duty_keep_driver;
 extern const Duty duty_keep_classes;
 extern const Duty duty_explain_claims;
 extern const Duty duty_clean_nodes;
+extern const Duty duty_mark_shared;
+extern const Duty duty_check_affinity;
 
 /* duties.c */
 void duties_init(Controller *controller);
@@ -85,6 +87,13 @@ void shift_say(Shift *shift, const char *trouble);
 /* A merge patch, or without one a delete, of the version in the cache. The rest is as for writer_send(). */
 bool shift_write_claim(Shift *shift, const ClusterClaim *claim, json_t *patch, const char *action,
                        const char *done);
+
+/* The same for a PV. */
+bool shift_write_pv(Shift *shift, const ClusterPv *pv, json_t *patch, const char *action, const char *done);
+
+/* Warning Events, as for events_warn(). */
+void shift_warn_pv(Shift *shift, const ClusterPv *pv, const char *reason, const char *message);
+void shift_warn_claim(Shift *shift, const ClusterClaim *claim, const char *reason, const char *message);
 
 /* run.c */
 void controller_wake(void *controller);

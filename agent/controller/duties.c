@@ -1,13 +1,14 @@
 /* The table of duties, and when each runs. */
 #include "agent/controller/controller.h"
 
+#include "agent/node/pv_json.h"
 #include "common/log.h"
 
 #define WRITES_AT_ONCE 8
 
 static const Duty *const duties[] = {
-    &duty_label_claims, &duty_return_claims,  &duty_keep_driver,
-    &duty_keep_classes, &duty_explain_claims, &duty_clean_nodes,
+    &duty_label_claims,   &duty_return_claims, &duty_keep_driver, &duty_keep_classes,
+    &duty_explain_claims, &duty_clean_nodes,   &duty_mark_shared, &duty_check_affinity,
 };
 
 void shift_wake(void *userdata)
@@ -37,6 +38,31 @@ bool shift_write_claim(Shift *shift, const ClusterClaim *claim, json_t *patch, c
                                                 .body = patch,
                                                 .action = action,
                                                 .done = done});
+}
+
+bool shift_write_pv(Shift *shift, const ClusterPv *pv, json_t *patch, const char *action, const char *done)
+{
+    return writer_send(&shift->writer, &(Write){.method = patch ? KUBE_MERGE_PATCH : KUBE_DELETE,
+                                                .collection = PV_COLLECTION,
+                                                .name = pv->item.name,
+                                                .uid = pv->item.uid,
+                                                .version = pv->item.version,
+                                                .body = patch,
+                                                .action = action,
+                                                .done = done});
+}
+
+void shift_warn_pv(Shift *shift, const ClusterPv *pv, const char *reason, const char *message)
+{
+    const EventTarget target = {"PersistentVolume", NULL, pv->item.name, pv->item.uid};
+    events_warn(&shift->controller->events, &target, reason, "", message);
+}
+
+void shift_warn_claim(Shift *shift, const ClusterClaim *claim, const char *reason, const char *message)
+{
+    _cleanup_free_ char *namespace = cache_item_namespace(&claim->item);
+    const EventTarget target = {"PersistentVolumeClaim", namespace, claim->item.name, claim->item.uid};
+    events_warn(&shift->controller->events, &target, reason, "", message);
 }
 
 static void on_cache(void *userdata)

@@ -1,10 +1,14 @@
 #include "agent/controller/objects.h"
 
+#include <string.h>
+
 #include "agent/daemon/guests.h"
 #include "agent/daemon/keys.h"
 #include "agent/node/pv_json.h"
 #include "agent/plan/naming.h"
 #include "common/quantity.h"
+
+#define UID_PATTERN "-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
 
 static const char *const access_mode_names[] = {"ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany",
                                                 "ReadWriteMany"};
@@ -89,18 +93,75 @@ static bool claim_is_active(const CacheItem *item)
     return !text_equal(label, claim->node_label);
 }
 
-static void read_provisioned(ClusterPv *pv, const json_t *object)
+/* The length of the node's name in "NAME" or "NAME-UID". */
+static size_t length_without_uid(const char *text)
 {
-    const json_t *annotations = json_in(object, "metadata", "annotations", NULL);
+    size_t length = strlen(text);
+    if (length <= strlen(UID_PATTERN))
+        return length;
+    size_t start = length - strlen(UID_PATTERN);
+    for (size_t i = 0; UID_PATTERN[i]; i++)
+        if (!strchr(UID_PATTERN[i] == '-' ? "-" : "0123456789abcdef", text[start + i]))
+            return length;
+    return start;
+}
+
+static void read_origin(ClusterPv *pv, const json_t *annotations)
+{
     const char *provisioner = json_text_in(annotations, ANNOTATION_PROVISIONER, NULL);
-    const json_t *terms = json_in(object, "spec", "nodeAffinity", "required", "nodeSelectorTerms", NULL);
-    bool ours =
-        text_equal(provisioner, DYNAMIC_PROVISIONER) || text_starts_with(provisioner, PROVISIONER_PREFIX);
-    if (!ours || !json_in(object, "spec", "local", NULL) || json_array_size(terms) == 0)
+    pv->node_name = xstrdup(json_text_in(annotations, ANNOTATION_NODE_NAME, NULL));
+    pv->node_uid = xstrdup(json_text_in(annotations, ANNOTATION_NODE_UID, NULL));
+    if (!text_starts_with(provisioner, PROVISIONER_PREFIX))
         return;
 
+    const char *origin = provisioner + strlen(PROVISIONER_PREFIX);
+    size_t length = text_equal(origin, pv->node_name) ? strlen(origin) : length_without_uid(origin);
+    if (!pv->node_name)
+        pv->node_name = xstrndup(origin, length);
+    if (origin[length])
+        text_set(&pv->node_uid, origin + length + 1);
+}
+
+const ClusterNode *pv_named_node(const Cache *nodes, const ClusterPv *pv)
+{
+    const ClusterNode *node = map_get(&nodes->items, pv->node_name);
+    if (!node)
+        node = map_get(&nodes->items, pv->node_label);
+    if (node || !pv->node_name || !pv->node_uid)
+        return node;
+
+    /* With useNodeNameOnly, what looks like a UID is the end of the name. */
+    _cleanup_free_ char *whole = xasprintf("%s-%s", pv->node_name, pv->node_uid);
+    return map_get(&nodes->items, whole);
+}
+
+static char *read_path(const json_t *local)
+{
+    const char *path = json_text_in(local, "path", NULL);
+    _cleanup_free_ char *rooted = xasprintf("/%s", path ? path : "");
+    _cleanup_free_ char *normal = path_absolute(rooted);
+    return xasprintf("%s%s", normal, normal[1] ? "/" : "");
+}
+
+static void read_local(ClusterPv *pv, const json_t *object)
+{
+    const json_t *annotations = json_in(object, "metadata", "annotations", NULL);
+    const json_t *local = json_in(object, "spec", "local", NULL);
+    const json_t *terms = json_in(object, "spec", "nodeAffinity", "required", "nodeSelectorTerms", NULL);
+    if (!local || json_array_size(terms) == 0)
+        return;
+
+    pv->path = read_path(local);
     pv->affinity = must(json_dumps(terms, JSON_COMPACT | JSON_SORT_KEYS));
     pv->shared = json_array_size(terms) > 1;
+    pv->shared_with = xstrdup(json_text_in(annotations, ANNOTATION_SHARED_WITH, NULL));
+    read_origin(pv, annotations);
+
+    const char *provisioner = json_text_in(annotations, ANNOTATION_PROVISIONER, NULL);
+    pv->provisioned =
+        text_equal(provisioner, DYNAMIC_PROVISIONER) || text_starts_with(provisioner, PROVISIONER_PREFIX);
+    if (!pv->provisioned)
+        return;
     const char *infra_class = json_text_in(annotations, ANNOTATION_INFRA_CLASS, NULL);
     pv->infra_class = xstrdup(infra_class ? infra_class : pv->class_name);
     pv->cleanup_mark = xstrdup(json_text_in(annotations, ANNOTATION_CLEANUP, NULL));
@@ -122,7 +183,7 @@ static void read_pv(CacheItem *item, json_t *object)
     pv->access_modes = read_access_modes(spec);
     pv->mode = read_mode(spec);
     pv->phase = pv_phase_from_json(object);
-    read_provisioned(pv, object);
+    read_local(pv, object);
     pv->reclaim_delete = text_equal(json_text_in(spec, "persistentVolumeReclaimPolicy", NULL), "Delete");
 }
 
@@ -133,7 +194,11 @@ static void clear_pv(CacheItem *item)
     free(pv->node_label);
     free(pv->claim);
     free(pv->claim_uid);
+    free(pv->path);
     free(pv->affinity);
+    free(pv->shared_with);
+    free(pv->node_name);
+    free(pv->node_uid);
     free(pv->infra_class);
     free(pv->cleanup_mark);
     free(pv->replaced_report);

@@ -55,9 +55,16 @@ typedef struct ClusterPv {
     PvPhase phase;
     bool reclaim_delete;
 
-    /* Only for a local PV that localvol or upstream provisioned. */
+    /* Only for a local PV. */
+    char *path;     /* normalised, and with a slash at the end, so that a prefix is a path above it */
     char *affinity; /* its terms, as JSON */
     bool shared;    /* there are several terms, as for a disk that other nodes reach too */
+    char *shared_with;
+    char *node_name; /* of the Node that it was made on, if it says */
+    char *node_uid;
+
+    /* Only for a local PV that localvol or upstream provisioned. */
+    bool provisioned;
     char *infra_class;
     char *cleanup_mark;    /* the UID of the claim for which a cleanup has begun */
     char *replaced_report; /* its agent's word that new, blank storage has taken its place */
@@ -97,6 +104,9 @@ typedef struct ClusterInventory {
     Tally *tallies;
     size_t tally_count;
 } ClusterInventory;
+
+/* The Node with the name that the PV was made under, whatever its labels and UID are now. May be NULL. */
+const ClusterNode *pv_named_node(const Cache *nodes, const ClusterPv *pv);
 
 const CacheType *cache_type_of(CacheId id);
 

@@ -1,7 +1,6 @@
 #include "agent/controller/recovery.h"
 
 #include "agent/daemon/keys.h"
-#include "agent/node/pv_json.h"
 #include "common/log.h"
 
 #define ACTION "clean up after a lost node"
@@ -39,28 +38,11 @@ Step recovery_next_step(const ClusterPv *pv, const ClusterClaim *claim)
 
 void recovery_warn(Shift *shift, const ClusterPv *pv, const char *reason, const char *message)
 {
-    Controller *controller = shift->controller;
-    const ClusterClaim *claim = recovery_claim(&controller->caches[CACHE_CLAIMS], pv);
-    _cleanup_free_ char *namespace = claim ? cache_item_namespace(&claim->item) : NULL;
-    const CacheItem *item = claim ? &claim->item : &pv->item;
-    const EventTarget target = {.kind = claim ? "PersistentVolumeClaim" : "PersistentVolume",
-                                .namespace = namespace,
-                                .name = item->name,
-                                .uid = item->uid};
-    events_warn(&controller->events, &target, reason, "", message);
-}
-
-/* A patch, or without one a delete. */
-static bool write_pv(Shift *shift, const ClusterPv *pv, json_t *patch, const char *done)
-{
-    return writer_send(&shift->writer, &(Write){.method = patch ? KUBE_MERGE_PATCH : KUBE_DELETE,
-                                                .collection = PV_COLLECTION,
-                                                .name = pv->item.name,
-                                                .uid = pv->item.uid,
-                                                .version = pv->item.version,
-                                                .body = patch,
-                                                .action = ACTION,
-                                                .done = done});
+    const ClusterClaim *claim = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv);
+    if (claim)
+        shift_warn_claim(shift, claim, reason, message);
+    else
+        shift_warn_pv(shift, pv, reason, message);
 }
 
 /* Sets the mark, or with NULL removes it. Either way the policy ends as Retain, whatever someone has made of
@@ -70,7 +52,7 @@ static bool write_mark(Shift *shift, const ClusterPv *pv, const char *mark, cons
     _cleanup_json_ json_t *patch =
         must(json_pack("{s{s{ss?}} s{ss}}", "metadata", "annotations", ANNOTATION_CLEANUP, mark, "spec",
                        "persistentVolumeReclaimPolicy", "Retain"));
-    return write_pv(shift, pv, patch, done);
+    return shift_write_pv(shift, pv, patch, ACTION, done);
 }
 
 static void retain(Shift *shift, const ClusterPv *pv, const char *cause)
@@ -93,7 +75,7 @@ static void delete_claim(Shift *shift, const ClusterPv *pv, const char *cause)
 static void delete_pv(Shift *shift, const ClusterPv *pv, const char *cause)
 {
     _cleanup_free_ char *done = xasprintf("deleted the PV %s: %s", pv->item.name, cause);
-    write_pv(shift, pv, NULL, done);
+    shift_write_pv(shift, pv, NULL, ACTION, done);
 }
 
 void recovery_take_step(Shift *shift, Step step, const ClusterPv *pv, const char *cause)

@@ -235,8 +235,11 @@ spec:
     expression: variables.kind != 'persistentvolumes' || has(variables.old.spec.local) && (variables.new != null || variables.old.spec.persistentVolumeReclaimPolicy == 'Retain' || !variables.old.spec.?claimRef.?uid.hasValue())
     message: the controller may write only local PVs, and delete a claimed one only under Retain
   - reason: Forbidden
-    expression: variables.kind != 'persistentvolumes' || variables.new == null || variables.new.spec.persistentVolumeReclaimPolicy in ['Retain', string(variables.old.spec.persistentVolumeReclaimPolicy)] && ['labels', 'ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.spec.all(k, k == 'persistentVolumeReclaimPolicy' || variables.new.spec[?k] == variables.old.spec[?k]) && o.metadata.?annotations.orValue(dyn({})).all(k, k == 'localvol.io/cleanup' || variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k]))
-    message: the controller may only set a PV to Retain, and mark it for cleanup
+    expression: variables.kind != 'persistentvolumes' || variables.new == null || variables.new.spec.persistentVolumeReclaimPolicy in ['Retain', string(variables.old.spec.persistentVolumeReclaimPolicy)] && ['labels', 'ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.spec.all(k, k == 'persistentVolumeReclaimPolicy' || variables.new.spec[?k] == variables.old.spec[?k]) && o.metadata.?annotations.orValue(dyn({})).all(k, k in ['localvol.io/cleanup', 'localvol.io/shared-with'] || variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k]))
+    message: the controller may only set a PV to Retain, mark it for cleanup, and name the PVs that share its storage
+  - reason: Forbidden
+    expression: variables.kind != 'persistentvolumes' || variables.new == null || [variables.versions.map(o, string(o.metadata.?annotations[?'localvol.io/shared-with'].orValue('')))].all(lists, lists[0] == lists[1] || variables.old.metadata.?labels[?'localvol.io/node'].hasValue() && (lists[1] == '' || size(lists[1]) <= 25400 && lists[1].matches('^[a-z0-9][-.a-z0-9]*(,[a-z0-9][-.a-z0-9]*)*$') && size(lists[1].split(',')) <= 100))
+    message: localvol.io/shared-with is for localvol's own PVs, and holds the names of 100 PVs at most
   - reason: Forbidden
     expression: variables.kind != 'storageclasses' || variables.versions.all(o, o.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'localvol')
     message: the controller may write only the StorageClasses that it manages

@@ -113,3 +113,44 @@ setup() {
     wait_warning late NoFreeVolume "1 claimed; 1 cordoned on $NODE"
     equal "$(claim_warnings late | jq '.items | length')" 1
 }
+
+@test "a PV of ours names the other PVs that may lead to its storage, for as long as they exist" {
+    local a b version
+    wait_shared() { wait_object "$PVS/$1" ".metadata.annotations[\"localvol.io/shared-with\"] == $2"; }
+    disk_link a >/dev/null
+    disk_link b >/dev/null
+    a=$(pv_name a) b=$(pv_name b)
+    config_class 'volumeMode: Block'
+    agent_start
+    claim_bind "$a"
+    claim_bind "$b" other
+    wait_pv "$b" Bound
+    agent_stop
+    version=$(pv_get "$b" .metadata.resourceVersion)
+    node_create "$NODE-b"
+    NODE=$NODE-b pv_create_local "$ID-elsewhere" "$DISKS/b" Block Retain
+    pv_create_local "$ID-beside" "$DISKS/bb" Block Retain
+    controller_start
+
+    pv_create_local "$ID-same" "$DISKS//./a/" Block Retain
+    wait_shared "$a" "\"$ID-same\""
+    pv_create_local "$ID-inside" "$DISKS/a/part" Filesystem Retain
+    wait_shared "$a" "\"$ID-inside,$ID-same\""
+    equal "$(pv_get "$b" .metadata.resourceVersion)" "$version"
+    equal "$(pv_get "$ID-same" '.metadata.annotations["localvol.io/shared-with"]')" null
+
+    api DELETE "$NODES/$NODE" >/dev/null
+    pv_create_local "$ID-device" /dev/localvol/none Block Retain
+    wait_shared "$b" "\"$ID-device\""
+    wait_shared "$a" "\"$ID-device,$ID-inside,$ID-same\""
+
+    controller_stop
+    pv_delete "$ID-same"
+    pv_delete "$ID-device"
+    controller_start
+    wait_shared "$b" null
+    wait_shared "$a" "\"$ID-inside\""
+    pv_delete "$ID-inside"
+    wait_shared "$a" null
+    equal "$(pv_get "$a" .spec.persistentVolumeReclaimPolicy)" Delete
+}

@@ -116,6 +116,47 @@ upstream_pv() {
     wait_pv "$ID-b"
 }
 
+@test "a relabelled Node loses nothing, and one that has registered anew keeps its claims" {
+    local pv
+    disk_link a >/dev/null
+    disk_link free >/dev/null
+    pv=$(pv_name a)
+    cleanup_config 'delay: 1s, deleteClaims: true'
+    agent_start
+    claim_bind "$pv"
+    wait_pv "$(pv_name free)"
+    agent_stop
+    pv_create_upstream old Block
+    claim_bind "$(pv_name old)" upstream
+    outlast_delay() {
+        for _ in 1 2; do
+            upstream_pv "$ID-witness" "$NODE-gone" && wait_for pv_absent "$ID-witness" || return
+        done
+    }
+
+    node_patch "{\"metadata\": {\"labels\": {\"kubernetes.io/hostname\": \"new-$NODE\"}}}"
+    controller_start
+    outlast_delay
+    wait_pv "$(pv_name free)"
+    claim_stands data
+    claim_stands upstream
+    wait_warning upstream NodeRelabelled "kubectl label node $NODE --overwrite kubernetes.io/hostname=host-$NODE"
+
+    controller_stop
+    node_delete
+    node_create "$NODE" "new-$NODE"
+    controller_start
+    wait_for pv_absent "$(pv_name free)"
+    outlast_delay
+    claim_stands data
+    claim_stands upstream
+    equal "$(pv_get "$pv" .spec.persistentVolumeReclaimPolicy)" Delete
+
+    node_delete
+    wait_for pv_absent "$pv"
+    wait_for object_absent "$(claim_path upstream)"
+}
+
 @test "a PV that is set to Delete again during its cleanup is still not wiped" {
     local disk pv
     disk=$(disk_link a) pv=$(pv_name a)

@@ -260,6 +260,30 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     refused "only the CSIDriver" POST /apis/storage.k8s.io/v1/csidrivers '{"metadata": {"name": "other"}, "spec": {}}'
 }
 
+@test "without nodeCleanup, the controller names the PVs that share a volume's storage, and may write nothing else there" {
+    shared() { echo "{\"metadata\": {\"annotations\": {\"localvol.io/shared-with\": $1}}}"; }
+    config_class "volumeMode: Block"
+    policy_install -f "$CONFIG"
+    ours=$(pv_put "$NODE" 'terms([host("host-\($node)")])')
+    pv_create_local "$ID-manual" /mnt/a Block Retain
+    TOKEN=$(account_token "$NAMESPACE" "$ID-controller")
+
+    wait_for refused "for localvol's own PVs" PATCH "$PVS/$ID-manual" "$(shared '"a"')"
+    allowed PATCH "$ours" "$(shared "\"$(seq -s, -f "%03g$(printf 'a%.0s' {1..250})" 100)\"")"
+    for names in "$(seq -s, 101)" a,,b ../nodes/a 'a b'; do
+        refused "names of 100 PVs at most" PATCH "$ours" "$(shared "\"$names\"")"
+    done
+    refused "only set a PV to Retain" PATCH "$ours" "$(shared '"a", "localvol.io/identity": "x"')"
+    refused "only set a PV to Retain" PATCH "$PVS/$ID-manual" "$(shared '"a"' | jq ".metadata.labels[\"localvol.io/node\"] = \"$NODE\"")"
+
+    kubeconfig_print "$TOKEN" >"$WORK/controller.kubeconfig"
+    CONTROLLER_KUBECONFIG=$WORK/controller.kubeconfig controller_start --namespace "$NAMESPACE"
+    wait_object "$ours" ".metadata.annotations[\"localvol.io/shared-with\"] == \"$ID-manual\""
+    pv_delete "$ID-manual"
+    wait_object "$ours" '.metadata.annotations | has("localvol.io/shared-with") | not'
+    not grep -i 'denied\|forbidden' "$(controller_dir)/agent.log"
+}
+
 @test "under the policies, the controller and an agent provision on demand, and clean up after the node" {
     disk=$(disk_create 34M)
     config_write <<YAML

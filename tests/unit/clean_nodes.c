@@ -181,8 +181,57 @@ START_TEST(one_node_does_not_speak_for_a_shared_disk)
     ck_assert_uint_eq(duty_clean_nodes.tend(&shift, clock_now()), UINT64_MAX);
 }
 
+#define UID "0b6f6e2a-58d1-4c0e-9d6b-3f1f5a7c9e21"
+#define BY(rest) "'annotations':{'pv.kubernetes.io/provisioned-by':'local-volume-provisioner-" rest "'}"
+#define CARVED(more) "'annotations':{'pv.kubernetes.io/provisioned-by':'localvol.io'" more "}"
+#define NAMED(name, uid) "{'metadata':{'name':'" name "','uid':'" uid "','labels':{'host':'changed'}}}"
+
+/* No Node satisfies the PV's affinity. */
+static const struct {
+    const char *metadata, *node;
+    bool claim_goes, free_pv_goes;
+} origins[] = {
+    {BY("n1-" UID), NAMED("n1", UID), false, false},
+    {BY("n1-" UID), NAMED("n1", "other"), false, true},
+    {BY("n1-" UID), NAMED("n10", "other"), true, true},
+    {BY("n1-" UID), NAMED("n1-" UID, "other"), false, false},
+    {BY("n1"), NAMED("n1", UID), false, false},
+    {BY("n1-b"), NAMED("n1", UID), true, true},
+    {CARVED(",'localvol.io/node-name':'n1','localvol.io/node-uid':'u'"), NAMED("n1", "u"), false, false},
+    {CARVED(",'localvol.io/node-name':'n1','localvol.io/node-uid':'u'"), NAMED("n1", "v"), false, true},
+    {CARVED("") ",'labels':{'localvol.io/node':'n1'}", NAMED("n1", UID), false, false},
+};
+
+static bool begins_a_delay(const char *metadata, const char *phase, const char *claim)
+{
+    _cleanup_free_ char *pv = xasprintf(
+        "{'metadata':{'name':'a','uid':'pv-a',%s},'status':{'phase':'%s'},'spec':{'storageClassName':'fast',"
+        "'local':{},'nodeAffinity':{'required':{'nodeSelectorTerms':[" TERM("h1") "]}}%s}}",
+        metadata, phase, claim);
+    put(CACHE_PVS, pv);
+    return duty_clean_nodes.tend(&shift, clock_now()) != UINT64_MAX;
+}
+
+START_TEST(a_node_is_known_by_its_name_whatever_its_labels)
+{
+    begin(PV("a", "Bound", "Delete", TERM("h1"), ""));
+    put(CACHE_NODES, origins[_i].node);
+    const char *claim = ",'claimRef':{'namespace':'db','name':'a','uid':'claim-a'}";
+    ck_assert_int_eq(begins_a_delay(origins[_i].metadata, "Bound", claim), origins[_i].claim_goes);
+    ck_assert_int_eq(begins_a_delay(origins[_i].metadata, "Available", ""), origins[_i].free_pv_goes);
+}
+
+START_TEST(a_relabelled_node_that_only_the_list_has_saves_the_claim)
+{
+    begin(PV("a", "Bound", "Retain", TERM("h1"), MARK("a") ",'localvol.io/node-name':'n1'"));
+    tend_earlier();
+    ck_assert_uint_eq(tend_with_census((FakeStep){.body = NODE_LIST(NAMED("n1", UID))}), 0);
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, a_node_is_known_by_its_name_whatever_its_labels, 0, ARRAY_SIZE(origins));
+    tcase_add_test(tests, a_relabelled_node_that_only_the_list_has_saves_the_claim);
     tcase_add_test(tests, a_claim_under_delete_is_first_retained);
     tcase_add_test(tests, only_the_claim_that_was_seen_is_deleted);
     tcase_add_loop_test(tests, a_list_that_fails_or_has_the_node_restarts_the_delay, 0,

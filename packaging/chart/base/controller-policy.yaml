@@ -1,4 +1,4 @@
-# The controller runs on some node too, and that node can take its token. So none of its writes may lead to a wipe.
+# The controller runs on some node too, and that node can take its token. So none of its writes may start a wipe.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -49,8 +49,18 @@ spec:
         variables.versions.all(o,
         o.spec.all(k, k == 'persistentVolumeReclaimPolicy' || variables.new.spec[?k] == variables.old.spec[?k]) &&
         o.metadata.?annotations.orValue(dyn({})).all(k,
-        k == 'localvol.io/cleanup' || variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k]))
-      message: the controller may only set a PV to Retain, and mark it for cleanup
+        k in ['localvol.io/cleanup', 'localvol.io/shared-with'] ||
+        variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k]))
+      message: the controller may only set a PV to Retain, mark it for cleanup, and name the PVs that share its storage
+    # An agent reads each of these PVs by name.
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumes' || variables.new == null ||
+        [variables.versions.map(o, string(o.metadata.?annotations[?'localvol.io/shared-with'].orValue('')))].all(lists,
+        lists[0] == lists[1] || variables.old.metadata.?labels[?'localvol.io/node'].hasValue() &&
+        (lists[1] == '' || size(lists[1]) <= 25400 && lists[1].matches('^[a-z0-9][-.a-z0-9]*(,[a-z0-9][-.a-z0-9]*)*$') &&
+        size(lists[1].split(',')) <= 100))
+      message: localvol.io/shared-with is for localvol's own PVs, and holds the names of 100 PVs at most
     - reason: Forbidden
       expression: >-
         variables.kind != 'storageclasses' ||

@@ -1,0 +1,224 @@
+/* A PV finds its node by labels, which can change or pass to another Node. A pod would then mount whatever
+ * that node has at the path. So such a PV is withdrawn if it is unclaimed, and otherwise gets a Warning. */
+#include "agent/controller/controller.h"
+
+#include <string.h>
+
+#include "agent/controller/affinity.h"
+#include "agent/controller/node_index.h"
+#include "agent/controller/recovery.h"
+#include "agent/kube/json_path.h"
+
+/* The watch of Nodes may lag behind that of PVs. */
+#define SETTLE USEC_PER_SEC
+#define REMIND_AFTER (30 * USEC_PER_MINUTE) /* the server drops an Event after an hour */
+#define STATIC_PREFIX "local-pv-"
+
+/* What one affinity selects. */
+typedef struct Reach {
+    json_t *terms;
+    NodeList pinned; /* by the first term; any others are for the nodes that share the disk */
+} Reach;
+
+/* A PV whose affinity has been wrong ever since `since`. */
+typedef struct Stray {
+    char *uid;
+    uint64_t since;
+    bool current;
+} Stray;
+
+typedef struct Round {
+    Shift *shift;
+    const Cache *caches;
+    NodeIndex index;
+    Map reaches; /* by affinity */
+    uint64_t now;
+} Round;
+
+static const json_t *first_term(const Reach *reach)
+{
+    return json_in(json_array_get(reach->terms, 0), "matchExpressions", NULL);
+}
+
+static const Reach *reach_of(Round *round, const ClusterPv *pv)
+{
+    Reach *reach = map_get(&round->reaches, pv->affinity);
+    if (reach)
+        return reach;
+    reach = xcalloc(1, sizeof *reach);
+    reach->terms = json_loads(pv->affinity, 0, NULL);
+    if (first_term(reach))
+        reach->pinned = node_index_select(&round->index, first_term(reach));
+    map_put(&round->reaches, pv->affinity, reach);
+    return reach;
+}
+
+static bool shares_the_disk(const Reach *reach, const ClusterNode *node)
+{
+    for (size_t i = 1; i < json_array_size(reach->terms); i++)
+        if (expressions_match(json_in(json_array_get(reach->terms, i), "matchExpressions", NULL),
+                              &node->labels))
+            return true;
+    return false;
+}
+
+static const ClusterNode *find_other_node(const Reach *reach, const ClusterNode *own)
+{
+    for (size_t i = 0; i < reach->pinned.count; i++)
+        if (reach->pinned.items[i] != own && !shares_the_disk(reach, reach->pinned.items[i]))
+            return reach->pinned.items[i];
+    return NULL;
+}
+
+/* "kubernetes.io/hostname=n1 rack=r2", as `kubectl label` takes them. */
+static char *pinned_labels(const Reach *reach)
+{
+    Buffer text = {0};
+    size_t index;
+    const json_t *requirement;
+    json_array_foreach(first_term(reach), index, requirement) {
+        const char *value = json_string_value(json_array_get(requirement_choices(requirement), 0));
+        if (value)
+            buffer_printf(&text, "%s%s=%s", text.length > 0 ? " " : "",
+                          json_text_in(requirement, "key", NULL), value);
+    }
+    return buffer_take(&text);
+}
+
+static uint64_t stray_since(Round *round, const ClusterPv *pv)
+{
+    Map *strays = round->shift->state;
+    Stray *stray = map_get(strays, pv->item.uid);
+    if (!stray) {
+        stray = xcalloc(1, sizeof *stray);
+        *stray = (Stray){.uid = xstrdup(pv->item.uid), .since = round->now};
+        map_put(strays, stray->uid, stray);
+    }
+    stray->current = true;
+    return stray->since;
+}
+
+static void drop_strays(Map *strays)
+{
+    MAP_FOREACH(Stray, stray, strays) {
+        if (stray->current) {
+            stray->current = false;
+            continue;
+        }
+        map_remove(strays, stray->uid);
+        free(stray->uid);
+        free(stray);
+    }
+}
+
+/* The name tells an agent's PV from a copy that an operator has edited for another node. */
+static bool is_agents_offer(const ClusterPv *pv)
+{
+    if (!pv->node_label || pv->claim || pv->item.terminating ||
+        !text_starts_with(pv->item.name, STATIC_PREFIX))
+        return false;
+    const char *hash = pv->item.name + strlen(STATIC_PREFIX);
+    return strspn(hash, "0123456789abcdef-") == strlen(hash);
+}
+
+static void warn(Round *round, const ClusterPv *pv, const char *reason, const char *message)
+{
+    const ClusterClaim *claim = recovery_claim(&round->caches[CACHE_CLAIMS], pv);
+    shift_warn_pv(round->shift, pv, reason, message);
+    if (claim)
+        shift_warn_claim(round->shift, claim, reason, message);
+}
+
+static void withdraw(Round *round, const ClusterPv *pv, const ClusterNode *other)
+{
+    _cleanup_free_ char *done =
+        xasprintf("withdrew the PV %s: its affinity selects the Node %s, and not its own", pv->item.name,
+                  other->item.name);
+    shift_write_pv(round->shift, pv, NULL, "withdraw a PV that selects another node", done);
+}
+
+static void warn_of_other_node(Round *round, const ClusterPv *pv, const Reach *reach,
+                               const ClusterNode *other)
+{
+    _cleanup_free_ char *labels = pinned_labels(reach);
+    _cleanup_free_ char *message = xasprintf(
+        "the PV %s was made on the node %s, but the Node %s has its labels (%s), so a pod would use what "
+        "that node "
+        "has at the same path; unless it is the same machine, cordon it, stop the pod and correct the labels",
+        pv->item.name, pv->node_name ? pv->node_name : pv->node_label, other->item.name, labels);
+    warn(round, pv, "AffinitySelectsOtherNode", message);
+}
+
+static void warn_of_relabelling(Round *round, const ClusterPv *pv, const Reach *reach, const ClusterNode *own)
+{
+    _cleanup_free_ char *labels = pinned_labels(reach);
+    _cleanup_free_ char *message = xasprintf(
+        "no new pod can use the PV %s, since the Node %s no longer has the labels of its affinity; if it is "
+        "still the same machine, run: kubectl label node %s --overwrite %s",
+        pv->item.name, own->item.name, own->item.name, labels);
+    warn(round, pv, "NodeRelabelled", message);
+}
+
+/* Returns when to look again. */
+static uint64_t tend_pv(Round *round, const ClusterPv *pv)
+{
+    const Reach *reach = reach_of(round, pv);
+    const ClusterNode *own = pv_named_node(&round->caches[CACHE_NODES], pv);
+    const ClusterNode *other = find_other_node(reach, own);
+    bool selects_own = own && affinity_matches(reach->terms, own->item.name, &own->labels);
+    bool stranded = own && !selects_own && pv->phase == PHASE_BOUND;
+    if (!other && !stranded)
+        return UINT64_MAX;
+
+    uint64_t due = stray_since(round, pv) + SETTLE;
+    if (round->now < due)
+        return due;
+    /* While its own Node has the labels too, the agent would only offer the same PV again. */
+    if (other && !selects_own && is_agents_offer(pv))
+        withdraw(round, pv, other);
+    else if (other)
+        warn_of_other_node(round, pv, reach, other);
+    else
+        warn_of_relabelling(round, pv, reach, own);
+    return round->now + REMIND_AFTER;
+}
+
+static uint64_t tend(Shift *shift, uint64_t now)
+{
+    const Cache *caches = shift->controller->caches;
+    Round round = {
+        .shift = shift, .caches = caches, .index = {.nodes = &caches[CACHE_NODES].items}, .now = now};
+    uint64_t wake = UINT64_MAX;
+
+    MAP_FOREACH(const ClusterPv, pv, &caches[CACHE_PVS].items) {
+        if (!pv->provisioned || (!pv->node_name && !pv->node_label))
+            continue;
+        uint64_t due = tend_pv(&round, pv);
+        wake = due < wake ? due : wake;
+    }
+    drop_strays(shift->state);
+
+    MAP_FOREACH(Reach, reach, &round.reaches) {
+        json_decref(reach->terms);
+        node_list_clear(&reach->pinned);
+        free(reach);
+    }
+    map_clear(&round.reaches);
+    node_index_clear(&round.index);
+    return wake;
+}
+
+static void reset(Shift *shift)
+{
+    drop_strays(shift->state);
+    shift->due = 0;
+}
+
+const Duty duty_check_affinity = {
+    .tend = tend,
+    .caches = CACHE_BIT(CACHE_PVS) | CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_CLAIMS),
+    .rest = SETTLE,
+    .state_size = sizeof(Map),
+    .reset = reset,
+    .interrupt = reset,
+};
