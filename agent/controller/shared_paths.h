@@ -4,7 +4,6 @@
 #include "agent/controller/objects.h"
 
 /* The controller's admission policy has the same number. */
-#define SHARED_WITH_LIMIT 100
 
 /* `names` is the value for ANNOTATION_SHARED_WITH, or NULL for none. `cut` says that some were left out. */
 typedef void SharedPathsVisitor(const ClusterPv *pv, const char *names, bool cut, void *userdata);

@@ -156,8 +156,7 @@ void capacity_objects_tend(Agent *agent, const AgentView *view)
     CapacityObjects *capacity = &agent->upward.capacity;
     Upkeep upkeep = decide_upkeep(agent);
     _cleanup_json_ json_t *topology = render_topology(snapshot);
-    if (!topology || !cache_is_current(&capacity->objects) || !agent->cluster.classes_listed ||
-        !snapshot->pvs_listed)
+    if (!cache_is_current(&capacity->objects) || !snapshot->pvs_listed)
         return;
 
     _cleanup_(capacities_clear) Capacities capacities = capacities_sum(&view->status);
@@ -165,7 +164,7 @@ void capacity_objects_tend(Agent *agent, const AgentView *view)
     Error error = {0};
     MAP_FOREACH(const StorageClassInfo, class, snapshot->storage_classes) {
         const ClassCapacity *figures = find_figures(snapshot, &capacities, class);
-        if (!figures || upkeep == UPKEEP_NONE)
+        if (!figures || !topology || upkeep == UPKEEP_NONE)
             continue;
         _cleanup_free_ char *subject = xasprintf("%s %s", snapshot->node_name, class->name);
         _cleanup_free_ char *name = xasprintf("localvol-%016" PRIx64, text_digest(subject));

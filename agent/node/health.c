@@ -60,7 +60,7 @@ static void assess_cluster(const Agent *agent, Snapshot *snapshot, Health *healt
                     xasprintf("the Node %s does not exist", snapshot->node_name));
     for (size_t i = 0; cluster->node.exists && i < keys->count; i++)
         if (!labels_get(&cluster->node.labels, keys->items[i]))
-            add_problem(health, &snapshot->stop, WHY_NO_TOPOLOGY_LABEL,
+            add_problem(health, obstacle, WHY_NO_TOPOLOGY_LABEL,
                         xasprintf("the Node %s has no label %s, which a PV's affinity needs",
                                   snapshot->node_name, keys->items[i]));
 

@@ -1,6 +1,8 @@
 /* Volumes whose PV is Released or Failed. */
 #include "agent/plan/planner.h"
 
+#include "agent/daemon/keys.h"
+
 /* The one test of whether a version of a PV lets its storage be wiped. */
 bool release_permits_wipe(const Pv *pv, const Record *record)
 {
@@ -64,6 +66,10 @@ static uint64_t confirmed_until(Planner *planner, Row *row)
 
 static void plan_permitted_wipe(Planner *planner, Row *row)
 {
+    if (row->pv->shared_with.count >= SHARED_WITH_LIMIT && row->record->order != ORDER_WIPE) {
+        hold_for_writer(planner, row, "more PVs may share its storage than the controller can name");
+        return;
+    }
     if (!wipe_may_run(planner, row)) {
         watch_for_writers(planner, row);
         return;

@@ -65,7 +65,8 @@ start_both() {
     rm -r "$(agent_state_dir)"
     relabel "new-$NODE"
     confined_agent_start
-    wait_state a 'Claimed|Skipped'
+    wait_state a Claimed NodeRelabelled
+    wait_pinned "$(pv_name free)" "new-$NODE"
     equal "$(pv_count)" 2
 
     relabel "host-$NODE"
