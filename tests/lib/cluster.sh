@@ -47,8 +47,7 @@ cluster_make_credentials() {
 
 etcd_start() {
     local dir=$LOCALVOL_CLUSTER peer
-    peer=http://127.0.0.1:$(free_port)
-    echo "http://127.0.0.1:$(free_port)" >"$dir/etcd-url"
+    peer=$(<"$dir/etcd-peer-url")
     process_start "$dir/etcd" "$KUBEBUILDER_ASSETS/etcd" --data-dir "$dir/etcd" \
         --listen-client-urls "$(<"$dir/etcd-url")" --advertise-client-urls "$(<"$dir/etcd-url")" \
         --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer"
@@ -86,11 +85,37 @@ controllers_start() {
     process_start "$dir/scheduler" "$KUBEBUILDER_ASSETS/kube-scheduler" "${flags[@]}"
 }
 
+cluster_is_own() { [[ $LOCALVOL_CLUSTER == "${WORK:-}/cluster" ]] || fail "call e2e_own_cluster first"; }
+
+# etcd_backup [NAME]: copies etcd's data, with every write that has been answered. No connection breaks.
+etcd_backup() {
+    local dir=$LOCALVOL_CLUSTER copy=$LOCALVOL_CLUSTER/backup-${1:-etcd} pid status=0
+    cluster_is_own && pid=$(process_id "$dir/etcd") && rm -rf "$copy" && kill -STOP "$pid" || return
+    wait_for process_frozen "$pid" && cp -a --sparse=always "$dir/etcd" "$copy" || status=1
+    kill -CONT "$pid" && return "$status"
+}
+
+# process_frozen PID: whether all of its threads have stopped.
+process_frozen() { ! grep -hs '^State:' "/proc/$1"/task/*/status | grep -qv stopped; }
+
+# etcd_restore [NAME]: takes the cluster back to that backup, revisions included. Ports and credentials stay.
+etcd_restore() {
+    local dir=$LOCALVOL_CLUSTER copy=$LOCALVOL_CLUSTER/backup-${1:-etcd} program
+    cluster_is_own || return
+    [[ -d $copy ]] || fail "there is no $copy; call etcd_backup first" || return
+    for program in scheduler controller-manager apiserver etcd; do
+        process_stop "$dir/$program" KILL || return
+    done
+    rm -rf "$dir/etcd" && cp -a --sparse=always "$copy" "$dir/etcd" && etcd_start && apiserver_start && controllers_start
+}
+
 # cluster_start DIRECTORY: exports LOCALVOL_CLUSTER.
 cluster_start() {
     export LOCALVOL_CLUSTER=$1
     mkdir -p "$1" && chmod 700 "$1" || return
     echo "https://127.0.0.1:$(free_port)" >"$1/url"
+    echo "http://127.0.0.1:$(free_port)" >"$1/etcd-url"
+    echo "http://127.0.0.1:$(free_port)" >"$1/etcd-peer-url"
     cluster_make_credentials && etcd_start && apiserver_start && controllers_start || return
     kubectl create --validate=false -f "$ROOT/packaging/manifests/access.yaml" -f "$ROOT/packaging/manifests/crd.yaml" >/dev/null &&
         account_token localvol localvol >"$1/agent.token" || return
