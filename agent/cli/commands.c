@@ -56,7 +56,7 @@ static const Command commands[] = {
      "  localvol status --cluster --kubeconfig ~/.kube/config\n"
      "  localvol status /dev/sdb           # why is there no PV for this disk?\n"},
     {"release", command_release, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_WIPE | FLAGS_KEEP,
-     "VOLUME (--wipe | --keep-data [--claim NS/NAME])",
+     "VOLUME (--wipe [--yes] | --keep-data [--claim NS/NAME])",
      "Settle a held volume: wipe it, or offer it with its data",
      "  localvol release /mnt/disks/ssd1 --wipe\n"
      "  localvol release ssd1 --keep-data --claim db/data-postgres-0\n"},
@@ -65,7 +65,7 @@ static const Command commands[] = {
     {"uncordon", command_uncordon, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_ALL, "(VOLUME | --all)",
      "Offer a cordoned or retired volume again", "  localvol uncordon --all\n"},
     {"retire", command_retire, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_ALL | FLAGS_WIPE | FLAGS_WAIT,
-     "(VOLUME | --all) [--wipe]", "Take a volume out of service, and wait until it is safe to pull",
+     "(VOLUME | --all) [--wipe [--yes]]", "Take a volume out of service, and wait until it is safe to pull",
      "  localvol retire /dev/sdc           # before replacing a disk\n"
      "  localvol retire --all --wipe       # before giving the machine back\n"},
     {"forget", command_forget, OPERAND_VOLUME, FLAGS_CLIENT, "VOLUME",

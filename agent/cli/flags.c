@@ -37,7 +37,7 @@ static const Flag flags[] = {
     {"claim", FLAG_TEXT, FLAGS_KEEP, FIELD(claim), "NS/NAME",
      "with --keep-data: reserve the PV for this claim, under Retain"},
     {"all", FLAG_SWITCH, FLAGS_ALL, FIELD(all), NULL, "the whole node, including disks that appear later"},
-    {"yes", FLAG_SWITCH, FLAGS_WIPE, FIELD(yes), NULL, "do not ask before wiping"},
+    {"yes", FLAG_SWITCH, FLAGS_WIPE, FIELD(yes), NULL, "do not ask before wiping; needed without a terminal"},
     {"y", FLAG_SWITCH, FLAGS_WIPE, FIELD(yes), NULL, NULL},
     {"no-wait", FLAG_SWITCH, FLAGS_WAIT, FIELD(no_wait), NULL, "return once the order is on record"},
     {"watch", FLAG_SWITCH, FLAGS_WATCH, FIELD(watch), NULL, "keep showing changes until interrupted"},

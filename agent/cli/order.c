@@ -50,7 +50,7 @@ static bool consent_still_covers_all(const Order *order)
 bool order_confirm(const Order *order)
 {
     const Invocation *invocation = order->invocation;
-    bool asks = invocation->wipe && !invocation->yes && isatty(STDIN_FILENO);
+    bool asks = invocation->wipe && !invocation->yes;
 
     Buffer out = {0};
     if (order->target)
@@ -63,6 +63,11 @@ bool order_confirm(const Order *order)
 
     if (!asks)
         return true;
+    if (!isatty(STDIN_FILENO)) {
+        complain("--wipe destroys data, and there is no terminal to ask on; add --yes to go ahead. "
+                 "Nothing was changed");
+        return false;
+    }
     if (terminal_confirm(
             order->target ? "Destroy all data on this volume?"
                           : "Destroy all data on these volumes, except Skipped, Claimed and Missing ones?"))

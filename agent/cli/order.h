@@ -14,7 +14,7 @@ typedef struct Order {
 /* Finds the volume that the command line names. */
 bool order_prepare(Order *order, const Invocation *invocation, Preference preference);
 
-/* Shows what the order is about and, if it wipes, asks for consent. */
+/* Shows what the order is about and, if it wipes, asks for consent. With no terminal, only --yes gives it. */
 bool order_confirm(const Order *order);
 
 /* Returns once the agent has it on record. */

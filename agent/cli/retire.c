@@ -149,8 +149,8 @@ static void describe_obstacle(Buffer *out, const Row *row, bool wipe)
     view_explanation(out, row);
     buffer_printf(out, "  %s\n", obstacles[row->state]);
     if (wipe && row->state != VOLUME_SKIPPED)
-        buffer_printf(
-            out, "  No wipe is ordered for it, lest one strike much later; run this command again then.\n");
+        buffer_printf(out, "  No wipe is ordered for it: --wipe applies only to the data that is there now. "
+                           "Run this command again then.\n");
 }
 
 static ExitCode conclude(const Order *order)

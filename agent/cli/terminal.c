@@ -51,7 +51,7 @@ bool terminal_confirm(const char *question)
     char answer[64];
 
     if (!isatty(STDIN_FILENO))
-        return true;
+        return false;
     fprintf(stderr, "%s [y/N] ", question);
     return fgets(answer, sizeof answer, stdin) && text_lookup(consent, ARRAY_SIZE(consent), answer) >= 0;
 }

@@ -26,7 +26,7 @@ void terminal_paint(Buffer *out, Colour colour, const char *text);
 /* The columns that printable UTF-8 takes, whatever the locale. */
 size_t terminal_width(const char *text);
 
-/* Asks if standard input is a terminal; without one the answer is yes. */
+/* Asks if standard input is a terminal; without one the answer is no. */
 bool terminal_confirm(const char *question);
 
 /* Writes the text at once, and empties the buffer. */

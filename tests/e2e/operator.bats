@@ -77,6 +77,7 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
     agent_start
     wait_status '[.volumes[].state] == ["Held", "Held", "Held"]'
 
+    contains "$(not "$LOCALVOL" release other --wipe --state-dir "$(agent_state_dir)" <<<y 2>&1)" "add --yes"
     contains "$(on_terminal release other --wipe <<<n || true)" "nothing was changed"
     contains "$(on_terminal release wiped --wipe <<<y)" "will be wiped"
     agent_command release "$kept" --keep-data

@@ -38,8 +38,12 @@ agent_signal() { agent_alive && kill "-$1" "$(agent_pid)"; }
 agent_state_dir() { echo "$WORK/$AGENT/state"; }
 agent_log() { cat "$WORK/$AGENT/agent.log"; }
 
-# agent_command COMMAND [ARGUMENT...]: an operator's command, such as `release`.
-agent_command() { "$LOCALVOL" "$@" --state-dir "$WORK/$AGENT/state"; }
+# agent_command COMMAND [ARGUMENT...]: an operator's command, such as `release`. Its --wipe comes with --yes.
+agent_command() {
+    local consent=()
+    [[ " $* " != *" --wipe "* ]] || consent=(--yes)
+    "$LOCALVOL" "$@" "${consent[@]}" --state-dir "$WORK/$AGENT/state"
+}
 agent_status() { agent_command status --json; }
 
 # agent_http PATH [CURL OPTION...]: fails on an error status.

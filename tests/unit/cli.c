@@ -257,17 +257,17 @@ END_TEST
 START_TEST(ambiguity_is_refused_except_between_a_disk_and_its_replacement)
 {
     AGENT(HELD "," ROW("b", "Held", ",'serial':'S1'"));
-    run("localvol release S1 --wipe", EXIT_FAILED, NULL);
+    run("localvol release S1 --wipe --yes", EXIT_FAILED, NULL);
     assert_contains(err.data, "id-a\n");
     assert_contains(err.data, "id-b\n");
 
     AGENT(ABSENT("a") "," HELD);
     run("localvol forget a", EXIT_OK, "forget pv-a old-a -");
-    run("localvol release pv-a --wipe", EXIT_OK, "wipe pv-a id-a -");
+    run("localvol release pv-a --wipe --yes", EXIT_OK, "wipe pv-a id-a -");
     run("localvol cordon old-a", EXIT_OK, "cordon pv-a old-a -");
 
     AGENT("{'name':'pv-z','path':'/other/a','state':'Missing'}," HELD);
-    run("localvol release a --wipe", EXIT_FAILED, NULL);
+    run("localvol release a --wipe --yes", EXIT_FAILED, NULL);
 }
 END_TEST
 
@@ -293,17 +293,30 @@ START_TEST(release_shows_the_data_and_asks_on_a_terminal)
 }
 END_TEST
 
+START_TEST(without_a_terminal_a_wipe_needs_yes)
+{
+    static const char *const lines[] = {"localvol release a --wipe", "localvol release a --wipe --json",
+                                        "localvol release a --wipe --yes=false", "localvol retire a --wipe",
+                                        "localvol retire --all --wipe --no-wait"};
+    AGENT(HELD);
+    for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
+        run(lines[i], EXIT_FAILED, NULL);
+        assert_contains(err.data, "add --yes");
+    }
+}
+END_TEST
+
 START_TEST(retire_waits_until_it_is_safe_to_pull)
 {
     AGENT(HELD, ROW("a", "Waiting", ",'reason':'Mounted','message':'a pod has it'"), WIPING, RETIRED);
-    run("localvol retire a --wipe", EXIT_OK, "retire-wipe pv-a id-a -");
+    run("localvol retire a --wipe --yes", EXIT_OK, "retire-wipe pv-a id-a -");
     assert_contains(err.data, "/d/a: Waiting (Mounted)\n  a pod has it\n/d/a: Wiping: Zero 25%");
     assert_contains(out.data, "/d/a is safe to pull: serial S1, slot bay 3\n");
 
     AGENT(ROW("a", "Retired", ",'reason':'HasData','message':'ext4 is on it'") "," ROW("b", "Skipped", ""));
     run("localvol retire --all", EXIT_OK, "retire all - -");
     assert_contains(out.data, "still holds data.\n  ext4 is on it");
-    run("localvol retire --all --wipe", EXIT_FAILED, "retire-wipe all - -");
+    run("localvol retire --all --wipe -y", EXIT_FAILED, "retire-wipe all - -");
 
     AGENT(WIPING);
     run("localvol retire a --no-wait", EXIT_OK, "retire pv-a id-a -");
@@ -417,6 +430,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_volume_goes_by_many_names);
     tcase_add_test(tests, ambiguity_is_refused_except_between_a_disk_and_its_replacement);
     tcase_add_test(tests, release_shows_the_data_and_asks_on_a_terminal);
+    tcase_add_test(tests, without_a_terminal_a_wipe_needs_yes);
     tcase_add_test(tests, retire_waits_until_it_is_safe_to_pull);
     tcase_add_test(tests, retire_never_waits_for_what_may_not_come);
     tcase_add_test(tests, scan_speaks_of_what_would_happen);
