@@ -35,6 +35,7 @@ typedef struct KubeLimits {
     uint64_t request; /* queueing and retries included */
     uint64_t attempt; /* what a request that is sent late still gets */
     uint64_t silence; /* of a watch */
+    uint64_t renewal; /* the server is asked to end a watch after one to two times this */
     uint64_t plugin;
 } KubeLimits;
 

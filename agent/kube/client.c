@@ -376,6 +376,7 @@ int kube_client_new(sd_event *event, const char *kubeconfig, KubeClient **ret, E
         .request = 30 * USEC_PER_SEC,
         .attempt = 5 * USEC_PER_SEC,
         .silence = 150 * USEC_PER_SEC, /* two bookmarks missed */
+        .renewal = 5 * USEC_PER_MINUTE,
         .plugin = 25 * USEC_PER_SEC,
     };
     for (size_t lane = 0; lane < LANE_COUNT; lane++)

@@ -11,7 +11,15 @@
 #define FIRST_RETRY (100 * USEC_PER_MSEC)
 #define LONGEST_RETRY (10 * USEC_PER_SEC)
 #define LONGEST_RETRY_AFTER USEC_PER_MINUTE
-#define SHORTEST_WATCH_SECONDS 300
+
+/* The server starts its clock a little before we hear from it. */
+#define END_TOLERANCE (2 * USEC_PER_SEC)
+
+/* A server that stops breaks the watches of all its nodes at once, so their lists are spread over this. */
+#define LIST_SPREAD (5 * USEC_PER_SEC)
+
+#define SHORTEST_RENEWAL (10 * USEC_PER_SEC)
+#define RENEWAL_GROWTH_DIVISOR 64
 
 /* A stream that lasts this long is working. So many in a row that do not are trouble. */
 #define STEADY_AFTER (2 * USEC_PER_SEC)
@@ -23,13 +31,18 @@ struct KubeWatch {
     KubeWatchCallback *callback;
     void *userdata;
 
-    char *version;   /* where to resume; NULL if a list must come first */
-    uint64_t server; /* whose version that is */
+    char *version;      /* where to resume; NULL if a list must come first */
+    uint64_t server;    /* whose version that is */
+    uint64_t resume_by; /* a stream that opens later may come from a restored cluster */
     KubeList *list;
     KubeCall *call;
     KubeFramer framer;
     bool streaming;
     bool faulted; /* the stream held an error, or nonsense */
+    uint64_t opened;
+    uint64_t lifetime; /* after which the server was asked to end the stream */
+    uint64_t renewal;  /* the shortest lifetime to ask for */
+    bool was_cut;      /* the stream before this one */
 
     sd_event_source *retry_timer;
     sd_event_source *steady_timer;
@@ -77,8 +90,6 @@ static int on_error_event(KubeWatch *watch, const json_t *status, Error *error)
 {
     json_int_t code = json_integer_value(json_object_get(status, "code"));
     const char *message = json_string_value(json_object_get(status, "message"));
-    if (code != 429)
-        text_set(&watch->version, NULL);
     return error_say(error, code == 410 || code == 429 ? ESTALE : EIO, "the watch ended in error %lld: %s",
                      (long long)code, message ? message : "no reason given");
 }
@@ -112,6 +123,9 @@ static int on_bytes(const char *bytes, size_t length, void *userdata, Error *err
     KubeWatch *watch = userdata;
     if (!watch->streaming) {
         watch->streaming = true;
+        watch->opened = clock_now();
+        if (watch->opened > watch->resume_by)
+            return error_say(error, ESTALE, "the watch was interrupted for too long to be resumed");
         note_answer(watch);
         watch->short_streams++; /* until it proves steady */
         kube_timer_arm(watch->steady_timer, STEADY_AFTER);
@@ -120,8 +134,6 @@ static int on_bytes(const char *bytes, size_t length, void *userdata, Error *err
     /* An event that cannot be read cannot be skipped either, so only a list can get past it. */
     int r = kube_framer_feed(&watch->framer, bytes, length, error);
     watch->faulted = r < 0 && r != -ESTALE;
-    if (watch->faulted)
-        text_set(&watch->version, NULL);
     return r;
 }
 
@@ -136,6 +148,43 @@ static bool version_is_unusable(const KubeReply *reply)
     return reply->status == 410;
 }
 
+/* A proxy that cuts every stream after some time would cause a list each time, so the server is asked to end
+ * them before that. The time grows back slowly. */
+static void adapt_renewal(KubeWatch *watch, bool cut, uint64_t age)
+{
+    uint64_t longest = kube_client_limits(watch->client)->renewal;
+    if (!cut)
+        watch->renewal += watch->renewal / RENEWAL_GROWTH_DIVISOR;
+    else if (watch->was_cut && age / 3 >= SHORTEST_RENEWAL)
+        watch->renewal = age / 3;
+    if (watch->renewal > longest)
+        watch->renewal = longest;
+    watch->was_cut = cut;
+}
+
+/* For a stream that had opened. Returns how long to wait, besides the back-off. */
+static uint64_t plan_next_stream(KubeWatch *watch, const KubeReply *reply)
+{
+    uint64_t age = clock_now() - watch->opened;
+    bool on_time = reply->outcome == KUBE_OK && age + END_TOLERANCE >= watch->lifetime;
+    adapt_renewal(watch, !on_time, age);
+    if (on_time) {
+        /* Not counted from now: this process may have been stopped while the end lay unread. */
+        watch->resume_by = watch->opened + watch->lifetime + kube_client_limits(watch->client)->request;
+        return 0;
+    }
+    text_set(&watch->version, NULL);
+    /* Short streams have the back-off already. */
+    uint64_t spread = age / 10 < LIST_SPREAD ? age / 10 : LIST_SPREAD;
+    return clock_jitter(spread) - spread;
+}
+
+/* A working server said no. Lists would only add to its load, and `resume_by` covers the wait. */
+static bool was_turned_away(const KubeReply *reply)
+{
+    return reply->status == 401 || reply->status == 403 || reply->status == 429;
+}
+
 static void on_stream_end(const KubeReply *reply, void *userdata)
 {
     KubeWatch *watch = userdata;
@@ -145,11 +194,14 @@ static void on_stream_end(const KubeReply *reply, void *userdata)
     kube_framer_reset(&watch->framer);
 
     bool outdated = version_is_unusable(reply);
-    if (outdated) {
+    uint64_t delay = reply->retry_after_usec;
+    if (watch->streaming) {
+        delay += plan_next_stream(watch, reply);
+    } else if (!was_turned_away(reply)) {
         text_set(&watch->version, NULL);
         watch->short_streams++;
     }
-    retry_later(watch, reply->retry_after_usec);
+    retry_later(watch, delay);
 
     /* Load balancers cut streams and versions expire; neither is trouble if the next try works. */
     bool routine = outdated || (watch->streaming && !watch->faulted);
@@ -159,7 +211,8 @@ static void on_stream_end(const KubeReply *reply, void *userdata)
 
 static void start_stream(KubeWatch *watch)
 {
-    _cleanup_free_ char *seconds = xasprintf("%" PRIu64, clock_jitter(SHORTEST_WATCH_SECONDS));
+    watch->lifetime = clock_jitter(watch->renewal / USEC_PER_SEC) * USEC_PER_SEC;
+    _cleanup_free_ char *seconds = xasprintf("%" PRIu64, watch->lifetime / USEC_PER_SEC);
     _cleanup_(buffer_clear) Buffer path = {0};
     buffer_printf(&path, "%s", watch->path);
     kube_query_add(&path, "watch", "true");
@@ -196,6 +249,7 @@ static void on_list_end(const KubeReply *reply, void *userdata)
         return;
     }
     text_set(&watch->version, kube_object_metadata(reply->body, "resourceVersion"));
+    watch->resume_by = clock_now() + kube_client_limits(watch->client)->request;
     start_stream(watch);
     note_answer(watch);
     watch->callback(KUBE_LIST_END, NULL, watch->userdata);
@@ -224,6 +278,7 @@ KubeWatch *kube_watch_new(KubeClient *client, const KubeQuery *query, KubeWatchC
         .path = kube_query_path(query),
         .callback = callback,
         .userdata = userdata,
+        .renewal = kube_client_limits(client)->renewal,
         .framer = {.framing = KUBE_FRAMING_WATCH, .callback = on_event, .userdata = watch},
         .retry_timer = kube_timer_new(kube_client_event(client), on_retry, watch),
         .steady_timer = kube_timer_new(kube_client_event(client), on_steady, watch),

@@ -30,7 +30,11 @@ typedef struct KubeWatch KubeWatch;
 /* `object` is borrowed, and NULL unless the event is about one. The callback must not free the watch. */
 typedef void KubeWatchCallback(KubeEvent event, json_t *object, void *userdata);
 
-/* Lists, then watches, and retries for ever. Between two lists no change is missed. */
+/* Lists, then watches, and retries for ever. Between two lists no change is missed.
+ *
+ * A version means nothing to a cluster that was restored from a backup, which may even have reached the same
+ * number again. So only a stream that the server ended at the agreed time is resumed, and only at once. Any
+ * other break leads to a list. */
 KubeWatch *kube_watch_new(KubeClient *client, const KubeQuery *query, KubeWatchCallback *callback,
                           void *userdata);
 void kube_watch_free(KubeWatch *watch);

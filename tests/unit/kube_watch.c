@@ -25,6 +25,8 @@ static void scene_start(Scene *scene)
     *scene = (Scene){0};
     buffer_append(&scene->seen, "", 0);
     fake_start(&scene->fake, "{}");
+    /* The scripted server ends its streams at once, which is then on time. */
+    kube_client_limits(scene->fake.client)->renewal = 0;
 }
 
 static void scene_clear(Scene *scene)
@@ -165,13 +167,13 @@ START_TEST(a_list_in_flight_goes_with_its_client)
     ck_assert_str_eq(scene.seen.data, "a ");
 }
 
-START_TEST(a_watch_resumes_from_the_last_whole_event)
+START_TEST(a_watch_that_ends_on_time_resumes_from_the_last_event)
 {
     _cleanup_(scene_clear) Scene scene;
     scene_start(&scene);
     fake_script(&scene.fake, .body = PAGE("5", "", OBJECT("a", "1")));
     fake_script(&scene.fake, .body = EVENT("ADDED", "b", "6") EVENT("BOOKMARK", "", "9"));
-    fake_script(&scene.fake, .action = FAKE_CUT, .body = EVENT("DELETED", "a", "10") "{'type':'MODI");
+    fake_script(&scene.fake, .body = EVENT("DELETED", "a", "10"));
     fake_script(&scene.fake, .body = EVENT("MODIFIED", "b", "11"));
     expect_watch(&scene, "( a ) +b -a +b ");
 
@@ -188,6 +190,10 @@ static const struct {
     const char *seen;
 } gaps[] = {
     {{.status = 410}, "( ) ( a ) "},
+    {{.action = FAKE_CUT, .body = EVENT("ADDED", "b", "6") "{'type':'MODI"}, "( ) +b ( a ) "},
+    {{.action = FAKE_DROP}, "( ) trouble ( a ok ) "},
+    {{.status = 503}, "( ) trouble ( a ok ) "},
+    {{.body = "{'type':'ERROR','object':{'code':429}}"}, "( ) ( a ) "},
     {{.action = FAKE_OPEN, .body = "{'type':'ERROR','object':{'code':410}}"}, "( ) ( a ) "},
     {{.body = "{'type':'ERROR','object':{'code':500}}"}, "( ) trouble ( a ok ) "},
     {{.body = "{'type':'ADDED','object':{}}"}, "( ) trouble ( a ok ) "},
@@ -204,6 +210,29 @@ START_TEST(a_gap_leads_to_a_new_list)
     fake_script(&scene.fake, .body = PAGE("20", "", OBJECT("a", "1")));
     expect_watch(&scene, gaps[_i].seen);
     assert_contains(scene.fake.requests.items[3], "&resourceVersion=20 ");
+}
+
+START_TEST(a_server_that_ends_a_watch_early_may_come_back_restored)
+{
+    _cleanup_(scene_clear) Scene scene;
+    scene_start(&scene);
+    kube_client_limits(scene.fake.client)->renewal = USEC_PER_MINUTE;
+    fake_script(&scene.fake, .body = PAGE("5", "", ""));
+    fake_script(&scene.fake, .body = EVENT("ADDED", "b", "6"));
+    fake_script(&scene.fake, .body = PAGE("20", "", OBJECT("a", "1")));
+    expect_watch(&scene, "( ) +b ( a ) ");
+}
+
+START_TEST(a_watch_that_is_resumed_late_is_not_believed)
+{
+    _cleanup_(scene_clear) Scene scene;
+    scene_start(&scene);
+    kube_client_limits(scene.fake.client)->request = 900 * USEC_PER_MSEC;
+    fake_script(&scene.fake, .body = PAGE("5", "", ""));
+    fake_script(&scene.fake, .status = 403, .headers = "Retry-After: 1\r\n");
+    fake_script(&scene.fake, .action = FAKE_OPEN, .body = EVENT("ADDED", "b", "6"));
+    fake_script(&scene.fake, .body = PAGE("20", "", OBJECT("a", "1")));
+    expect_watch(&scene, "( ) trouble ( a ok ) ");
 }
 
 START_TEST(an_expired_page_begins_the_list_again)
@@ -248,8 +277,8 @@ START_TEST(a_silent_watch_is_replaced)
     kube_client_limits(scene.fake.client)->silence = 100 * USEC_PER_MSEC;
     fake_script(&scene.fake, .body = PAGE("5", "", ""));
     fake_script(&scene.fake, .action = FAKE_OPEN, .body = EVENT("ADDED", "a", "6"));
-    expect_watch(&scene, "( ) +a ");
-    assert_contains(scene.fake.requests.items[2], "&resourceVersion=6 ");
+    expect_watch(&scene, "( ) +a ( ");
+    assert_contains(scene.fake.requests.items[2], "&limit=500 ");
 }
 
 static void ignore_reply(const KubeReply *reply, void *userdata)
@@ -280,8 +309,10 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, nothing_else_passes_for_the_end_of_a_list, 0, ARRAY_SIZE(non_lists));
     tcase_add_test(tests, the_size_limit_is_for_each_object);
     tcase_add_test(tests, a_list_in_flight_goes_with_its_client);
-    tcase_add_test(tests, a_watch_resumes_from_the_last_whole_event);
+    tcase_add_test(tests, a_watch_that_ends_on_time_resumes_from_the_last_event);
     tcase_add_loop_test(tests, a_gap_leads_to_a_new_list, 0, ARRAY_SIZE(gaps));
+    tcase_add_test(tests, a_server_that_ends_a_watch_early_may_come_back_restored);
+    tcase_add_test(tests, a_watch_that_is_resumed_late_is_not_believed);
     tcase_add_test(tests, an_expired_page_begins_the_list_again);
     tcase_add_test(tests, trouble_is_told_once_and_needs_no_new_list);
     tcase_add_test(tests, watches_that_end_at_once_are_backed_off);
