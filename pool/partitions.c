@@ -10,7 +10,9 @@
 #include "discovery/path.h"
 #include "discovery/use.h"
 #include "pool/gpt.h"
+#include "pool/holder.h"
 #include "pool/kernel.h"
+#include "pool/margins.h"
 
 /* One grain at each end is the table's, and out of every tenant's reach. */
 #define SMALLEST_DISK (3 * POOL_GRAIN)
@@ -52,25 +54,6 @@ int partitions_recognise(int fd, const Storage *storage, Error *error)
     return r <= 0 ? r : text_equal(type, GPT_VOLUME_TYPE);
 }
 
-/* A filesystem or RAID that someone put on the whole disk leaves the backup table standing. */
-static int check_not_overwritten(int fd, const Storage *storage, PoolLayout *layout, Error *error)
-{
-    const uint64_t offsets[] = {0, layout->end};
-    for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
-        _cleanup_(blkid_free_probep) blkid_probe probe = must(blkid_new_probe());
-        uint64_t size = i == 0 ? POOL_GRAIN : storage->size - offsets[i];
-        int r = blkid_probe_set_device(probe, fd, (blkid_loff_t)offsets[i], (blkid_loff_t)size);
-        if (r >= 0)
-            r = blkid_do_safeprobe(probe);
-        if (r == -1)
-            return error_set(error, errno, "cannot read %s", storage->node);
-        if (r != 1)
-            layout_set_fault(layout, POOL_STRANGERS,
-                             xasprintf("%s has a signature beside its partition table", storage->node));
-    }
-    return 0;
-}
-
 /* Without its protective MBR a table is one that was never finished, or that someone began to erase. */
 static int read_remnant(int fd, const Storage *storage, PoolLayout *layout, Error *error)
 {
@@ -104,6 +87,7 @@ static void match_kernel(const KernelTable *kernel, PoolLayout *layout)
 
 /* A disk as it was read, and the means to change it. */
 typedef struct Table {
+    Host *host;
     int fd;
     const Storage *storage;
     PoolLayout *layout;
@@ -117,6 +101,27 @@ static void table_clear(Table *table)
 {
     gpt_close(&table->gpt);
     kernel_table_clear(&table->kernel);
+}
+
+/* A filesystem or RAID that someone put on the whole disk leaves one copy of the table standing, or both. */
+static int check_not_overwritten(const Table *table, Error *error)
+{
+    PoolLayout *layout = table->layout;
+    _cleanup_(finding_clear) Finding finding =
+        margins_check(table->fd, table->storage, layout, table->gpt.sector, table->torn);
+    if (finding.verdict == VERDICT_UNREADABLE)
+        return error_say(error, EIO, "%s", finding.detail);
+    if (finding.verdict == VERDICT_OK)
+        return 0;
+
+    _cleanup_(finding_clear) Finding use = use_check(table->host, table->storage, USE_HELD_BY_CALLER);
+    layout_set_fault(layout, POOL_STRANGERS,
+                     verdict_is_use(use.verdict) ? xasprintf("%s, and %s", finding.detail, use.detail)
+                                                 : xstrdup(finding.detail));
+    /* The volumes' bytes now belong to whatever that is, so none is safe to wipe. */
+    if (finding.verdict == VERDICT_SIGNATURE)
+        layout->member_count = 0;
+    return 0;
 }
 
 static int table_read(Table *table, bool writable, Error *error)
@@ -148,7 +153,7 @@ static int table_read(Table *table, bool writable, Error *error)
         return r;
 
     table->torn = layout->damaged;
-    r = check_not_overwritten(table->fd, storage, layout, error);
+    r = check_not_overwritten(table, error);
     if (r >= 0)
         r = kernel_table_read(storage->device_number, &table->kernel, error);
     if (r >= 0)
@@ -156,9 +161,9 @@ static int table_read(Table *table, bool writable, Error *error)
     return r;
 }
 
-int partitions_read(int fd, const Storage *storage, PoolLayout *layout, Error *error)
+int partitions_read(Host *host, int fd, const Storage *storage, PoolLayout *layout, Error *error)
 {
-    _cleanup_(table_clear) Table table = {.fd = fd, .storage = storage, .layout = layout};
+    _cleanup_(table_clear) Table table = {.host = host, .fd = fd, .storage = storage, .layout = layout};
     return table_read(&table, false, error);
 }
 
@@ -315,17 +320,37 @@ static int open_guard(const Storage *storage)
     return kernel.count > 0 ? open(kernel.items[0].node, O_RDONLY | O_CLOEXEC) : -1;
 }
 
+static bool has_partitions(const Storage *storage)
+{
+    _cleanup_(kernel_table_clear) KernelTable kernel = {0};
+    return kernel_table_read(storage->device_number, &kernel, NULL) >= 0 && kernel.count > 0;
+}
+
+/* Held exclusively, the disk would be closed to its tenants too. So that is done only where there are none.
+ */
+static int open_for_change(const PoolChange *change, bool formats, Error *error)
+{
+    const Storage *storage = change->storage;
+    _cleanup_(finding_clear) Finding holder = holder_check(change->host, change->fd, storage);
+    if (holder.verdict != VERDICT_OK)
+        return error_say(error, EBUSY, "%s", holder.detail);
+
+    /* Not every libfdisk flushes between the two copies of the table. */
+    int fd = path_reopen(change->fd, O_RDWR | O_DSYNC | (formats || !has_partitions(storage) ? O_EXCL : 0));
+    return fd >= 0 ? fd : error_set(error, errno, "cannot open %s for writing", storage->node);
+}
+
 int partitions_change(const PoolChange *change, int *ret_guard, Error *error)
 {
     const Storage *storage = change->storage;
     bool formats = change->ops[0].kind == POOL_FORMAT;
-    /* Not every libfdisk flushes between the two copies of the table. */
-    _cleanup_close_ int fd = path_reopen(change->fd, O_RDWR | O_DSYNC | (formats ? O_EXCL : 0));
+    _cleanup_close_ int fd = open_for_change(change, formats, error);
     if (fd < 0)
-        return error_set(error, errno, "cannot open %s for writing", storage->node);
+        return fd;
 
     _cleanup_(layout_clear) PoolLayout layout = {0};
-    _cleanup_(table_clear) Table table = {.fd = fd, .storage = storage, .layout = &layout};
+    _cleanup_(table_clear)
+        Table table = {.host = change->host, .fd = fd, .storage = storage, .layout = &layout};
     int r = change_lock(fd, storage->node, error);
     if (r >= 0)
         r = table_read(&table, true, error);

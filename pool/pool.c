@@ -20,7 +20,7 @@ int pool_read(Host *host, const PoolRequest *request, PoolLayout *ret, Error *er
 
     _cleanup_(layout_clear) PoolLayout layout = {0};
     int r = storage.kind == STORAGE_TREE ? directories_read(fd, &storage, request->quota, &layout, error)
-                                         : partitions_read(fd, &storage, &layout, error);
+                                         : partitions_read(host, fd, &storage, &layout, error);
     if (r < 0)
         return r;
     *ret = layout;

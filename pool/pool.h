@@ -18,6 +18,7 @@ int pool_read(Host *host, const PoolRequest *request, PoolLayout *ret, Error *er
 /* Mends what an earlier change left undone, and then carries out the operations durably. After a failure or
  * crash, each of them has happened or not. POOL_FORMAT and POOL_ADOPT come alone, and no volume is
  * named twice. Each is checked against the pool as it is read under its lock, so a stale plan does no harm.
+ * Fails with -EBUSY, and writes nothing, while someone else has the whole disk.
  *
  * udev answers a write to a disk by having the kernel drop and re-add all of its partitions, unless one is
  * open. *ret_guard is such a descriptor, to be closed a little later, or -1. */

@@ -1,8 +1,12 @@
 #include "pool/pool.h"
 
+#include <endian.h>
 #include <fcntl.h>
+#include <linux/loop.h>
+#include <linux/raid/md_p.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "tests/unit/rig.h"
 
@@ -289,6 +293,137 @@ START_TEST(a_disk_with_a_filesystem_is_never_changed)
 }
 END_TEST
 
+static void put(const RigLoop *loop, const void *bytes, size_t length, uint64_t offset)
+{
+    ck_assert_int_eq(pwrite(loop->fd, bytes, length, (off_t)offset), (ssize_t)length);
+    ck_assert_int_eq(fsync(loop->fd), 0);
+}
+
+/* A pool with `count` volumes, of which there can be two. */
+static RigLoop sound_pool(int count, unsigned sector_size)
+{
+    RigLoop loop = rig_loop("disk", DISK_SIZE, sector_size);
+    use(loop.node);
+    assert_ok(format(), &error);
+    for (int i = 0; i < count; i++)
+        assert_ok(carve(i ? SECOND : FIRST, (uint64_t)(1 + 4 * i) * MIB, 4 * MIB), &error);
+    return loop;
+}
+
+static void assert_no_change_is_made(const RigLoop *loop, const char *reason)
+{
+    PoolOp ops[] = {{.kind = POOL_MEND},           {.kind = POOL_ADOPT, .mark = our_mark()},
+                    carving(THIRD, 10 * MIB, MIB), {.kind = POOL_MEND},
+                    {.kind = POOL_MEND},           {.kind = POOL_FORMAT, .mark = our_mark()}};
+    if (layout.member_count > 0) {
+        ops[3] = op_on(POOL_HAND_OUT, FIRST);
+        ops[4] = op_on(POOL_FREE, FIRST);
+    }
+    rig_run("cp", loop->image, scratch_path("before"));
+    for (size_t i = 0; i < ARRAY_SIZE(ops); i++) {
+        ck_assert_msg(change(&ops[i]) < 0, "operation %zu was made", i);
+        assert_contains(error.message, reason);
+        rig_run("cmp", loop->image, scratch_path("before"));
+    }
+}
+
+START_TEST(a_disk_that_someone_holds_is_not_changed)
+{
+    RigLoop loop = sound_pool(_i, 0);
+    int holder = open(loop.node, O_RDONLY | O_EXCL | O_CLOEXEC);
+    ck_assert_int_ge(holder, 0);
+    assert_no_change_is_made(&loop, "is open exclusively");
+    close(holder);
+    assert_ok(carve(THIRD, 10 * MIB, MIB), &error);
+}
+END_TEST
+
+START_TEST(a_volume_in_use_does_not_hold_the_disk)
+{
+    sound_pool(1, 0);
+    const char *node = layout.members[0].path;
+    _cleanup_close_ int holder = -1;
+    if (_i == 0) {
+        rig_mkfs(node, "ext4");
+        rig_mount(node, "tenant", "ext4", NULL);
+    } else {
+        /* A wipe; then a pod, whose device the kubelet has pinned. */
+        if (_i == 2)
+            rig_loop_attach(node, (RigLoopOptions){.read_only = true});
+        holder = open(node, (_i == 1 ? O_RDWR : O_RDONLY) | O_EXCL | O_CLOEXEC);
+        ck_assert_int_ge(holder, 0);
+    }
+    assert_ok(carve(THIRD, 10 * MIB, MIB), &error);
+}
+END_TEST
+
+/* A member of a RAID 1, with metadata 1.2 at 4 KiB or 1.0 at 8 KiB from the end. */
+static void put_md_superblock(const RigLoop *loop, uint64_t offset)
+{
+    union {
+        struct mdp_superblock_1 fields;
+        uint32_t words[1024];
+    } block = {.words = {0}};
+    block.fields = (struct mdp_superblock_1){.magic = htole32(MD_SB_MAGIC),
+                                             .major_version = htole32(1),
+                                             .set_uuid = "an array's UUID",
+                                             .set_name = "node:0",
+                                             .level = htole32(1),
+                                             .raid_disks = htole32(2),
+                                             .super_offset = htole64(offset / SECTOR)};
+    uint64_t sum = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(block.words); i++)
+        sum += le32toh(block.words[i]);
+    block.fields.sb_csum = htole32((uint32_t)(sum + (sum >> 32)));
+    put(loop, &block, sizeof block, offset);
+}
+
+START_TEST(a_table_is_not_repaired_over_an_array)
+{
+    RigLoop loop = sound_pool(_i & 1, _i & 2 ? 4096 : 512);
+    put_md_superblock(&loop, _i & 4 ? DISK_SIZE - 8192 : 4096);
+    look();
+    ck_assert_int_eq(layout.fault, POOL_STRANGERS);
+    ck_assert_uint_eq(layout.member_count, 0);
+    assert_no_change_is_made(&loop, "linux_raid_member");
+}
+END_TEST
+
+/* The boot code, a DOS partition, the header, the entries, the gap after them, and the backup's two parts. */
+static const uint64_t scribbles[] = {0, 462, 512, 4096, 65536, DISK_SIZE - 8192, DISK_SIZE - 512};
+
+START_TEST(a_table_is_not_repaired_over_data_without_a_signature)
+{
+    RigLoop loop = sound_pool(0, 0);
+    if (scribbles[_i] < SECTOR)
+        put(&loop, "\0\0", 2, SECTOR - 2);
+    put(&loop, "someone's bytes", 16, scribbles[_i]);
+    assert_no_change_is_made(&loop, "someone else's data");
+}
+END_TEST
+
+START_TEST(a_mounted_filesystem_over_a_pool_is_named)
+{
+    RigLoop loop = sound_pool(0, 0);
+    rig_run("mkfs.ext4", "-qF", "-E", "nodiscard", loop.node, "8M");
+    const char *target = rig_mount(loop.node, "taken", "ext4", NULL);
+    look();
+    assert_contains(layout.fault_detail, "ext4");
+    assert_contains(layout.fault_detail, target);
+}
+END_TEST
+
+START_TEST(a_disk_may_grow_into_noise)
+{
+    RigLoop loop = sound_pool(1, 0);
+    rig_run("sh", "-c", "yes | head -c 4194304 >>\"$0\"", loop.image);
+    ck_assert_int_eq(ioctl(loop.fd, LOOP_SET_CAPACITY, 0), 0);
+    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    assert_ok(carve(THIRD, 16 * MIB, 3 * MIB), &error);
+    ck_assert(!layout.damaged && layout.fault == POOL_SOUND);
+}
+END_TEST
+
 /* In the order in which a table is written. */
 static const Gap table_parts[] = {
     {DISK_SIZE - 33 * SECTOR, 32 * SECTOR},
@@ -443,6 +578,13 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_volume_that_ends_in_its_neighbour_writes_nothing);
     tcase_add_test(tests, operations_that_conflict_write_nothing);
     tcase_add_loop_test(tests, a_disk_with_a_filesystem_is_never_changed, 0, 2);
+    tcase_add_loop_test(tests, a_disk_that_someone_holds_is_not_changed, 0, 3);
+    tcase_add_loop_test(tests, a_volume_in_use_does_not_hold_the_disk, 0, 3);
+    tcase_add_loop_test(tests, a_table_is_not_repaired_over_an_array, 0, 8);
+    tcase_add_loop_test(tests, a_table_is_not_repaired_over_data_without_a_signature, 0,
+                        ARRAY_SIZE(scribbles));
+    tcase_add_test(tests, a_mounted_filesystem_over_a_pool_is_named);
+    tcase_add_test(tests, a_disk_may_grow_into_noise);
     tcase_add_loop_test(tests, a_torn_change_has_happened_or_not, 0, ARRAY_SIZE(table_parts));
     tcase_add_loop_test(tests, a_torn_first_table_is_finished, 0, ARRAY_SIZE(table_parts));
     tcase_add_test(tests, the_released_directories_are_understood);
