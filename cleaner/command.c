@@ -6,23 +6,32 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "cleaner/guard.h"
 #include "common/log.h"
 #include "common/spawn.h"
 #include "discovery/use.h"
 
-#define LOCK_DESCRIPTOR 40 /* above those that scripts redirect by habit */
 #define LINE_LIMIT 400
 #define LINES_LOGGED 200
 #define READS_PER_TURN 32
 #define GRACE_USEC (2 * USEC_PER_SEC)
 
+/* How long one WIPE_GO lets the command run: as long as a step of a built-in method. */
+#define GO_USEC (250 * USEC_PER_MSEC)
+
 typedef struct Child {
     WipeJob *job;
     const char *program;
-    pid_t pid; /* also its process group; reaped last, so that the number stays its own */
+    pid_t guard;
+    int channel; /* to the guard */
+    uint64_t run_until;
+    bool timed_out;
+    bool ended; /* with all that it started */
+    GuardReport report;
     int output;
     char line[LINE_LIMIT + 1];
     size_t length;
@@ -55,18 +64,31 @@ static int start(Child *child)
         return job_fail(job, errno, "cannot make a pipe for %s", child->program);
     _cleanup_close_ int reading = ends[0];
     _cleanup_close_ int writing = ends[1];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return job_fail(job, errno, "cannot make a socket for %s", child->program);
+    _cleanup_close_ int ours = ends[0];
+    _cleanup_close_ int theirs = ends[1];
+
+    const TextList *command = &job->request->policy->command;
+    _cleanup_(text_list_clear) TextList arguments = {0};
+    text_list_add(&arguments, GUARD_NAME);
+    for (size_t i = 0; i < command->count; i++)
+        text_list_add(&arguments, command->items[i]);
     const Spawn spawn = {
-        .arguments = &job->request->policy->command,
+        .arguments = &arguments,
+        .file = "/proc/self/exe",
+        .input = theirs,
         .environment = &(TextList){&variable, 1},
         .output = writing,
         .errors = writing,
         .passed = job->lock_fd,
-        .passed_as = LOCK_DESCRIPTOR,
+        .passed_as = GUARD_LOCK_DESCRIPTOR,
     };
-    int r = spawn_start(&spawn, &child->pid);
+    int r = spawn_start(&spawn, &child->guard);
     if (r < 0)
-        return job_fail(job, r, "cannot run %s", child->program);
+        return job_fail(job, r, "cannot run the guard of %s", child->program);
     child->output = take_fd(&reading);
+    child->channel = take_fd(&ours);
     return 0;
 }
 
@@ -107,27 +129,52 @@ static void relay_output(Child *child, bool wait)
     }
 }
 
-static bool has_ended(const Child *child)
+static bool has_ended(Child *child)
 {
-    siginfo_t info = {0};
-    return waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid != 0;
+    if (child->ended)
+        return true;
+    /* A guard that leaves orders unread causes one ECONNRESET, which comes before its report. */
+    ssize_t n = recv(child->channel, &child->report, sizeof child->report, MSG_DONTWAIT);
+    child->ended = n >= 0;
+    return child->ended;
 }
 
-static void await_end(Child *child)
+/* An order that is lost can only pause the command. */
+static void order(Child *child, uint64_t run_until, int number)
+{
+    const GuardOrder message = {run_until, (uint64_t)number};
+    child->run_until = run_until;
+    send(child->channel, &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* The time is taken first, since this thread may be stopped for any time after the observer has answered. */
+static WipeSignal ask_and_pass_on(Child *child)
+{
+    uint64_t asked = clock_now();
+    WipeSignal signal = job_poll(child->job);
+    if (signal != WIPE_STOP)
+        order(child, signal == WIPE_GO ? asked + GO_USEC : 0, 0);
+    return signal;
+}
+
+/* The command may clean up only while it may write: after a time-out for a while, and otherwise for what is
+ * left of the last WIPE_GO. */
+static void terminate(Child *child)
 {
     uint64_t deadline = clock_now() + GRACE_USEC;
+    order(child, child->run_until, SIGTERM);
+    child->nap = 0;
+    while (!has_ended(child) && clock_now() < child->run_until && clock_now() < deadline) {
+        if (child->timed_out)
+            ask_and_pass_on(child);
+        relay_output(child, true);
+    }
+
+    shutdown(child->channel, SHUT_WR);
+    deadline = clock_now() + GRACE_USEC;
     child->nap = 0;
     while (!has_ended(child) && clock_now() < deadline)
         relay_output(child, true);
-}
-
-static void terminate(Child *child)
-{
-    kill(-child->pid, SIGTERM);
-    kill(-child->pid, SIGCONT);
-    await_end(child);
-    kill(-child->pid, SIGKILL);
-    await_end(child);
 }
 
 /* The command may itself mount, map or hold the device, so only the kubelet's marks count as a new user. */
@@ -140,13 +187,8 @@ static int check_use(WipeJob *job)
 
 static int sit_out_pause(Child *child)
 {
-    kill(-child->pid, SIGSTOP);
     int r = job_wait(child->job, 0);
-    if (r >= 0)
-        r = check_use(child->job);
-    /* A paused command gets no chance to write on its way out. */
-    kill(-child->pid, r < 0 ? SIGKILL : SIGCONT);
-    return r;
+    return r < 0 ? r : check_use(child->job);
 }
 
 static int supervise(Child *child)
@@ -155,7 +197,7 @@ static int supervise(Child *child)
     uint64_t timeout = job->request->policy->command_timeout_usec;
     uint64_t ran = 0;
     while (!has_ended(child)) {
-        WipeSignal signal = job_poll(job);
+        WipeSignal signal = ask_and_pass_on(child);
         if (signal == WIPE_STOP)
             return job_stop(job);
         int r = signal == WIPE_PAUSE ? sit_out_pause(child) : 0;
@@ -164,7 +206,8 @@ static int supervise(Child *child)
             r = check_use(job);
         if (r < 0)
             return r;
-        if (timeout > 0 && ran >= timeout)
+        child->timed_out = timeout > 0 && ran >= timeout;
+        if (child->timed_out)
             return job_fail(job, 0, "%s timed out after %g s", child->program,
                             (double)timeout / USEC_PER_SEC);
         relay_output(child, true);
@@ -173,8 +216,18 @@ static int supervise(Child *child)
     return 0;
 }
 
-static int judge_status(const Child *child, int status)
+static int judge_report(const Child *child)
 {
+    int status = child->report.code;
+    if (child->report.ending == GUARD_NOT_STARTED)
+        return job_fail(child->job, status, "cannot run %s", child->program);
+    if (child->report.ending == GUARD_NOT_PAUSED)
+        return job_fail(child->job, 0, "%s was killed, because it could not be paused", child->program);
+    if (child->report.ending != GUARD_ENDED)
+        return job_fail(child->job, 0,
+                        "%s was killed, because its " GUARD_NAME " process was stopped or killed",
+                        child->program);
+
     const char *colon = child->last_line[0] ? ": " : "";
     if (WIFSIGNALED(status))
         return job_fail(child->job, 0, "%s was killed by signal %d%s%s", child->program, WTERMSIG(status),
@@ -200,7 +253,7 @@ int command_wipe(WipeJob *job)
     const TextList *command = &job->request->policy->command;
     if (command->count == 0)
         return job_fail(job, 0, "the cleaner command is empty");
-    Child child = {.job = job, .program = command->items[0], .output = -1};
+    Child child = {.job = job, .program = command->items[0], .output = -1, .report.ending = GUARD_KILLED};
     int r = job_gate(job);
     if (r >= 0)
         r = start(&child);
@@ -213,13 +266,14 @@ int command_wipe(WipeJob *job)
     relay_output(&child, false);
     end_line(&child);
     close_fd(&child.output);
-    /* One that is stuck in the kernel is left behind. It has the lock, which keeps the volume off offer. */
-    int status = 0;
-    pid_t reaped = waitpid(child.pid, &status, WNOHANG);
-    if (r < 0)
-        return r;
-    if (reaped != child.pid)
-        return job_fail(job, errno, "cannot learn how %s ended", child.program);
-    r = judge_status(&child, status);
+    close_fd(&child.channel);
+    /* One that is stuck in the kernel is left behind. Its guard has the lock, which keeps the volume off
+     * offer. */
+    if (child.ended) {
+        kill(child.guard, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(child.guard, NULL, 0));
+    }
+    if (r >= 0)
+        r = judge_report(&child);
     return r < 0 ? r : settle(job);
 }

@@ -111,6 +111,19 @@ int disk_write(Disk *disk, const uint8_t *bytes, Extent extent)
     return 0;
 }
 
+int disk_read(Disk *disk, Extent extent)
+{
+    for (uint64_t done = 0; done < extent.length;) {
+        ssize_t n = TEMP_FAILURE_RETRY(
+            pread(disk->fd, disk->buffer + done, extent.length - done, (off_t)(extent.offset + done)));
+        if (n <= 0)
+            return job_fail(disk->job, n < 0 ? errno : EIO, "cannot read %s back at byte %" PRIu64,
+                            job_subject(disk->job), extent.offset + done);
+        done += (uint64_t)n;
+    }
+    return 0;
+}
+
 static Extent whole_sectors(const Disk *disk, Extent extent)
 {
     uint64_t start = bytes_min(extent.offset - extent.offset % disk->sector, disk->size);
@@ -138,7 +151,7 @@ int disk_plant_marker(Disk *disk)
     int r = disk_gate(disk, 0);
     if (r < 0)
         return r;
-    memset(disk->buffer, 0xa5, disk->sector);
+    memset(disk->buffer, DISK_MARKER, disk->sector);
     return disk_write(disk, disk->buffer, (Extent){0, disk->sector});
 }
 
@@ -161,20 +174,18 @@ static int reads_zero(Disk *disk, Extent extent, bool limited, uint64_t *ret_off
         if (limited)
             length = disk_step(disk, length);
         int r = disk_gate(disk, limited ? length : 0);
+        if (r >= 0)
+            r = disk_read(disk, (Extent){offset, length});
         if (r < 0)
             return r;
-        ssize_t n = TEMP_FAILURE_RETRY(pread(disk->fd, disk->buffer, length, (off_t)offset));
-        if (n <= 0)
-            return job_fail(disk->job, n < 0 ? errno : EIO, "cannot read %s back at byte %" PRIu64,
-                            job_subject(disk->job), offset);
-        if (disk->buffer[0] != 0 || memcmp(disk->buffer, disk->buffer + 1, (size_t)n - 1) != 0) {
+        if (disk->buffer[0] != 0 || memcmp(disk->buffer, disk->buffer + 1, length - 1) != 0) {
             size_t at = 0;
             while (disk->buffer[at] == 0)
                 at++;
             *ret_offset = offset + at;
             return 0;
         }
-        done += (uint64_t)n;
+        done += length;
     }
     return 1;
 }

@@ -9,6 +9,7 @@
 
 #define DISK_BUFFER_SIZE (512 * KIB)
 #define DISK_ZEROS_SIZE (32 * MIB)
+#define DISK_MARKER 0xa5
 
 typedef struct Extent {
     uint64_t offset;
@@ -55,6 +56,9 @@ uint64_t disk_step(const Disk *disk, uint64_t length);
 
 /* Not gated. `bytes` and the extent must be aligned to sectors. */
 int disk_write(Disk *disk, const uint8_t *bytes, Extent extent);
+
+/* Into the buffer. Not gated; the extent must be aligned to sectors. */
+int disk_read(Disk *disk, Extent extent);
 
 /* Writes zeros over each sector that the extent touches, in gated steps. */
 int disk_zero(Disk *disk, Extent extent);

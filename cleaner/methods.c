@@ -4,6 +4,7 @@
 
 #include "cleaner/nvme.h"
 #include "cleaner/pass.h"
+#include "cleaner/resume.h"
 #include "cleaner/signatures.h"
 #include "common/log.h"
 
@@ -147,6 +148,8 @@ int methods_wipe(WipeJob *job)
     int r = disk_init(job, &disk);
     if (r >= 0)
         r = disk_gate(&disk, 0);
+    if (r >= 0)
+        r = resume_check(&disk);
     if (r < 0)
         return r;
 

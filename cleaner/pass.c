@@ -2,9 +2,10 @@
 
 #include <fcntl.h>
 #include <linux/fs.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/random.h>
+
+#include "cleaner/noise.h"
 
 #define STEP_QUICK_USEC (60 * USEC_PER_MSEC)
 #define STEP_SLOW_USEC (250 * USEC_PER_MSEC)
@@ -32,20 +33,12 @@ static const struct {
     [MEANS_RANDOM] = {DISK_BUFFER_SIZE, DISK_BUFFER_SIZE},
 };
 
-/* The bytes must defeat compression and de-duplication, but need not be secret: SplitMix64 from a new seed.
- */
 static int write_random(Disk *disk, Extent extent)
 {
-    uint64_t state;
-    if (getrandom(&state, sizeof state, GRND_NONBLOCK) < 0)
-        state = clock_now() ^ extent.offset;
-    for (uint64_t at = 0; at < extent.length; at += sizeof state) {
-        uint64_t word = state += UINT64_C(0x9e3779b97f4a7c15);
-        word = (word ^ (word >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
-        word = (word ^ (word >> 27)) * UINT64_C(0x94d049bb133111eb);
-        word ^= word >> 31;
-        memcpy(disk->buffer + at, &word, sizeof word);
-    }
+    uint64_t seed;
+    if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) < 0)
+        seed = clock_now() ^ extent.offset;
+    noise_fill(disk->buffer, extent.length, seed);
     return disk_write(disk, disk->buffer, extent);
 }
 

@@ -118,7 +118,7 @@ WipeOutcome wipe_run(Host *host, const WipeRequest *request, const WipeObserver 
     if (run(&job) < 0 && job.outcome == WIPE_DONE)
         job_fail(&job, 0, "the wipe of %s ended early", request->path);
 
-    /* The lock is closed and never unlocked: a cleaner command's children may share it. */
+    /* The lock is closed and never unlocked: a cleaner command's guard may share it. */
     close_fd(&job.fd);
     close_fd(&job.lock_fd);
     spawn_await_all();

@@ -40,7 +40,7 @@ typedef struct WipeObserver {
 typedef enum WipeOutcome {
     WIPE_DONE,    /* flushed and read back */
     WIPE_STOPPED, /* as the observer asked */
-    WIPE_REFUSED, /* absent, replaced, locked or in use, at the start or later: earlier positions are void */
+    WIPE_REFUSED, /* absent, replaced, locked, in use, or written to since `resume`: positions are void */
     WIPE_FAILED,  /* an I/O error, a failed read-back or a failed command: earlier positions are void */
 } WipeOutcome;
 

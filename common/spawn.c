@@ -45,14 +45,18 @@ static char **merge_environment(const TextList *added)
 static int arrange_descriptors(posix_spawn_file_actions_t *actions, const Spawn *spawn)
 {
     int last = spawn->passed_as ? spawn->passed_as : STDERR_FILENO;
-    int r = posix_spawn_file_actions_adddup2(actions, spawn->output, STDOUT_FILENO);
+    int r = spawn->input ? posix_spawn_file_actions_adddup2(actions, spawn->input, STDIN_FILENO) : 0;
+    r = r ? r : posix_spawn_file_actions_adddup2(actions, spawn->output, STDOUT_FILENO);
     r = r ? r : posix_spawn_file_actions_adddup2(actions, spawn->errors, STDERR_FILENO);
     if (r == 0 && spawn->passed_as)
         r = posix_spawn_file_actions_adddup2(actions, spawn->passed, spawn->passed_as);
-    r = r ? r : posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (r == 0 && spawn->passed_next)
+        r = posix_spawn_file_actions_adddup2(actions, spawn->passed_next, last + 1);
+    if (r == 0 && !spawn->input)
+        r = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     for (int fd = STDERR_FILENO + 1; r == 0 && fd < last; fd++)
         r = posix_spawn_file_actions_addclose(actions, fd);
-    return r ? r : posix_spawn_file_actions_addclosefrom_np(actions, last + 1);
+    return r ? r : posix_spawn_file_actions_addclosefrom_np(actions, last + (spawn->passed_next ? 2 : 1));
 }
 
 static void arrange_signals(posix_spawnattr_t *attributes)
@@ -82,7 +86,8 @@ int spawn_start(const Spawn *spawn, pid_t *ret)
         return -r;
 
     under_way++;
-    r = posix_spawnp(ret, arguments[0], &actions, &attributes, arguments, environment);
+    r = posix_spawnp(ret, spawn->file ? spawn->file : arguments[0], &actions, &attributes, arguments,
+                     environment);
     under_way--;
     return -r;
 }

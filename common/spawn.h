@@ -8,13 +8,16 @@
 typedef struct Spawn {
     const TextList *arguments;   /* the first is the program, which is looked up in PATH */
     const TextList *environment; /* NAME=value, on top of our own; the last for a name wins */
+    const char *file;            /* if not NULL, is run in the program's place, under its name */
+    int input;                   /* 0 for /dev/null */
     int output;
     int errors;
     int passed; /* a further descriptor, which the program gets as number `passed_as` unless that is 0 */
     int passed_as;
+    int passed_next; /* unless 0, one more, which gets the number after that */
 } Spawn;
 
-/* The program reads /dev/null, inherits no other descriptor and no signal setting, and leads a process group
+/* The program inherits no other descriptor and no signal setting, and leads a process group
  * of its own, so that its children can be ended with it. Returns 0 or a negative errno. */
 int spawn_start(const Spawn *spawn, pid_t *ret);
 

@@ -45,47 +45,47 @@ others_carry_on() {
     disk_intact
 }
 
-@test "an orphaned cleaner command delays the next wipe and the next offer" {
+# orphan_stuck_after COMMAND: the cleaner's first run does that, and then writes to a frozen filesystem, where no signal
+# can end it. The agent is then killed.
+orphan_stuck_after() {
+    DISKS=$WORK disk_mount frozen
+    frozen=$WORK/frozen
+    fsfreeze -f "$frozen"
     cleaner_script <<SH
-if mkdir "$WORK/first" 2>/dev/null; then
-    exec >/dev/null 2>&1
-    while [ -d "$WORK/first" ] && [ ! -e "$WORK/go" ]; do sleep 0.1; done
-    echo late-write | dd of="\$LOCAL_PV_BLKDEVICE" conv=fsync
-else
-    blkdiscard -z "\$LOCAL_PV_BLKDEVICE"
-fi
+mkdir "$WORK/first" 2>/dev/null || exec blkdiscard -z "\$LOCAL_PV_BLKDEVICE"
+$1
+echo \$\$ >"$WORK/stuck"
+echo >"$frozen/file"
+echo late-write | dd of="\$LOCAL_PV_BLKDEVICE" conv=fsync
 SH
     tenant_block "blockCleanerCommand: [$WORK/cleaner]"
     claim_delete
-    wait_for test -d "$WORK/first"
+    wait_for test -s "$WORK/stuck"
+    wait_for grep -q '^State:.D' "/proc/$(<"$WORK/stuck")/status"
     agent_kill
+}
+
+@test "a cleaner command that is stuck in the kernel delays the next wipe and the next offer" {
+    orphan_stuck_after true
     agent_start
     wait_state a Waiting CleanerRunning
     still_released
     disk_intact
 
-    touch "$WORK/go"
+    fsfreeze -u "$frozen"
     WAIT=90 wait_zeroed
 }
 
-@test "an orphaned cleaner command delays the offer of a clean disk too" {
-    cleaner_script <<SH
-exec >/dev/null 2>&1
-blkdiscard -z "\$LOCAL_PV_BLKDEVICE"
-touch "$WORK/zeroed"
-while [ -e "$WORK/zeroed" ]; do sleep 0.1; done
-SH
-    tenant_block "blockCleanerCommand: [$WORK/cleaner]"
-    claim_delete
-    wait_for test -e "$WORK/zeroed"
-    agent_kill
+@test "a cleaner command that is stuck in the kernel delays the offer of a clean disk too" {
+    # shellcheck disable=SC2016 # for the script to expand
+    orphan_stuck_after 'blkdiscard -z "$LOCAL_PV_BLKDEVICE"'
     pv_remove "$pv"
     rm "$(ledger)"
     agent_start
     wait_state a 'Waiting|Skipped' CleanerRunning
     pv_absent "$pv"
 
-    rm "$WORK/zeroed"
+    fsfreeze -u "$frozen"
     WAIT=90 wait_zeroed
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "cleaner/guard.h"
 #include "cleaner/nvme.h"
 
 Faults faults;
@@ -24,6 +25,12 @@ long __real_syscall(long number, long a, long b, long c, long d, long e);
 long __wrap_syscall(long number, long a, long b, long c, long d, long e);
 int __real_nvme_format(Disk *disk);
 int __wrap_nvme_format(Disk *disk);
+
+/* A command's guard is this very program, whose main() is shared with the other tests. */
+__attribute__((constructor)) static void become_guard(int argc, char **argv)
+{
+    guard_run_if_asked(argv);
+}
 
 static int fail_with(int code)
 {

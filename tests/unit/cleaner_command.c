@@ -1,7 +1,10 @@
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "cleaner/lock.h"
 #include "common/clock.h"
@@ -56,9 +59,9 @@ START_TEST(the_command_gets_the_checked_device_unheld)
     ck_assert_int_eq(lock_verdict(), VERDICT_OK);
 }
 
-START_TEST(the_command_inherits_only_the_lock)
+START_TEST(the_command_inherits_only_its_guards_descriptors)
 {
-    begin("test \"$(ls /proc/self/fd | xargs)\" = '0 1 2 3 40'; kill -USR1 $$; exit 3");
+    begin("test \"$(ls /proc/self/fd | xargs)\" = '0 1 2 3 40 41'; kill -USR1 $$; exit 3");
     _cleanup_close_ int stray = fcntl(loop.fd, F_DUPFD, 20);
     sigset_t all;
     sigfillset(&all);
@@ -89,15 +92,144 @@ START_TEST(a_hung_command_is_killed_with_its_children)
     await_unlock();
 }
 
-START_TEST(an_orphan_keeps_the_lock)
+START_TEST(what_a_command_leaves_running_is_waited_for)
 {
-    begin("timeout 100 cat fifo &");
-    ck_assert_int_eq(mkfifo("fifo", 0600), 0);
+    begin("setsid bash -c 'exec 40>&-; sleep 0.3; blkdiscard -z $LOCAL_PV_BLKDEVICE' &");
     trial_expect(WIPE_DONE, VERDICT_OK);
-    ck_assert_int_eq(lock_verdict(), VERDICT_CLEANER_RUNNING);
-    trial_expect(WIPE_REFUSED, VERDICT_CLEANER_RUNNING);
-    close(open("fifo", O_WRONLY | O_CLOEXEC));
+    ck_assert_uint_eq(count_bytes(loop.fd, 0, RIG_MIB, 0), RIG_MIB);
+    ck_assert_int_eq(lock_verdict(), VERDICT_OK);
+}
+
+START_TEST(a_command_may_clean_up_after_a_time_out)
+{
+    begin("trap 'sleep 0.4; touch tidy; exit' TERM; sleep 600 & wait");
+    trial.policy.command_timeout_usec = USEC_PER_SEC;
+    trial_expect(WIPE_FAILED, VERDICT_UNREADABLE);
+    ck_assert_int_eq(access("tidy", F_OK), 0);
+}
+
+/* Each link leads to a process's directory in /proc. The daemon sheds all that ties it to the command. */
+#define LINK_GUARD "ln -s /proc/$PPID inner; ln -s /proc/$(cut -d' ' -f4 inner/stat) outer; "
+#define DAEMON \
+    LINK_GUARD "(setsid bash -c 'trap \"\" TERM HUP; exec 40>&- 41>&- &>/dev/null; ln -s /proc/$$ daemon; " \
+               "exec sleep 100' &); sleep 100"
+
+static pid_t pid_of(const char *link)
+{
+    char target[32] = {0};
+    ck_assert_int_gt(readlink(link, target, sizeof target - 1), 0);
+    return (pid_t)strtol(target + strlen("/proc/"), NULL, 10);
+}
+
+/* 'X' if the process has ended, or has yet to make its link. */
+static char state_of(const char *link)
+{
+    _cleanup_free_ char *path = path_join(link, "stat");
+    _cleanup_(buffer_clear) Buffer stat = {0};
+    if (file_read(path, 4096, &stat, NULL) < 0 || strstr(stat.data, ") Z "))
+        return 'X';
+    return strrchr(stat.data, ')')[2];
+}
+
+static void await_state(const char *link, char state)
+{
+    uint64_t deadline = clock_now() + 30 * USEC_PER_SEC;
+    while (state_of(link) != state) {
+        if (clock_now() > deadline)
+            ck_abort_msg("%s is in the state %c, not %c", link, state_of(link), state);
+        usleep(1000);
+    }
+}
+
+static pid_t fork_agent(void)
+{
+    pid_t agent = fork();
+    ck_assert_int_ge(agent, 0);
+    if (agent == 0)
+        _exit((int)wipe_run(trial.host, &trial.request, NULL, &trial.finding));
+    return agent;
+}
+
+START_TEST(a_daemon_pauses_with_the_agent_and_dies_with_it)
+{
+    begin(DAEMON);
+    pid_t agent = fork_agent();
+    await_state("daemon", 'S');
+    kill(agent, SIGSTOP);
+    await_state("daemon", 'T');
+    kill(pid_of("daemon"), SIGCONT);
+    await_state("daemon", 'T');
+    kill(agent, SIGCONT);
+    await_state("daemon", 'S');
+
+    kill(agent, SIGKILL);
+    waitpid(agent, NULL, 0);
     await_unlock();
+    ck_assert_int_eq(state_of("daemon"), 'X');
+}
+
+static WipeSignal stop_once_daemonised(void)
+{
+    return state_of("daemon") == 'X' ? WIPE_GO : WIPE_STOP;
+}
+
+START_TEST(a_stop_ends_a_daemon_before_the_wipe_returns)
+{
+    begin(DAEMON);
+    trial.poll = stop_once_daemonised;
+    trial_expect(WIPE_STOPPED, VERDICT_OK);
+    ck_assert_int_eq(state_of("daemon"), 'X');
+}
+
+static const struct {
+    const char *link;
+    int signal;
+} guard_faults[] = {{"inner", SIGKILL}, {"inner", SIGSTOP}, {"inner", SIGTERM}, {"outer", SIGKILL}};
+
+START_TEST(a_daemon_does_not_outlast_its_guard)
+{
+    begin(DAEMON);
+    pid_t agent = fork_agent();
+    await_state("daemon", 'S');
+    kill(agent, SIGSTOP);
+    kill(pid_of(guard_faults[_i].link), guard_faults[_i].signal);
+    await_state("daemon", 'X');
+
+    int status = 0;
+    kill(agent, SIGCONT);
+    waitpid(agent, &status, 0);
+    ck_assert_int_eq(WEXITSTATUS(status), WIPE_FAILED);
+}
+
+START_TEST(the_kernel_ends_the_group_if_agent_and_guard_are_killed_together)
+{
+    begin(LINK_GUARD "trap '' HUP TERM; sh -c 'ln -s /proc/$$ child; exec sleep 100'; true");
+    pid_t agent = fork_agent();
+    await_state("child", 'S');
+    /* In this order none of them gets to act. */
+    kill(pid_of("outer"), SIGSTOP);
+    await_state("outer", 'T');
+    kill(pid_of("inner"), SIGKILL);
+    kill(pid_of("outer"), SIGKILL);
+    kill(agent, SIGKILL);
+    waitpid(agent, NULL, 0);
+    await_state("child", 'X');
+}
+
+/* With CLONE_VFORK the parent waits in the kernel, where only SIGKILL reaches it. */
+START_TEST(a_command_that_cannot_be_paused_is_killed)
+{
+    _cleanup_free_ char *script =
+        xasprintf("ln -s /proc/$$ command; exec perl -e 'syscall(%d, %d, 0, 0, 0, 0); sleep 100'", SYS_clone,
+                  CLONE_VFORK | SIGCHLD);
+    begin(script);
+    pid_t agent = fork_agent();
+    while (state_of("command") != 'D' || (usleep(200000), state_of("command") != 'D'))
+        usleep(1000);
+    kill(agent, SIGSTOP);
+    await_state("command", 'X');
+    kill(agent, SIGKILL);
+    waitpid(agent, NULL, 0);
 }
 
 /* Pauses until the command is seen stopped, lets it go until it is seen running, then stops the wipe. */
@@ -171,10 +303,16 @@ START_TEST(use_that_cannot_be_read_fails_a_command)
 void add_command_tests(TCase *tests)
 {
     tcase_add_test(tests, the_command_gets_the_checked_device_unheld);
-    tcase_add_test(tests, the_command_inherits_only_the_lock);
+    tcase_add_test(tests, the_command_inherits_only_its_guards_descriptors);
     tcase_add_test(tests, failures_are_explained_and_output_is_bounded);
     tcase_add_test(tests, a_hung_command_is_killed_with_its_children);
-    tcase_add_test(tests, an_orphan_keeps_the_lock);
+    tcase_add_test(tests, what_a_command_leaves_running_is_waited_for);
+    tcase_add_test(tests, a_command_may_clean_up_after_a_time_out);
+    tcase_add_test(tests, a_daemon_pauses_with_the_agent_and_dies_with_it);
+    tcase_add_test(tests, a_stop_ends_a_daemon_before_the_wipe_returns);
+    tcase_add_loop_test(tests, a_daemon_does_not_outlast_its_guard, 0, ARRAY_SIZE(guard_faults));
+    tcase_add_test(tests, the_kernel_ends_the_group_if_agent_and_guard_are_killed_together);
+    tcase_add_test(tests, a_command_that_cannot_be_paused_is_killed);
     tcase_add_test(tests, a_command_pauses_and_stops);
     tcase_add_loop_test(tests, only_a_pod_ends_a_command_that_mounts_its_device, 0, ARRAY_SIZE(newcomers));
     tcase_add_test(tests, a_mount_of_its_own_hides_no_pin_from_a_command);

@@ -218,6 +218,41 @@ START_TEST(a_stopped_wipe_resumes)
     expect_zeros(SIZE);
 }
 
+static const WipeMethod resumable[] = {WIPE_ZERO, WIPE_SHRED, WIPE_DISCARD};
+
+START_TEST(a_wipe_does_not_resume_over_a_new_filesystem)
+{
+    begin(resumable[_i]);
+    trial.policy.rate_limit = 8 * MIB;
+    trial.poll = stop_once_begun;
+    trial_expect(WIPE_STOPPED, VERDICT_OK);
+    trial.request.resume = trial.flushed;
+    trial_expect(WIPE_STOPPED, VERDICT_OK);
+    rig_mkfs(loop.node, "ext4");
+    rig_run("cp", loop.image, scratch_path("before"));
+
+    trial.poll = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(resumable); i++) {
+        trial.policy.method = resumable[i];
+        trial_expect(WIPE_REFUSED, VERDICT_NOT_ZERO);
+        ck_assert(trial.finding.by_host);
+        rig_run("cmp", loop.image, scratch_path("before"));
+    }
+}
+
+START_TEST(a_wipe_does_not_resume_over_new_data_beyond_the_start)
+{
+    loop = rig_loop("disk", 64 * MIB, _i ? 4096 : 512);
+    trial_begin(loop.node, WIPE_ZERO);
+    trial.request.resume = (WipePosition){.method = WIPE_ZERO, .size = 64 * MIB, .offset = 48 * MIB};
+    fill(loop.fd, 48 * MIB, MIB);
+    expect_zeros(64 * MIB);
+
+    fill(loop.fd, 30 * MIB, MIB);
+    trial_expect(WIPE_REFUSED, VERDICT_NOT_ZERO);
+    ck_assert_uint_eq(faults.changes, 0);
+}
+
 static WipeSignal pin_during_a_pause(void)
 {
     static bool pinned;
@@ -269,6 +304,8 @@ void add_device_tests(TCase *tests)
     tcase_add_test(tests, mappings_stay_while_a_pod_has_the_disk);
     tcase_add_loop_test(tests, nothing_is_written_without_a_go, 0, WIPE_COMMAND);
     tcase_add_loop_test(tests, a_stopped_wipe_resumes, 0, 2);
+    tcase_add_loop_test(tests, a_wipe_does_not_resume_over_a_new_filesystem, 0, ARRAY_SIZE(resumable));
+    tcase_add_loop_test(tests, a_wipe_does_not_resume_over_new_data_beyond_the_start, 0, 2);
     tcase_add_test(tests, a_new_user_ends_the_wipe);
     tcase_add_test(tests, growth_during_the_wipe_is_wiped);
 }
