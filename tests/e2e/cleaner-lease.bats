@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # A cleaner command writes only while the agent lets it, whatever becomes of the agent.
+# shellcheck disable=SC2034,SC2154 # $disk, $pv and $sum are shared with hazards.bash
 
 load ../lib/hazards
 

@@ -32,7 +32,7 @@ lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
     # The disk comes back under another name, with no primary table, so the kernel finds no partitions.
     image=$(disk_image "$disk")
     disk_detach "$disk"
-    dd if=/dev/urandom of="$image" bs=512 seek=2 count=1 conv=notrunc status=none
+    dd if=/dev/zero of="$image" bs=512 seek=2 count=1 conv=notrunc status=none
     disk=$(disk_attach "$image")
     ln -sfn "$disk" "$DISKS/a"
     agent_start
