@@ -181,7 +181,7 @@ static int format(const PoolChange *change, Table *table, Error *error)
 {
     _cleanup_(finding_clear) Finding finding = use_check(change->host, table->storage, USE_HELD_BY_CALLER);
     if (finding.verdict == VERDICT_OK)
-        finding = content_check_blank(table->fd, table->storage);
+        finding = content_check_sample(table->fd, table->storage);
     if (finding.verdict != VERDICT_OK)
         return error_say(error, EBUSY, "%s", finding.detail);
 

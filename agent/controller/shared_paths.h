@@ -2,8 +2,7 @@
 #pragma once
 
 #include "agent/controller/objects.h"
-
-/* The controller's admission policy has the same number. */
+#include "agent/daemon/keys.h"
 
 /* `names` is the value for ANNOTATION_SHARED_WITH, or NULL for none. `cut` says that some were left out. */
 typedef void SharedPathsVisitor(const ClusterPv *pv, const char *names, bool cut, void *userdata);

@@ -24,6 +24,6 @@
 #define ANNOTATION_SELECTED_NODE "volume.kubernetes.io/selected-node"
 #define ANNOTATION_ALPHA_AFFINITY "volume.alpha.kubernetes.io/node-affinity"
 
-#define SHARED_WITH_LIMIT 100 /* names in ANNOTATION_SHARED_WITH */
+#define SHARED_WITH_LIMIT 100 /* names in ANNOTATION_SHARED_WITH; the controller's policy says so too */
 
 #define PROVISIONER_PREFIX "local-volume-provisioner-"

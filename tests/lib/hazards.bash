@@ -80,3 +80,30 @@ disks_swap() {
     first=$(disk_image "$1") && second=$(disk_image "$2") && disk_detach "$1" &&
         disk_replace "$2" "$first" && disk_attach_as "$1" "$second"
 }
+
+# disk_poke DEVICE: a little data with no signature, between the places that a sample reads.
+disk_poke() { echo tenant-secret | dd of="$1" bs=512 seek=$((5 * 2048 + 1024)) conv=fsync,notrunc status=none; }
+
+# Until the agent has marked $pv with its claim, which it does a moment after the bind.
+wait_stamped() { wait_object "$PVS/$pv" '.metadata.annotations["localvol.io/claim-uid"] == .spec.claimRef.uid'; }
+
+claim_ref_clear() { pv_patch "$pv" '{"spec": {"claimRef": null}}'; }
+policy_set() { pv_patch "$pv" "{\"spec\": {\"persistentVolumeReclaimPolicy\": \"$1\"}}"; }
+wait_policy() { wait_object "$PVS/$pv" ".spec.persistentVolumeReclaimPolicy == \"$1\""; }
+
+# wait_withdrawn [REASON]: the volume has no PV any more, and is held.
+wait_withdrawn() { wait_state "$pv" Held "${1:-}" && pv_absent "$pv"; }
+
+# Until the ledger has the fingerprint by which a later write to $pv's storage is noticed.
+wait_watched() { wait_for ledger_says '.fingerprint and .claimUID'; }
+ledger_says() {
+    cut -d' ' -f2- "$(agent_state_dir)/ledger" | jq -es "[.[].put[]? | select(.name == \"$pv\")] | last | $1" >/dev/null
+}
+
+# The one volume of a class that selects $disk, and so has a link of the agent's as its path.
+selected_block() {
+    disk=$(disk_create)
+    printf '%s\n' "storageClassMap:" "  $CLASS:" "    volumeMode: Block" "${@/#/    }" \
+        "    deviceSelector: {paths: [$disk], deviceTypes: [loop], settleTime: 0s}" | config_write
+}
+wait_selected() { pv=$(wait_json '.items[0].metadata.name' pv_list) && link=$(pv_get "$pv" .spec.local.path); }
