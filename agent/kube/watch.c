@@ -18,7 +18,7 @@
 /* A server that stops breaks the watches of all its nodes at once, so their lists are spread over this. */
 #define LIST_SPREAD (5 * USEC_PER_SEC)
 
-#define SHORTEST_RENEWAL (10 * USEC_PER_SEC)
+#define SHORTEST_RENEWAL_DIVISOR 30
 #define RENEWAL_GROWTH_DIVISOR 64
 
 /* A stream that lasts this long is working. So many in a row that do not are trouble. */
@@ -155,7 +155,7 @@ static void adapt_renewal(KubeWatch *watch, bool cut, uint64_t age)
     uint64_t longest = kube_client_limits(watch->client)->renewal;
     if (!cut)
         watch->renewal += watch->renewal / RENEWAL_GROWTH_DIVISOR;
-    else if (watch->was_cut && age / 3 >= SHORTEST_RENEWAL)
+    else if (watch->was_cut && age / 3 >= longest / SHORTEST_RENEWAL_DIVISOR)
         watch->renewal = age / 3;
     if (watch->renewal > longest)
         watch->renewal = longest;

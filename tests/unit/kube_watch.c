@@ -281,6 +281,28 @@ START_TEST(a_silent_watch_is_replaced)
     assert_contains(scene.fake.requests.items[2], "&limit=500 ");
 }
 
+static long timeout_of(const char *request)
+{
+    const char *query_part = must(strstr(request, "timeoutSeconds="));
+    return strtol(query_part + strlen("timeoutSeconds="), NULL, 10);
+}
+
+START_TEST(streams_that_keep_being_cut_are_ended_sooner)
+{
+    _cleanup_(scene_clear) Scene scene;
+    scene_start(&scene);
+    kube_client_limits(scene.fake.client)->renewal = 30 * USEC_PER_SEC;
+    kube_client_limits(scene.fake.client)->silence = 3100 * USEC_PER_MSEC;
+    for (size_t i = 0; i < 2; i++) {
+        fake_script(&scene.fake, .body = PAGE("5", "", ""));
+        fake_script(&scene.fake, .action = FAKE_OPEN, .body = EVENT("BOOKMARK", "", "5"));
+    }
+    fake_script(&scene.fake, .body = PAGE("5", "", ""));
+    expect_watch(&scene, "( ) ( ) ( ) ");
+    ck_assert_int_ge(timeout_of(scene.fake.requests.items[3]), 30);
+    ck_assert_int_lt(timeout_of(scene.fake.requests.items[5]), 10);
+}
+
 static void ignore_reply(const KubeReply *reply, void *userdata)
 {
 }
@@ -317,5 +339,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, trouble_is_told_once_and_needs_no_new_list);
     tcase_add_test(tests, watches_that_end_at_once_are_backed_off);
     tcase_add_test(tests, a_silent_watch_is_replaced);
+    tcase_add_test(tests, streams_that_keep_being_cut_are_ended_sooner);
     tcase_add_test(tests, another_server_means_a_new_list);
 }
