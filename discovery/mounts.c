@@ -3,12 +3,19 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <libmount.h>
+#include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "common/file.h"
 #include "discovery/path.h"
 
+#define TABLE_BYTES_LIMIT ((size_t)1 << 30)
+#define READ_ATTEMPTS 50
+
+DEFINE_CLEANUP(FILE *, fclose)
 DEFINE_CLEANUP(struct libmnt_table *, mnt_unref_table)
 DEFINE_CLEANUP(struct libmnt_iter *, mnt_free_iter)
 
@@ -104,11 +111,41 @@ static int refuse_bad_line(struct libmnt_table *table, const char *path, int lin
     return -EBADMSG;
 }
 
+/* Before Linux 5.8 each read() finds its place by counting lines, so an unmount makes it skip another mount.
+ */
+static bool kernel_skips_lines(void)
+{
+    struct utsname system;
+    return uname(&system) < 0 || strverscmp(system.release, "5.8") < 0;
+}
+
+static int read_whole_table(const char *path, Buffer *ret, Error *error)
+{
+    for (unsigned attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
+        _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            return error_set(error, errno, "cannot open the mount table %s", path);
+        int r = file_read_fd(fd, path, TABLE_BYTES_LIMIT, ret, error);
+        struct pollfd change = {.fd = fd, .events = POLLPRI};
+        if (r < 0 || poll(&change, 1, 0) == 0 || !kernel_skips_lines())
+            return r;
+        buffer_clear(ret);
+        usleep(attempt * 1000);
+    }
+    return error_say(error, EAGAIN, "the mount table %s keeps changing while it is read", path);
+}
+
 int mount_table_read(const char *path, uint64_t stamp, MountTable **ret, Error *error)
 {
+    _cleanup_(buffer_clear) Buffer text = {0};
+    int r = read_whole_table(path, &text, error);
+    if (r < 0)
+        return r;
+
+    _cleanup_(fclosep) FILE *stream = must(fmemopen(text.data, text.length, "r"));
     _cleanup_(mnt_unref_tablep) struct libmnt_table *parsed = must(mnt_new_table());
     mnt_table_set_parser_errcb(parsed, refuse_bad_line);
-    int r = mnt_table_parse_file(parsed, path);
+    r = mnt_table_parse_stream(parsed, stream, path);
     if (r < 0)
         return error_set(error, r, "cannot read the mount table %s", path);
 
