@@ -19,22 +19,25 @@
 #define FILES_BEFORE_HELPERS 512
 #define SMALLEST_SHARED_BATCH 8
 #define LARGEST_SHARED_BATCH 2048
+#define LEVELS_PER_CLIMB 64
 
 typedef struct Task {
-    int directory;
+    Directory directory;
     Batch batch;
 } Task;
 
 struct Remover {
     WipeJob *job;
+    struct stat root;
     uint64_t used_at_start;
 
     /* Held shared by each thread that works, and exclusively to ask the observer: a pause holds them all. */
     pthread_rwlock_t working;
     uint64_t next_gate;
-    unsigned gates;
     atomic_bool ended;
     _Atomic(uint64_t) removed;
+    _Atomic(uint64_t) deep_removals;
+    atomic_bool strayed; /* a directory has moved, so this round removes no more */
 
     pthread_mutex_t mutex; /* for what follows, and for ending the job */
     pthread_cond_t changed;
@@ -74,10 +77,11 @@ static uint64_t used_bytes(int fd)
     return fstatvfs(fd, &fs) < 0 ? 0 : (uint64_t)(fs.f_blocks - fs.f_bfree) * fs.f_frsize;
 }
 
-Remover *remover_new(WipeJob *job)
+Remover *remover_new(WipeJob *job, const struct stat *root)
 {
     Remover *remover = xcalloc(1, sizeof *remover);
     remover->job = job;
+    remover->root = *root;
     remover->used_at_start = used_bytes(job->fd);
     remover->next_gate = clock_now() + JOB_POLL_USEC;
     pthread_rwlock_init(&remover->working, NULL);
@@ -103,7 +107,6 @@ static void ask_observer(Remover *remover)
     uint64_t used = used_bytes(remover->job->fd);
     uint64_t total = remover->used_at_start;
     job_progress(remover->job, used < total ? total - used : 0, total);
-    remover->gates++;
     remover->next_gate = clock_now() + JOB_POLL_USEC;
 }
 
@@ -165,17 +168,46 @@ static bool remove_entry(Remover *remover, int directory, const char *name, int 
     return r == 0;
 }
 
-/* If the volume is a bind mount, a directory can be moved out of it while we have it open. The kernel then
- * denies that it has a parent. */
-static bool is_inside(int directory)
+static bool leads_to_root(const Remover *remover, Directory directory)
 {
-    struct stat st;
-    return fstatat(directory, "..", &st, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
+    char up[3 * LEVELS_PER_CLIMB];
+    _cleanup_close_ int reached = -1;
+    for (size_t left = directory.depth;;) {
+        size_t levels = left < LEVELS_PER_CLIMB ? left : LEVELS_PER_CLIMB;
+        for (size_t i = 0; i < 3 * levels; i++)
+            up[i] = i % 3 == 2 ? '/' : '.';
+        up[3 * levels - 1] = '\0';
+        left -= levels;
+
+        int from = reached >= 0 ? reached : directory.fd;
+        struct stat st;
+        if (left == 0)
+            return fstatat(from, up, &st, 0) == 0 && st.st_dev == remover->root.st_dev &&
+                   st.st_ino == remover->root.st_ino;
+        int next = openat(from, up, O_PATH | O_CLOEXEC);
+        close_fd(&reached);
+        if (next < 0)
+            return false;
+        reached = next;
+    }
 }
 
-void remover_remove_directory(Remover *remover, int parent, const char *name)
+/* Where the volume is a part of a filesystem, a directory can be moved out of it while we have it open. So
+ * each removal first climbs to the root. Far down only some do, or the time would grow with the square of the
+ * depth. */
+static bool is_inside(Remover *remover, Directory directory)
 {
-    if (remover_gate(remover) && is_inside(parent) && remove_entry(remover, parent, name, AT_REMOVEDIR))
+    bool due = directory.depth > 0 && (directory.depth <= LEVELS_PER_CLIMB ||
+                                       remover->deep_removals++ % (directory.depth / LEVELS_PER_CLIMB) == 0);
+    if (due && !remover->strayed && !leads_to_root(remover, directory))
+        remover->strayed = true;
+    return !remover->strayed;
+}
+
+void remover_remove_directory(Remover *remover, Directory parent, const char *name)
+{
+    if (remover_gate(remover) && is_inside(remover, parent) &&
+        remove_entry(remover, parent.fd, name, AT_REMOVEDIR))
         remover->removed++;
 }
 
@@ -199,16 +231,11 @@ static void batch_clear(Batch *batch)
     *batch = (Batch){0};
 }
 
-static void remove_batch(Remover *remover, int directory, Batch *batch)
+static void remove_batch(Remover *remover, Directory directory, Batch *batch)
 {
-    unsigned checked = remover->gates - 1;
     uint64_t removed = 0;
-    for (size_t i = 0; i < batch->count && remover_gate(remover); i++) {
-        if (checked != remover->gates && !is_inside(directory))
-            break;
-        checked = remover->gates;
-        removed += remove_entry(remover, directory, batch->names.data + batch->entries[i].name, 0);
-    }
+    for (size_t i = 0; i < batch->count && remover_gate(remover) && is_inside(remover, directory); i++)
+        removed += remove_entry(remover, directory.fd, batch->names.data + batch->entries[i].name, 0);
     remover->removed += removed;
     batch_clear(batch);
 }
@@ -220,14 +247,14 @@ static void *help(void *argument)
         pthread_mutex_lock(&remover->mutex);
         while (remover->queued == 0 && !remover->closed)
             pthread_cond_wait(&remover->changed, &remover->mutex);
-        Task task = remover->queued > 0 ? remover->queue[--remover->queued] : (Task){.directory = -1};
+        Task task = remover->queued > 0 ? remover->queue[--remover->queued] : (Task){.directory.fd = -1};
         pthread_mutex_unlock(&remover->mutex);
-        if (task.directory < 0)
+        if (task.directory.fd < 0)
             return NULL;
         pthread_rwlock_rdlock(&remover->working);
         remove_batch(remover, task.directory, &task.batch);
         pthread_rwlock_unlock(&remover->working);
-        close(task.directory);
+        close(task.directory.fd);
     }
 }
 
@@ -240,12 +267,12 @@ static void start_helpers(Remover *remover)
             remover->helper_count++;
 }
 
-static bool enqueue(Remover *remover, int directory, Batch *batch)
+static bool enqueue(Remover *remover, Directory directory, Batch *batch)
 {
     pthread_mutex_lock(&remover->mutex);
-    int copy = remover->queued < QUEUE_LIMIT ? fcntl(directory, F_DUPFD_CLOEXEC, 0) : -1;
+    int copy = remover->queued < QUEUE_LIMIT ? fcntl(directory.fd, F_DUPFD_CLOEXEC, 0) : -1;
     if (copy >= 0) {
-        remover->queue[remover->queued++] = (Task){copy, *batch};
+        remover->queue[remover->queued++] = (Task){{copy, directory.depth}, *batch};
         *batch = (Batch){0};
         pthread_cond_signal(&remover->changed);
     }
@@ -253,7 +280,7 @@ static bool enqueue(Remover *remover, int directory, Batch *batch)
     return copy >= 0;
 }
 
-static void share_or_remove(Remover *remover, int directory, Batch *batch)
+static void share_or_remove(Remover *remover, Directory directory, Batch *batch)
 {
     /* Later rounds work alone, so that each directory is empty by the time that it is left. */
     bool few = remover->submitted < FILES_BEFORE_HELPERS;
@@ -265,7 +292,7 @@ static void share_or_remove(Remover *remover, int directory, Batch *batch)
         remove_batch(remover, directory, batch);
 }
 
-void remover_submit(Remover *remover, int directory, Batch *batch)
+void remover_submit(Remover *remover, Directory directory, Batch *batch)
 {
     /* In this order the inode table is read and written in sequence. */
     if (batch->count > 1)
@@ -295,5 +322,6 @@ uint64_t remover_finish_round(Remover *remover, Error *ret_trouble)
 
     *ret_trouble = remover->trouble;
     remover->trouble.code = 0;
+    remover->strayed = false;
     return atomic_exchange(&remover->removed, 0);
 }

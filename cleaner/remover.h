@@ -2,9 +2,16 @@
  * A failed removal is only noted, since it may succeed once others have made room. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "cleaner/job.h"
 
 typedef struct Remover Remover;
+
+typedef struct Directory {
+    int fd;
+    size_t depth; /* below the root, where it was found */
+} Directory;
 
 typedef struct NameEntry {
     uint64_t inode;
@@ -21,7 +28,7 @@ typedef struct Batch {
 void batch_add(Batch *batch, uint64_t inode, const char *name);
 
 /* Between these two, the job is only used through the remover. */
-Remover *remover_new(WipeJob *job);
+Remover *remover_new(WipeJob *job, const struct stat *root);
 void remover_free(Remover *remover);
 DEFINE_CLEANUP(Remover *, remover_free)
 
@@ -29,8 +36,8 @@ DEFINE_CLEANUP(Remover *, remover_free)
 bool remover_gate(Remover *remover);
 
 /* Takes the batch over. Its files may outlast the call, until remover_finish_round(). */
-void remover_submit(Remover *remover, int directory, Batch *batch);
-void remover_remove_directory(Remover *remover, int parent, const char *name);
+void remover_submit(Remover *remover, Directory directory, Batch *batch);
+void remover_remove_directory(Remover *remover, Directory parent, const char *name);
 
 /* Notes that `action` failed on `name`. A mount there ends the job. */
 void remover_note(Remover *remover, int code, const char *action, const char *name);

@@ -118,7 +118,7 @@ static bool leave(Walk *walk)
     close_fd(&walk->fd);
     walk->fd = take_fd(&fd);
     if (!stays(walk, top_name(walk)))
-        remover_remove_directory(walk->remover, walk->fd, top_name(walk));
+        remover_remove_directory(walk->remover, (Directory){walk->fd, walk->depth - 1}, top_name(walk));
     pop_name(walk);
     return true;
 }
@@ -172,7 +172,7 @@ static bool read_more(Walk *walk, Level *level)
         total += length;
     } while (length > LISTING_SIZE / 2 && batch.count < BATCH_FILES && batch.names.length < BATCH_BYTES &&
              walk->pending.length - level->base < LISTING_SIZE && remover_gate(walk->remover));
-    remover_submit(walk->remover, walk->fd, &batch);
+    remover_submit(walk->remover, (Directory){walk->fd, walk->depth - 1}, &batch);
     return total > 0;
 }
 
@@ -197,9 +197,10 @@ static void walk_round(Walk *walk, int root)
 static int empty_tree(WipeJob *job)
 {
     struct statfs fs;
-    if (fstatfs(job->fd, &fs) < 0)
+    struct stat root;
+    if (fstatfs(job->fd, &fs) < 0 || fstat(job->fd, &root) < 0)
         return job_fail(job, errno, "cannot read the filesystem at %s", job_subject(job));
-    _cleanup_(remover_freep) Remover *remover = remover_new(job);
+    _cleanup_(remover_freep) Remover *remover = remover_new(job, &root);
     _cleanup_(walk_clear) Walk walk = {
         .remover = remover,
         .btrfs = (uint32_t)fs.f_type == BTRFS_SUPER_MAGIC,

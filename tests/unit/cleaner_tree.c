@@ -5,6 +5,7 @@
 #include <sys/xattr.h>
 
 #include "cleaner/root_state.h"
+#include "discovery/path.h"
 #include "tests/unit/cleaner.h"
 
 static const char *const types[] = {"tmpfs", "ext4", "xfs", "btrfs"};
@@ -160,6 +161,38 @@ START_TEST(a_directory_that_moves_out_is_not_followed)
     ck_assert_int_eq(access(scratch_path("base/outside/b/c/precious"), F_OK), 0);
 }
 
+static char *moving;
+
+static void move_out_of_pool_volume(void)
+{
+    faults.before_unlink = NULL;
+    ck_assert_int_eq(rename(moving, scratch_path("pool/saved")), 0);
+}
+
+START_TEST(a_directory_that_moves_out_of_a_pool_volume_keeps_its_files)
+{
+    static const struct {
+        int depth, kept; /* the removal that is under way cannot be called back */
+    } cases[] = {{1, 99}, {64, 99}, {200, 97}};
+
+    rig_mount("tmpfs", "pool", "tmpfs", NULL);
+    scratch_file("pool/volume/localvol-volume", "size=1048576\n");
+    root = scratch_path("pool/volume/data");
+    _cleanup_(buffer_clear) Buffer path = {0};
+    buffer_printf(&path, "%s", root);
+    for (int i = 0; i < cases[_i].depth; i++)
+        buffer_printf(&path, "/d");
+    moving = path.data;
+    run_script("mkdir -p $1; cd $1; seq 100 | xargs touch", moving);
+
+    trial_begin(root, WIPE_ZERO);
+    faults.before_unlink = move_out_of_pool_volume;
+    expect_empty();
+    _cleanup_(text_list_clear) TextList saved = {0};
+    ck_assert_int_eq(path_list(scratch_path("pool/saved"), &saved, NULL), 0);
+    ck_assert_int_ge((int)saved.count, cases[_i].kept);
+}
+
 static void dawdle(void)
 {
     usleep(1000);
@@ -212,6 +245,7 @@ void add_tree_tests(TCase *tests)
     tcase_add_test(tests, subvolumes_and_snapshots_go);
     tcase_add_loop_test(tests, a_bind_of_the_same_filesystem_is_not_entered, 0, 2);
     tcase_add_test(tests, a_directory_that_moves_out_is_not_followed);
+    tcase_add_loop_test(tests, a_directory_that_moves_out_of_a_pool_volume_keeps_its_files, 0, 3);
     tcase_add_test(tests, a_pause_holds_every_thread);
     tcase_add_test(tests, an_absent_mount_or_a_damaged_record_removes_nothing);
 }
