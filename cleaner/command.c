@@ -180,7 +180,8 @@ static void terminate(Child *child)
 /* The command may itself mount, map or hold the device, so only the kubelet's marks count as a new user. */
 static int check_use(WipeJob *job)
 {
-    Finding use = use_check(job->host, &job->storage, USE_PODS_ONLY);
+    bool after_pause = job->use_checked == 0;
+    Finding use = (after_pause ? use_check_afresh : use_check)(job->host, &job->storage, USE_PODS_ONLY);
     job->use_checked = clock_now();
     return use.verdict == VERDICT_OK ? 0 : job_end(job, use);
 }

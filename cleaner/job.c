@@ -51,7 +51,9 @@ int job_check_use(WipeJob *job, uint64_t max_age)
 {
     if (clock_now() - job->use_checked < max_age)
         return 0;
-    Finding use = use_check(job->host, &job->storage, USE_HELD_BY_CALLER);
+    /* Only the regular looks of a wipe that keeps running share a scan of processes with other wipes. */
+    bool regular = max_age >= JOB_RECHECK_USEC && job->use_checked != 0;
+    Finding use = (regular ? use_check : use_check_afresh)(job->host, &job->storage, USE_HELD_BY_CALLER);
     job->use_checked = clock_now();
     return use.verdict == VERDICT_OK ? 0 : job_end(job, use);
 }

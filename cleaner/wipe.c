@@ -19,7 +19,7 @@
 static int await_disuse(WipeJob *job, Verdict passing, unsigned attempts, Finding *ret)
 {
     for (;;) {
-        *ret = use_check(job->host, &job->storage, USE_TRY_EXCLUSIVE);
+        *ret = use_check_afresh(job->host, &job->storage, USE_TRY_EXCLUSIVE);
         job->use_checked = clock_now();
         if ((ret->verdict != passing && ret->verdict != VERDICT_BUSY) || --attempts == 0)
             return 0;
@@ -34,8 +34,8 @@ static int prove_unused(WipeJob *job)
 {
     Finding use;
     int r = await_disuse(job, VERDICT_BUSY, BUSY_ATTEMPTS, &use);
-    if (r >= 0 && use.verdict == VERDICT_HOLDERS && job->request->policy->deactivate_mappings &&
-        job->storage.kind == STORAGE_DEVICE) {
+    if (r >= 0 && use.verdict == VERDICT_HOLDERS && !use.by_host &&
+        job->request->policy->deactivate_mappings && job->storage.kind == STORAGE_DEVICE) {
         r = mappings_deactivate(job, use.detail);
         finding_clear(&use);
         if (r >= 0)
@@ -78,7 +78,9 @@ static int claim_device(WipeJob *job)
         return job_end(job, finding_take(&found.finding));
     if (identity_compare(&found.identity, job->request->identity) != IDENTITY_SAME)
         return job_end(job, finding_make(VERDICT_REPLACED, "%s is now other storage", job_subject(job)));
-    return job_check_use(job, 0);
+    /* The scan of processes that prove_unused() has just made will do. */
+    Finding use = use_check(job->host, &job->storage, USE_HELD_BY_CALLER);
+    return use.verdict == VERDICT_OK ? 0 : job_end(job, use);
 }
 
 static int run(WipeJob *job)

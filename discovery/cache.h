@@ -26,12 +26,18 @@ typedef enum CacheSlot {
     CACHE_LOOPS,
     CACHE_FILESYSTEMS,
     CACHE_ARRIVALS,
+    CACHE_USERS,
     CACHE_SLOT_COUNT,
 } CacheSlot;
 
 /* A reference to the latest value, which may be out of date, or NULL. */
 void *host_recall(Host *host, CacheSlot slot);
 void host_remember(Host *host, CacheSlot slot, void *cached);
+
+/* Lets one thread at a time look through the node's processes, so that the others can share what it finds.
+ * False if the turn has not come by `deadline`, a clock_now(). */
+bool host_begin_scan(Host *host, uint64_t deadline);
+void host_end_scan(Host *host);
 
 /* A stamp that grows whenever a device comes, goes or changes. */
 int host_device_stamp(uint64_t *ret, Error *error);
@@ -53,4 +59,5 @@ void host_forget_mounts(Host *host);
 
 /* The /proc/<pid> directory that has the view. */
 const char *host_process(const Host *host, MountView view);
+const char *host_procfs(const Host *host);
 const char *host_boot_id(const Host *host);

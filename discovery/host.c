@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "discovery/cache.h"
 #include "discovery/identity.h"
@@ -22,6 +23,8 @@ typedef struct MountSource {
 
 struct Host {
     char *boot_id;
+    char *procfs;
+    pthread_mutex_t scan_lock;
     pthread_mutex_t slots_lock;
     void *slots[CACHE_SLOT_COUNT];
     pthread_mutex_t mounts_lock; /* held while mountinfo is read, which touches no disk */
@@ -57,6 +60,8 @@ int host_new(const char *proc_dir, Host **ret, Error *error)
 
     Host *host = xcalloc(1, sizeof *host);
     host->boot_id = boot_id;
+    host->procfs = xstrdup(proc_dir);
+    pthread_mutex_init(&host->scan_lock, NULL);
     pthread_mutex_init(&host->slots_lock, NULL);
     pthread_mutex_init(&host->mounts_lock, NULL);
     host->sources[VIEW_OWN] = (MountSource){.process = xstrdup("/proc/self"), .fd = -1};
@@ -83,6 +88,8 @@ void host_free(Host *host)
     }
     pthread_mutex_destroy(&host->slots_lock);
     pthread_mutex_destroy(&host->mounts_lock);
+    pthread_mutex_destroy(&host->scan_lock);
+    free(host->procfs);
     free(host->boot_id);
     free(host);
 }
@@ -90,6 +97,11 @@ void host_free(Host *host)
 const char *host_process(const Host *host, MountView view)
 {
     return host->sources[view].process;
+}
+
+const char *host_procfs(const Host *host)
+{
+    return host->procfs;
 }
 
 const char *host_boot_id(const Host *host)
@@ -115,6 +127,17 @@ void host_remember(Host *host, CacheSlot slot, void *cached)
     pthread_mutex_unlock(&host->slots_lock);
     if (newer)
         cached_unref(old);
+}
+
+bool host_begin_scan(Host *host, uint64_t deadline)
+{
+    struct timespec until = {(time_t)(deadline / USEC_PER_SEC), (long)(deadline % USEC_PER_SEC) * 1000};
+    return pthread_mutex_clocklock(&host->scan_lock, CLOCK_MONOTONIC, &until) == 0;
+}
+
+void host_end_scan(Host *host)
+{
+    pthread_mutex_unlock(&host->scan_lock);
 }
 
 int host_device_stamp(uint64_t *ret, Error *error)

@@ -29,6 +29,7 @@ static void table_destroy(void *cached)
         free(mount->target);
         free(mount->source);
         free(mount->type);
+        free(mount->overlay_options);
     }
     free(table->mounts);
     free(table->by_root);
@@ -37,6 +38,8 @@ static void table_destroy(void *cached)
 
 static bool is_pod_target(const char *target)
 {
+    if (strstr(target, "/plugins/kubernetes.io/local-volume/mounts/"))
+        return true;
     return strstr(target, "/pods/") && (fnmatch("*/pods/*/volumes/kubernetes.io~*/*", target, 0) == 0 ||
                                         fnmatch("*/pods/*/volume-subpaths/*", target, 0) == 0);
 }
@@ -44,6 +47,12 @@ static bool is_pod_target(const char *target)
 static char *copy_or_empty(const char *text)
 {
     return xstrdup(text ? text : "");
+}
+
+/* The kernel prints "rw" or "ro" first. */
+static bool is_read_only(const char *options)
+{
+    return text_equal(options, "ro") || text_starts_with(options, "ro,");
 }
 
 static Mount mount_from_entry(struct libmnt_fs *entry)
@@ -59,8 +68,12 @@ static Mount mount_from_entry(struct libmnt_fs *entry)
         .type = copy_or_empty(mnt_fs_get_fstype(entry)),
         .options_digest = text_digest(options ? options : ""),
         .receives = tags && (strstr(tags, "shared:") || strstr(tags, "master:")),
+        .writable =
+            !is_read_only(mnt_fs_get_vfs_options(entry)) && !is_read_only(mnt_fs_get_fs_options(entry)),
     };
     mount.for_pod = is_pod_target(mount.target);
+    if (text_equal(mount.type, "overlay"))
+        mount.overlay_options = copy_or_empty(mnt_fs_get_fs_options(entry));
     return mount;
 }
 
@@ -76,7 +89,7 @@ static int path_rank(char byte)
     return byte == '\0' ? 0 : byte == '/' ? 1 : (unsigned char)byte + 1;
 }
 
-static int compare_places(const void *a, const void *b)
+int place_compare(const void *a, const void *b)
 {
     const Place *first = a, *second = b;
     if (first->filesystem != second->filesystem)
@@ -87,8 +100,27 @@ static int compare_places(const void *a, const void *b)
     return path_rank(first->path[i]) - path_rank(second->path[i]);
 }
 
-static void table_index(MountTable *table)
+MountTable *mount_table_new(uint64_t stamp)
 {
+    return cached_new(sizeof(MountTable), stamp, table_destroy);
+}
+
+void mount_table_add(MountTable *table, const Mount *mount)
+{
+    Mount *copy = ARRAY_APPEND(table->mounts, table->count);
+    *copy = *mount;
+    copy->root.path = xstrdup(mount->root.path);
+    copy->covered = (Place){0};
+    copy->target = xstrdup(mount->target);
+    copy->source = xstrdup(mount->source);
+    copy->type = xstrdup(mount->type);
+    copy->overlay_options = NULL;
+}
+
+void mount_table_index(MountTable *table)
+{
+    if (table->count == 0)
+        return;
     qsort(table->mounts, table->count, sizeof *table->mounts, compare_ids);
     table->by_root = xcalloc(table->count, sizeof *table->by_root);
     table->by_covered = xcalloc(table->count, sizeof *table->by_covered);
@@ -98,11 +130,13 @@ static void table_index(MountTable *table)
         const Mount *parent = mount_by_id(table, mount->parent_id);
         char *path = parent ? mount_inner_path(parent, mount->target) : NULL;
         mount->covered = path ? (Place){parent->root.filesystem, path} : (Place){0, xstrdup("")};
+        if ((!parent || parent == mount) && text_equal(mount->target, "/"))
+            table->top = mount;
         table->by_root[i] = (PlaceEntry){mount->root, mount};
         table->by_covered[i] = (PlaceEntry){mount->covered, mount};
     }
-    qsort(table->by_root, table->count, sizeof *table->by_root, compare_places);
-    qsort(table->by_covered, table->count, sizeof *table->by_covered, compare_places);
+    qsort(table->by_root, table->count, sizeof *table->by_root, place_compare);
+    qsort(table->by_covered, table->count, sizeof *table->by_covered, place_compare);
 }
 
 /* libmount would skip the line, which may be the very mount that matters. */
@@ -142,6 +176,9 @@ int mount_table_read(const char *path, uint64_t stamp, MountTable **ret, Error *
     if (r < 0)
         return r;
 
+    if (text.length == 0)
+        return error_say(error, ENODATA, "the mount table %s is empty", path);
+
     _cleanup_(fclosep) FILE *stream = must(fmemopen(text.data, text.length, "r"));
     _cleanup_(mnt_unref_tablep) struct libmnt_table *parsed = must(mnt_new_table());
     mnt_table_set_parser_errcb(parsed, refuse_bad_line);
@@ -149,7 +186,7 @@ int mount_table_read(const char *path, uint64_t stamp, MountTable **ret, Error *
     if (r < 0)
         return error_set(error, r, "cannot read the mount table %s", path);
 
-    _cleanup_cached_ MountTable *table = cached_new(sizeof *table, stamp, table_destroy);
+    _cleanup_cached_ MountTable *table = mount_table_new(stamp);
     _cleanup_(mnt_free_iterp) struct libmnt_iter *cursor = must(mnt_new_iter(MNT_ITER_FORWARD));
     for (struct libmnt_fs *entry; mnt_table_next_fs(parsed, cursor, &entry) == 0;) {
         if (!mnt_fs_get_root(entry))
@@ -159,7 +196,7 @@ int mount_table_read(const char *path, uint64_t stamp, MountTable **ret, Error *
     if (table->count == 0)
         return error_say(error, ENODATA, "the mount table %s is empty", path);
 
-    table_index(table);
+    mount_table_index(table);
     *ret = take_ptr(&table);
     return 0;
 }
@@ -169,13 +206,16 @@ const Mount *mount_by_id(const MountTable *table, uint64_t id)
     return bsearch(&(Mount){.id = id}, table->mounts, table->count, sizeof *table->mounts, compare_ids);
 }
 
-/* The position of the first entry that does not sort before `place`. */
-static size_t seek(const PlaceEntry *entries, size_t count, const Place *place)
+/* The position of the first item that does not sort before `place`, or with `past`, that sorts after all that
+ * lies within it. */
+static size_t seek(const void *items, size_t count, size_t size, const Place *place, bool past)
 {
     size_t low = 0;
     for (size_t high = count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (compare_places(&entries[middle].place, place) < 0)
+        const Place *item = (const void *)((const char *)items + middle * size);
+        if (place_compare(item, place) < 0 ||
+            (past && item->filesystem == place->filesystem && path_below(item->path, place->path)))
             low = middle + 1;
         else
             high = middle;
@@ -183,36 +223,66 @@ static size_t seek(const PlaceEntry *entries, size_t count, const Place *place)
     return low;
 }
 
-static bool is_within(const Place *place, const Place *directory)
+Span places_within(const void *items, size_t count, size_t size, const Place *directory)
 {
-    return place->filesystem == directory->filesystem && path_below(place->path, directory->path);
+    return (Span){seek(items, count, size, directory, false), seek(items, count, size, directory, true)};
 }
 
-const Mount *mount_of_filesystem(const MountTable *table, dev_t filesystem)
+Span mounts_within(const MountTable *table, const Place *directory)
 {
-    size_t i = seek(table->by_root, table->count, &(Place){filesystem, (char[]){""}});
-    return i < table->count && table->by_root[i].place.filesystem == filesystem ? table->by_root[i].mount
-                                                                                : NULL;
+    return places_within(table->by_root, table->count, sizeof *table->by_root, directory);
 }
 
-const Mount *mount_for_pod_within(const MountTable *table, const Place *directory)
+Span mounts_of_filesystem(const MountTable *table, dev_t filesystem)
 {
-    const PlaceEntry *entries = table->by_root;
-    for (size_t i = seek(entries, table->count, directory);
-         i < table->count && is_within(&entries[i].place, directory); i++)
-        if (entries[i].mount->for_pod)
-            return entries[i].mount;
-    return NULL;
+    return (Span){
+        seek(table->by_root, table->count, sizeof *table->by_root, &(Place){filesystem, (char[]){""}}, false),
+        seek(table->by_root, table->count, sizeof *table->by_root, &(Place){filesystem + 1, (char[]){""}},
+             false),
+    };
 }
 
 const Mount *mount_nested_in(const MountTable *table, const Place *directory)
 {
     const PlaceEntry *entries = table->by_covered;
-    for (size_t i = seek(entries, table->count, directory);
-         i < table->count && is_within(&entries[i].place, directory); i++)
+    Span span = places_within(entries, table->count, sizeof *entries, directory);
+    for (size_t i = span.first; i < span.end; i++)
         if (!text_equal(entries[i].place.path, directory->path))
             return entries[i].mount;
     return NULL;
+}
+
+const Mount *mount_on(const MountTable *table, const Mount *parent, const char *target)
+{
+    _cleanup_free_ char *path = mount_inner_path(parent, target);
+    if (!path)
+        return NULL;
+    const Place place = {parent->root.filesystem, path};
+    const PlaceEntry *entries = table->by_covered;
+    for (size_t i = seek(entries, table->count, sizeof *entries, &place, false);
+         i < table->count && place_compare(&entries[i].place, &place) == 0; i++)
+        if (entries[i].mount->parent_id == parent->id && entries[i].mount != parent)
+            return entries[i].mount;
+    return NULL;
+}
+
+bool mount_is_virtual(const Mount *mount)
+{
+    static const char *const types[] = {"proc", "sysfs", "cgroup", "cgroup2", "devpts", "mqueue", "nsfs"};
+    return text_lookup(types, ARRAY_SIZE(types), mount->type) >= 0;
+}
+
+int mount_id_of_fdinfo(const char *path, uint64_t *ret, Error *error)
+{
+    _cleanup_(buffer_clear) Buffer content = {0};
+    int r = file_read(path, 65536, &content, error);
+    if (r < 0)
+        return r;
+    const char *field = strstr(content.data, "mnt_id:");
+    if (!field)
+        return error_say(error, ENODATA, "%s has no mount ID", path);
+    *ret = strtoull(field + strlen("mnt_id:"), NULL, 10);
+    return 0;
 }
 
 int mount_id_of_fd(int fd, uint64_t *ret, Error *error)
@@ -225,15 +295,7 @@ int mount_id_of_fd(int fd, uint64_t *ret, Error *error)
 
     /* Kernels before 5.8. */
     _cleanup_free_ char *path = xasprintf("/proc/self/fdinfo/%d", fd);
-    _cleanup_(buffer_clear) Buffer content = {0};
-    int r = file_read(path, 65536, &content, error);
-    if (r < 0)
-        return r;
-    const char *field = strstr(content.data, "mnt_id:");
-    if (!field)
-        return error_say(error, ENODATA, "%s has no mount ID", path);
-    *ret = strtoull(field + strlen("mnt_id:"), NULL, 10);
-    return 0;
+    return mount_id_of_fdinfo(path, ret, error);
 }
 
 char *mount_inner_path(const Mount *mount, const char *path)

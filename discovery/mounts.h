@@ -11,6 +11,18 @@ typedef struct Place {
     char *path;       /* from the root of the filesystem */
 } Place;
 
+/* For qsort(), of items that begin with a Place. All that lies in a directory directly follows it. */
+int place_compare(const void *a, const void *b);
+
+/* The positions from `first` to before `end`. */
+typedef struct Span {
+    size_t first;
+    size_t end;
+} Span;
+
+/* Among items that are sorted so, those at or in `directory`. */
+Span places_within(const void *items, size_t count, size_t size, const Place *directory);
+
 typedef struct Mount {
     uint64_t id;
     uint64_t parent_id;
@@ -19,9 +31,15 @@ typedef struct Mount {
     char *target;
     char *source;
     char *type;
+    char *overlay_options;   /* NULL for any other type */
     uint64_t options_digest; /* changes with a remount */
     bool receives;           /* whether mounts made in other namespaces propagate to it */
-    bool for_pod;            /* a kubelet's volume or subPath mount */
+    bool for_pod;            /* a kubelet's volume, subPath or device mount */
+    bool writable;
+
+    /* Only in Users.mounts. */
+    pid_t viewer;      /* a process in whose namespace it is */
+    bool in_container; /* that namespace has a root of its own, and was given this very mount */
 } Mount;
 
 typedef struct PlaceEntry {
@@ -35,18 +53,31 @@ struct MountTable {
     size_t count;
     PlaceEntry *by_root;
     PlaceEntry *by_covered;
+    const Mount *top; /* the lowest at "/"; NULL in a chroot that is no mount point */
 };
 
 int mount_table_read(const char *path, uint64_t stamp, MountTable **ret, Error *error);
 
+/* For a table that is put together from others: add copies, and then index it once. */
+MountTable *mount_table_new(uint64_t stamp);
+void mount_table_add(MountTable *table, const Mount *mount);
+void mount_table_index(MountTable *table);
+
 /* These return NULL if there is no such mount. */
 const Mount *mount_by_id(const MountTable *table, uint64_t id);
-const Mount *mount_of_filesystem(const MountTable *table, dev_t filesystem);
-const Mount *mount_for_pod_within(const MountTable *table, const Place *directory);
 const Mount *mount_nested_in(const MountTable *table, const Place *directory);
+const Mount *mount_on(const MountTable *table, const Mount *parent, const char *target);
+
+/* Whether it shows the kernel's own state, as procfs does, and so can be no volume. */
+bool mount_is_virtual(const Mount *mount);
+
+/* Positions in `by_root`. */
+Span mounts_within(const MountTable *table, const Place *directory);
+Span mounts_of_filesystem(const MountTable *table, dev_t filesystem);
 
 /* The ID of the mount that an open file is on. */
 int mount_id_of_fd(int fd, uint64_t *ret, Error *error);
+int mount_id_of_fdinfo(const char *path, uint64_t *ret, Error *error);
 
 /* Turns a path that leads through `mount` into one from the root of its filesystem; NULL if it does not. */
 char *mount_inner_path(const Mount *mount, const char *path);

@@ -32,6 +32,7 @@ static const Reason reasons[VERDICT_COUNT] = {
     [VERDICT_MULTIPATH_MEMBER] = {"MultipathMember", "use the multipath device instead of one of its paths"},
     [VERDICT_BUSY] = {"Busy", "stop the program that has it open, or unmount it in the container that has it "
                               "mounted; `fuser -v` and `lsns -t mnt` help to find them"},
+    [VERDICT_OPEN_FOR_WRITING] = {"OpenForWriting", "stop that process, or have it close the device or file"},
     [VERDICT_LOOP_ON_TOP] = {"LoopOnTop", "stop the pod that still uses it, or detach the loop device with "
                                           "`losetup -d`"},
     [VERDICT_POD_MOUNT] = {"MountedForPod", "stop the pod, and check that the kubelet runs and unmounts it"},

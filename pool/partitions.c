@@ -179,7 +179,8 @@ static int zero(const Table *table, uint64_t start, uint64_t size, Error *error)
 
 static int format(const PoolChange *change, Table *table, Error *error)
 {
-    _cleanup_(finding_clear) Finding finding = use_check(change->host, table->storage, USE_HELD_BY_CALLER);
+    _cleanup_(finding_clear) Finding finding =
+        use_check_afresh(change->host, table->storage, USE_HELD_BY_CALLER);
     if (finding.verdict == VERDICT_OK)
         finding = content_check_sample(table->fd, table->storage);
     if (finding.verdict != VERDICT_OK)

@@ -44,7 +44,7 @@ groups:
           description: "`localvol status` has the error. Check the disk and the class's cleaner."
 
       - alert: LocalvolWipeBlocked
-        expr: localvol_volume_state{state="Waiting", reason=~"Mounted|MountedForPod|NestedMount|LoopOnTop|HasHolders|Busy|Swap"}
+        expr: localvol_volume_state{state="Waiting", reason=~"Mounted|MountedForPod|NestedMount|LoopOnTop|HasHolders|Busy|OpenForWriting|Swap"}
         for: 1h
         labels: {severity: warning}
         annotations:

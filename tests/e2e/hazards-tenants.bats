@@ -81,7 +81,7 @@ pod_path() { echo "$WORK/kubelet/pods/0b5e/$1"; }
     process_start "$WORK/container" unshare --mount sh -c "touch '$WORK/started' && exec sleep 300"
     wait_for test -e "$WORK/started"
     umount "$volume"
-    wait_state a Waiting Busy
+    wait_status 'any(.volumes[]; .reason == "Mounted" and (.message | test("mount namespace of process")))'
     disk_has "$disk"
     process_stop "$WORK/container"
     WAIT=90 wait_zeroed

@@ -47,7 +47,7 @@ static inline bool is_on(const Storage *upper, const Storage *lower)
 
 static inline Finding use_of(const char *path)
 {
-    return use_check(test_host(), probe_ok(path), USE_TRY_EXCLUSIVE);
+    return use_check_afresh(test_host(), probe_ok(path), USE_TRY_EXCLUSIVE);
 }
 
 /* Asserts the verdict, and that the detail has `part` in it. */
