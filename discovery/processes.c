@@ -158,13 +158,13 @@ static bool is_our_copy(const Scan *scan, pid_t pid, int directory, const char *
 
 static int visit_descriptor(Scan *scan, pid_t pid, int directory, const char *name)
 {
-    /* Most are sockets and pipes, which this one call rules out. */
+    /* Most are sockets, pipes and /dev/null, which this one call rules out. */
     char path[PATH_MAX];
     ssize_t length = readlinkat(directory, name, path, sizeof path - 1);
     if (length < 0 && errno != ENAMETOOLONG)
         return errno == ENOENT ? 0 : -errno;
     path[length < 0 ? 0 : length] = '\0';
-    if (length > 0 && path[0] != '/')
+    if ((length > 0 && path[0] != '/') || text_equal(path, "/dev/null"))
         return 0;
 
     /* The link's own mode says how the file was opened. A file that gives no answer is on a filesystem that

@@ -13,7 +13,7 @@ user_start() {
     user="process $pid (sleep)"
 }
 
-# wait_user VOLUME REASON TEXT: whether the volume waits or is held, its message names the user.
+# wait_user VOLUME REASON TEXT: until its message has the text.
 wait_user() {
     wait_status "any($(volume_filter "$1"); .reason == \"$2\" and (.message | contains(\"$3\")))"
 }
@@ -89,31 +89,6 @@ wait_user() {
     wait_user written OpenForWriting "$user"
     wait_state read Available
     pv_absent "$(pv_name written)"
-}
-
-@test "an agent in a PID namespace of its own names the node's writer, and does not count itself" {
-    local program=$LOCALVOL
-    mkdir "$WORK/node-proc"
-    mount --bind /proc "$WORK/node-proc"
-    printf '#!/bin/sh\nexec unshare --pid --mount-proc --kill-child "%s" "$@"\n' "$program" >"$WORK/contain"
-    chmod +x "$WORK/contain"
-    config_class "volumeMode: Block"
-    disk=$(disk_link a)
-    pv=$(pv_name a)
-    LOCALVOL=$WORK/contain agent_start --host-proc "$WORK/node-proc"
-    claim_bind "$pv"
-    disk_fill "$disk"
-    claim_delete
-    wait_zeroed
-
-    claim_bind "$pv"
-    disk_fill "$disk"
-    sum=$(disk_sum "$disk")
-    user_start database 'exec 5<>"$disk"'
-    claim_delete
-    wait_user a OpenForWriting "$user"
-    disk_intact
-    agent_kill
 }
 
 @test "the kubelet has a mount namespace of its own: the wipe waits for the pod's mount" {

@@ -149,6 +149,20 @@ START_TEST(the_wrong_disk_is_untouched)
     expect_untouched(WIPE_REFUSED, VERDICT_REPLACED);
 }
 
+START_TEST(a_refusal_says_whether_the_user_is_the_host)
+{
+    loop = used_loop("disk", SIZE, 0);
+    rig_mkfs(loop.node, "ext4");
+    trial_begin(loop.node, WIPE_ZERO);
+    rig_mount(loop.node, "pods/1/volumes/kubernetes.io~local-volume/pv", "ext4", NULL);
+    trial_expect(WIPE_REFUSED, VERDICT_MOUNTED);
+    ck_assert(!trial.finding.by_host);
+    rig_mount(loop.node, "srv", "ext4", NULL);
+    trial_expect(WIPE_REFUSED, VERDICT_MOUNTED);
+    ck_assert(trial.finding.by_host);
+    ck_assert_uint_eq(faults.changes, 0);
+}
+
 START_TEST(a_disk_in_use_is_untouched)
 {
     begin(WIPE_ZERO);
@@ -301,6 +315,7 @@ void add_device_tests(TCase *tests)
     tcase_add_test(tests, a_partition_is_wiped_beside_a_busy_sibling);
     tcase_add_loop_test(tests, the_wrong_disk_is_untouched, 0, WIPE_METHOD_COUNT);
     tcase_add_test(tests, a_disk_in_use_is_untouched);
+    tcase_add_test(tests, a_refusal_says_whether_the_user_is_the_host);
     tcase_add_test(tests, mappings_stay_while_a_pod_has_the_disk);
     tcase_add_loop_test(tests, nothing_is_written_without_a_go, 0, WIPE_COMMAND);
     tcase_add_loop_test(tests, a_stopped_wipe_resumes, 0, 2);

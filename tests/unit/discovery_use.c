@@ -1,6 +1,7 @@
 /* Use and content, on real devices. */
 #include <linux/capability.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/personality.h>
@@ -85,7 +86,7 @@ static void other_stop(Other *other)
         usleep(1000);
 }
 
-/* Shows the process in a pod's cgroup, to this mount namespace only. */
+/* Shows the process in another cgroup, to this mount namespace only. */
 static void other_put_in_cgroup(const Other *other, const char *cgroup)
 {
     rig_enter();
@@ -448,6 +449,63 @@ START_TEST(without_the_right_to_examine_processes_nothing_is_unused)
 }
 END_TEST
 
+START_TEST(in_a_pid_namespace_the_nodes_processes_count_and_we_do_not)
+{
+    RigLoop written = rig_loop("a.img", RIG_MIB, 0), ours = rig_loop("b.img", RIG_MIB, 0);
+    Other writer = writer_start("", written.node);
+    const Storage *used = probe_ok(written.node), *unused = probe_ok(ours.node);
+    const char *node_proc = rig_bind("/proc", "host-proc");
+
+    /* Only the process in the namespace keeps the descriptors. */
+    pid_t child = fork();
+    if (child == 0) {
+        int status = -1;
+        if (unshare(CLONE_NEWPID | CLONE_NEWNS) < 0)
+            _exit(2);
+        if (fork() != 0)
+            _exit(close(ours.fd) == 0 && close(written.fd) == 0 && wait(&status) > 0 && status == 0 ? 0 : 1);
+        Host *host;
+        if (mount("proc", "/proc", "proc", 0, NULL) < 0 || host_new(node_proc, &host, NULL) < 0)
+            _exit(2);
+        for (int try = 0; use_check_afresh(host, unused, USE_HELD_BY_CALLER).verdict != VERDICT_OK; try++)
+            if (try == 1000)
+                _exit(3);
+        Finding user = use_check_afresh(host, used, USE_HELD_BY_CALLER);
+        _exit(user.by_host && strstr(user.detail, writer.name) ? 0 : 4);
+    }
+    close(written.fd);
+    close(ours.fd);
+    int status;
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    ck_assert_int_eq(status, 0);
+}
+END_TEST
+
+static void *idle(void *unused)
+{
+    pause();
+    return NULL;
+}
+
+START_TEST(a_process_counts_after_its_first_thread_has_ended)
+{
+    const char *path = rig_mount("tmpfs", "m", "tmpfs", NULL), *file = scratch_file("m/file", "");
+    pid_t child = fork();
+    if (child == 0) {
+        pthread_t thread;
+        if (open(file, O_WRONLY | O_CLOEXEC) < 0 || pthread_create(&thread, NULL, idle, NULL) != 0)
+            _exit(1);
+        syscall(SYS_exit, 0);
+    }
+    _cleanup_free_ char *link = xasprintf("/proc/%d/ns/mnt", child);
+    while (access(link, F_OK) == 0)
+        usleep(1000);
+    Finding user = use_of(path);
+    kill(child, SIGKILL);
+    assert_finding(user, VERDICT_OPEN_FOR_WRITING, file);
+}
+END_TEST
+
 static void *check_often(void *tree)
 {
     for (int i = 0; i < 625; i++) {
@@ -552,6 +610,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, other_namespaces_count_but_not_their_copies);
     tcase_add_test(tests, an_old_kernel_has_its_table_read_until_it_is_stable);
     tcase_add_test(tests, without_the_right_to_examine_processes_nothing_is_unused);
+    tcase_add_test(tests, in_a_pid_namespace_the_nodes_processes_count_and_we_do_not);
+    tcase_add_test(tests, a_process_counts_after_its_first_thread_has_ended);
     tcase_add_test(tests, checks_share_a_scan_unless_they_ask_for_a_fresh_one);
     tcase_add_test(tests, signatures_and_tables_are_data);
     tcase_add_test(tests, a_copy_of_the_ceph_label_is_data);
