@@ -9,9 +9,8 @@ DEFINE_CLEANUP(struct libmnt_iter *, mnt_free_iter)
 
 static void survey_clear(Survey *survey)
 {
-    for (size_t i = 0; i < TABLE_COUNT; i++)
-        cached_unref(survey->tables[i]);
-    cached_unref(survey->users);
+    for (MountView view = 0; view < VIEW_COUNT; view++)
+        cached_unref(survey->tables[view]);
     text_list_clear(&survey->swaps);
 }
 
@@ -29,16 +28,11 @@ static int read_swaps(TextList *swaps, Error *error)
     return 0;
 }
 
-static int survey_read(Survey *survey, Freshness freshness, Error *error)
+static int survey_read(Survey *survey, Error *error)
 {
-    /* The tables come first: the scan leaves out the copies of their mounts, which may outlast those. */
     int r = read_swaps(&survey->swaps, error);
     for (MountView view = 0; r >= 0 && view < VIEW_COUNT; view++)
         r = host_mounts(survey->host, view, &survey->tables[view], error);
-    if (r >= 0)
-        r = users_get(survey->host, freshness, &survey->users, error);
-    if (r >= 0)
-        survey->tables[TABLE_OTHERS] = cached_ref(survey->users->mounts);
     return r;
 }
 
@@ -100,6 +94,32 @@ Finding use_swap_finding(const char *what)
     return finding;
 }
 
+static Finding look(Survey survey, const Users *users, UseProbe probe)
+{
+    survey.users = users;
+    survey.tables[TABLE_OTHERS] = users->mounts;
+    return survey.storage->kind == STORAGE_TREE ? use_of_tree(&survey) : use_of_device(&survey, probe);
+}
+
+static Finding find_user(const Survey *survey, UseProbe probe, Freshness freshness)
+{
+    /* The node's own disks are checked again at each change of mounts, which must not cost a scan. */
+    MountTable no_mounts = {.count = 0};
+    const Users nobody = {.mounts = &no_mounts};
+    Finding found = probe == USE_PODS_ONLY ? (Finding){0} : look(*survey, &nobody, USE_HELD_BY_CALLER);
+    if (found.by_host || found.verdict == VERDICT_MULTIPATH_MEMBER)
+        return found;
+    finding_clear(&found);
+
+    /* After the survey's tables were read: the scan leaves out copies of their mounts, which may outlast
+     * them. */
+    Error error;
+    _cleanup_cached_ Users *users = NULL;
+    if (users_get(survey->host, freshness, &users, &error) < 0)
+        return finding_unreadable(&error);
+    return look(*survey, users, probe);
+}
+
 static Finding check(Host *host, const Storage *storage, UseProbe probe, Freshness freshness)
 {
     if (storage->kind == STORAGE_NONE)
@@ -107,10 +127,10 @@ static Finding check(Host *host, const Storage *storage, UseProbe probe, Freshne
 
     Error error;
     _cleanup_(survey_clear) Survey survey = {.host = host, .storage = storage};
-    if (survey_read(&survey, freshness, &error) < 0)
+    if (survey_read(&survey, &error) < 0)
         return finding_unreadable(&error);
 
-    Finding found = storage->kind == STORAGE_TREE ? use_of_tree(&survey) : use_of_device(&survey, probe);
+    Finding found = find_user(&survey, probe, freshness);
     if (found.detail) {
         /* A tenant chooses the names of its files, mounts and processes. */
         _cleanup_free_ char *raw = found.detail;

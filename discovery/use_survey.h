@@ -20,7 +20,7 @@ typedef struct Survey {
     Host *host;
     const Storage *storage;
     MountTable *tables[TABLE_COUNT];
-    Users *users;
+    const Users *users;
     TextList swaps;
 
     /* Borrowed, while use_of_device() or use_of_tree() runs. */

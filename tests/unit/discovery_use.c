@@ -325,7 +325,9 @@ START_TEST(a_mounted_device_is_the_hosts_only_if_it_can_write)
     other_stop(&container);
 
     const char *srv = rig_bind(global, "srv");
+    unsigned before = scans;
     assert_user(loop.node, VERDICT_MOUNTED, srv, true);
+    ck_assert_uint_eq(scans, before);
     rig_unmount(global);
     Other service = other_start("unshare --mount", ":");
     ck_assert_int_eq(mount(NULL, srv, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY, NULL), 0);
@@ -408,6 +410,14 @@ START_TEST(other_namespaces_count_but_not_their_copies)
     Other kubelet = other_start("unshare --mount", "mount --mkdir --bind a " POD_VOLUME);
     assert_user(a, VERDICT_POD_MOUNT, kubelet.name, false);
     other_stop(&kubelet);
+
+    /* The kubelet removes the mount point, and with it every copy of the pod's mount. */
+    const char *pod = rig_bind(a, POD_VOLUME);
+    Other bystander = other_start("unshare --mount", ":");
+    rig_unmount(pod);
+    assert_user(a, VERDICT_POD_MOUNT, bystander.name, false);
+    ck_assert_int_eq(rmdir(pod), 0);
+    assert_user(a, VERDICT_OK, "", false);
 
     Other service = other_start("unshare --mount", "mount --mkdir --bind a/sub state");
     assert_user(a, VERDICT_MOUNTED, service.name, true);
