@@ -29,6 +29,7 @@ typedef struct Task {
 struct Remover {
     WipeJob *job;
     struct stat root;
+    bool whole_filesystem; /* so nothing can be moved out of it */
     uint64_t used_at_start;
 
     /* Held shared by each thread that works, and exclusively to ask the observer: a pause holds them all. */
@@ -77,11 +78,21 @@ static uint64_t used_bytes(int fd)
     return fstatvfs(fd, &fs) < 0 ? 0 : (uint64_t)(fs.f_blocks - fs.f_bfree) * fs.f_frsize;
 }
 
+static bool is_whole_filesystem(const WipeJob *job)
+{
+    _cleanup_cached_ MountTable *table = NULL;
+    _cleanup_free_ char *inner_path = NULL;
+    const Mount *mount;
+    return mount_locate(job->host, job->fd, &table, &mount, &inner_path, NULL) >= 0 &&
+           text_equal(inner_path, "/");
+}
+
 Remover *remover_new(WipeJob *job, const struct stat *root)
 {
     Remover *remover = xcalloc(1, sizeof *remover);
     remover->job = job;
     remover->root = *root;
+    remover->whole_filesystem = is_whole_filesystem(job);
     remover->used_at_start = used_bytes(job->fd);
     remover->next_gate = clock_now() + JOB_POLL_USEC;
     pthread_rwlock_init(&remover->working, NULL);
@@ -192,14 +203,23 @@ static bool leads_to_root(const Remover *remover, Directory directory)
     }
 }
 
+/* The kernel denies that a directory has a parent once it has left the bind mount through which we see it. */
+static bool has_parent(int directory)
+{
+    struct stat st;
+    return fstatat(directory, "..", &st, 0) == 0 || errno != ENOENT;
+}
+
 /* Where the volume is a part of a filesystem, a directory can be moved out of it while we have it open. So
- * each removal first climbs to the root. Far down only some do, or the time would grow with the square of the
- * depth. */
+ * each removal first climbs to the root. Far down only some do, since under a bind mount the time of a climb
+ * grows with the square of the depth. */
 static bool is_inside(Remover *remover, Directory directory)
 {
-    bool due = directory.depth > 0 && (directory.depth <= LEVELS_PER_CLIMB ||
-                                       remover->deep_removals++ % (directory.depth / LEVELS_PER_CLIMB) == 0);
-    if (due && !remover->strayed && !leads_to_root(remover, directory))
+    if (remover->whole_filesystem || directory.depth == 0 || remover->strayed)
+        return !remover->strayed;
+    size_t climbs = directory.depth / LEVELS_PER_CLIMB;
+    bool due = climbs <= 1 || ++remover->deep_removals % (climbs * climbs) == 0;
+    if (!(due ? leads_to_root(remover, directory) : has_parent(directory.fd)))
         remover->strayed = true;
     return !remover->strayed;
 }

@@ -96,6 +96,13 @@ START_TEST(a_full_filesystem_is_emptied)
 START_TEST(depth_needs_few_descriptors)
 {
     begin("tmpfs");
+    if (_i) { /* a part of a filesystem, where the wipe has to climb */
+        scratch_file("volume/part/file", "");
+        root = rig_bind(scratch_path("volume/part"), "part");
+        storage_clear(&trial.storage);
+        host_free(trial.host);
+        trial_begin(root, WIPE_SHRED);
+    }
     ck_assert_int_eq(chdir(root), 0);
     for (int i = 0; i < 30000; i++)
         if (mkdir("d", 0700) < 0 || chdir("d") < 0)
@@ -173,7 +180,7 @@ START_TEST(a_directory_that_moves_out_of_a_pool_volume_keeps_its_files)
 {
     static const struct {
         int depth, kept; /* the removal that is under way cannot be called back */
-    } cases[] = {{1, 99}, {64, 99}, {200, 97}};
+    } cases[] = {{1, 99}, {64, 99}, {200, 91}};
 
     rig_mount("tmpfs", "pool", "tmpfs", NULL);
     scratch_file("pool/volume/localvol-volume", "size=1048576\n");
@@ -241,7 +248,7 @@ void add_tree_tests(TCase *tests)
     tcase_add_loop_test(tests, whatever_a_tenant_leaves_goes, 0, ARRAY_SIZE(types) + 1);
     tcase_add_test(tests, without_a_record_the_root_keeps_owner_and_mode);
     tcase_add_loop_test(tests, a_full_filesystem_is_emptied, 0, ARRAY_SIZE(types));
-    tcase_add_test(tests, depth_needs_few_descriptors);
+    tcase_add_loop_test(tests, depth_needs_few_descriptors, 0, 2);
     tcase_add_test(tests, subvolumes_and_snapshots_go);
     tcase_add_loop_test(tests, a_bind_of_the_same_filesystem_is_not_entered, 0, 2);
     tcase_add_test(tests, a_directory_that_moves_out_is_not_followed);
