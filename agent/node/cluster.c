@@ -145,6 +145,17 @@ static void on_class(KubeEvent event, json_t *object, void *userdata)
     wake_up(&cluster->wake);
 }
 
+/* The controller takes a name off the list when that PV goes, of which no watch of ours tells. */
+static void void_unlisted(Cluster *cluster, const Pv *pv)
+{
+    const Pv *before = slot_pv(map_get(&cluster->slots, pv->name));
+    for (size_t i = 0; before && i < before->shared_with.count; i++) {
+        PvSlot *other = map_get(&cluster->slots, before->shared_with.items[i]);
+        if (other && other->reading.pv != before && !text_list_contains(&pv->shared_with, other->name))
+            slot_void_reading(other);
+    }
+}
+
 static void on_pv(KubeEvent event, json_t *object, void *userdata)
 {
     Cluster *cluster = userdata;
@@ -153,6 +164,7 @@ static void on_pv(KubeEvent event, json_t *object, void *userdata)
     if (pv && event == KUBE_DELETED) {
         slot_watched_deletion(slots_obtain(&cluster->slots, pv->name), pv);
     } else if (pv) {
+        void_unlisted(cluster, pv);
         slot_watched(slots_obtain(&cluster->slots, pv->name), pv);
     } else if (event == KUBE_LIST_BEGIN) {
         slots_begin_list(&cluster->slots);

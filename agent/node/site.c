@@ -12,7 +12,8 @@
 
 #define RETRY_FIRST (100 * USEC_PER_MSEC)
 #define RETRY_LIMIT (10 * USEC_PER_MINUTE)
-#define BUSY_RETRY_LIMIT (30 * USEC_PER_SEC) /* no event tells of the end of an exclusive open */
+#define BUSY_RETRY_LIMIT (30 * USEC_PER_SEC) /* no event tells of a close, or of an unmount in a container \
+                                              */
 
 /* A job outlives a site that is freed meanwhile; its `site` is then NULL. */
 typedef struct ProbeJob {
@@ -310,7 +311,7 @@ static void record_finding(InspectJob *inspect, Finding finding)
 {
     Inspection *inspection = &inspect->site->entry.inspection;
     bool passing = finding.verdict != VERDICT_OK && !verdict_is_data(finding.verdict);
-    bool unannounced = finding.verdict == VERDICT_BUSY || finding.verdict == VERDICT_CLEANER_RUNNING;
+    bool unannounced = verdict_is_use(finding.verdict);
     unsigned failures = inspection->retry.failures + 1;
 
     finding_clear(&inspection->finding);

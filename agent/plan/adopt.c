@@ -60,8 +60,9 @@ bool plan_learn_identity(Planner *planner, Row *row)
     if (record->identity.kind != IDENTITY_NONE || !row->at_path || !row->at_path->probed)
         return false;
 
-    if (entry_has_storage(row->at_path))
-        row_pin(planner, row, &row->at_path->storage);
+    const Entry *entry = storage_at_path(planner, row);
+    if (entry)
+        row_pin(planner, row, &entry->storage);
     else if (record->vouched && row->pv && row->pv->phase == PHASE_RELEASED)
         row_edit(planner, row)->vouched = false;
     return row->edited != NULL;

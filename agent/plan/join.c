@@ -170,6 +170,28 @@ static const Entry *find_carved_lookalike(const Planner *planner, const Record *
                : NULL;
 }
 
+/* The storage that a PV without an identity stands for, or NULL. Someone else's may be for a plain directory,
+ * and then counts for the whole volume around that. */
+const Entry *storage_at_path(const Planner *planner, const Row *row)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const Entry *at_path = row->at_path;
+    if (!at_path || entry_has_storage(at_path))
+        return at_path;
+    if (row->record->state != RECORD_FOREIGN || at_path->storage.finding.verdict != VERDICT_NOT_A_MOUNT)
+        return NULL;
+
+    const Entry *around = NULL;
+    for (size_t i = 0; i < snapshot->entry_count; i++) {
+        const Entry *entry = snapshot->entries[i];
+        const char *root = entry_has_storage(entry) ? entry->storage.target : NULL;
+        if (root && entry->origin != ORIGIN_RECORD && path_below(at_path->storage.target, root) &&
+            (!around || path_below(root, around->storage.target)))
+            around = entry;
+    }
+    return around;
+}
+
 static void join_record(Planner *planner, const Record *record)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -198,7 +220,7 @@ static void join_record(Planner *planner, const Record *record)
         if (!row->at_path)
             planner_act(planner, ACTION_TRACK, row);
         if (record->identity.kind == IDENTITY_NONE &&
-            (row->placement == PLACE_UNKNOWN || entry_has_storage(row->at_path)))
+            (row->placement == PLACE_UNKNOWN || storage_at_path(planner, row)))
             planner->unsettled = true;
         /* Only its path can say which weak disk a PV stands for, or what an adopted one is a part of. */
         bool vague =

@@ -131,6 +131,7 @@ void join_index(Planner *planner);
 void join_records(Planner *planner);
 void join_clear(Planner *planner);
 void link_add(Planner *planner, Map *map, const char *key, Link link);
+const Entry *storage_at_path(const Planner *planner, const Row *row);
 bool pv_is_of(const Pv *pv, const Record *record);
 void row_say_misplaced(Planner *planner, Row *row, VolumeState state);
 
