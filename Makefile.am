@@ -10,7 +10,7 @@ LDADD = liblocalvol.a $(DEPS_LIBS)
 
 bin_PROGRAMS =
 check_PROGRAMS =
-EXTRA_DIST = LICENSE README.md docs .clang-format .clang-tidy
+EXTRA_DIST = CHANGELOG.md LICENSE README.md docs .clang-format .clang-tidy
 CLEANFILES =
 
 include common/Makemodule.am

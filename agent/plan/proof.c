@@ -179,7 +179,9 @@ static void lose_proof(Planner *planner, Row *row)
     Record *record = row_edit(planner, row);
     const char *cause = inspection->finding.detail;
     record_hold(record, HOLD_OTHER_WRITER, cause ? cause : "someone wrote to it while it was on offer");
-    if (was_written_to(row) || inspection->finding.by_host)
+    /* Many tools open a disk for writing only to look, which the fingerprint will show. */
+    bool may_have_written = inspection->finding.by_host && inspection->finding.verdict != VERDICT_OPEN_FOR_WRITING;
+    if (may_have_written || was_written_to(row))
         record->proof = PROOF_NONE;
 }
 

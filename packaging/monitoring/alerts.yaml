@@ -18,6 +18,13 @@ groups:
           summary: "The storage of {{ $labels.volume }} on {{ $labels.instance }} is gone ({{ $labels.reason }})."
           description: Bring it back, or run `localvol forget` if it is gone for good.
 
+      - alert: LocalvolClaimOnOtherData
+        expr: localvol_volume_state{state="Claimed", reason="OtherData"}
+        labels: {severity: critical}
+        annotations:
+          summary: "The claim of {{ $labels.volume }} on {{ $labels.instance }} may have someone else's data."
+          description: "Find out whose it is. `localvol status` gives the cause and the remedy."
+
       # Without a total there is no progress to watch, and only the time tells.
       - alert: LocalvolWipeStuck
         expr: |
@@ -49,7 +56,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.volume }} on {{ $labels.instance }} is still in use ({{ $labels.reason }})."
-          description: "`localvol status` names the user. The agent goes on once that ends."
+          description: "`localvol status` names the user. Once that ends the agent goes on, or holds what the host wrote."
 
       # A pool is one volume however much room it has, so counting says nothing of its class.
       - alert: LocalvolClassNearlyExhausted

@@ -3,6 +3,22 @@ rule_files: [../../packaging/monitoring/alerts.yaml]
 evaluation_interval: 1m
 
 tests:
+  - name: a claim on someone else's data alerts at once
+    interval: 1m
+    input_series:
+      - series: 'localvol_volume_state{volume="a", instance="n1", state="Claimed", reason="OtherData"}'
+        values: 1x2
+      - series: 'localvol_volume_state{volume="b", instance="n1", state="Held", reason="OtherData"}'
+        values: 1x2
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: LocalvolClaimOnOtherData
+        exp_alerts:
+          - exp_labels: {severity: critical, volume: a, instance: n1, state: Claimed, reason: OtherData}
+            exp_annotations:
+              summary: The claim of a on n1 may have someone else's data.
+              description: "Find out whose it is. `localvol status` gives the cause and the remedy."
+
   - name: held and missing volumes alert only if they stay so
     interval: 1m
     input_series:
@@ -114,7 +130,7 @@ tests:
           - exp_labels: {severity: warning, volume: a, class: fast, path: /mnt/a, instance: n1, state: Waiting, reason: LoopOnTop}
             exp_annotations:
               summary: a on n1 is still in use (LoopOnTop).
-              description: "`localvol status` names the user. The agent goes on once that ends."
+              description: "`localvol status` names the user. Once that ends the agent goes on, or holds what the host wrote."
 
   - name: a class is judged across its nodes, without what it skips
     interval: 1m
