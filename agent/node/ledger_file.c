@@ -41,6 +41,7 @@ static void loaded_clear(Loaded *loaded)
     free(loaded->node_name);
 }
 
+/* The last byte is taken for the newline. */
 static json_t *parse_line(char *line, size_t length)
 {
     if (length < DIGEST_DIGITS + 2 || line[DIGEST_DIGITS] != ' ')
@@ -95,9 +96,10 @@ static int load(const char *path, Loaded *loaded, Error *error)
     ssize_t length;
     bool torn = false; /* only the last append was cut off, and nothing can have rested on it */
     for (size_t number = 1; (length = getline(&line, &capacity, stream)) > 0; number++) {
-        torn = loaded->whole && loaded->bad_line == 0 && !memchr(line, '\n', (size_t)length);
+        bool ended = line[length - 1] == '\n';
         _cleanup_json_ json_t *object = parse_line(line, (size_t)length);
-        int r = load_line(loaded, path, number, object, error);
+        torn = loaded->whole && loaded->bad_line == 0 && !ended && !object;
+        int r = load_line(loaded, path, number, ended ? object : NULL, error);
         if (r < 0)
             return r;
     }

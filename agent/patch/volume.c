@@ -220,7 +220,8 @@ void volume_patch_judge(const Patches *patches, const json_t *object, Pv *pv)
     pv->patching.applied = patched_with(object);
     pv->patching.judged = patches_digest(patches, "PersistentVolume", pv->name);
     const char *text = json_text_in(object, "metadata", "annotations", ANNOTATION_PATCHED, NULL);
-    pv->retained_by_hand = !pv->reclaim_delete && !has_makers_policy(object);
+    const char *policy = json_text_in(object, "spec", "persistentVolumeReclaimPolicy", NULL);
+    pv->retained_by_hand = !text_equal(policy, "Delete") && !has_makers_policy(object);
     if (!text && pv->patching.applied == pv->patching.judged)
         return;
 

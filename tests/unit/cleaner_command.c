@@ -143,6 +143,12 @@ static void await_state(const char *link, char state)
 
 static pid_t fork_agent(void)
 {
+    /* To that agent, this process would be someone who has the device open for writing. */
+    _cleanup_close_ int writable = loop.fd;
+    loop.fd = open(loop.node, O_RDONLY | O_CLOEXEC);
+    ck_assert_int_ge(loop.fd, 0);
+    close_fd(&writable);
+
     pid_t agent = fork();
     ck_assert_int_ge(agent, 0);
     if (agent == 0)

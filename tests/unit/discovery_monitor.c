@@ -138,14 +138,16 @@ START_TEST(a_directory_may_be_mounted_over)
     scratch_file("d/under", "");
     watch("d");
     rig_mount("tmpfs", "d", "tmpfs", NULL);
-    await(CHANGE_MOUNT, "d", 0);
+    struct stat mounted;
+    ck_assert_int_eq(stat(scratch_path("d"), &mounted), 0);
+    await(CHANGE_MOUNT, "d", mounted.st_dev);
     await(CHANGE_USE, NULL, 0);
     await_path("d");
 
     scratch_file("d/over", "");
     await_path("d/over");
     rig_unmount(scratch_path("d"));
-    await(CHANGE_MOUNT, "d", 0);
+    await(CHANGE_MOUNT, "d", mounted.st_dev);
     await_path("d");
     scratch_file("d/under", "again");
     await_path("d/under");

@@ -204,6 +204,18 @@ START_TEST(a_torn_tail_costs_no_earlier_record)
     assert_stored(14, RECORD_CLEAN);
 }
 
+START_TEST(only_a_torn_last_line_loses_no_record)
+{
+    _cleanup_buffer_ Buffer fixture = read_fixture();
+    buffer_printf(&fixture, "0123456789abcdef {\"put\":[%s", _i ? "\n" : "");
+    scratch_file("state/ledger", fixture.data);
+    for (int round = 0; round < 2; round++) {
+        _cleanup_ledger_ LedgerFile *file = open_ledger();
+        ck_assert_int_eq(ledger_file_content(file)->node.records_lost, _i);
+        commit(file, (LedgerChange){0});
+    }
+}
+
 START_TEST(damage_anywhere_is_noticed)
 {
     _cleanup_buffer_ Buffer fixture = read_fixture();
@@ -343,6 +355,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, format_1_opens_whole_and_survives_a_rewrite);
     tcase_add_test(tests, changes_come_back_after_a_restart);
     tcase_add_loop_test(tests, a_torn_tail_costs_no_earlier_record, 0, 3);
+    tcase_add_loop_test(tests, only_a_torn_last_line_loses_no_record, 0, 2);
     tcase_add_test(tests, damage_anywhere_is_noticed);
     tcase_add_test(tests, a_later_format_is_refused_and_left_alone);
     tcase_add_test(tests, another_nodes_ledger_does_not_count_as_a_survey);

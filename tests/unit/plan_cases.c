@@ -1,8 +1,11 @@
 /* Single decisions of the planner, on a node with a volume or two. The simulation covers sequences. */
 #include "tests/unit/support.h"
 
+#include <string.h>
+
 #include "agent/plan/naming.h"
 #include "agent/plan/plan.h"
+#include "common/clock.h"
 
 #define TEXT(literal) ((char[]){literal})
 #define OLD_IDENTITY "partition;id=part:old;also=serial:old;at=boot:1"
@@ -28,7 +31,7 @@ static Entry *add_entry(const char *name, const char *identity, const char *bene
         .path = path_join("/mnt/fast", name),
         .probed = true,
         .storage = {.kind = STORAGE_DEVICE, .size = 1 << 20},
-        .inspection = {.done = true, .need = NEED_BLANK, .finished = world.snapshot.now},
+        .inspection = {.done = true, .need = NEED_SAMPLE, .finished = world.snapshot.now},
     };
     ck_assert_int_ge(identity_parse(identity, &entry->storage.identity, NULL), 0);
     text_list_add(&entry->storage.beneath, beneath);
@@ -266,7 +269,7 @@ START_TEST(a_release_does_not_give_up_the_held_data_of_a_volume_inside)
     lose_pv("inner");
     _cleanup_(plan_clear) Plan plan = {0};
     plan_make(&world.snapshot, &plan);
-    ck_assert(!put_of(&plan, 2)->vouched);
+    ck_assert_int_eq(put_of(&plan, 2)->hold, HOLD_OTHER_WRITER);
 }
 
 static Record *record_without_pv(const Entry *entry, RecordState state)
@@ -367,6 +370,79 @@ START_TEST(nothing_is_offered_while_the_path_of_a_pv_known_by_nothing_else_is_pr
     ck_assert_uint_eq(plan.change.put_count, 0);
 }
 
+/* A record of release 0.1, which has no proof, and a PV without its newer annotations. */
+static const struct {
+    const char *fields;
+    const char *claim_uid; /* of the PV */
+    bool reclaim_delete;
+    Proof proof;
+    Hold hold;
+} upgrades[] = {
+    {"'used':true,'fallback':'free','claimUID':'claim-1'", "claim-1", true, PROOF_NONE, HOLD_NONE},
+    {"'used':false,'fallback':'clean'", NULL, true, PROOF_CLEAN, HOLD_NONE},
+    {"'used':false,'fallback':'clean'", "claim-1", true, PROOF_NONE, HOLD_NONE}, /* bound meanwhile */
+    {"'used':true,'fallback':'kept'", NULL, true, PROOF_AS_IS, HOLD_NONE},
+    {"'used':true,'fallback':'free'", NULL, false, PROOF_AS_IS, HOLD_NONE}, /* cleared under Retain */
+    {"'used':true,'fallback':'free'", NULL, true, PROOF_NONE, HOLD_NONE},   /* and under Delete */
+    {"'used':true,'fallback':'free','claimUID':'claim-0'", "claim-1", true, PROOF_NONE, HOLD_OTHER_DATA},
+};
+
+START_TEST(an_upgrade_keeps_claims_and_choices_but_no_leak)
+{
+    set_up();
+    Pv *pv = publish(add_entry("old", OLD_IDENTITY, "wwid:disk"), "pv");
+    text_set(&pv->claim_uid, upgrades[_i].claim_uid);
+    text_set(&pv->claim, pv->claim_uid ? "ns/data" : NULL);
+    pv->phase = pv->claim_uid ? PHASE_BOUND : PHASE_AVAILABLE;
+    pv->reclaim_delete = upgrades[_i].reclaim_delete;
+
+    _cleanup_free_ char *text = xasprintf(
+        "{'id':1,'state':'published','order':'none','cordon':'none','vouched':true,'name':'pv',"
+        "'path':'/mnt/fast/old','pvUID':'pv','identity':'" OLD_IDENTITY "','beneath':['wwid:disk'],%s}",
+        upgrades[_i].fields);
+    for (char *quote = text; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    json_auto_t *object = json_loads(text, 0, NULL);
+    _cleanup_(record_freep) Record *record = NULL;
+    ck_assert_int_ge(record_from_json(object, &record, NULL), 0);
+    store(record);
+
+    for (int pass = 0; pass < 4; pass++) {
+        _cleanup_(plan_clear) Plan plan = {0};
+        plan_make(&world.snapshot, &plan);
+        ledger_apply(&world.ledger, &plan.change);
+    }
+    ck_assert_int_eq(world.ledger.records[0]->proof, upgrades[_i].proof);
+    ck_assert_int_eq(world.ledger.records[0]->hold, upgrades[_i].hold);
+    ck_assert_pstr_eq(world.ledger.records[0]->claim_uid, upgrades[_i].claim_uid);
+}
+
+static const struct {
+    unsigned seconds_between_reads;
+    RecordState after;
+} lost_creates[] = {{2, RECORD_CLEAN}, {6, RECORD_SUSPECT}};
+
+START_TEST(a_create_without_an_answer_may_land_for_34_seconds)
+{
+    set_up();
+    record_without_pv(add_entry("old", OLD_IDENTITY, "wwid:disk"), RECORD_CREATING)->fallback = RECORD_CLEAN;
+    PvSlot *slot = slots_obtain(&world.slots, "pv");
+    const uint64_t sent = world.snapshot.now;
+    slot_begin_create(slot, sent);
+    slot_end_write(slot, CALL_UNKNOWN, "no answer", sent, sent);
+
+    while (world.ledger.records[0]->state == RECORD_CREATING && world.snapshot.now < sent + USEC_PER_MINUTE) {
+        world.snapshot.now += lost_creates[_i].seconds_between_reads * USEC_PER_SEC;
+        slot_begin_call(slot, world.snapshot.now);
+        slot_end_read(slot, NULL, world.snapshot.now);
+        _cleanup_(plan_clear) Plan plan = {0};
+        plan_make(&world.snapshot, &plan);
+        ledger_apply(&world.ledger, &plan.change);
+    }
+    ck_assert_uint_gt(world.snapshot.now - sent, 34 * USEC_PER_SEC);
+    ck_assert_int_eq(world.ledger.records[0]->state, lost_creates[_i].after);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, only_a_stranger_takes_the_shortcut, 0, ARRAY_SIZE(newcomers));
@@ -382,6 +458,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_wiped_disk_that_was_detached_is_looked_at_again);
     tcase_add_test(tests, a_create_that_fails_falls_back_to_the_dirt_of_a_merged_record);
     tcase_add_loop_test(tests, a_deletion_orders_a_wipe_unless_it_may_have_been_the_loss_of_the_label, 0, 2);
+    tcase_add_loop_test(tests, an_upgrade_keeps_claims_and_choices_but_no_leak, 0, ARRAY_SIZE(upgrades));
+    tcase_add_loop_test(tests, a_create_without_an_answer_may_land_for_34_seconds, 0,
+                        ARRAY_SIZE(lost_creates));
     tcase_add_test(tests, a_cordon_does_not_clear_a_newcomer_that_may_hold_lost_data);
     tcase_add_test(tests, nothing_is_offered_while_the_path_of_a_pv_known_by_nothing_else_is_probed);
 }

@@ -74,6 +74,8 @@ START_TEST(a_new_pv_is_the_fixture)
     const StorageClassInfo class = {.reclaim_delete = true};
 
     _cleanup_json_ json_t *expected = load_fixture();
+    json_object_set_new(json_in(expected, "metadata", "annotations", NULL), ANNOTATION_CLASS_SETTINGS,
+                        json_string("dc673e73b5c13aea"));
     _cleanup_json_ json_t *made = pv_render(&configured, &record, &entry, &class);
     _cleanup_free_ char *text = json_dumps(made, JSON_COMPACT);
     ck_assert_msg(json_equal(made, expected), "%s", text);
@@ -129,11 +131,14 @@ static const struct {
     {NULL, PROVISIONER_PREFIX "n10", "host-1", PV_FOREIGN},
     {NULL, PROVISIONER_PREFIX "n1-b", "host-1", PV_FOREIGN},
     {NULL, PROVISIONER_PREFIX "n1-b-" NODE_UID, "host-1", PV_FOREIGN},
-    {NULL, PROVISIONER_PREFIX "n1", "n1", PV_ELSEWHERE},
+    {NULL, PROVISIONER_PREFIX "n1", "relabelled", PV_ADOPTABLE},
+    {NULL, PROVISIONER_PREFIX "n1-" NODE_UID, "relabelled", PV_ADOPTABLE},
+    {NULL, PROVISIONER_PREFIX "n1-00000000-0000-0000-0000-000000000000", "earlier", PV_ELSEWHERE},
+    {NULL, NULL, "n1", PV_ELSEWHERE},
     {NULL, NULL, "host-1", PV_FOREIGN},
     {"n10", PROVISIONER_PREFIX "n1", "host-1", PV_FOREIGN},
     {"n1", PROVISIONER_PREFIX "n10", "host-10", PV_ELSEWHERE},
-    {"n1", PROVISIONER_PREFIX "n1", "host-10", PV_FOREIGN},
+    {"n1", PROVISIONER_PREFIX "n1", "relabelled", PV_OURS},
 };
 
 START_TEST(ownership_takes_label_provisioner_and_affinity)
