@@ -12,6 +12,9 @@ typedef struct WipePosition {
     uint64_t offset;
 } WipePosition;
 
+/* As a position's size: it tells what had been wiped, but the wipe starts again. */
+#define WIPE_SIZE_VOID UINT64_MAX
+
 typedef struct WipeRequest {
     const char *name; /* for the log */
     const char *path;

@@ -225,8 +225,7 @@ void cluster_describe(const Cluster *cluster, Snapshot *snapshot)
     snapshot->slots = &cluster->slots;
     snapshot->jobs = &cluster->jobs;
     snapshot->pvs_listed = cluster->pvs_listed && cluster->classes_listed;
-    snapshot->claimed_elsewhere = &cluster->claimed_elsewhere;
-    snapshot->claimed_elsewhere_at = cluster->survey.started;
+    snapshot->other_nodes = &cluster->other_nodes;
     snapshot->survey_done = cluster->survey.done;
 }
 

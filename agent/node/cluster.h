@@ -19,7 +19,7 @@ typedef struct Survey {
     bool done; /* at least once since the start */
     Retry retry;
     char *error;
-    uint64_t started; /* 0 unless it gathers Cluster.claimed_elsewhere */
+    bool notes_other_nodes;
 } Survey;
 
 typedef struct Cluster {
@@ -47,7 +47,7 @@ typedef struct Cluster {
     bool pvs_misjudged; /* they were read when the Node had other labels */
 
     Survey survey;
-    Sieve claimed_elsewhere;
+    OtherNodes other_nodes;
     JobList jobs;
     bool listing_jobs;
 

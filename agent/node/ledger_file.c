@@ -32,6 +32,7 @@ typedef struct Loaded {
     Ledger ledger;
     char *node_name;
     size_t bad_line; /* the first, or 0 */
+    bool lossy;      /* the damage may have cost a record */
     bool whole;      /* the line that ends a rewrite has been read */
 } Loaded;
 
@@ -110,7 +111,8 @@ static int load(const char *path, Loaded *loaded, Error *error)
     for (size_t i = 0; loaded->bad_line > 0 && i < loaded->ledger.count; i++)
         record_distrust(loaded->ledger.records[i]);
     loaded->ledger.node.surveyed &= loaded->bad_line == 0;
-    if (!loaded->whole || (loaded->bad_line > 0 && !torn))
+    loaded->lossy = !loaded->whole || (loaded->bad_line > 0 && !torn);
+    if (loaded->lossy)
         note_lost_records(&loaded->ledger);
     return 0;
 }
@@ -227,8 +229,11 @@ int ledger_file_open(const char *state_dir, const char *node_name, LedgerFile **
     r = load(file->path, &loaded, error);
     if (r < 0)
         return r;
-    if (loaded.bad_line > 0)
+    /* Removing the damaged file is how an operator says that no disk of its records is still to come. */
+    if (loaded.bad_line > 0 || loaded.lossy)
         keep_damaged(file, loaded.bad_line);
+    else if (loaded.ledger.node.records_lost && faccessat(file->directory_fd, DAMAGED_FILE_NAME, F_OK, 0) < 0)
+        loaded.ledger.node.records_lost = errno != ENOENT;
 
     file->ledger = loaded.ledger;
     loaded.ledger = (Ledger){0};

@@ -12,8 +12,9 @@
 
 #define RETRY_FIRST (100 * USEC_PER_MSEC)
 #define RETRY_LIMIT (10 * USEC_PER_MINUTE)
-#define BUSY_RETRY_LIMIT (30 * USEC_PER_SEC) /* no event tells of a close, or of an unmount in a container \
-                                              */
+#define BUSY_RETRY_LIMIT \
+    (30 * USEC_PER_SEC) /* no event tells of a close, or of an unmount in a container \
+                         */
 
 /* A job outlives a site that is freed meanwhile; its `site` is then NULL. */
 typedef struct ProbeJob {
@@ -275,8 +276,13 @@ static Finding inspect_open(InspectJob *inspect, int fd, const Storage *storage)
     if (finding.verdict == VERDICT_OK)
         finding = use_check(inspect->host, storage, inspect->probe);
     /* Before the content, so that a write between the two is not taken for part of what was checked. */
-    if (finding.verdict == VERDICT_OK && (storage->kind == STORAGE_DEVICE || inspect->need == NEED_UNUSED))
+    if (finding.verdict == VERDICT_OK && (storage->kind == STORAGE_DEVICE || inspect->need != NEED_SAMPLE))
         finding = content_fingerprint(fd, storage, &inspect->fingerprint);
+    /* A tenant's idle mappings are no reason to doubt it, and the wipe may take them down. */
+    if (finding.verdict == VERDICT_HOLDERS && !finding.by_host) {
+        Finding ignored = content_fingerprint(fd, storage, &inspect->fingerprint);
+        finding_clear(&ignored);
+    }
     if (finding.verdict == VERDICT_OK && !inspect->carved)
         finding = pool_check_outside(fd, storage);
     if (finding.verdict == VERDICT_OK && inspect->need == NEED_BLANK)

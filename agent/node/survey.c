@@ -32,10 +32,10 @@ static void on_surveyed_pv(json_t *object, void *userdata)
 {
     Cluster *cluster = userdata;
     _cleanup_(pv_freep) Pv *pv = pv_from_json(object, &cluster->context);
-    if (pv && pv->owner == PV_ELSEWHERE && pv->was_claimed && cluster->survey.started > 0) {
-        sieve_add(&cluster->claimed_elsewhere, pv->identity.primary);
+    if (pv && pv->owner == PV_ELSEWHERE && cluster->survey.notes_other_nodes) {
+        sieve_add(&cluster->other_nodes.storage, pv->identity.primary);
         for (size_t i = 0; i < pv->beneath.count; i++)
-            sieve_add(&cluster->claimed_elsewhere, pv->beneath.items[i]);
+            sieve_add(&cluster->other_nodes.beneath, pv->beneath.items[i]);
     }
     /* A PV can lose its label between this list and the watch's first one. */
     if (!pv || (pv->labelled && cluster->survey.done) || pv->owner == PV_ELSEWHERE)
@@ -56,6 +56,7 @@ static void on_survey_done(const KubeReply *reply, void *userdata)
 
     survey->state = done ? SURVEY_IDLE : SURVEY_WANTED;
     survey->done |= done;
+    cluster->other_nodes.listed = done && survey->notes_other_nodes ? clock_now() : 0;
     survey->retry = done ? (Retry){0}
                          : (Retry){survey->retry.failures + 1, reply_retry_at(reply, survey->retry.failures)};
     text_set(&survey->error, done ? NULL : reply->message);
@@ -66,11 +67,12 @@ void survey_start(Cluster *cluster)
 {
     /* Only a class that wipes new disks needs to know, and the others should not pay the memory. */
     const Config *config = cluster->context.config;
-    cluster->survey.started = 0;
+    cluster->survey.notes_other_nodes = false;
     for (size_t i = 0; i < config->class_count; i++)
-        if (config->classes[i].on_existing_data == EXISTING_DATA_WIPE)
-            cluster->survey.started = clock_now();
-    sieve_clear(&cluster->claimed_elsewhere);
+        cluster->survey.notes_other_nodes |= config->classes[i].on_existing_data == EXISTING_DATA_WIPE;
+    cluster->other_nodes.listed = 0;
+    sieve_clear(&cluster->other_nodes.storage);
+    sieve_clear(&cluster->other_nodes.beneath);
 
     cluster->survey.state = SURVEY_RUNNING;
     kube_list(cluster->client, &(KubeQuery){.path = PV_COLLECTION}, on_surveyed_pv, on_survey_done, cluster);

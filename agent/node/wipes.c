@@ -63,7 +63,7 @@ static WipeSignal on_poll(void *userdata)
         return WIPE_STOP;
     if (atomic_compare_exchange_strong(&job->began, &never, now))
         log_message(LOG_INFO, job->record->name, "wiping %s (%s)%s", job->record->path, job->method,
-                    job->record->position.size > 0 ? " from where it stopped" : "");
+                    job->record->position.size == job->size ? " from where it stopped" : "");
     return now < job->until ? WIPE_GO : WIPE_PAUSE;
 }
 
@@ -111,7 +111,7 @@ static void wipe_work(Job *base)
     const WipeObserver observer = {
         .poll = on_poll, .progress = on_progress, .flushed = on_flushed, .userdata = job};
     job->outcome = wipe_run(job->wipes->host, &request, &observer, &job->finding);
-    if (job->outcome == WIPE_DONE && job->kind == STORAGE_DEVICE)
+    if (job->outcome == WIPE_STOPPED || (job->outcome == WIPE_DONE && job->kind == STORAGE_DEVICE))
         take_fingerprint(job);
 }
 

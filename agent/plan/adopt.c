@@ -85,7 +85,7 @@ static RecordState aftermath(const Row *row, const Pv *last)
     if (released && record->state != RECORD_FOREIGN && release_permits_wipe(last, record)) {
         bool present = row->placement == PLACE_HOME || row->placement == PLACE_MOVED;
         /* Held by someone's finalizer, it may have left the watch by its label, and changed since. */
-        return present && !last->finalizer ? RECORD_CONDEMNED : RECORD_DIRTY;
+        return present && !last->finalizer && last->shared_with.count == 0 ? RECORD_CONDEMNED : RECORD_DIRTY;
     }
     if (last && !last->was_claimed && !record->used && record->proof != PROOF_NONE)
         return RECORD_FREE;
@@ -131,11 +131,18 @@ static void plan_gone(Planner *planner, Row *row, const Reading *reading)
     }
     if (next->cordon == CORDON_RETIRE_WIPE && (!last || !text_equal(last->claim_uid, record->claim_uid)))
         next->cordon = CORDON_RETIRE; /* there may have been a claim since the order */
-    if (last && last->claim)
+    if (last && last->claim_uid)
         text_set(&next->claim, last->claim);
     row_set_state(planner, row, aftermath(row, last));
-    if (next->state == RECORD_SUSPECT && has_one_tenant(record, last))
+    if (next->state == RECORD_SUSPECT && has_one_tenant(record, last)) {
         next->proof = PROOF_SAME_CLAIM;
+        next->fingerprint = record->fingerprint;
+        if (record->claim_uid)
+            text_set(&next->last_claim_uid, record->claim_uid);
+    }
+    /* An earlier release did the wipe, and kept no record of what it left. */
+    if (next->state == RECORD_CLEAN && next->proof == PROOF_NONE)
+        next->proof = PROOF_UNJUDGED;
     if (next->state == RECORD_CONDEMNED && last && !text_equal(last->claim_uid, record->claim_uid))
         next->fingerprint = (Fingerprint){0}; /* it is from before that claim */
 }

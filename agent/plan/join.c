@@ -247,7 +247,7 @@ static void merge(Planner *planner, Row *into, Row *row)
         record->beneath = text_list_copy(&old->beneath);
     if (record_has_pv(record) && record_is_dirty(old)) {
         record->fallback = record->state == RECORD_CREATING ? RECORD_DIRTY : record->fallback;
-        record_meet_data(record, old);
+        record_meet_data(record, pv_is_of(slot_pv(into->slot), record) ? slot_pv(into->slot) : NULL, old);
     } else if (record_is_dirty(old) || record->state == RECORD_CONDEMNED) {
         row_set_state(planner, into, RECORD_DIRTY);
     }

@@ -3,10 +3,13 @@
 
 #define PV_LIST_FRESH USEC_PER_MINUTE
 
-static bool is_claimed_elsewhere(const Planner *planner, const Row *row)
+static bool has_pv_elsewhere(const OtherNodes *others, const Storage *storage)
 {
-    const Identity *identity = &row->entry->storage.identity;
-    return sieve_may_have(planner->snapshot->claimed_elsewhere, identity->primary);
+    const char *identifier = storage->identity.primary;
+    bool named = sieve_may_have(&others->storage, identifier) || sieve_may_have(&others->beneath, identifier);
+    for (size_t i = 0; i < storage->beneath.count; i++)
+        named |= sieve_may_have(&others->storage, storage->beneath.items[i]);
+    return named;
 }
 
 /* For a device whose sample has data, and no signature. False if it is to be left as it is. */
@@ -21,14 +24,14 @@ bool plan_noise(Planner *planner, Row *row)
     if (snapshot->dry_run) {
         row->status.state = VOLUME_WIPING;
         row->status.message = "it has data with no signature, and would be wiped";
-    } else if (is_claimed_elsewhere(planner, row)) {
-        row_say(planner, row, VOLUME_SKIPPED, WHY_CLAIMED_ELSEWHERE,
-                "%s has data, and a claimed PV of another node names this disk", row->entry->storage.node);
+    } else if (has_pv_elsewhere(snapshot->other_nodes, &row->entry->storage)) {
+        row_say(planner, row, VOLUME_SKIPPED, WHY_USED_ELSEWHERE,
+                "%s has data, and a PV of another node names this disk", row->entry->storage.node);
     } else if (!has_settled(planner, row) || !row_is_exposed(planner, row) ||
                row_is_stopped_by(row, &snapshot->no_offer)) {
         return true;
-    } else if (snapshot->claimed_elsewhere_at == 0 ||
-               snapshot->now - snapshot->claimed_elsewhere_at > PV_LIST_FRESH) {
+    } else if (snapshot->other_nodes->listed == 0 ||
+               snapshot->now - snapshot->other_nodes->listed > PV_LIST_FRESH) {
         planner_act(planner, ACTION_LIST_PVS, NULL);
     } else {
         /* As an operator's order, it lapses if the disk leaves, is used or is written to meanwhile. */

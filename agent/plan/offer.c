@@ -161,12 +161,26 @@ static void plan_retiring(Planner *planner, Row *row)
         row->status.state = VOLUME_RETIRED;
 }
 
+/* A restore may give held data back to its claim only while nobody else has written there. */
+static void guard_held_data(Planner *planner, Row *row, const Finding *finding)
+{
+    const Record *record = row->record;
+    const Fingerprint *found = &row->entry->inspection.fingerprint;
+    if (!record || record->proof != PROOF_SAME_CLAIM)
+        return;
+    if (finding->by_host || fingerprint_shows_write(&record->fingerprint, found))
+        row_set_state(planner, row, RECORD_SUSPECT);
+    else if (found->known && !record->fingerprint.known)
+        row_edit(planner, row)->fingerprint = *found;
+}
+
 static bool is_presentable(Planner *planner, Row *row, Need need)
 {
     const Finding *finding = inspected(planner, row, need);
     if (!finding)
         return false;
 
+    guard_held_data(planner, row, finding);
     if (finding->verdict == VERDICT_NOT_ZERO && plan_noise(planner, row))
         return false;
     if (finding->verdict != VERDICT_OK) {
@@ -183,6 +197,8 @@ static bool is_presentable(Planner *planner, Row *row, Need need)
         row->edited->fingerprint = *found;
         return false;
     }
+    if (row->edited)
+        return false;
     if (row->record ? fingerprint_shows_write(&row->record->fingerprint, found)
                     : overlaps_lost_data(planner, row)) {
         row_set_state(planner, row, RECORD_SUSPECT);

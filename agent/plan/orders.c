@@ -21,7 +21,7 @@ static bool is_manageable(const Row *row)
         return true;
 
     const Finding *finding = &row->entry->inspection.finding;
-    return row->status.state != VOLUME_SKIPPED || row->status.reason == why_reason(WHY_CLAIMED_ELSEWHERE) ||
+    return row->status.state != VOLUME_SKIPPED || row->status.reason == why_reason(WHY_USED_ELSEWHERE) ||
            row->status.reason == verdict_reason(VERDICT_SETTLING) ||
            (verdict_is_data(finding->verdict) && row->status.reason == verdict_reason(finding->verdict));
 }

@@ -132,7 +132,10 @@ void row_pin(Planner *planner, Row *row, const Storage *storage)
 
     /* Anyone could have written to it while it was detached. */
     if (!text_equal(record->identity.attachment, storage->identity.attachment)) {
-        record->position = (WipePosition){0};
+        if (other || record->position.offset == 0)
+            record->position = (WipePosition){0};
+        else
+            record->position.size = WIPE_SIZE_VOID;
         record->fingerprint.written = 0; /* the kernel counts anew */
         record->state = record->state == RECORD_CLEAN ? RECORD_FREE : record->state;
     }

@@ -104,7 +104,7 @@ const Finding *inspected_quietly(Planner *planner, const Row *row, Need need);
 Proof proof_of_unclaimed(const Row *row);
 bool plan_judgement(Planner *planner, Row *row);
 void follow_claim(Planner *planner, Row *row);
-void record_meet_data(Record *record, const Record *other);
+void record_meet_data(Record *record, const Pv *pv, const Record *other);
 bool plan_proof(Planner *planner, Row *row);
 
 /* writers.c: a release gives up only what its claim wrote. */

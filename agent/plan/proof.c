@@ -23,31 +23,46 @@ Proof proof_of_unclaimed(const Row *row)
                                                                                        : PROOF_CLEAN;
 }
 
-/* For the record of a PV whose storage may have data that came through `other`. */
-void record_meet_data(Record *record, const Record *other)
+/* A restore takes a claimRef away too, but with it the stamp. */
+static bool passes_data_on(const Pv *pv, const char *claim_uid)
+{
+    return pv && claim_uid && !pv->reclaim_delete && text_equal(pv->stamped_claim_uid, claim_uid);
+}
+
+/* Whether a PV that was just adopted is a copy of the last one that the storage had, whose claim alone wrote
+ * to it. */
+static bool is_copy_of(const Record *record, const Record *other)
+{
+    bool intact = record_has_pv(other) ? other->claim_uid && other->hold == HOLD_NONE
+                                       : other->proof == PROOF_SAME_CLAIM || other->proof == PROOF_UNJUDGED;
+    return record->proof == PROOF_UNJUDGED && intact && other->claim &&
+           text_equal(record->identity.primary, other->identity.primary) &&
+           (!other->offer || text_equal(record->offer, other->offer));
+}
+
+/* For the record of a PV whose storage may have data that came through `other`. `pv` may be NULL. */
+void record_meet_data(Record *record, const Pv *pv, const Record *other)
 {
     bool adopted = record->proof == PROOF_UNJUDGED;
-    bool other_intact = record_has_pv(other)
-                            ? other->claim_uid && other->hold == HOLD_NONE
-                            : other->proof == PROOF_SAME_CLAIM || other->proof == PROOF_UNJUDGED;
-    bool restored = adopted && other_intact && other->claim &&
-                    text_equal(record->identity.primary, other->identity.primary) &&
-                    (!other->offer || text_equal(record->offer, other->offer));
+    bool copy = is_copy_of(record, other);
+    bool passed_on = copy && passes_data_on(pv, other->last_claim_uid);
 
     record->used = true;
-    record->proof = restored && !record->claim_uid ? PROOF_SAME_CLAIM : PROOF_NONE;
-    if (record->proof == PROOF_SAME_CLAIM)
-        text_set(&record->claim, other->claim);
-    if (!record->claim_uid)
-        return;
-
-    if (restored && text_equal(record->claim, other->claim))
+    record->proof = PROOF_NONE;
+    if (!record->claim_uid) {
+        if (copy) {
+            record->proof = passed_on ? PROOF_AS_IS : PROOF_SAME_CLAIM;
+            text_set(&record->claim, other->claim);
+            text_set(&record->last_claim_uid, other->last_claim_uid);
+        }
+    } else if (passed_on || (copy && text_equal(record->claim, other->claim))) {
         record->vouched = false; /* it may have been restored without that claim */
-    else if (adopted)
+    } else if (adopted) {
         record_hold(record, HOLD_OTHER_DATA,
                     "the PV was restored or made anew, and the storage has had another PV since");
-    else if (other->state != RECORD_CONDEMNED)
+    } else if (other->state != RECORD_CONDEMNED) {
         record_hold(record, HOLD_OTHER_WRITER, "the storage may have data that came through another PV");
+    }
 }
 
 /* Two PVs that are adopted together say nothing about which came first. */
@@ -88,12 +103,15 @@ bool plan_judgement(Planner *planner, Row *row)
 
     const Link *earlier =
         record->identity.kind == IDENTITY_NONE ? NULL : overlap_find(planner, row, has_earlier_data);
+    if (earlier && earlier->row->placement == PLACE_UNKNOWN)
+        return true; /* the two records are about to be merged */
+
     Record *next = row_edit(planner, row);
     if (pv->hold > next->hold)
         record_hold(next, pv->hold, HOLD_FROM_PV);
 
     if (earlier) {
-        record_meet_data(next, earlier->row->record);
+        record_meet_data(next, pv, earlier->row->record);
     } else if (!pv->claim_uid) {
         next->proof = judge_unclaimed(planner, row);
         next->used |= pv->stamped_claim_uid || (pv->claim && next->proof == PROOF_AS_IS);
@@ -116,8 +134,7 @@ void follow_claim(Planner *planner, Row *row)
     const Pv *pv = row->pv;
     Record *next = row_edit(planner, row);
 
-    /* A restore takes a claimRef away too, but with it the stamp. */
-    if (record->claim_uid && !pv->reclaim_delete && text_equal(pv->stamped_claim_uid, record->claim_uid)) {
+    if (passes_data_on(pv, record->claim_uid)) {
         next->proof = PROOF_AS_IS;
         next->hold = HOLD_NONE;
         next->fingerprint = (Fingerprint){0};
@@ -165,23 +182,27 @@ static bool is_used_by_others(const Row *row)
            (finding->by_host || !row->record->used || row->record->fingerprint.known);
 }
 
-/* The watch may be behind a claim whose pod has started. Only a later read shows that it was someone else. */
+/* The watch may be behind a claim whose pod has started. Only a later read shows that there is none. */
+static bool was_unclaimed_then(Planner *planner, Row *row)
+{
+    const Reading *last = &row->slot->reading;
+    bool later = last->valid && last->asked >= row->entry->inspection.finished;
+    const Reading *reading = fresh_reading(planner, row, row->record->name, later ? READING_FRESH : 0);
+    return reading && pv_is_of(reading->pv, row->record) && !reading->pv->claim_uid;
+}
+
 static void lose_proof(Planner *planner, Row *row)
 {
-    const Inspection *inspection = &row->entry->inspection;
-    const Reading *last = &row->slot->reading;
-    const Reading *reading =
-        fresh_reading(planner, row, row->record->name,
-                      last->valid && last->asked >= inspection->finished ? READING_FRESH : 0);
-    if (!reading || !pv_is_of(reading->pv, row->record) || reading->pv->claim_uid)
+    /* Many tools open a disk for writing only to look, which the fingerprint will show. */
+    const Finding *finding = &row->entry->inspection.finding;
+    bool taken_by_host = finding->by_host && finding->verdict != VERDICT_OPEN_FOR_WRITING;
+    if (!taken_by_host && !was_unclaimed_then(planner, row))
         return;
 
     Record *record = row_edit(planner, row);
-    const char *cause = inspection->finding.detail;
-    record_hold(record, HOLD_OTHER_WRITER, cause ? cause : "someone wrote to it while it was on offer");
-    /* Many tools open a disk for writing only to look, which the fingerprint will show. */
-    bool may_have_written = inspection->finding.by_host && inspection->finding.verdict != VERDICT_OPEN_FOR_WRITING;
-    if (may_have_written || was_written_to(row))
+    record_hold(record, HOLD_OTHER_WRITER,
+                finding->detail ? finding->detail : "someone wrote to it while it was on offer");
+    if (taken_by_host || was_written_to(row))
         record->proof = PROOF_NONE;
 }
 

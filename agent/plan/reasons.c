@@ -35,7 +35,7 @@ static const Reason reasons[WHY_COUNT] = {
                             "configure it again, or erase it with `localvol release VOLUME --wipe`"},
     [WHY_CORDONED] = {"Cordoned", "`localvol uncordon VOLUME` offers it again"},
     [WHY_HOLDS_DATA] = {"HoldsData", "`localvol retire VOLUME --wipe` erases it"},
-    [WHY_CLAIMED_ELSEWHERE] = {"ClaimedElsewhere", "put the disk back in that node; or " SETTLE},
+    [WHY_USED_ELSEWHERE] = {"UsedElsewhere", "put the disk back in that node; or " SETTLE},
 
     [WHY_FOREIGN_POOL] = {"ForeignPool",
                           "if nothing else uses it, `localvol release VOLUME --keep-data` takes it over "

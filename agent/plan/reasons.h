@@ -33,7 +33,7 @@ typedef enum Why {
     WHY_NOT_CONFIGURED,
     WHY_CORDONED,
     WHY_HOLDS_DATA,
-    WHY_CLAIMED_ELSEWHERE,
+    WHY_USED_ELSEWHERE,
 
     /* Of a pool. */
     WHY_FOREIGN_POOL,

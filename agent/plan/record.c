@@ -46,6 +46,7 @@ static const struct {
     {"pvUID", offsetof(Record, pv_uid)},
     {"claim", offsetof(Record, claim)},
     {"claimUID", offsetof(Record, claim_uid)},
+    {"lastClaimUID", offsetof(Record, last_claim_uid)},
     {"reservedFor", offsetof(Record, reserved_for)},
     {"holdCause", offsetof(Record, hold_cause)},
     {"storageClass", offsetof(Record, storage_class)},

@@ -86,9 +86,10 @@ typedef struct Record {
     char *pv_uid;
     char *claim; /* namespace/name of the present or last claim */
     char *claim_uid;
-    char *reserved_for; /* the claim that the next PV is for */
-    bool used;          /* claimed since it was last wiped */
-    bool vouched;       /* this PV's release is real, and not an effect of restoring it without its claim */
+    char *last_claim_uid; /* for PROOF_SAME_CLAIM */
+    char *reserved_for;   /* the claim that the next PV is for */
+    bool used;            /* claimed since it was last wiped */
+    bool vouched;         /* this PV's release is real, and not an effect of restoring it without its claim */
     WipePosition position;
 
     Proof proof;

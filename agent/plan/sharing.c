@@ -63,7 +63,7 @@ static void share_with_published(Planner *planner, Row *row, const Record *recor
     else if (!record->claim_uid && record->proof != PROOF_NONE)
         other = overlap_find(planner, row, may_have_had_tenant);
     if (other)
-        record_meet_data(row_edit(planner, row), next_record(other->row));
+        record_meet_data(row_edit(planner, row), row->pv, next_record(other->row));
 }
 
 void plan_sharing(Planner *planner)

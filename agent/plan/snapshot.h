@@ -23,7 +23,7 @@ typedef struct Inspection {
     Need need;
     uint64_t epoch; /* of the record that it is for, or 0 without one */
     Finding finding;
-    Fingerprint fingerprint; /* known if the storage was unused */
+    Fingerprint fingerprint; /* known if the storage was unused, or has only idle mappings */
     char *root_state;
     uint64_t finished;
     Retry retry; /* for a finding that may pass with no event to say so */
@@ -101,7 +101,7 @@ typedef struct WipeTask {
     WipeOutcome outcome; /* of the last run */
     Finding finding;
     WipePosition position;
-    Proof proof; /* these two are of what a finished wipe left */
+    Proof proof; /* these two are of what the last run left */
     Fingerprint fingerprint;
     Retry retry;
     WipeStatus progress; /* has a method once the checks are passed */
@@ -133,6 +133,13 @@ typedef struct JobList {
     char *error;
 } JobList;
 
+/* The identifiers that other nodes' PVs name. */
+typedef struct OtherNodes {
+    uint64_t listed; /* when the pass through all PVs ended; 0 before that */
+    Sieve storage;
+    Sieve beneath;
+} OtherNodes;
+
 typedef struct Obstacle {
     const Reason *reason; /* NULL if there is none */
     const char *message;
@@ -161,9 +168,8 @@ typedef struct Snapshot {
     bool pvs_listed;   /* and the StorageClasses too */
     bool survey_done;  /* what it found is in the slots */
 
-    /* The identifiers of the storage behind other nodes' claimed PVs, as of that time; 0 for never. */
-    const Sieve *claimed_elsewhere;
-    uint64_t claimed_elsewhere_at;
+    /* Listed only while a class has onExistingData: Wipe. */
+    const OtherNodes *other_nodes;
 
     Obstacle stop;      /* against any write to storage or PVs */
     Obstacle no_offer;  /* against new PVs alone */

@@ -4,7 +4,8 @@
 #include "agent/plan/exposure.h"
 #include "agent/plan/naming.h"
 
-/* Several seconds' worth, since udev and other probes open a disk for a moment. */
+/* Several seconds' worth, since udev and other probes open a disk for a moment, and a pod takes time to end.
+ */
 #define BUSY_TRIES 7
 
 static void describe_entry(Planner *planner, Row *row)
@@ -38,7 +39,8 @@ static void plan_unavailable(Planner *planner, Row *row)
         row_set_state(planner, row, RECORD_FREE);
     } else if (record->state == RECORD_FREE && (record->cordon == CORDON_NONE || record->carved)) {
         /* As a new disk it would be held for what its wipe left, or lose its policy. */
-        row->hidden = !record->carved && (record->proof == PROOF_AS_IS || record->retain);
+        row->hidden = !record->carved &&
+                      (record->proof == PROOF_AS_IS || record->proof == PROOF_UNJUDGED || record->retain);
         if (!row->hidden)
             row_drop(planner, row);
     } else if (cordon >= CORDON_RETIRE &&
@@ -69,12 +71,14 @@ static void settle_doubt(Planner *planner, Row *row)
               state == RECORD_DIRTY || state == RECORD_CONDEMNED ? RECORD_DIRTY : RECORD_SUSPECT);
 }
 
-/* An operator's wipe does not wait for storage to return or to be let go: by then it may hold other data. */
-static bool order_has_lapsed(const Planner *planner, const Row *row)
+/* A wipe without a PV does not wait for storage to return or to be let go: by then it may hold other data, or
+ * be behind a PV that nobody tells us of. */
+static bool wipe_has_lapsed(const Planner *planner, const Row *row)
 {
     const Record *record = row->record;
     const WipeTask *task = row->task;
-    if (record->order != ORDER_WIPE && record->cordon != CORDON_RETIRE_WIPE)
+    bool ordered = record->order == ORDER_WIPE || record->cordon == CORDON_RETIRE_WIPE;
+    if (!ordered && (record->state != RECORD_CONDEMNED || (row->entry && row->entry->volume.fresh)))
         return false;
     if (!row->entry)
         return !planner->probing && !planner->snapshot->stop.reason;
@@ -82,9 +86,9 @@ static bool order_has_lapsed(const Planner *planner, const Row *row)
         return false;
 
     Verdict verdict = task->finding.verdict;
-    if (verdict == VERDICT_BUSY)
-        return task->retry.failures >= BUSY_TRIES;
-    return verdict_is_use(verdict) && verdict != VERDICT_CLEANER_RUNNING;
+    bool passing = verdict == VERDICT_BUSY || !ordered;
+    return verdict_is_use(verdict) && verdict != VERDICT_CLEANER_RUNNING &&
+           (!passing || task->retry.failures >= BUSY_TRIES);
 }
 
 /* A restore can bring back the PV whose deletion permitted the wipe, so that wipe holds a lease too. */
@@ -125,7 +129,7 @@ void plan_unpublished(Planner *planner, Row *row)
         return;
     if (row->placement == PLACE_IN_DOUBT) {
         settle_doubt(planner, row);
-    } else if (order_has_lapsed(planner, row)) {
+    } else if (wipe_has_lapsed(planner, row)) {
         row_spare(planner, row, RECORD_DIRTY);
     } else if (plan_dynamic(planner, row)) {
         return;

@@ -38,6 +38,10 @@ bool plan_wipe_progress(Planner *planner, Row *row)
         hold_for_writer(planner, row, task->finding.detail);
         return true;
     }
+    /* The agent is stopping, and cannot look again. */
+    if (planner->snapshot->stop.reason && !task->running && task->outcome == WIPE_STOPPED &&
+        task->fingerprint.known && !row->record->fingerprint.known)
+        row_edit(planner, row)->fingerprint = task->fingerprint;
     if (!same_position(&task->position, &row->record->position))
         row_edit(planner, row)->position = task->position;
     return false;

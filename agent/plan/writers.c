@@ -3,6 +3,7 @@
 #include "agent/plan/planner.h"
 
 #define INSPECTION_BEFORE_WIPE (2 * USEC_PER_SEC)
+#define LATE_AT_BOOT (90 * USEC_PER_SEC) /* disks and mounts may still be on their way */
 
 void hold_for_writer(Planner *planner, Row *row, const char *cause)
 {
@@ -13,12 +14,15 @@ void hold_for_writer(Planner *planner, Row *row, const char *cause)
     Record *record = row_edit(planner, row);
     record_hold(record, HOLD_OTHER_WRITER, cause);
     record->fingerprint = (Fingerprint){0};
+    end_inspection(planner, row);
 }
 
 /* The current finding, or NULL if there is none or it has led to a hold. */
 static const Finding *look_for_writers(Planner *planner, Row *row)
 {
     const Finding *finding = inspected_quietly(planner, row, NEED_UNUSED);
+    if (row->entry->inspection.stale || row->entry->inspection.running)
+        return NULL;
     if (finding && finding->by_host)
         hold_for_writer(planner, row, finding->detail);
     else if (finding &&
@@ -29,18 +33,33 @@ static const Finding *look_for_writers(Planner *planner, Row *row)
     return NULL;
 }
 
+/* Out of the node it can be put to any use, and nothing would show that on its return. */
+static void watch_absent(Planner *planner, Row *row)
+{
+    const Record *record = row->record;
+    if (record->fingerprint.known || record->position.offset > 0 ||
+        (row->at_path && row->at_path->storage.finding.verdict == VERDICT_UNREADABLE))
+        return;
+    planner_wake(planner, LATE_AT_BOOT);
+    if (planner->snapshot->now >= LATE_AT_BOOT)
+        hold_for_writer(planner, row, "its storage was away from the node after the release");
+}
+
 /* For storage that was given up, or may yet be, and is not being wiped. */
 void watch_for_writers(Planner *planner, Row *row)
 {
     const Record *record = row->record;
-    if (!may_inspect_published(planner, row) || planner->unsettled || planner->snapshot->stop.reason ||
-        row->edited || (row->task && row->task->running) || row->entry->volume.fresh ||
-        (record->hold != HOLD_NONE && record->order != ORDER_WIPE))
+    if (planner->unsettled || planner->snapshot->stop.reason || row->edited ||
+        (row->task && row->task->running) || (record->hold != HOLD_NONE && record->order != ORDER_WIPE))
+        return;
+    if (row->placement == PLACE_ABSENT)
+        watch_absent(planner, row);
+    if (!may_inspect_published(planner, row) || row->entry->volume.fresh)
         return;
 
-    const Fingerprint *found = &row->entry->inspection.fingerprint;
-    if (look_for_writers(planner, row) && found->known && !record->fingerprint.known)
-        row_edit(planner, row)->fingerprint = *found;
+    const Finding *finding = look_for_writers(planner, row);
+    if (finding && finding->verdict == VERDICT_OK && !record->fingerprint.known)
+        row_edit(planner, row)->fingerprint = row->entry->inspection.fingerprint;
 }
 
 /* The last step before a wipe starts. The fingerprint then goes, since the wipe itself writes. */
@@ -51,11 +70,11 @@ bool is_untouched(Planner *planner, Row *row)
 
     const Inspection *inspection = &row->entry->inspection;
     const Finding *finding = look_for_writers(planner, row);
-    if (finding && !inspection->fingerprint.known)
-        row_say_finding(row, VOLUME_WAITING, finding);
+    if (inspection_applies(row, NEED_UNUSED) && !inspection->fingerprint.known && !row->edited)
+        row_say_finding(row, VOLUME_WAITING, &inspection->finding);
     else if (finding && planner->snapshot->now - inspection->finished > INSPECTION_BEFORE_WIPE)
         inspect(planner, row, NEED_UNUSED);
-    else if (finding && !inspection->running && !inspection->stale)
+    else if (finding)
         row_edit(planner, row)->fingerprint = (Fingerprint){0};
     return false;
 }

@@ -53,7 +53,7 @@ pages() { yes tenant-secret | dd of="$1" bs=1M count=1 seek="$2" iflag=fullblock
     agent_start
     wait_state a Held NotZero
     config_class "volumeMode: Block" "onExistingData: Wipe"
-    wait_state a Skipped ClaimedElsewhere
+    wait_state a Skipped UsedElsewhere
     equal "$(pv_count)" 0
     disk_intact
 }

@@ -216,6 +216,11 @@ STAND_IN(int, linkat, int from_directory, const char *from, int to_directory, co
     return 0;
 }
 
+STAND_IN(int, faccessat, int directory, const char *name, int mode, int flags)
+{
+    return *entry_of(name) > 0 ? 0 : fail_with(ENOENT);
+}
+
 STAND_IN(int, unlinkat, int directory, const char *name, int flags)
 {
     *entry_of(name) = 0;

@@ -214,6 +214,9 @@ START_TEST(only_a_torn_last_line_loses_no_record)
         ck_assert_int_eq(ledger_file_content(file)->node.records_lost, _i);
         commit(file, (LedgerChange){0});
     }
+    ck_assert_int_eq(unlink(scratch_path("state/ledger.damaged")), 0);
+    _cleanup_ledger_ LedgerFile *file = open_ledger();
+    ck_assert(!ledger_file_content(file)->node.records_lost);
 }
 
 START_TEST(damage_anywhere_is_noticed)
