@@ -21,7 +21,7 @@ static void warn_about_pv(Announcer *announcer, const Pv *pv, const char *reason
     events_warn(&announcer->events,
                 &(EventTarget){.kind = "PersistentVolume", .name = pv->name, .uid = pv->uid}, reason, "",
                 message);
-    if (pv->phase != PHASE_BOUND || !pv->claim_uid)
+    if (pv->phase > PHASE_BOUND || !pv->claim_uid)
         return;
 
     size_t split = strcspn(pv->claim, "/");

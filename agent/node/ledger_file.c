@@ -80,7 +80,6 @@ static void note_lost_records(Ledger *ledger)
         Record *record = ledger->records[i];
         record->proof = record_has_pv(record) ? PROOF_UNJUDGED : PROOF_NONE;
         record->fallback = record_has_pv(record) ? RECORD_DIRTY : record->fallback;
-        record->vouched = false;
     }
 }
 

@@ -147,7 +147,7 @@ void follow_claim(Planner *planner, Row *row)
         record_hold(next, HOLD_OTHER_DATA, next->hold_cause ? next->hold_cause : CAME_TO_DATA);
     else if (next->proof == PROOF_SAME_CLAIM)
         next->vouched = false; /* it may have been restored without that claim */
-    else if (text_equal(pv->stamped_claim_uid, pv->claim_uid))
+    else if (next->proof == PROOF_AS_IS && text_equal(pv->stamped_claim_uid, pv->claim_uid))
         record_hold(next, HOLD_OTHER_WRITER,
                     "a restore brought back a claim whose data an operator had kept");
     next->proof = PROOF_NONE;

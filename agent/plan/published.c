@@ -92,6 +92,10 @@ void keep_current(Planner *planner, Row *row)
     shared_pvs_are_known(planner, row, UINT64_MAX);
     row->status = before;
 
+    /* A write between the binder's two would fail its second, and the claim would wait for its next round. */
+    if (row->pv->claim_uid && row->pv->phase < PHASE_BOUND)
+        return;
+
     bool grown =
         is_sound(row) && !is_released(row->pv) && pv_capacity(row->entry->storage.size) > row->pv->capacity;
     if (!grown && is_stamped(row))

@@ -57,7 +57,7 @@ partition_life() {
 
 @test "Partition: a crash at any step makes no duplicate, and leaks neither data nor space" {
     disk=$(pool_disk a 8M)
-    disk_fill "$disk" leftover
+    disk_poke "$disk" leftover
     config_partition
     each_step partition_life
     equal "$(extents "$disk")" ""
@@ -97,7 +97,7 @@ abandoned_life() {
 
 @test "a claim that is deleted midway leaks no space" {
     disk=$(pool_disk a 8M)
-    disk_fill "$disk" leftover
+    disk_poke "$disk" leftover
     config_partition
     each_step abandoned_life
     equal "$(extents "$disk")" ""

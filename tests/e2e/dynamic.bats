@@ -6,7 +6,7 @@ load ../lib/dynamic
 
 @test "Partition: the claim decides the PV, which reads as zeros, and its space returns once it is wiped" {
     disk=$(pool_disk a 34M)
-    disk_fill "$disk" leftover
+    disk_poke "$disk" leftover
     config_partition "fsType: ext4"
     agent_start
     wait_free 32

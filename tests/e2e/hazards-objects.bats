@@ -6,7 +6,6 @@ load ../lib/hazards
 
 finalizer_add() { pv_patch "$pv" '{"metadata": {"finalizers": ["kubernetes.io/pv-protection", "example.com/hold"]}}'; }
 finalizer_remove() { pv_patch "$pv" '{"metadata": {"finalizers": null}}'; }
-claim_ref_clear() { pv_patch "$pv" '{"spec": {"claimRef": null}}'; }
 
 RBAC=/apis/rbac.authorization.k8s.io/v1
 
@@ -108,9 +107,17 @@ pv_restore() {
     disk_intact
 }
 
-@test "the claimRef is cleared during a wipe: the next tenant's data is safe, and wiped in its turn" {
+@test "the claimRef is cleared during a wipe: the rest of the data is held" {
     wipe_under_way
     claim_ref_clear
+    wait_event "$pv" '.reason == "WipeInterrupted"'
+    wait_withdrawn NotZero
+    disk_has "$disk"
+}
+
+@test "it is cleared under Retain during a wipe: the next tenant's data is safe, and wiped in its turn" {
+    wipe_under_way
+    pv_patch "$pv" '{"spec": {"claimRef": null, "persistentVolumeReclaimPolicy": "Retain"}}'
     wait_event "$pv" '.reason == "WipeInterrupted"'
     uid=$PV_UID
     claim_bind "$pv" second
@@ -124,6 +131,7 @@ pv_restore() {
     wait_state a Claimed
     disk_intact
 
+    policy_set Delete
     claim_delete second
     wait_zeroed
 }
@@ -152,7 +160,7 @@ pv_restore() {
     wait_zeroed
 }
 
-@test "a second tenant comes and goes while a wipe is interrupted: the wipe starts over" {
+@test "a second tenant comes and goes while a wipe is interrupted: it is held, and an ordered wipe starts over" {
     wipe_under_way
     agent_stop
     claim_ref_clear
@@ -162,6 +170,8 @@ pv_restore() {
     wait_pv "$pv" Released
     wipe_at_full_speed
     agent_start
+    wait_state a Held OtherData
+    agent_command release "$pv" --wipe
     wait_zeroed
 }
 
@@ -173,7 +183,6 @@ pv_restore() {
     disk_has "$disk"
     # The exclusive open succeeds once the wipe has let go.
     wait_for perl -MFcntl -e "sysopen F, '$disk', O_RDONLY | O_EXCL or die"
-    disk_fill "$disk" rescued
     sum=$(disk_sum "$disk")
     wipe_at_full_speed
     agent_round
@@ -222,7 +231,7 @@ SH
     wait_zeroed
 }
 
-@test "upstream ran in between and made PVs of its own: adopted, nothing wiped" {
+@test "upstream ran in between and made PVs of its own: adopted, and nothing is wiped on an outdated record" {
     tenant_block
     claim_delete
     wait_zeroed
@@ -237,8 +246,9 @@ SH
         disk_fill "$DISKS/$name"
     done
     agent_start
-    wait_state a Claimed
+    wait_state a Claimed OtherData
     wait_state b Claimed
+    agent_command release "$pv" --keep-data
     wait_json '.items | length == 2' pv_list
     disk_intact
     equal "$(disk_sum "$other")" "$sum"

@@ -129,7 +129,7 @@ pod_path() { echo "$WORK/kubelet/pods/0b5e/$1"; }
     tenant_block
     disk_partition "$disk"
     mkfs.ext4 -q -E nodiscard "${disk}p1"
-    mount --mkdir "${disk}p1" "$WORK/inner"
+    mount --mkdir -o ro "${disk}p1" "$WORK/inner"
     claim_delete
     wait_state a Waiting Mounted
     umount "$WORK/inner"

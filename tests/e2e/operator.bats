@@ -295,7 +295,7 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
     config_class
     disk_mount tree
     used=$(disk_link used) held=$(disk_with_data held) idle=$(disk_link idle)
-    disk_fill "$idle"
+    disk_poke "$idle"
     agent_start
     claim_bind "$(pv_name tree)" one
     claim_bind "$(pv_name used)" two
@@ -368,7 +368,7 @@ each_claim_gets_its_data() {
     rm -r "$(agent_state_dir)"
     api DELETE "$CLASSES/$CLASS" >/dev/null
     agent_start
-    wait_status '[.volumes[].reason] == ["StorageClassMissing", "StorageClassMissing", "StorageClassMissing"]'
+    wait_status '[.volumes[].reason] == ["NotZero", "NotZero", "NotZero"]'
     jq -r '.volumes[] | "\(.claim) \(.identity)"' <<<"$saved" |
         while read -r claim identity; do agent_command release "$identity" --keep-data --claim "$claim"; done
     class_create

@@ -109,7 +109,7 @@ webhooks:
     wait_state a Held OtherWriter
     disk_has "$disk" host-data
 
-    agent_command release "$pv" --wipe --yes
+    agent_command release "$pv" --wipe
     wait_zeroed
 }
 
@@ -140,7 +140,7 @@ webhooks:
     wait_state a Held OtherWriter
     tree_intact
 
-    agent_command release "$pv" --wipe --yes
+    agent_command release "$pv" --wipe
     wait_emptied
     claim_bind "$pv"
     wait_state a Claimed

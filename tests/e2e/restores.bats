@@ -58,7 +58,7 @@ pv_erase() { pv_delete "$pv" && { pv_patch "$pv" '{"metadata": {"finalizers": nu
     wait_state "$pv" Held OtherData
     disk_intact
     PV_UID=$(pv_uid "$pv")
-    agent_command release "$pv" --wipe --yes
+    agent_command release "$pv" --wipe
     wait_zeroed
 }
 

@@ -98,7 +98,7 @@ pages() { yes tenant-secret | dd of="$1" bs=1M count=1 seek="$2" iflag=fullblock
     disk=$(disk_attach "$image")
     link_set a "$disk"
     wait_withdrawn NotZero
-    agent_command release "$pv" --wipe --yes
+    agent_command release "$pv" --wipe
     wait_zeroed
     agent_restart
     wait_ready

@@ -67,7 +67,7 @@ CASES
     disk_pv later
 }
 
-@test "a disk that is pulled while claimed gets a warning, and is wiped only once it is back" {
+@test "a disk that is pulled while claimed gets a warning, and is held when it is back" {
     guest_disk_plug pulled scsi
     unit_select 'models: ["QEMU*"]'
     unit_start
@@ -90,9 +90,12 @@ CASES
     not guest test -e "$(pv_path "$pv")"
     claim_delete secret
     wait_pv "$pv" Released
-    wait_state "$pv" 'Missing|Waiting'
+    wait_state "$pv" Missing
+    wait_object "$PVS/$pv" '.metadata.annotations["localvol.io/hold"] == "OtherWriter"'
 
     guest_disk_plug pulled
+    wait_state "$pv" Held OtherWriter
+    agent_command release "$pv" --wipe --yes
     wait_new_pv "$pv" "$PV_UID"
     guest_disk_is_zero pulled
     equal "$(guest_disk_sum stranger)" "$sum"

@@ -94,6 +94,9 @@ disk_fill() {
         dd of="$1" bs=1M iflag=fullblock conv=fsync,notrunc status=none
 }
 
+# disk_poke DEVICE [MARKER]: a little data with no signature, between the places that a sample reads.
+disk_poke() { echo "${2:-tenant-secret}" | dd of="$1" bs=512 seek=$((2 * 2048 + 1024)) conv=fsync,notrunc status=none; }
+
 # These read past the page cache.
 disk_read() { dd if="$1" bs=1M iflag=direct status=none; }
 disk_sum() { disk_read "$1" | cksum; }

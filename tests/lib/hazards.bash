@@ -26,6 +26,7 @@ tenant_arrives() {
     agent_start
     claim_bind "$pv"
     wait_state a Claimed
+    wait_stamped
 }
 
 # A Block volume whose wipe has begun to write, and would outlast the test. wipe_at_full_speed lifts the limit.
@@ -80,9 +81,6 @@ disks_swap() {
     first=$(disk_image "$1") && second=$(disk_image "$2") && disk_detach "$1" &&
         disk_replace "$2" "$first" && disk_attach_as "$1" "$second"
 }
-
-# disk_poke DEVICE: a little data with no signature, between the places that a sample reads.
-disk_poke() { echo tenant-secret | dd of="$1" bs=512 seek=$((5 * 2048 + 1024)) conv=fsync,notrunc status=none; }
 
 # Until the agent has marked $pv with its claim, which it does a moment after the bind.
 wait_stamped() { wait_object "$PVS/$pv" '.metadata.annotations["localvol.io/claim-uid"] == .spec.claimRef.uid'; }
