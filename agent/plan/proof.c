@@ -195,14 +195,14 @@ static void lose_proof(Planner *planner, Row *row)
 {
     /* Many tools open a disk for writing only to look, which the fingerprint will show. */
     const Finding *finding = &row->entry->inspection.finding;
-    bool taken_by_host = finding->by_host && finding->verdict != VERDICT_OPEN_FOR_WRITING;
-    if (!taken_by_host && !was_unclaimed_then(planner, row))
+    bool only_opened = finding->verdict == VERDICT_OPEN_FOR_WRITING;
+    if ((only_opened || !finding->by_host) && !was_unclaimed_then(planner, row))
         return;
 
     Record *record = row_edit(planner, row);
     record_hold(record, HOLD_OTHER_WRITER,
                 finding->detail ? finding->detail : "someone wrote to it while it was on offer");
-    if (taken_by_host || was_written_to(row))
+    if (!only_opened)
         record->proof = PROOF_NONE;
 }
 

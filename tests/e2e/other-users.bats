@@ -24,7 +24,7 @@ wait_user() {
     mount --mkdir --bind "$DISKS/a/runtime" "$WORK/containerd"
     echo image >"$WORK/containerd/layer"
     claim_delete
-    wait_user a Mounted "$DISKS/a/runtime is mounted at $WORK/containerd"
+    wait_user a OtherWriter "$DISKS/a/runtime is mounted at $WORK/containerd"
     equal "$(<"$WORK/containerd/layer")" image
     tree_intact
     still_released
@@ -37,7 +37,7 @@ wait_user() {
     mount --mkdir -t overlay -o "lowerdir=$WORK/lower,upperdir=$WORK/runtime/upper,workdir=$WORK/runtime/work" overlay "$WORK/merged"
     echo written >"$WORK/merged/file"
     claim_delete
-    wait_user a Mounted "overlay that is mounted at $WORK/merged"
+    wait_user a OtherWriter "overlay that is mounted at $WORK/merged"
     equal "$(<"$DISKS/a/upper/file")" written
     still_released
 }
@@ -46,7 +46,7 @@ wait_user() {
     tenant_tree
     user_start logger 'exec 5>>"$DISKS/a/file"'
     claim_delete
-    wait_user a OpenForWriting "$user has $DISKS/a/file open"
+    wait_user a OtherWriter "$user has $DISKS/a/file open"
     tree_intact
     still_released
 }
@@ -55,7 +55,7 @@ wait_user() {
     tenant_block
     user_start database 'exec 5<>"$disk"'
     claim_delete
-    wait_user a OpenForWriting "$user has $disk open"
+    wait_user a OtherWriter "$user has $disk open"
     disk_intact
     still_released
 }
@@ -65,14 +65,14 @@ wait_user() {
     tenant_block "blockCleanerCommand: [$WORK/cleaner]"
     user_start database 'exec 5<>"$disk"'
     claim_delete
-    wait_user a OpenForWriting "$user"
+    wait_user a OtherWriter "$user"
     [[ ! -e $WORK/ran ]]
 }
 
 @test "a process of the host opens a disk for writing during its wipe: the wipe ends" {
     wipe_under_way
     user_start database 'exec 5<>"$disk"'
-    wait_user a OpenForWriting "$user"
+    wait_user a OtherWriter "$user"
     sum=$(disk_sum "$disk")
     wipe_at_full_speed
     agent_round
@@ -96,7 +96,7 @@ wait_user() {
     user_start kubelet 'mount --mkdir --bind "$DISKS/a" "kubelet/pods/0b5e/volumes/kubernetes.io~local-volume/$pv"' \
         unshare --mount --propagation slave
     claim_delete
-    wait_user a MountedForPod "$user"
+    wait_user a OtherWriterForPod "$user"
     tree_intact
     nsenter --target "$(process_id "$WORK/kubelet")" --mount umount "$WORK/kubelet/pods/0b5e/volumes/kubernetes.io~local-volume/$pv"
     wait_emptied
@@ -108,7 +108,7 @@ wait_user() {
         for d in usr bin lib lib64 proc; do [ ! -e /$d ] || mount --mkdir --rbind /$d top/$d; done
         mount --mkdir --bind "$DISKS/a" top/data; cd top; mkdir old; pivot_root . old; umount -l /old' unshare --mount
     claim_delete
-    wait_user a Mounted "mounted at /data, in the mount namespace of $user"
+    wait_user a OtherWriter "mounted at /data, in the mount namespace of $user"
     tree_intact
     still_released
 }

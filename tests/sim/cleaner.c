@@ -15,6 +15,16 @@ typedef struct Run {
     WipePosition position;
 } Run;
 
+/* The check before a wipe resumes. It is for writes that the agent could not have known of, so only those
+ * count. */
+static bool was_written_behind(const Volume *volume, const WipePosition *position)
+{
+    for (size_t i = 0; i < position->offset && i < volume->cell_count; i++)
+        if (cells[volume->first_cell + i].bytes.in_ambush)
+            return true;
+    return false;
+}
+
 static Run *begin(const WipeRequest *request, Finding *ret_finding)
 {
     _cleanup_(storage_clear) Storage storage = {0};
@@ -25,6 +35,12 @@ static Run *begin(const WipeRequest *request, Finding *ret_finding)
     Volume *volume = volume_of(&storage.identity);
     if (volume->locked) {
         *ret_finding = finding_make(VERDICT_CLEANER_RUNNING, "%s is locked", volume->name);
+        return NULL;
+    }
+
+    if (was_written_behind(volume, &request->resume)) {
+        *ret_finding = finding_make(VERDICT_NOT_ZERO, "someone wrote to %s", volume->name);
+        ret_finding->by_host = true;
         return NULL;
     }
 

@@ -223,6 +223,7 @@ void volume_write(const Volume *volume, unsigned tenant, bool excused)
                                            (tenant == HOST ? one_in(2) : tenant % 2 == 1),
                               .excused = excused,
                               .evident = tenant == HOST && volume->watched,
+                              .in_ambush = rules_ambushed(),
                               .written = clock_now()};
         cell->unflushed = (Bytes){0};
     }

@@ -15,6 +15,7 @@ typedef struct Bytes {
     bool signature;
     bool excused; /* an operator chose that the next tenant may see them */
     bool given_up;
+    bool in_ambush;
     bool evident; /* of the host's: the agent has the means to find out that they were written */
     uint64_t written;
 } Bytes;

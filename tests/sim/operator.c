@@ -44,6 +44,8 @@ static void allow(ControlCommand command, const Volume *volume)
         keep_data(volume);
     if (command == CONTROL_RELEASE_WIPE)
         tenants_give_up(volume);
+    if (command == CONTROL_RELEASE_WIPE || command == CONTROL_RETIRE_WIPE)
+        volumes[volume - volumes].watched = false;
     FOREACH_CELL(cell, volume)
     {
         cell->condemned |= command == CONTROL_RELEASE_WIPE;

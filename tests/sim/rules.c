@@ -96,8 +96,6 @@ void rules_note_claim(const ApiPv *pv)
 {
     pv->volume->watched = false;
     pv->claim->intrudes = false;
-    if (pv->astray)
-        return;
     FOREACH_CELL(cell, pv->volume)
     {
         Bytes *bytes = data_of(cell);
