@@ -78,7 +78,8 @@ static void note_lost_records(Ledger *ledger)
     ledger->node.records_lost = true;
     for (size_t i = 0; i < ledger->count; i++) {
         Record *record = ledger->records[i];
-        record->proof = record_has_pv(record) ? PROOF_UNJUDGED : PROOF_NONE;
+        bool withheld = !record->claim_uid && !record_admits(record, NULL);
+        record->proof = record_has_pv(record) && !withheld ? PROOF_UNJUDGED : PROOF_NONE;
         record->fallback = record_has_pv(record) ? RECORD_DIRTY : record->fallback;
     }
 }

@@ -79,7 +79,13 @@ static void plan_permitted_wipe(Planner *planner, Row *row)
         plan_wipe(planner, row, until);
     else if (until > planner->snapshot->now)
         row_set_state(planner, row, RECORD_WIPING);
-    if (until <= planner->snapshot->now && row->slot->read_retry.failures > 0)
+
+    /* The read that confirms it fails, or is slow. */
+    const PvSlot *slot = row->slot;
+    uint64_t overdue = slot->busy ? slot->call_started + READING_FRESH : UINT64_MAX;
+    planner_wake(planner, overdue);
+    if (until <= planner->snapshot->now &&
+        (slot->read_retry.failures > 0 || slot->reading.valid || planner->snapshot->now >= overdue))
         watch_for_writers(planner, row);
 }
 

@@ -67,7 +67,8 @@ static bool is_claimed(const Volume *volume)
 
 void promises_check_wipe(const Volume *volume, const Cell *cell)
 {
-    if (cell->condemned || clock_now() <= cell->wipe_until || (cell->retiring && !is_claimed(volume)))
+    if (cell->condemned || clock_now() <= cell->wipe_until ||
+        (cell->retiring && (!is_claimed(volume) || rules_ambushed())))
         return;
     sim_fail("no loss: nobody has given up cell %td, which holds %s", cell - cells,
              cell->bytes.tenant ? "data" : "zeros");

@@ -4,11 +4,13 @@
 #include "tests/sim/world.h"
 
 static bool ambushed;
-static bool forgetting;  /* the ledger is lost or damaged, and the agent has yet to start on it */
-static bool leaves_data; /* the classes have had a wipe that does */
+static const ApiPv *shut_out; /* its link must be gone once the present pass has been carried out */
+static bool forgetting;       /* the ledger is lost or damaged, and the agent has yet to start on it */
+static bool leaves_data;      /* the classes have had a wipe that does */
 
 void rules_reset(void)
 {
+    shut_out = NULL;
     ambushed = forgetting = leaves_data = false;
 }
 
@@ -68,6 +70,9 @@ static void check_clean(const ApiPv *pv)
 
 void rules_check(void)
 {
+    if (shut_out && process_is_up() && volume_at(shut_out->path))
+        sim_fail("no leak: the link of %s still leads its claim to another's data", shut_out->name);
+    shut_out = NULL;
     leaves_data |= (config_bits() & CONFIG_QUICK) != 0;
     FOREACH_PV(pv)
     {
@@ -102,6 +107,8 @@ void rules_note_claim(const ApiPv *pv)
         if (!bytes || bytes->tenant == pv->claim->id)
             continue;
         /* What the agent has not found by now looks like the claim's own. */
+        if (is_own(pv->claim, bytes))
+            tenant_by_id(bytes->tenant)->excused = true; /* its pod may still run */
         if (bytes->tenant == HOST || !is_known(bytes) || is_own(pv->claim, bytes) ||
             config_bits() & CONFIG_OFFER)
             bytes->excused = true;
@@ -166,9 +173,8 @@ static void check_intruder(const Snapshot *snapshot, const ApiPv *pv, const Volu
 {
     if (!status->reason)
         sim_fail("no leak: claim %u has another's data through %s, and no warning", pv->claim->id, pv->name);
-    if (status->reason == why_reason(WHY_OTHER_DATA) && path_is_our_link(snapshot, pv->path) &&
-        volume_at(pv->path))
-        sim_fail("no leak: the link of %s still leads claim %u to another's data", pv->name, pv->claim->id);
+    if (status->reason == why_reason(WHY_OTHER_DATA) && path_is_our_link(snapshot, pv->path))
+        shut_out = pv;
 }
 
 static bool is_alone(const ApiPv *pv)
@@ -203,7 +209,12 @@ static void note_last_looks(const LedgerChange *change)
     for (size_t i = 0; i < change->put_count; i++) {
         const Record *record = change->puts[i];
         Volume *volume = volume_of(&record->identity);
-        if (!volume || record->fingerprint.known)
+        if (!volume)
+            continue;
+        /* Its fingerprint says nothing of the volumes that overlap it, and its record may go. */
+        if (record->state == RECORD_FREE)
+            rules_note_detached(volume);
+        if (record->fingerprint.known)
             continue;
         volume->watched = false;
         if (record->state != RECORD_WIPING && record->state != RECORD_CONDEMNED)
@@ -225,6 +236,8 @@ void rules_check_plan(const Snapshot *snapshot, const Plan *plan)
             check_clean(pv);
         pv->cleared = false;
     }
+    for (Cell *cell = cells; ambushed && cell < cells + CELL_COUNT; cell++)
+        cell->unrecorded |= data_of(cell) && !is_known(data_of(cell));
     ambushed = false;
 
     for (size_t i = 0; i < plan->volume_count; i++) {
