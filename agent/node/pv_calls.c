@@ -155,6 +155,11 @@ static bool patch_new_pv(Call *call, const Record *record, json_t **body)
     return false;
 }
 
+static bool is_shared_with_name(const Action *action)
+{
+    return action->pv && text_list_contains(&action->pv->shared_with, action->name);
+}
+
 void pv_call(Cluster *cluster, const Action *action)
 {
     PvSlot *slot = slots_obtain(&cluster->slots, action->name);
@@ -162,7 +167,7 @@ void pv_call(Cluster *cluster, const Action *action)
         return;
 
     Call *call = xcalloc(1, sizeof *call);
-    bool shared = action->pv && text_list_contains(&action->pv->shared_with, action->name);
+    bool shared = action->kind == ACTION_READ && is_shared_with_name(action);
     *call = (Call){.cluster = cluster,
                    .slot = slot,
                    .kind = action->kind,

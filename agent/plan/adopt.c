@@ -189,7 +189,7 @@ void plan_unwatched(Planner *planner, Row *row)
     const Reading *reading = fresh_reading(planner, row, record->name, lasting ? UINT64_MAX : READING_FRESH);
     if (!reading)
         return;
-    if (create_may_yet_land(row, reading)) {
+    if (slot && create_may_yet_land(row, reading)) {
         if (slot->error)
             row_say(planner, row, VOLUME_WAITING, WHY_API_ERROR, "%s", slot->error);
         return;

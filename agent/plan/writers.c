@@ -33,11 +33,21 @@ static const Finding *look_for_writers(Planner *planner, Row *row)
     return NULL;
 }
 
+/* Its partitions are missing for a moment while a torn table is repaired. */
+static bool pool_is_present(const Planner *planner, const Record *record)
+{
+    for (size_t i = 0; record->carved && i < record->beneath.count; i++)
+        for (const Link *link = map_get(&planner->entries_by_identifier, record->beneath.items[i]); link; link = link->next)
+            if (link->entry->pool)
+                return true;
+    return false;
+}
+
 /* Out of the node it can be put to any use, and nothing would show that on its return. */
 static void watch_absent(Planner *planner, Row *row)
 {
     const Record *record = row->record;
-    if (record->fingerprint.known || record->position.offset > 0 ||
+    if (record->fingerprint.known || record->position.offset > 0 || pool_is_present(planner, record) ||
         (row->at_path && row->at_path->storage.finding.verdict == VERDICT_UNREADABLE))
         return;
     planner_wake(planner, LATE_AT_BOOT);

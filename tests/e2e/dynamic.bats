@@ -43,6 +43,7 @@ load ../lib/dynamic
     equal "$(<"$WORK/mnt/file")" kept
 
     # Released is not unused.
+    mount -o remount,ro "$WORK/mnt"
     claim_delete files
     wait_state "$files" Waiting Mounted
     equal "$(<"$WORK/mnt/file")" kept

@@ -140,7 +140,7 @@ stranger_create() {
     disk_is_zero "$disk"
 }
 
-@test "the mount is absent at release: the directory beneath is untouched, and it is wiped once it is back" {
+@test "the mount is absent at release: the directory beneath is untouched, and it is held when it is back" {
     mkdir "$DISKS/a"
     echo beneath >"$DISKS/a/file"
     tenant_tree
@@ -152,7 +152,11 @@ stranger_create() {
     still_released
     equal "$(<"$DISKS/a/file")" beneath
 
+    wait_hold
     mount "$disk" "$DISKS/a"
+    wait_state a Held OtherWriter
+    tree_intact
+    agent_command release "$pv" --wipe
     wait_emptied
     umount "$DISKS/a"
     equal "$(<"$DISKS/a/file")" beneath
@@ -234,7 +238,7 @@ stranger_create() {
     equal "$(pv_count)" 1
 }
 
-@test "a disk is pulled: withdrawn if unclaimed, else a warning, and wiped if it returns after its release" {
+@test "a disk is pulled: withdrawn if unclaimed, else a warning, and held if it returns after its release" {
     free=$(disk_link free)
     tenant_block
     wait_pv "$(pv_name free)"
@@ -247,10 +251,13 @@ stranger_create() {
 
     claim_delete
     wait_pv "$pv" Released
-    agent_round
+    wait_hold
     still_released
     disk=$(disk_attach "$image")
     link_set a "$disk"
+    wait_state a Held OtherWriter
+    disk_intact
+    agent_command release "$pv" --wipe
     wait_zeroed
 }
 

@@ -65,14 +65,15 @@ load ../lib/hazards
     wipe_under_way
     agent_stop
     disk_grow "$disk" 80M
-    echo tenant-secret | dd of="$disk" bs=1M seek=71 conv=fsync status=none
+    # The new end comes with its contents. A write through the node would be another writer's.
+    echo tenant-secret | dd of="$(disk_image "$disk")" bs=1M seek=71 conv=notrunc,fsync status=none
     wipe_at_full_speed
     agent_start
     wait_zeroed
     equal "$(pv_get "$pv" .spec.capacity.storage)" 80Mi
 }
 
-@test "a mounted filesystem has shut down after errors: never offered, and wiped once it is mounted again" {
+@test "a mounted filesystem has shut down after errors: never offered, and held once it is mounted again" {
     config_class
     disk=$(disk_mount a 300M xfs)
     tenant_arrives
@@ -86,7 +87,10 @@ load ../lib/hazards
     still_released
 
     umount "$DISKS/a"
+    wait_hold
     mount "$disk" "$DISKS/a"
+    wait_state a Held OtherWriter
+    agent_command release "$pv" --wipe
     wait_emptied
 }
 

@@ -96,7 +96,7 @@ wait_user() {
     user_start kubelet 'mount --mkdir --bind "$DISKS/a" "kubelet/pods/0b5e/volumes/kubernetes.io~local-volume/$pv"' \
         unshare --mount --propagation slave
     claim_delete
-    wait_user a OtherWriterForPod "$user"
+    wait_user a MountedForPod "$user"
     tree_intact
     nsenter --target "$(process_id "$WORK/kubelet")" --mount umount "$WORK/kubelet/pods/0b5e/volumes/kubernetes.io~local-volume/$pv"
     wait_emptied

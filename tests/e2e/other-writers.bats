@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Someone other than its claim writes to a volume, while it is on offer or waits for its wipe.
+# shellcheck disable=SC2034 # $sum is shared with hazards.bash
 
 load ../lib/hazards
 
@@ -54,6 +55,7 @@ host_mounts() { mkfs.ext4 -q -F "$disk" && mkdir -p "$WORK/host" && mount "$disk
     agent_stop
     : <>"$disk"
     agent_start
+    wait_ready
     agent_round
     wait_state a Available
     equal "$(pv_uid "$pv")" "$PV_UID"
@@ -105,6 +107,7 @@ webhooks:
     contains "$(volume_get a .message)" "$WORK/host"
     umount "$WORK/host"
     agent_restart
+    wait_ready
     agent_round
     wait_state a Held OtherWriter
     disk_has "$disk" host-data

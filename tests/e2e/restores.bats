@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The cluster goes back in time, or a script takes a claimRef away, and the disks stay as they are.
 # bats file_tags=long
+# shellcheck disable=SC2034,SC2154 # $sum and $link are shared with hazards.bash
 
 load ../lib/hazards
 
@@ -147,6 +148,7 @@ pv_erase() { pv_delete "$pv" && { pv_patch "$pv" '{"metadata": {"finalizers": nu
     wait_pv "$pv" Released
     claim_ref_clear
     agent_start
+    wait_ready
     agent_round
     wait_state a Available
     equal "$(pv_uid "$pv")" "$PV_UID"

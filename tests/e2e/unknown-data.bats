@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Data that has no signature, on storage of which the agent knows little or nothing.
+# shellcheck disable=SC2034 # $sum is shared with hazards.bash
 
 load ../lib/hazards
 

@@ -85,6 +85,9 @@ disks_swap() {
 # Until the agent has marked $pv with its claim, which it does a moment after the bind.
 wait_stamped() { wait_object "$PVS/$pv" '.metadata.annotations["localvol.io/claim-uid"] == .spec.claimRef.uid'; }
 
+# Storage that is away counts as late for the machine's first 90 s.
+wait_hold() { WAIT=150 wait_object "$PVS/$pv" '.metadata.annotations["localvol.io/hold"]'; }
+
 claim_ref_clear() { pv_patch "$pv" '{"spec": {"claimRef": null}}'; }
 policy_set() { pv_patch "$pv" "{\"spec\": {\"persistentVolumeReclaimPolicy\": \"$1\"}}"; }
 wait_policy() { wait_object "$PVS/$pv" ".spec.persistentVolumeReclaimPolicy == \"$1\""; }

@@ -28,7 +28,19 @@
 
 /* Each request is answered with the next list of volumes; the last one repeats. */
 static const char *const *script;
-#define AGENT(...) (script = (const char *const[]){__VA_ARGS__, NULL})
+#define AGENT(...) set_script((Script){{__VA_ARGS__}})
+
+typedef struct {
+    const char *answers[8]; /* up to the first NULL */
+} Script;
+
+static void set_script(Script next)
+{
+    static Script current;
+    current = next;
+    ck_assert_ptr_null(current.answers[ARRAY_SIZE(current.answers) - 1]);
+    script = current.answers;
+}
 
 static bool agent_is_ready = true;
 static const char *typed;   /* if set, standard input is a terminal with this on it */

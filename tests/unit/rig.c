@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -58,6 +59,8 @@ RigLoop rig_loop_attach(const char *image, RigLoopOptions options)
 {
     _cleanup_close_ int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
     assert_call(control, "/dev/loop-control");
+    /* A test that loses the race for a free device would have it open for writing, and so be its user. */
+    assert_call(flock(control, LOCK_EX), "/dev/loop-control");
     _cleanup_close_ int backing = open(image, (options.read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC);
     assert_call(backing, image);
 
