@@ -248,6 +248,8 @@ static Finding check_samples(Reader *reader, const Storage *storage)
     size_t length = reader->sector > SAMPLE_BYTES ? reader->sector : SAMPLE_BYTES;
 
     Finding finding = check_erased(reader, 0, CHUNK_BYTES, storage);
+    if (stride == 0)
+        return finding;
     /* Most programs fill a disk from its start, so the samples are closest there. */
     for (uint64_t offset = CHUNK_BYTES; finding.verdict == VERDICT_OK && offset < reader->size;) {
         finding = check_erased(reader, offset, length, storage);

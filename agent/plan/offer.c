@@ -137,7 +137,7 @@ static Need need_of(const Row *row)
         return row->record || row->entry->origin == ORIGIN_DIRECTORY ? NEED_UNUSED : NEED_BLANK;
     if (!unclaimed)
         return state == RECORD_KEPT ? NEED_UNUSED : NEED_CLEAN;
-    if (proof_to_offer(row) == PROOF_CLEAN)
+    if (!row->record || proof_to_offer(row) == PROOF_CLEAN)
         return NEED_SAMPLE;
     return row->record->fingerprint.known ? NEED_UNUSED : NEED_BLANK;
 }

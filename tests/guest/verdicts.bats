@@ -62,6 +62,9 @@ TABLE
     disk_refused "${nodes[crypt]}" HasHolders /dev/mapper/vault
 
     unit_select 'deviceTypes: [disk, lvm, raid, crypt], maxSize: 1Gi'
+    # What was never written decrypts to noise, which looks no different from data.
+    pv=$(wait_disk "$(guest realpath /dev/mapper/vault)" Skipped NotZero | jq -r .name)
+    agent_command release "$pv" --wipe --yes
     for device in /dev/host/spare /dev/md7 /dev/mapper/vault; do
         pv=$(disk_pv "$(guest realpath "$device")")
         tenant_fill "$pv" secret
