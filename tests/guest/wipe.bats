@@ -69,16 +69,21 @@ load lib/guest
     equal "$(pv_count)" 3
 
     # One that is open stays.
-    guest_sh 'mkfs.ext4 -q /dev/ceph/osd; mount --mkdir /dev/ceph/osd /mnt/osd; echo kept >/mnt/osd/file; sync'
+    guest systemd-run --quiet --collect --unit reader --service-type exec -p StandardInput=file:/dev/ceph/osd sleep 600
     unit_select "$selector" 'deactivateTenantMappings: true'
     for disk in md crypt; do
         wait_new_pv "${pvs[$disk]}" "${uids[$disk]}"
         guest_disk_is_zero "$disk"
     done
     wait_status 'any(.volumes[]; .state == "Waiting" and (.message | contains("is open")))'
+
+    # What the host puts on it after the release is not that claim's.
+    guest_sh 'mkfs.ext4 -q /dev/ceph/osd; mount --mkdir /dev/ceph/osd /mnt/osd; echo kept >/mnt/osd/file; sync'
+    wait_disk "${pvs[lvm]}" Held OtherWriter /mnt/osd
     equal "$(guest cat /mnt/osd/file)" kept
 
-    guest umount /mnt/osd
+    guest_sh 'systemctl stop reader; umount /mnt/osd; udevadm settle'
+    agent_command release "${pvs[lvm]}" --wipe --yes
     wait_new_pv "${pvs[lvm]}" "${uids[lvm]}"
     guest_disk_is_zero lvm
     equal "$(guest lsblk --noheadings --list --output TYPE | sort -u) $(pv_count)" 'disk 3'
