@@ -70,7 +70,8 @@ static bool has_earlier_data(const Row *row, const Link *other)
 {
     const Record *record = other->row->record;
     return !other->by_path && record_is_dirty(record) && record->state != RECORD_FOREIGN &&
-           (!record_has_pv(record) || (record->offer && record->id < row->record->id && record->proof != PROOF_UNJUDGED));
+           (!record_has_pv(record) ||
+            (record->offer && record->id < row->record->id && record->proof != PROOF_UNJUDGED));
 }
 
 static Proof judge_unclaimed(const Planner *planner, const Row *row)

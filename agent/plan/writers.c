@@ -37,7 +37,8 @@ static const Finding *look_for_writers(Planner *planner, Row *row)
 static bool pool_is_present(const Planner *planner, const Record *record)
 {
     for (size_t i = 0; record->carved && i < record->beneath.count; i++)
-        for (const Link *link = map_get(&planner->entries_by_identifier, record->beneath.items[i]); link; link = link->next)
+        for (const Link *link = map_get(&planner->entries_by_identifier, record->beneath.items[i]); link;
+             link = link->next)
             if (link->entry->pool)
                 return true;
     return false;
