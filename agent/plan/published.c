@@ -53,7 +53,8 @@ static bool follow_pv(Planner *planner, Row *row)
         if (next->cordon == CORDON_RETIRE_WIPE)
             next->cordon = CORDON_RETIRE;
     }
-    bool used = pv->was_claimed && !record->used;
+    bool used =
+        (pv->was_claimed && !record->used) || (pv->cleared_under_delete && record->proof == PROOF_AS_IS);
     if (used) {
         /* The claim may have come and gone between two passes. */
         row_edit(planner, row)->used = true;

@@ -67,8 +67,12 @@ void slot_void_reading(PvSlot *slot)
 
 static void replace_cached(PvSlot *slot, Pv *pv)
 {
-    if (pv && slot->cached && text_equal(pv->uid, slot->cached->uid))
-        pv->was_claimed |= slot->cached->was_claimed;
+    const Pv *old = slot->cached;
+    if (pv && old && text_equal(pv->uid, old->uid)) {
+        pv->was_claimed |= old->was_claimed;
+        pv->cleared_under_delete =
+            !pv->claim_uid && (old->claim_uid ? pv->reclaim_delete : old->cleared_under_delete);
+    }
     pv_free(slot->cached);
     slot->cached = pv;
     slot->overtaken = true;

@@ -68,6 +68,8 @@ typedef struct Pv {
     bool terminating;
     bool has_finalizers;
     bool was_claimed; /* in any version seen, even one that no pass saw */
+
+    bool cleared_under_delete; /* that is how it lost its last claim, which no pass may have seen */
 } Pv;
 
 void pv_free(Pv *pv);

@@ -206,6 +206,17 @@ START_TEST(losing_the_label_is_no_deletion)
     ck_assert_ptr_null(slot->deleted);
 }
 
+START_TEST(a_claim_that_no_pass_saw_is_remembered_if_cleared_under_delete)
+{
+    _cleanup_(slots_clear) Map slots = {0};
+    PvSlot *slot = slots_obtain(&slots, "pv");
+    const char *cleared = _i ? "{}" : "{\"spec\":{\"persistentVolumeReclaimPolicy\":\"Retain\"}}";
+    slot_watched(slot, parse_with("{\"spec\":{\"claimRef\":{\"uid\":\"c\"}}}"));
+    slot_watched(slot, parse_with(cleared));
+    slot_watched(slot, parse_with("{}"));
+    ck_assert_int_eq(slot->cached->cleared_under_delete, _i);
+}
+
 START_TEST(a_read_that_the_watch_overtook_is_void)
 {
     _cleanup_(slots_clear) Map slots = {0};
@@ -229,5 +240,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_reservation_is_no_claim);
     tcase_add_test(tests, what_is_not_understood_is_not_trusted);
     tcase_add_test(tests, losing_the_label_is_no_deletion);
+    tcase_add_loop_test(tests, a_claim_that_no_pass_saw_is_remembered_if_cleared_under_delete, 0, 2);
     tcase_add_test(tests, a_read_that_the_watch_overtook_is_void);
 }
