@@ -114,8 +114,12 @@ static void plan_gone(Planner *planner, Row *row, const Reading *reading)
     if (last && row->placement == PLACE_UNKNOWN)
         return;
     if (record->identity.kind == IDENTITY_NONE || (record->order == ORDER_FORGET && !row->entry)) {
-        if (row->placement != PLACE_UNKNOWN)
-            (record->identity.kind == IDENTITY_NONE ? row_drop : row_forget)(planner, row);
+        if (row->placement == PLACE_UNKNOWN)
+            return;
+        if (record->identity.kind == IDENTITY_NONE)
+            row_drop(planner, row);
+        else
+            row_forget(planner, row);
         return;
     }
     if (record->state == RECORD_CREATING && !last && slot->created == CALL_UNKNOWN &&
@@ -159,13 +163,31 @@ static void plan_unlabelled(Planner *planner, Row *row, const Pv *pv)
         planner_act(planner, ACTION_STAMP, row)->pv = pv;
 }
 
+/* Of an earlier run's create. A time from before a reboot serves too, as the clock starts anew at 0. */
+static uint64_t inherited_create_sent_by(const Row *row)
+{
+    uint64_t recorded = row->record->sent_by;
+    return recorded > 0 && recorded < row->slot->first_call_started ? recorded
+                                                                    : row->slot->first_call_started;
+}
+
 /* A read can overtake a create that got no answer, or whose sender was killed. */
 static bool create_may_yet_land(const Row *row, const Reading *reading)
 {
     const PvSlot *slot = row->slot;
-    uint64_t sent_by = slot->create_started > 0 ? slot->create_ended : slot->first_call_started;
+    uint64_t sent_by = slot->create_started > 0 ? slot->create_ended : inherited_create_sent_by(row);
     return row->record->state == RECORD_CREATING && slot->created != CALL_DONE && !reading->pv &&
            !pv_is_of(slot->deleted, row->record) && reading->asked <= sent_by + CREATE_TRAVEL;
+}
+
+static void await_create(Planner *planner, Row *row)
+{
+    const PvSlot *slot = row->slot;
+    if (slot->error)
+        row_say(planner, row, VOLUME_WAITING, WHY_API_ERROR, "%s", slot->error);
+    /* An agent that keeps being restarted would otherwise begin this wait anew for ever. */
+    if (slot->create_started == 0 && row->record->sent_by != inherited_create_sent_by(row))
+        row_edit(planner, row)->sent_by = inherited_create_sent_by(row);
 }
 
 /* Only a read by name can tell a deleted PV from one that lost its label or is yet to be shown. */
@@ -190,8 +212,7 @@ void plan_unwatched(Planner *planner, Row *row)
     if (!reading)
         return;
     if (slot && create_may_yet_land(row, reading)) {
-        if (slot->error)
-            row_say(planner, row, VOLUME_WAITING, WHY_API_ERROR, "%s", slot->error);
+        await_create(planner, row);
         return;
     }
 

@@ -244,6 +244,7 @@ Record *plan_create(Planner *planner, Row *row)
     record->used = record_is_dirty(record);
     record->vouched = true;
     record->state = RECORD_CREATING;
+    record->sent_by = 0;
     record->pool = false;
     record->carved = entry->carved_from;
     text_set(&record->name, row->status.name);

@@ -174,6 +174,8 @@ json_t *record_to_json(const Record *record)
         json_object_set_new(object, "forgotten", json_true());
     if (record->hold != HOLD_NONE)
         json_object_set_new(object, "hold", json_string(hold_names[record->hold]));
+    if (record->state == RECORD_CREATING && record->sent_by > 0)
+        json_object_set_new(object, "sentBy", json_integer((json_int_t)record->sent_by));
     json_object_set_new(object, "proof", json_string(proof_names[record->proof]));
     if (record->fingerprint.known)
         json_object_set_new(object, "fingerprint",
@@ -251,6 +253,7 @@ int record_from_json(const json_t *object, Record **ret, Error *error)
         .carved = json_is_true(json_object_get(object, "carved")),
         .retain = json_is_true(json_object_get(object, "retain")),
         .forgotten = json_is_true(json_object_get(object, "forgotten")),
+        .sent_by = (uint64_t)json_integer_value(json_object_get(object, "sentBy")),
         .position = position_from_json(json_object_get(object, "wipe")),
     };
     for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)

@@ -91,6 +91,7 @@ typedef struct Record {
     bool used;            /* claimed since it was last wiped */
     bool vouched;         /* this PV's release is real, and not an effect of restoring it without its claim */
     WipePosition position;
+    uint64_t sent_by; /* while CREATING: when the run that sent the create was first known to be over, or 0 */
 
     Proof proof;
     Fingerprint fingerprint; /* from when nobody had a right to write there any more */

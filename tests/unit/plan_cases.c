@@ -443,6 +443,36 @@ START_TEST(a_create_without_an_answer_may_land_for_34_seconds)
     ck_assert_int_eq(world.ledger.records[0]->state, lost_creates[_i].after);
 }
 
+/* The time on record may be from before a reboot, and then lie ahead. */
+static const uint64_t recorded_create_times[] = {0, 60 * USEC_PER_MINUTE};
+
+START_TEST(restarts_do_not_prolong_the_wait_for_a_lost_create)
+{
+    set_up();
+    Record *record = record_without_pv(add_entry("old", OLD_IDENTITY, "wwid:disk"), RECORD_CREATING);
+    record->sent_by = recorded_create_times[_i];
+    const uint64_t killed = world.snapshot.now;
+
+    while (world.ledger.records[0]->state == RECORD_CREATING &&
+           world.snapshot.now < killed + USEC_PER_MINUTE) {
+        world.snapshot.now += 2 * USEC_PER_SEC;
+        slots_clear(&world.slots);
+        json_auto_t *stored = record_to_json(world.ledger.records[0]);
+        _cleanup_(record_freep) Record *loaded = NULL;
+        ck_assert_int_ge(record_from_json(stored, &loaded, NULL), 0);
+        store(loaded);
+
+        PvSlot *slot = slots_obtain(&world.slots, "pv");
+        slot_begin_call(slot, world.snapshot.now);
+        slot_end_read(slot, NULL, world.snapshot.now);
+        _cleanup_(plan_clear) Plan plan = {0};
+        plan_make(&world.snapshot, &plan);
+        ledger_apply(&world.ledger, &plan.change);
+    }
+    ck_assert_uint_gt(world.snapshot.now - killed, 34 * USEC_PER_SEC);
+    ck_assert_int_eq(world.ledger.records[0]->state, RECORD_SUSPECT);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, only_a_stranger_takes_the_shortcut, 0, ARRAY_SIZE(newcomers));
@@ -461,6 +491,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, an_upgrade_keeps_claims_and_choices_but_no_leak, 0, ARRAY_SIZE(upgrades));
     tcase_add_loop_test(tests, a_create_without_an_answer_may_land_for_34_seconds, 0,
                         ARRAY_SIZE(lost_creates));
+    tcase_add_loop_test(tests, restarts_do_not_prolong_the_wait_for_a_lost_create, 0,
+                        ARRAY_SIZE(recorded_create_times));
     tcase_add_test(tests, a_cordon_does_not_clear_a_newcomer_that_may_hold_lost_data);
     tcase_add_test(tests, nothing_is_offered_while_the_path_of_a_pv_known_by_nothing_else_is_probed);
 }
