@@ -20,6 +20,7 @@
 #define ANNOTATION_SHARED_WITH "localvol.io/shared-with" /* the controller's: names, with commas */
 #define ANNOTATION_SLOT "localvol.io/slot"
 #define ANNOTATION_ROOT "localvol.io/root"
+#define ANNOTATION_BOUND_BY_CONTROLLER "pv.kubernetes.io/bound-by-controller"
 #define ANNOTATION_PROVISIONER "pv.kubernetes.io/provisioned-by"
 #define ANNOTATION_SELECTED_NODE "volume.kubernetes.io/selected-node"
 #define ANNOTATION_ALPHA_AFFINITY "volume.alpha.kubernetes.io/node-affinity"

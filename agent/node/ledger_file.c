@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "agent/plan/pv.h"
 #include "common/file.h"
 #include "common/log.h"
 

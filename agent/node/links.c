@@ -112,7 +112,7 @@ static bool is_closed(const Subject *subject)
     const Record *record = subject->record;
     if (record->claim_uid)
         return record->hold == HOLD_OTHER_DATA;
-    return !record_admits(record, subject->pv ? subject->pv->claim : NULL);
+    return !record_admits(record, subject->pv);
 }
 
 static void reconcile_one(Links *links, const Snapshot *snapshot, const Subject *subject, TextList *warnings)

@@ -91,7 +91,10 @@ static void order_wipe(Planner *planner, Row *row)
 static int release(Planner *planner, Row *row, const ControlRequest *request, Error *error)
 {
     bool wipe = request->command == CONTROL_RELEASE_WIPE;
-    if (!wipe && !request->claim && row->status.state == VOLUME_CLAIMED && row->record->hold != HOLD_NONE) {
+    if (!wipe && row->status.state == VOLUME_CLAIMED && row->record->hold != HOLD_NONE) {
+        if (request->claim && !text_equal(request->claim, row->record->claim))
+            return error_say(error, EBUSY, "%s is claimed by %s, not by %s", row->status.name,
+                             row->record->claim, request->claim);
         /* The operator gives the data to the claim that has the volume. */
         row_edit(planner, row)->hold = HOLD_NONE;
         text_set(&row->edited->hold_cause, NULL);

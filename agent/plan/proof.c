@@ -40,6 +40,12 @@ static bool is_copy_of(const Record *record, const Record *other)
            (!other->offer || text_equal(record->offer, other->offer));
 }
 
+static bool is_same_claim(const Record *record, const Pv *pv, const Record *other)
+{
+    return text_equal(record->claim_uid, other->claim_uid ? other->claim_uid : other->last_claim_uid) ||
+           (pv && text_equal(pv->claim_uid, record->claim_uid) && pv_has_last_claim(pv, other));
+}
+
 /* For the record of a PV whose storage may have data that came through `other`. `pv` may be NULL. */
 void record_meet_data(Record *record, const Pv *pv, const Record *other)
 {
@@ -55,7 +61,7 @@ void record_meet_data(Record *record, const Pv *pv, const Record *other)
             text_set(&record->claim, other->claim);
             text_set(&record->last_claim_uid, other->last_claim_uid);
         }
-    } else if (passed_on || (copy && text_equal(record->claim, other->claim))) {
+    } else if (passed_on || (copy && is_same_claim(record, pv, other))) {
         record->vouched = false; /* it may have been restored without that claim */
     } else if (adopted) {
         record_hold(record, HOLD_OTHER_DATA,
@@ -144,7 +150,7 @@ void follow_claim(Planner *planner, Row *row)
     if (!pv->claim_uid)
         return;
 
-    if (!record_admits(next, pv->claim))
+    if (!record_admits(next, pv))
         record_hold(next, HOLD_OTHER_DATA, next->hold_cause ? next->hold_cause : CAME_TO_DATA);
     else if (next->proof == PROOF_SAME_CLAIM)
         next->vouched = false; /* it may have been restored without that claim */
@@ -211,7 +217,7 @@ static void lose_proof(Planner *planner, Row *row)
 bool plan_proof(Planner *planner, Row *row)
 {
     const Record *record = row->record;
-    if (!record_admits(record, row->pv->claim)) {
+    if (!record_admits(record, row->pv)) {
         plan_delete(planner, row,
                     record->hold_cause ? record->hold_cause : "it may hold the data of an earlier claim");
         return true;

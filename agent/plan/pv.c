@@ -11,22 +11,47 @@ void pv_free(Pv *pv)
 {
     if (!pv)
         return;
-    char *const texts[] = {pv->name,      pv->uid,     pv->resource_version, pv->class_name,
-                           pv->path,      pv->fs_type, pv->access_mode,      pv->claim,
-                           pv->claim_uid, pv->offer,   pv->root_state,       pv->node_uid,
-                           pv->finalizer};
+    char *const texts[] = {pv->name,
+                           pv->uid,
+                           pv->resource_version,
+                           pv->class_name,
+                           pv->path,
+                           pv->fs_type,
+                           pv->access_mode,
+                           pv->claim,
+                           pv->claim_uid,
+                           pv->stamped_claim_uid,
+                           pv->offer,
+                           pv->root_state,
+                           pv->class_settings,
+                           pv->slot,
+                           pv->replaced_report,
+                           pv->node_uid,
+                           pv->finalizer,
+                           pv->patching.update,
+                           pv->patching.error};
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         free(texts[i]);
-    free(pv->stamped_claim_uid);
-    free(pv->class_settings);
-    free(pv->slot);
-    free(pv->replaced_report);
-    free(pv->patching.update);
-    free(pv->patching.error);
     identity_clear(&pv->identity);
     text_list_clear(&pv->beneath);
     text_list_clear(&pv->shared_with);
     free(pv);
+}
+
+bool pv_has_last_claim(const Pv *pv, const Record *record)
+{
+    if (!pv || !pv->claim || !text_equal(pv->claim, record->claim))
+        return false;
+    /* Any claim may have that name, and bind a copy that was saved before the last one came. */
+    const char *last = record->claim_uid ? record->claim_uid : record->last_claim_uid;
+    return !pv->unreserved ||
+           (last && (text_equal(pv->claim_uid, last) || text_equal(pv->stamped_claim_uid, last)));
+}
+
+bool record_admits(const Record *record, const Pv *pv)
+{
+    return record->hold == HOLD_NONE && record->proof != PROOF_NONE &&
+           (record->proof != PROOF_SAME_CLAIM || pv_has_last_claim(pv, record));
 }
 
 PvSlot *slots_obtain(Map *slots, const char *name)

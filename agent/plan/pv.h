@@ -63,17 +63,23 @@ typedef struct Pv {
     bool carved; /* made for a claim, by DYNAMIC_PROVISIONER */
     bool reclaim_delete;
     bool policy_patched; /* the policy is a patch's, and not its class's */
+    bool unreserved;     /* the binder chose its claim: nobody had put one in its claimRef */
     bool retained_by_hand;
     bool given_up; /* nodeCleanup gives up its claim, so it counts as Retain whatever its policy */
     bool terminating;
     bool has_finalizers;
-    bool was_claimed; /* in any version seen, even one that no pass saw */
-
+    bool was_claimed;          /* in any version seen, even one that no pass saw */
     bool cleared_under_delete; /* that is how it lost its last claim, which no pass may have seen */
 } Pv;
 
 void pv_free(Pv *pv);
 DEFINE_CLEANUP(Pv *, pv_free)
+
+/* Whether the PV is bound to or reserved for the record's last claim, which a restore may have made anew. */
+bool pv_has_last_claim(const Pv *pv, const Record *record);
+
+/* Whether nothing on record speaks against the claim that the PV has or may get. `pv` may be NULL. */
+bool record_admits(const Record *record, const Pv *pv);
 
 typedef enum CallResult {
     CALL_NONE,

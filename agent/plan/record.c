@@ -77,12 +77,6 @@ bool record_same_epoch(const Record *a, const Record *b)
            text_equal(a->identity.attachment, b->identity.attachment);
 }
 
-bool record_admits(const Record *record, const char *claim)
-{
-    return record->hold == HOLD_NONE && record->proof != PROOF_NONE &&
-           (record->proof != PROOF_SAME_CLAIM || text_equal(claim, record->claim));
-}
-
 void record_hold(Record *record, Hold hold, const char *cause)
 {
     if (hold >= record->hold) {

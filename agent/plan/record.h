@@ -116,9 +116,6 @@ bool record_is_dirty(const Record *record);
 
 bool record_same_epoch(const Record *a, const Record *b);
 
-/* Whether nothing on record speaks against a new claim of that name, which may be NULL. */
-bool record_admits(const Record *record, const char *claim);
-
 /* A weaker hold than the present one changes nothing. A wipe that has begun is over. */
 void record_hold(Record *record, Hold hold, const char *cause);
 

@@ -12,7 +12,7 @@ bool release_permits_wipe(const Pv *pv, const Record *record)
         return pv->phase == PHASE_RELEASED || pv->phase == PHASE_FAILED;
     /* A claim that the record has not seen yet is judged by the proof that it found. */
     bool alone = text_equal(pv->claim_uid, record->claim_uid) ? record->hold == HOLD_NONE && !record->retain
-                                                              : record_admits(record, pv->claim);
+                                                              : record_admits(record, pv);
     return record->vouched && alone && record->proof != PROOF_UNJUDGED && pv->phase == PHASE_RELEASED &&
            pv->claim_uid && pv->reclaim_delete;
 }

@@ -82,6 +82,32 @@ pv_erase() { pv_delete "$pv" && { pv_patch "$pv" '{"metadata": {"finalizers": nu
     disk_has "$disk"
 }
 
+@test "a new claim with the name of the last one is a stranger to a copy from before that one" {
+    config_class "volumeMode: Block"
+    disk=$(disk_link a) pv=$(pv_name a)
+    agent_start
+    wait_pv "$pv"
+    saved=$(pv_save)
+    claim_bind "$pv"
+    wait_stamped
+    disk_fill "$disk"
+    sum=$(disk_sum "$disk")
+    agent_stop
+    claim_delete
+    pv_erase
+    pv_restore "$saved"
+    claim_bind "$pv"
+
+    agent_start
+    wait_warning data OtherData "wipes nothing"
+    run agent_command release a --keep-data --claim "$NAMESPACE/other"
+    equal "$status" 1
+    contains "$output" "is claimed by $NAMESPACE/data, not by $NAMESPACE/other"
+    claim_delete
+    wait_state a Held OtherData
+    disk_intact
+}
+
 @test "a PV that is restored with its claim goes on as before, and its release wipes it" {
     tenant_block
     wait_stamped
@@ -131,7 +157,7 @@ pv_erase() { pv_delete "$pv" && { pv_patch "$pv" '{"metadata": {"finalizers": nu
     agent_start
     wait_warning second OtherData "someone else's data"
     wait_for not test -e "$link"
-    agent_command release "$pv" --keep-data
+    agent_command release "$pv" --keep-data --claim "$NAMESPACE/second"
     wait_for test -e "$link"
     disk_has "$link"
     wait_object "$PVS/$pv" '.metadata.annotations["localvol.io/hold"] == null'

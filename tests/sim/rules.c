@@ -90,11 +90,12 @@ void rules_check_offer(const ApiPv *pv)
         check_clean(pv);
 }
 
-/* A claim of the same name on the same PV is what a restore of that claim looks like. */
-static bool is_own(const Tenant *claim, const Bytes *bytes)
+/* The same PV, reserved for a claim of the same name, is what a restore of that claim looks like. */
+static bool is_own(const ApiPv *pv, const Bytes *bytes)
 {
     const Tenant *writer = tenant_by_id(bytes->tenant);
-    return writer && writer->offer == claim->offer && tenant_name(writer) == tenant_name(claim);
+    return writer && !pv->bound_by_controller && writer->offer == pv->claim->offer &&
+           tenant_name(writer) == tenant_name(pv->claim);
 }
 
 void rules_note_claim(const ApiPv *pv)
@@ -107,10 +108,9 @@ void rules_note_claim(const ApiPv *pv)
         if (!bytes || bytes->tenant == pv->claim->id)
             continue;
         /* What the agent has not found by now looks like the claim's own. */
-        if (is_own(pv->claim, bytes))
+        if (is_own(pv, bytes))
             tenant_by_id(bytes->tenant)->excused = true; /* its pod may still run */
-        if (bytes->tenant == HOST || !is_known(bytes) || is_own(pv->claim, bytes) ||
-            config_bits() & CONFIG_OFFER)
+        if (bytes->tenant == HOST || !is_known(bytes) || is_own(pv, bytes) || config_bits() & CONFIG_OFFER)
             bytes->excused = true;
         else
             pv->claim->intrudes = true;

@@ -58,6 +58,10 @@ static json_t *render(const ApiPv *pv)
     if (pv->terminating)
         json_object_set_new(metadata, "deletionTimestamp", json_string("2000-01-01T00:00:00Z"));
 
+    if (pv->bound_by_controller)
+        json_object_set_new(own_member(metadata, "annotations"), ANNOTATION_BOUND_BY_CONTROLLER,
+                            json_string("yes"));
+
     json_t *spec = own_member(object, "spec");
     json_object_set_new(spec, "persistentVolumeReclaimPolicy",
                         json_string(pv->reclaim_delete ? "Delete" : "Retain"));

@@ -36,6 +36,7 @@ typedef struct ApiPv {
     PvPhase phase;
     bool exists;
     bool reserved;
+    bool bound_by_controller;
     bool labelled;
     bool reclaim_delete;
     bool terminating;

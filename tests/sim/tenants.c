@@ -116,6 +116,7 @@ void tenant_claim(ApiPv *pv)
 
     *claim = (Tenant){.id = claim_count, .exists = true, .offer = server_offer_mark(pv)};
     pv->claim = claim;
+    pv->bound_by_controller |= !pv->reserved;
     pv->reserved = false;
     promises_note_claim(pv);
     rules_note_claim(pv);
