@@ -6,6 +6,9 @@
 #define USEC_PER_SEC UINT64_C(1000000)
 #define USEC_PER_MINUTE (60 * USEC_PER_SEC)
 
+/* Drivers, udev and mounts may take until this clock_now() to bring up what was there at power-on. */
+#define BOOT_TIME (90 * USEC_PER_SEC)
+
 /* Microseconds on CLOCK_MONOTONIC. */
 uint64_t clock_now(void);
 

@@ -9,9 +9,6 @@
 #include "common/map.h"
 #include "discovery/loop.h"
 
-/* Drivers and controllers take this long to bring up the disks that were there at power-on. */
-#define BOOT_USEC (90 * USEC_PER_SEC)
-
 typedef struct Arrival {
     char *key;
     uint64_t appeared;
@@ -86,7 +83,7 @@ uint64_t arrivals_note(Arrivals *arrivals, const Block *block, const char *udev_
     uint64_t appeared = known ? known->appeared : estimate(block, udev_usec);
     if (!known && previous && appeared < previous->cached.stamp)
         appeared = clock_now();
-    if (!previous && appeared < BOOT_USEC)
+    if (!previous && appeared < BOOT_TIME)
         appeared = 0;
 
     Arrival *arrival = xcalloc(1, sizeof *arrival);

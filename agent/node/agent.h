@@ -9,6 +9,7 @@
 #include "agent/node/links.h"
 #include "agent/node/permissions.h"
 #include "agent/node/taint.h"
+#include "agent/node/udev_marks.h"
 #include "agent/node/upward.h"
 #include "agent/node/wipes.h"
 
@@ -36,6 +37,7 @@ typedef struct Agent {
     Taint taint;
     Wipes wipes;
     Links links;
+    UdevMarks udev_marks;
     Announcer announcer;
     Upward upward;
 

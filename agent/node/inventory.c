@@ -213,7 +213,7 @@ static void select_device(Inventory *inventory, const ClassConfig *class, const 
     finding_clear(&site->entry.refusal);
     site->entry.refusal = selector_judge(class->device_selector, device, clock_now(), &site->entry.settled);
     text_set(&site->entry.stable_link, device->stable_link);
-    site->entry.selected = asked > site->changed && site->entry.probed;
+    site->entry.selected = asked > site->entry.changed && site->entry.probed;
 }
 
 static void on_devices_listed(Roster *roster, const RosterResult *result)

@@ -76,28 +76,41 @@ static const char *device_of(const Entry *entry)
     return stable_link_of(entry) ? entry->stable_link : entry->local_path;
 }
 
-int links_ensure(Links *links, const Config *config, const char *host_path, const Entry *entry, Error *error)
+static MadeLink *take_note(Links *links, const Config *config, const char *host_path)
+{
+    MadeLink *made = map_get(&links->made, host_path);
+    if (!made) {
+        made = xcalloc(1, sizeof *made);
+        made->host_path = xstrdup(host_path);
+        made->local_path = local_path_of(config, host_path);
+        map_put(&links->made, made->host_path, made);
+    }
+    made->wanted = true;
+    return made;
+}
+
+/* `stable` may be NULL. */
+static int link_device(Links *links, const Config *config, const char *host_path, const char *node,
+                       const char *stable, Error *error)
 {
     _cleanup_free_ char *local_path = local_path_of(config, host_path);
     _cleanup_free_ char *volatile_path = volatile_path_of(host_path);
-    const char *stable = stable_link_of(entry);
 
-    int r = stable ? 0 : point(volatile_path, entry->local_path, error);
+    int r = stable ? 0 : point(volatile_path, node, error);
     if (r >= 0)
         r = point(local_path, stable ? stable : volatile_path, error);
     if (r < 0)
         return r;
 
-    MadeLink *made = map_get(&links->made, host_path);
-    if (!made) {
-        made = xcalloc(1, sizeof *made);
-        made->host_path = xstrdup(host_path);
-        map_put(&links->made, made->host_path, made);
-    }
+    MadeLink *made = take_note(links, config, host_path);
     text_set(&made->local_path, local_path);
-    text_set(&made->device, device_of(entry));
-    made->wanted = true;
+    text_set(&made->device, stable ? stable : node);
     return 0;
+}
+
+int links_ensure(Links *links, const Config *config, const char *host_path, const Entry *entry, Error *error)
+{
+    return link_device(links, config, host_path, entry->local_path, stable_link_of(entry), error);
 }
 
 static bool leads_to_storage(const Subject *subject)
@@ -115,31 +128,47 @@ static bool is_closed(const Subject *subject)
     return !record_admits(record, subject->pv);
 }
 
+/* For a link that does not lead to its storage, which no selector has. */
+static void restore_link(Links *links, const Snapshot *snapshot, const Subject *subject, TextList *warnings)
+{
+    const Record *record = subject->record;
+    const Verdict verdict = subject->at_path->storage.finding.verdict;
+    const char *node = NULL;
+    if (verdict == VERDICT_UNREADABLE ||
+        (verdict == VERDICT_ABSENT &&
+         (!record->claim_uid || !disk_search_find(&links->search, record, &node))))
+        return;
+
+    /* The next disk to be plugged in may get the kernel name that this link ends in. */
+    Error error;
+    if (!node)
+        remove_links(record->path, subject->at_path->local_path);
+    else if (link_device(links, snapshot->config, record->path, node, NULL, &error) < 0)
+        text_list_add(warnings, error.message);
+}
+
 static void reconcile_one(Links *links, const Snapshot *snapshot, const Subject *subject, TextList *warnings)
 {
-    const char *path = subject->record->path;
+    const Record *record = subject->record;
     const Entry *at_path = subject->at_path;
     const Entry *entry = !subject->entry && at_path && at_path->linked ? at_path : subject->entry;
-    MadeLink *made = map_get(&links->made, path);
-    if (made)
-        made->wanted = true;
+
+    /* Even a link of an earlier run goes with its PV. */
+    const MadeLink *made = take_note(links, snapshot->config, record->path);
 
     Error error;
     if (is_closed(subject)) {
-        _cleanup_free_ char *local_path = local_path_of(snapshot->config, path);
-        remove_links(path, local_path);
+        _cleanup_free_ char *local_path = local_path_of(snapshot->config, record->path);
+        remove_links(record->path, local_path);
     } else if (entry && entry_is_linked(entry)) {
-        bool right = made && text_equal(made->device, device_of(entry)) && leads_to_storage(subject);
-        bool judged = subject->record->proof != PROOF_UNJUDGED;
+        bool right = text_equal(made->device, device_of(entry)) && leads_to_storage(subject);
+        bool judged = record->proof != PROOF_UNJUDGED;
         if (!right && judged && entry->selected &&
-            links_ensure(links, snapshot->config, path, entry, &error) < 0)
+            links_ensure(links, snapshot->config, record->path, entry, &error) < 0)
             text_list_add(warnings, error.message);
-    } else if (subject->located && at_path && !leads_to_storage(subject) &&
-               subject->record->identity.kind != IDENTITY_NONE) {
-        /* The next disk to be plugged in may get the kernel name that this link ends in. */
-        if (at_path->storage.finding.verdict != VERDICT_ABSENT &&
-            at_path->storage.finding.verdict != VERDICT_UNREADABLE)
-            remove_links(path, at_path->local_path);
+    } else if (subject->located && at_path && record->identity.kind != IDENTITY_NONE &&
+               !record_may_use(record, &at_path->storage.identity)) {
+        restore_link(links, snapshot, subject, warnings);
     }
 }
 
@@ -150,12 +179,12 @@ void links_reconcile(Links *links, const Snapshot *snapshot, const Plan *plan, T
 
     for (size_t i = 0; i < plan->volume_count; i++) {
         const Record *record = plan->subjects[i].record;
-        if (record_has_pv(record) && record->state != RECORD_FOREIGN &&
-            path_is_our_link(snapshot, record->path))
+        if (record_has_pv(record) && record->state != RECORD_FOREIGN && record_has_our_link(snapshot, record))
             reconcile_one(links, snapshot, &plan->subjects[i], warnings);
         else if (record_has_pv(record) && map_get(&links->made, record->path))
             forget(links, map_get(&links->made, record->path)); /* no longer ours to keep, but still in use */
     }
+    disk_search_run(&links->search);
 
     MAP_FOREACH(MadeLink, made, &links->made) {
         if (!made->wanted) {

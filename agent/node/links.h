@@ -2,10 +2,12 @@
  * nowhere: it goes through a lasting link of udev's, or else through one in /dev, which a reboot empties. */
 #pragma once
 
+#include "agent/node/disk_search.h"
 #include "agent/plan/plan.h"
 
 typedef struct Links {
     Map made; /* by host path */
+    DiskSearch search;
 } Links;
 
 int links_ensure(Links *links, const Config *config, const char *host_path, const Entry *entry, Error *error);

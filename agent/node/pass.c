@@ -230,8 +230,10 @@ static uint64_t run_pass(Agent *agent)
     wake = earlier(wake, health_next_change(agent, snapshot.now));
     wake = earlier(wake, tend_taint(agent, &snapshot, &plan));
     text_list_clear(&agent->link_errors);
-    if (agent->container_problems.count == 0)
+    if (agent->container_problems.count == 0) {
         links_reconcile(&agent->links, &snapshot, &plan, &agent->link_errors);
+        udev_marks_follow(&agent->udev_marks, &snapshot, &plan, &agent->link_errors);
+    }
 
     wake = earlier(wake, claims_answer(&agent->claims, &agent->announcer.events, &plan));
     pool_sites_follow(&plan);

@@ -40,7 +40,7 @@ static char *make_token(const Requests *requests, const VolumeStatus *volume, co
     /* The epoch moves with the record's state, PV and claim; `changed` with the storage at its path. */
     _cleanup_free_ char *facts = xasprintf(
         "%" PRIx64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %s %s", requests->secret, record ? record->id : 0,
-        record ? record->epoch : 0, seen ? site_of(seen)->changed : 0, volume->name, identity);
+        record ? record->epoch : 0, seen ? seen->changed : 0, volume->name, identity);
     for (size_t attempt = 0;; attempt++) {
         _cleanup_free_ char *text = xasprintf("%zu %s", attempt, facts);
         /* The letter keeps YAML from reading it as a number. */

@@ -24,6 +24,7 @@ static void on_rescan(void *userdata)
 
     agent_commit(agent, &(LedgerChange){0}, &error);
     inventory_rescan(agent->inventory);
+    disk_search_devices_changed(&agent->links.search);
     cluster_rescan(&agent->cluster, ledger_file_content(agent->ledger));
     upward_rescan(agent);
     events_tidy(&agent->announcer.events);
@@ -45,6 +46,8 @@ static void on_change(const Change *change, void *userdata)
         log_info("some events were lost, so everything is looked at again");
     if (change->kind != CHANGE_PATH)
         wipes_nudge(&agent->wipes);
+    if (change->kind == CHANGE_DEVICE || change->kind == CHANGE_LOST)
+        disk_search_devices_changed(&agent->links.search);
     inventory_notice(agent->inventory, change);
 }
 
@@ -84,6 +87,8 @@ static void assemble(Agent *agent)
                            .wake = wake};
     agent->cluster = (Cluster){
         .client = client, .metrics = agent->metrics, .wake = wake, .namespace = agent->daemon.namespace};
+    agent->links.search = (DiskSearch){.host = agent->host, .workers = agent->workers, .wake = wake};
+    agent->udev_marks.directory = path_join(options->state_dir, "udev");
     agent->taint.cluster = &agent->cluster;
     agent->announcer.events = (Events){.client = client, .node_name = options->node_name};
 

@@ -176,7 +176,7 @@ static void probe_done(Job *job)
     bool changed = !entry->probed || !is_unchanged(&entry->storage, &probe->storage);
     if (changed) {
         drop_inspection(site);
-        site->changed = clock_now() - 1;
+        entry->changed = clock_now() - 1;
     }
     storage_clear(&entry->storage);
     entry->storage = probe->storage;

@@ -25,7 +25,6 @@ struct Site {
     char *class_name; /* outlives a reload, which entry.class does not */
     struct ProbeJob *probe;
     struct InspectJob *inspect;
-    uint64_t changed; /* when a probe last found other storage */
     bool probe_again;
     bool watched;
     bool on_offer; /* the last inspection was for an unclaimed PV, so any write is news */

@@ -41,6 +41,18 @@ bool path_is_our_link(const Snapshot *snapshot, const char *path)
     return false;
 }
 
+bool record_has_our_link(const Snapshot *snapshot, const Record *record)
+{
+    return path_is_our_link(snapshot, record->path) || is_link_name_of(record->path, &record->identity) ||
+           (record->carved && record->identity.kind == IDENTITY_PARTITION);
+}
+
+/* A selector's link, in what has since become a discovery directory. Nobody has chosen that disk. */
+bool entry_is_leftover_link(const Entry *entry)
+{
+    return entry->origin == ORIGIN_DIRECTORY && is_link_name_of(entry->path, &entry->storage.identity);
+}
+
 bool pv_is_of(const Pv *pv, const Record *record)
 {
     if (record->state == RECORD_CREATING)
@@ -102,7 +114,7 @@ static const Entry *find_storage(const Planner *planner, const Record *record)
 static Placement place(const Planner *planner, const Row *row)
 {
     const Record *record = row->record;
-    bool our_link = path_is_our_link(planner->snapshot, record->path);
+    bool our_link = record_has_our_link(planner->snapshot, record);
 
     if (our_link && row->entry && entry_is_linked(row->entry))
         return PLACE_HOME;
@@ -114,6 +126,8 @@ static Placement place(const Planner *planner, const Row *row)
         IdentityMatch match = identity_compare(&record->identity, &row->at_path->storage.identity);
         if (match == IDENTITY_SAME)
             return row->class || !planner->probing ? PLACE_HOME : PLACE_UNKNOWN;
+        if (!row->entry && record_may_use(record, &row->at_path->storage.identity))
+            return PLACE_IN_DOUBT;
         /* A link of ours that leads astray is simply removed. */
         if (!our_link)
             return match == IDENTITY_IN_DOUBT && !row->entry ? PLACE_IN_DOUBT : PLACE_REPLACED;
@@ -151,8 +165,6 @@ static void describe(Planner *planner, Row *row)
     }
 }
 
-/* After a reboot nothing proves that a weak disk is the same, but a partition's own UUID comes close. That is
- * good enough to go on using it, though not to wipe it. */
 static const Entry *find_carved_lookalike(const Planner *planner, const Record *record)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -165,9 +177,7 @@ static const Entry *find_carved_lookalike(const Planner *planner, const Record *
             return NULL; /* the disk was cloned */
         found = entry;
     }
-    return entry_has_storage(found) && text_equal(found->storage.identity.primary, record->identity.primary)
-               ? found
-               : NULL;
+    return entry_has_storage(found) && record_may_use(record, &found->storage.identity) ? found : NULL;
 }
 
 /* The storage that a PV without an identity stands for, or NULL. Someone else's may be for a plain directory,
@@ -307,11 +317,35 @@ void join_records(Planner *planner)
     }
 }
 
+/* A Warning now could be a false alarm. */
+static bool may_yet_turn_up(Planner *planner, Row *row)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    if (row->placement != PLACE_ABSENT && row->placement != PLACE_MOVED)
+        return false;
+    if (snapshot->now < BOOT_TIME) {
+        row_say(planner, row, VOLUME_PENDING, WHY_BOOTING,
+                "the node has just started, and %s is not there yet", row->record->path);
+        planner_wake(planner, BOOT_TIME);
+        return true;
+    }
+
+    bool sought = row->record->claim_uid && row->at_path && record_has_our_link(snapshot, row->record);
+    if (!sought || snapshot->now >= row->at_path->changed + DISK_FINDING_TIME)
+        return false;
+    row->status.state = VOLUME_PENDING;
+    planner_wake(planner, row->at_path->changed + DISK_FINDING_TIME);
+    return true;
+}
+
 /* For a row whose storage is not in good order at its path. */
 void row_say_misplaced(Planner *planner, Row *row, VolumeState state)
 {
     const char *path = row->record->path;
     const char *detail = row->at_path ? row->at_path->storage.finding.detail : NULL;
+
+    if (may_yet_turn_up(planner, row))
+        return;
 
     switch (row->placement) {
     case PLACE_UNKNOWN:

@@ -58,6 +58,21 @@ char *link_name(const Storage *storage)
                      text_digest(identity_key(&storage->identity)));
 }
 
+bool is_link_name_of(const char *path, const Identity *identity)
+{
+    const char *dash = strrchr(path, '-');
+    if (!dash || strlen(dash + 1) != 16 || strspn(dash + 1, "0123456789abcdef") != 16)
+        return false;
+
+    /* Which of these is the key depends on the other disks that were there at the time. */
+    const uint64_t digest = strtoull(dash + 1, NULL, 16);
+    const char *const texts[] = {identity->primary, identity->secondary, identity->attachment};
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+        if (texts[i] && text_digest(texts[i]) == digest)
+            return true;
+    return false;
+}
+
 uint64_t pv_capacity(uint64_t size)
 {
     static const uint64_t units[] = {UINT64_C(1) << 30, UINT64_C(1) << 20};

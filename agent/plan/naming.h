@@ -18,5 +18,8 @@ char *label_value_from(const char *text);
 /* The name of the link that the agent keeps for a disk that a selector found. */
 char *link_name(const Storage *storage);
 
+/* Whether the path ends in a name that link_name() has given to that storage. */
+bool is_link_name_of(const char *path, const Identity *identity);
+
 /* Rounded down as upstream does. */
 uint64_t pv_capacity(uint64_t size);

@@ -42,6 +42,9 @@ static bool is_eligible(Planner *planner, Row *row)
 
     if (entry->storage.finding.verdict != VERDICT_OK) {
         row_say_finding(row, refused_state(row), &entry->storage.finding);
+    } else if (entry_is_leftover_link(entry)) {
+        row_say(planner, row, VOLUME_SKIPPED, WHY_LEFTOVER_LINK,
+                "localvol made the link %s for a device selector", entry->path);
     } else if (row->class->volume_mode == VOLUME_MODE_BLOCK && entry->storage.kind == STORAGE_TREE) {
         row_say(planner, row, refused_state(row), WHY_MODE_MISMATCH,
                 "%s is a directory, and the class %s has volumeMode Block", entry->path, row->class->name);

@@ -114,5 +114,8 @@ bool class_applies(const Snapshot *snapshot, const ClassConfig *class);
 /* Whether a wipe by that policy may leave more than zeros, or an empty tree. */
 bool wipe_leaves_data(const WipePolicy *policy, StorageKind kind);
 
-/* Whether the agent keeps the link at a PV's path. */
+/* Whether the path is in a directory where the agent keeps links. */
 bool path_is_our_link(const Snapshot *snapshot, const char *path);
+
+/* Whether the agent keeps the link at the record's path, as it goes on doing when the class has gone. */
+bool record_has_our_link(const Snapshot *snapshot, const Record *record);

@@ -11,6 +11,10 @@
 #define READING_FRESH (2 * USEC_PER_SEC)
 #define WIPE_LEASE (5 * USEC_PER_SEC)
 
+/* How long after a change at a PV's path its class, or the search for its disk, may still find the storage.
+ */
+#define DISK_FINDING_TIME (3 * USEC_PER_SEC)
+
 #define HOLD_FROM_PV "an earlier run of the agent found signs of someone else's data"
 
 typedef enum Placement {
@@ -132,6 +136,7 @@ void join_records(Planner *planner);
 void join_clear(Planner *planner);
 void link_add(Planner *planner, Map *map, const char *key, Link link);
 const Entry *storage_at_path(const Planner *planner, const Row *row);
+bool entry_is_leftover_link(const Entry *entry);
 bool pv_is_of(const Pv *pv, const Record *record);
 void row_say_misplaced(Planner *planner, Row *row, VolumeState state);
 

@@ -154,7 +154,7 @@ static const char *reason_to_withdraw(const Planner *planner, const Row *row)
         return NULL;
 
     bool configured =
-        row->class && !row->entry->pool &&
+        row->class && !row->entry->pool && !entry_is_leftover_link(row->entry) &&
         (text_equal(row->entry->path, pv->path) || path_is_our_link(planner->snapshot, pv->path));
     if (!configured)
         return planner->probing ? NULL : "it is no longer configured";
@@ -181,6 +181,16 @@ static void plan_unclaimed(Planner *planner, Row *row)
         keep_current(planner, row);
 }
 
+static bool is_unconfigured(Planner *planner, const Row *row)
+{
+    if (row->class || !is_sound(row) || planner->probing || planner->snapshot->stop.reason)
+        return false;
+    /* A disk that returns may be seen through its PV's path before its class has found it. */
+    uint64_t settled = row->entry->changed + DISK_FINDING_TIME;
+    planner_wake(planner, settled);
+    return planner->snapshot->now >= settled;
+}
+
 static void plan_claimed(Planner *planner, Row *row)
 {
     row->status.state = VOLUME_CLAIMED;
@@ -195,6 +205,10 @@ static void plan_claimed(Planner *planner, Row *row)
     else if (!row->pv->pinned)
         row_say(planner, row, VOLUME_CLAIMED, WHY_NODE_RELABELLED,
                 "the Node's labels no longer match the PV's affinity, so no pod can start on it");
+    else if (is_unconfigured(planner, row))
+        row_say(planner, row, VOLUME_CLAIMED, WHY_NOT_CONFIGURED,
+                "no class on this node has %s any more; it keeps working, but its release will not wipe it",
+                row->record->path);
     if (!is_sound(row) && row->record->hold != HOLD_OTHER_DATA) {
         bool reachable = row->placement == PLACE_IN_DOUBT || row->placement == PLACE_HOME;
         row_say_misplaced(planner, row, reachable ? VOLUME_CLAIMED : VOLUME_MISSING);

@@ -18,6 +18,7 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_NODE_NOT_SELECTED] = {"NodeNotSelected", "label the Node, or change the class's nodeSelector"},
     [WHY_TWO_CLASSES] = {"MatchedByTwoClasses", "narrow one of the device selectors"},
     [WHY_BAD_NAME] = {"BadName", "rename it"},
+    [WHY_LEFTOVER_LINK] = {"LeftoverLink", "remove the link, or rename it to have the disk offered"},
     [WHY_MODE_MISMATCH] = {"VolumeModeMismatch", "move it to a class with volumeMode Filesystem"},
     [WHY_SAME_STORAGE] = {"SameStorage", "remove one of the two entries"},
     [WHY_INSIDE_VOLUME] = {"InsideVolume", "leave it be: it belongs to that volume"},
@@ -31,8 +32,9 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_MAPPING_NOT_IN_FORCE] =
         {"MappingNotInForce",
          "check that the controller runs; `localvol status --cluster` shows any refusal"},
-    [WHY_NOT_CONFIGURED] = {"NotConfigured",
-                            "configure it again, or erase it with `localvol release VOLUME --wipe`"},
+    [WHY_NOT_CONFIGURED] =
+        {"NotConfigured",
+         "configure it again; or, once no claim has it, erase it with `localvol release VOLUME --wipe`"},
     [WHY_CORDONED] = {"Cordoned", "`localvol uncordon VOLUME` offers it again"},
     [WHY_HOLDS_DATA] = {"HoldsData", "`localvol retire VOLUME --wipe` erases it"},
     [WHY_USED_ELSEWHERE] = {"UsedElsewhere", "put the disk back in that node; or " SETTLE},
@@ -50,6 +52,7 @@ static const Reason reasons[WHY_COUNT] = {
 
     [WHY_API_ERROR] = {"ApiError", "the agent keeps trying; check its permissions and any admission policy"},
     [WHY_PATCH_FAILED] = {"PatchFailed", "correct that patch, or narrow its resourceName"},
+    [WHY_BOOTING] = {"Booting", "wait for udev and the mounts"},
     [WHY_STORAGE_MISSING] =
         {"StorageMissing", "bring the storage back, or run `localvol forget VOLUME` if it is gone for good"},
     [WHY_STORAGE_REPLACED] = {"StorageReplaced",

@@ -70,6 +70,13 @@ bool record_is_dirty(const Record *record)
     return record && record->state != RECORD_FREE && record->state != RECORD_CLEAN;
 }
 
+bool record_may_use(const Record *record, const Identity *identity)
+{
+    return identity_compare(&record->identity, identity) == IDENTITY_SAME ||
+           (record->carved && identity->kind == IDENTITY_PARTITION && identity->primary &&
+            text_equal(record->identity.primary, identity->primary));
+}
+
 bool record_same_epoch(const Record *a, const Record *b)
 {
     return a->state == b->state && text_equal(a->pv_uid, b->pv_uid) &&

@@ -114,6 +114,11 @@ bool record_has_pv(const Record *record);
 /* Whether a tenant's bytes may be on the storage. */
 bool record_is_dirty(const Record *record);
 
+/* Whether the record's claim may go on using storage with that identity. After a reboot nothing proves that a
+ * weak disk is the same, but a carved partition's own UUID comes close: enough to use it, though not to wipe
+ * it. */
+bool record_may_use(const Record *record, const Identity *identity);
+
 bool record_same_epoch(const Record *a, const Record *b);
 
 /* A weaker hold than the present one changes nothing. A wipe that has begun is over. */

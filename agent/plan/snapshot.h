@@ -56,8 +56,9 @@ typedef struct Entry {
     char *path;       /* on the host; for a selector's disk, the link that it gets once it is probed */
     char *local_path; /* what the agent opens */
     bool probed;
-    bool reprobing; /* `storage` may be out of date */
-    bool planned;   /* it had storage when the last full plan was carried out */
+    bool reprobing;   /* `storage` may be out of date */
+    bool planned;     /* it had storage when the last full plan was carried out */
+    uint64_t changed; /* when a probe last found other storage */
     Storage storage;
     Inspection inspection;
 

@@ -1,4 +1,5 @@
 %{!?_unitdir: %global _unitdir /usr/lib/systemd/system}
+%{!?_udevrulesdir: %global _udevrulesdir /usr/lib/udev/rules.d}
 
 Name:           localvol
 Version:        0.1.0
@@ -36,7 +37,7 @@ configuration selects no storage.
 %make_build
 
 %install
-%make_install systemdunitdir=%{_unitdir}
+%make_install systemdunitdir=%{_unitdir} udevrulesdir=%{_udevrulesdir}
 install -D -m 644 systemd/discovery.yaml %{buildroot}%{_sysconfdir}/localvol/discovery.yaml
 install -D -m 644 systemd/localvol.default %{buildroot}%{_sysconfdir}/default/localvol
 cp -r README.md docs %{buildroot}%{_docdir}/%{name}
@@ -61,6 +62,7 @@ cp -r README.md docs %{buildroot}%{_docdir}/%{name}
 %{_bindir}/localvol
 %{_unitdir}/localvol.service
 %{_unitdir}/localvol-controller.service
+%{_udevrulesdir}/63-withhold-localvol.rules
 %{_datadir}/bash-completion/completions/localvol
 %{_mandir}/man5/localvol-discovery.yaml.5*
 %{_mandir}/man8/localvol.8*

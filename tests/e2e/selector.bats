@@ -208,7 +208,7 @@ END
     config_selector "$other"
     wait_for pv_absent "$spare_pv"
     agent_restart
-    wait_state "$pv" Claimed ''
+    wait_state "$pv" Claimed NotConfigured
     equal "$(readlink -e "$link")" "$used"
 
     claim_delete

@@ -15,12 +15,13 @@ config_class() {
 }
 
 # agent_start [FLAG...]: does not wait. It runs under the ServiceAccount, unless $AGENT_KUBECONFIG names another file.
+# With $AGENT_UPTIME, it finds that the node started so many seconds ago.
 agent_start() {
     local dir=$WORK/$AGENT
     process_ended "$dir/agent" || fail "agent $AGENT is running already" || return
     mkdir -p "$dir"
     free_port >"$dir/port"
-    process_start "$dir/agent" env no_proxy=127.0.0.1 "$LOCALVOL" run --config "$CONFIG" --node-name "$NODE" --namespace localvol \
+    process_start "$dir/agent" ${AGENT_UPTIME:+unshare --time --monotonic $((AGENT_UPTIME - $(cut -d. -f1 /proc/uptime)))} env no_proxy=127.0.0.1 "$LOCALVOL" run --config "$CONFIG" --node-name "$NODE" --namespace localvol \
         --kubeconfig "${AGENT_KUBECONFIG:-$LOCALVOL_CLUSTER/agent.kubeconfig}" --state-dir "$dir/state" \
         --listen-address "127.0.0.1:$(<"$dir/port")" "$@"
 }

@@ -32,6 +32,7 @@ mentions() {
     equal "$(<"$TREE/DEBIAN/conffiles")" $'/etc/default/localvol\n/etc/localvol/discovery.yaml'
     [[ -f $TREE/usr/share/bash-completion/completions/localvol ]]
     grep -q '^ExecStart=/usr/bin/localvol controller' "$(find "$TREE" -name localvol-controller.service)"
+    cmp "$(find "$TREE" -path '*/udev/rules.d/63-withhold-localvol.rules')" "$ROOT/systemd/63-withhold-localvol.rules"
 }
 
 @test "the shipped configuration selects nothing, and the examples in it are valid" {
@@ -72,6 +73,7 @@ mentions() {
     "${rpm[@]}" --noscripts --install "$package"
     equal "localvol $(rpm --dbpath "$system/rpm" --query --queryformat '%{VERSION}' localvol)" "$("$system/usr/bin/localvol" --version)"
     grep -q '^ExecStart=/usr/bin/localvol run' "$system"/usr/lib/systemd/system/localvol.service
+    [[ -f $system/usr/lib/udev/rules.d/63-withhold-localvol.rules ]]
 
     mkdir -p "$system/var/lib/localvol"
     echo record >"$system/var/lib/localvol/ledger"
