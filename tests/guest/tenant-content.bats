@@ -6,6 +6,8 @@ load lib/guest
 # As a pod would make it: with no word to udev until the device is closed, and leaving nothing active.
 LVM='--config "devices { obtain_device_list_from_udev = 0 }"'
 
+marks_are() { equal "$(guest ls /var/lib/localvol/udev | wc -l)" "$1"; }
+
 replay() { guest_sh 'udevadm trigger --subsystem-match block --action add; udevadm settle'; }
 
 @test "a tenant's LVM, md, labels and UUIDs mean nothing to the host, whose own keep working" {
@@ -23,7 +25,7 @@ replay() { guest_sh 'udevadm trigger --subsystem-match block --action add; udeva
     for entry in whole parted part; do
         claim_bind "$(pv_name "$entry")" "$entry"
     done
-    wait_for guest_sh '(($(ls /var/lib/localvol/udev | wc -l) == 3))'
+    wait_for marks_are 3
 
     guest_sh "vgcreate -qq $LVM tenant $whole; lvcreate -qq $LVM -an -Zn -L 8M -n data tenant
         printf 'label: gpt\n,16M\nsize=16M, name=state\n' | sfdisk -q $parted; udevadm settle
@@ -41,7 +43,7 @@ replay() { guest_sh 'udevadm trigger --subsystem-match block --action add; udeva
     # A wiped volume is the host's to use again.
     claim_delete part
     wait_new_pv "$(pv_name part)" "$PV_UID"
-    wait_for guest_sh '(($(ls /var/lib/localvol/udev | wc -l) == 2))'
+    wait_for marks_are 2
 
     # Only the marks kept the host away.
     guest_sh 'systemctl stop localvol; rm /var/lib/localvol/udev/*'
