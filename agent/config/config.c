@@ -33,7 +33,7 @@ static int read_classes(const Reader *reader, const Field *field, const YamlNode
     if (node->kind != YAML_KIND_MAP)
         return yaml_error(node, reader->error,
                           "expected classes such as {fast: {hostDir: /mnt/fast}}, found %s",
-                          yaml_kind_name(node->kind));
+                          schema_describe(node));
 
     Config *config = slot;
     for (size_t i = 0; i < node->child_count; i++) {
@@ -105,8 +105,10 @@ static const Field fields[] = {
      .never_empty = true, .check = check_label_key},
     {"storageCapacity", &field_storage_capacity, AT(storage_capacity), .fallback = "Publish",
      FIELD_NAMES(storage_capacity_names)},
-    {"storageDriver", &field_object, AT(storage_driver), .schema = &storage_driver_schema},
-    {"infraStorageClassEnforcement", &field_object, AT(enforcement), .schema = &enforcement_schema},
+    {"storageDriver", &field_object, AT(storage_driver), .schema = &storage_driver_schema,
+     .if_blank = "no class is mapped, and all are offered under their own names"},
+    {"infraStorageClassEnforcement", &field_object, AT(enforcement), .schema = &enforcement_schema,
+     .if_blank = "all mapped classes are allowed, or all classes if there is no mapping"},
     {"nodeCleanup", &field_object, AT(node_cleanup), .schema = &node_cleanup_schema},
     {"customizeComponents", &field_object, AT(patches), .schema = &patches_schema},
     {"nodeLabelsForPV", &field_list, AT(node_labels_for_pv), .check = check_pv_label_key},

@@ -44,6 +44,7 @@ typedef struct Labels {
 
 const char *labels_get(const Labels *labels, const char *key); /* NULL if there is none */
 void labels_set(Labels *labels, const char *key, const char *value);
+Labels labels_from_json(json_t *object);
 void labels_clear(Labels *labels);
 
 typedef struct ClassConfig {

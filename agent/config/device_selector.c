@@ -33,7 +33,7 @@ static int read_udev(const Reader *reader, const Field *field, const YamlNode *n
 {
     if (node->kind != YAML_KIND_MAP)
         return yaml_error(node, reader->error, "expected properties such as {ID_BUS: ata}, found %s",
-                          yaml_kind_name(node->kind));
+                          schema_describe(node));
 
     for (size_t i = 0; i < node->child_count; i++) {
         const YamlNode *child = &node->children[i];

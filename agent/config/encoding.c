@@ -127,13 +127,28 @@ Buffer encoding_normalise(const char *bytes, size_t length)
     return text;
 }
 
+static const char *find_false_space(const char *text, size_t length)
+{
+    static const char *const spaces[] = {"\u00a0", "\u2002", "\u2003", "\u2007",
+                                         "\u2009", "\u200b", "\u202f", "\u3000"};
+    const char *first = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(spaces); i++) {
+        const char *found = memmem(text, length, spaces[i], strlen(spaces[i]));
+        if (found && (!first || found < first))
+            first = found;
+    }
+    return first;
+}
+
 bool encoding_has_false_space(const char *text, size_t length)
 {
-    static const char *const spaces[] = {"\u00a0", "\u200b", "\u202f", "\u3000"};
-    for (size_t i = 0; i < ARRAY_SIZE(spaces); i++)
-        if (memmem(text, length, spaces[i], strlen(spaces[i])))
-            return true;
-    return false;
+    return find_false_space(text, length) != NULL;
+}
+
+bool encoding_hides_structure(const char *text)
+{
+    const char *space = find_false_space(text, strcspn(text, " \n"));
+    return space && (space == text || space[-1] == ':' || (space == text + 1 && text[0] == '-'));
 }
 
 bool encoding_has_false_quote(const char *text)

@@ -10,6 +10,9 @@ Buffer encoding_normalise(const char *bytes, size_t length);
 /* Text pasted from a web page may hold no-break or zero-width spaces, which YAML takes for letters. */
 bool encoding_has_false_space(const char *text, size_t length);
 
+/* Whether such a space, as an indent or after a colon or dash, has made plain text of a key or a list. */
+bool encoding_hides_structure(const char *text);
+
 /* A word processor curls the quotes around a value, and YAML then takes them for part of it. */
 bool encoding_has_false_quote(const char *text);
 

@@ -207,8 +207,8 @@ const FieldType field_rate = {read_rate, write_size, NULL};
 
 static int read_duration(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
 {
-    const char *text = "";
-    int r = yaml_as_text(node, &text, reader->error);
+    _cleanup_free_ char *text = NULL;
+    int r = field_read_text(reader, NULL, node, &text);
     if (r < 0)
         return r;
     Error cause;
@@ -327,7 +327,7 @@ static int read_labels(const Reader *reader, const Field *field, const YamlNode 
 {
     if (node->kind != YAML_KIND_MAP)
         return yaml_error(node, reader->error, "expected labels such as {tier: gold}, found %s",
-                          yaml_kind_name(node->kind));
+                          schema_describe(node));
 
     Labels *labels = slot;
     for (size_t i = 0; i < node->child_count; i++) {

@@ -24,6 +24,19 @@ void labels_set(Labels *labels, const char *key, const char *value)
     text_set(&label->value, value);
 }
 
+/* Not through labels_set(), whose search would take a minute for as many labels as a Node can have. */
+Labels labels_from_json(json_t *object)
+{
+    Labels labels = {0};
+    const char *key;
+    const json_t *value;
+    json_object_foreach(object, key, value)
+        if (json_is_string(value))
+            *ARRAY_APPEND(labels.items, labels.count) =
+                (Label){xstrdup(key), xstrdup(json_string_value(value))};
+    return labels;
+}
+
 void labels_clear(Labels *labels)
 {
     for (size_t i = 0; i < labels->count; i++) {

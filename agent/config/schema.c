@@ -123,12 +123,20 @@ const YamlNode *schema_given(const YamlNode *map, const char *key)
     return node && !is_blank(node) ? node : NULL;
 }
 
+const char *schema_describe(const YamlNode *node)
+{
+    bool lacks_space = node->text && !node->quoted && strchr(node->text, ':');
+    return lacks_space ? "a single value; put a space after the colon" : yaml_kind_name(node->kind);
+}
+
 static int read_field(const Reader *reader, const Schema *schema, const Field *field, const YamlNode *map,
                       void *slot)
 {
     const YamlNode *node = find_child(map, field->key);
     if (node && is_empty(node) && (field->never_empty || schema->strict))
         return yaml_error(node, reader->error, "must not be empty; give it a value or remove the key");
+    if (node && is_blank(node) && field->if_blank)
+        reader_warn(reader, node, "is blank, so %s; give it a value or remove the key", field->if_blank);
 
     node = schema_given(map, field->key);
     if (!node && field->inherits)
@@ -148,10 +156,8 @@ static int read_field(const Reader *reader, const Schema *schema, const Field *f
 int schema_read(const Reader *reader, const Schema *schema, const YamlNode *map, void *object)
 {
     if (map->kind != YAML_KIND_MAP)
-        return yaml_error(
-            map, reader->error, "expected keys such as \"%s: ...\", found %s%s", schema->fields[0].key,
-            yaml_kind_name(map->kind),
-            map->text && !map->quoted && strchr(map->text, ':') ? "; put a space after the colon" : "");
+        return yaml_error(map, reader->error, "expected keys such as \"%s: ...\", found %s",
+                          schema->fields[0].key, schema_describe(map));
     int r = yaml_check_keys(map, reader->error);
     if (r < 0)
         return r;

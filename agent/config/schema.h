@@ -36,6 +36,7 @@ struct Field {
     bool inherits;        /* the top-level key of the same name comes before `fallback` */
     bool never_empty;     /* "", [], {} and null are errors; otherwise they ask for the default */
     bool required;
+    const char *if_blank;     /* for a warning, where the default takes more than a value would */
     TextCheck *check;         /* for text, the items of a list, and the keys of labels */
     const char *const *names; /* for a choice */
     size_t name_count;
@@ -71,6 +72,9 @@ const Field *schema_find(const Schema *schema, const char *key);
 
 /* Like yaml_get(), but also NULL for "". */
 const YamlNode *schema_given(const YamlNode *map, const char *key);
+
+/* What stands where a map was expected, to end a message. */
+const char *schema_describe(const YamlNode *node);
 
 /* Notes "file:line: key: <message>", unless it is a repeat or there are too many already. */
 void reader_warn(const Reader *reader, const YamlNode *node, const char *format, ...) _printf_(3, 4);

@@ -3,8 +3,6 @@
 #include "agent/config/operators.h"
 #include "agent/config/sections.h"
 
-static const char *const node_field_names[] = {"metadata.name"};
-
 typedef struct Requirement {
     char *key;
     Operator relation;
@@ -13,7 +11,6 @@ typedef struct Requirement {
 
 typedef struct Term {
     json_t *expressions;
-    json_t *fields;
 } Term;
 
 static int finish_expression(const Reader *reader, const YamlNode *map, void *object)
@@ -32,13 +29,6 @@ static int finish_expression(const Reader *reader, const YamlNode *map, void *ob
     return 0;
 }
 
-static int finish_node_field(const Reader *reader, const YamlNode *map, void *object)
-{
-    const Requirement *requirement = object;
-    return requirement->values.count == 1 ? 0
-                                          : yaml_error(map, reader->error, "values must hold one node name");
-}
-
 #define AT(member) FIELD_AT(Requirement, member)
 
 static const Field expression_fields[] = {
@@ -47,17 +37,8 @@ static const Field expression_fields[] = {
     {"values", &field_list, AT(values), .check = check_label_value},
 };
 
-static const Field node_field_fields[] = {
-    {"key", &field_choice_text, AT(key), .required = true, FIELD_NAMES(node_field_names)},
-    {"operator", &field_choice, AT(relation), .required = true, .names = operator_names,
-     .name_count = OPERATOR_NOT_IN + 1},
-    {"values", &field_list, AT(values), .check = check_object_name},
-};
-
 static const Schema expression_schema = {SCHEMA_OF(Requirement, expression_fields),
                                          .place = "in matchExpressions", .finish = finish_expression};
-static const Schema node_field_schema = {SCHEMA_OF(Requirement, node_field_fields), .place = "in matchFields",
-                                         .finish = finish_node_field};
 
 /* Keeps each item as it would be printed, which is the API's spelling. */
 static int read_array(const Reader *reader, const Schema *schema, const YamlNode *node, json_t **array)
@@ -93,16 +74,28 @@ static void clear_array(const Field *field, void *slot)
 
 static const FieldType field_requirements = {read_requirements, write_array, clear_array};
 
+/* The scheduler and the kubelet try a PV's affinity on a Node that has labels and no name. */
+static int refuse_node_fields(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
+{
+    if (node->kind == YAML_KIND_LIST && node->child_count == 0)
+        return 0;
+    return yaml_error(node, reader->error,
+                      "Kubernetes ignores this in a PV, so pods could use the volume on other nodes too; "
+                      "use matchExpressions with the key kubernetes.io/hostname");
+}
+
+static const FieldType field_node_fields = {refuse_node_fields, NULL, NULL};
+
 static const Field term_fields[] = {
     {"matchExpressions", &field_requirements, FIELD_AT(Term, expressions), .schema = &expression_schema},
-    {"matchFields", &field_requirements, FIELD_AT(Term, fields), .schema = &node_field_schema},
+    {"matchFields", &field_node_fields, .offset = 0},
 };
 
 static int finish_term(const Reader *reader, const YamlNode *map, void *object)
 {
     const Term *term = object;
-    if (!term->expressions && !term->fields)
-        return yaml_error(map, reader->error, "a term needs matchExpressions or matchFields");
+    if (!term->expressions)
+        return yaml_error(map, reader->error, "a term needs matchExpressions");
     return 0;
 }
 

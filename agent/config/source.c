@@ -81,7 +81,8 @@ static int take_keys(Source *source, const Schema *schema, const YamlNode *map, 
         if (!node->text || !(block || source->config_map) || !schema_find(schema, node->key))
             continue;
 
-        YamlOrigin origin = {node->file, block ? node->text_line : node->line, !block};
+        YamlOrigin origin = {
+            .file = node->file, .line = block ? node->text_line : node->line, .one_line = !block};
         int r = parse_value(source, &origin, node->text, strlen(node->text), value, error);
         if (r < 0)
             return r;

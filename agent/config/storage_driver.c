@@ -65,7 +65,8 @@ static const Schema manual_schema = {SCHEMA_OF(ClassMappings, manual_fields), .p
 
 static const Field driver_fields[] = {
     {"type", &field_choice, FIELD_AT(StorageDriver, type), .fallback = "None",
-     FIELD_NAMES(storage_driver_names)},
+     FIELD_NAMES(storage_driver_names),
+     .if_blank = "no class is mapped, and all are offered under their own names"},
     {"manual", &field_object, FIELD_AT(StorageDriver, manual), .schema = &manual_schema},
 };
 

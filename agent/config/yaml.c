@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/file.h"
+#include "agent/config/encoding.h"
 #include "common/map.h"
 
 int yaml_error(const YamlNode *node, Error *error, const char *format, ...)
@@ -52,14 +52,6 @@ int yaml_check_keys(const YamlNode *map, Error *error)
     return 0;
 }
 
-static int check_all_keys(const YamlNode *node, Error *error)
-{
-    int r = yaml_check_keys(node, error);
-    for (size_t i = 0; r >= 0 && i < node->child_count; i++)
-        r = check_all_keys(&node->children[i], error);
-    return r;
-}
-
 int yaml_unwrap(YamlNode *documents, Error *error)
 {
     if (documents->child_count > 1)
@@ -67,25 +59,6 @@ int yaml_unwrap(YamlNode *documents, Error *error)
                           "a second document begins here; remove it, or the --- before it");
     _cleanup_free_ YamlNode *only = documents->children;
     *documents = only ? *only : (YamlNode){.file = documents->file, .line = documents->line};
-    return 0;
-}
-
-int yaml_load_file(const char *path, YamlNode **ret, Error *error)
-{
-    _cleanup_(buffer_clear) Buffer content = {0};
-    int r = file_read(path, YAML_MAX_BYTES, &content, error);
-    if (r < 0)
-        return r;
-
-    _cleanup_(yaml_freep) YamlNode *root = NULL;
-    r = yaml_parse(&(YamlOrigin){.file = path, .line = 1}, content.data, content.length, &root, error);
-    if (r >= 0)
-        r = yaml_unwrap(root, error);
-    if (r >= 0)
-        r = check_all_keys(root, error);
-    if (r < 0)
-        return r;
-    *ret = take_ptr(&root);
     return 0;
 }
 
@@ -124,6 +97,8 @@ int yaml_as_bool(const YamlNode *node, bool *ret, Error *error)
         return 0;
     if (node->kind != YAML_KIND_SCALAR)
         return yaml_error(node, error, "expected true or false, found %s", yaml_kind_name(node->kind));
+    if (encoding_has_false_space(node->text, strlen(node->text)))
+        return yaml_error(node, error, FALSE_SPACE_ADVICE);
     int truth = truth_of(node->text);
     if (truth < 0)
         return yaml_error(node, error, "expected true or false, found \"%.80s\"", node->text);

@@ -31,9 +31,6 @@ typedef struct YamlNode {
     bool merged;      /* came through a merge key, and so yields to the children before it */
 } YamlNode;
 
-/* Reads a file that holds one document. An empty file gives a null node. */
-int yaml_load_file(const char *path, YamlNode **ret, Error *error);
-
 /* Hidden, or it would take the place of the function that libyaml exports under this name. */
 void yaml_free(YamlNode *root) __attribute__((visibility("hidden")));
 DEFINE_CLEANUP(YamlNode *, yaml_free)
@@ -41,12 +38,13 @@ DEFINE_CLEANUP(YamlNode *, yaml_free)
 /* Where some text came from. */
 typedef struct YamlOrigin {
     const char *file;
-    size_t line;   /* of its beginning */
-    bool one_line; /* its line breaks are not the file's, so all of it counts as that line */
+    size_t line;       /* of its beginning */
+    bool one_line;     /* its line breaks are not the file's, so all of it counts as that line */
+    bool repeats_keys; /* a duplicate key is no error, and both children are kept */
 } YamlOrigin;
 
-/* Gives a list of the documents that are not empty. Unlike yaml_load_file(), it allows keys that differ
- * only in letter case, as labels may; call yaml_check_keys() on each map where case is ignored. */
+/* Gives a list of the documents that are not empty. It allows keys that differ only in letter case, as labels
+ * may; call yaml_check_keys() on each map where case is ignored. */
 int yaml_parse(const YamlOrigin *origin, const char *bytes, size_t length, YamlNode **ret, Error *error);
 int yaml_check_keys(const YamlNode *map, Error *error);
 

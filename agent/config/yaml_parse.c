@@ -206,6 +206,9 @@ static int read_scalar(Parser *parser, const yaml_event_t *event, YamlNode *node
     node->quoted = tag ? text_equal(tag, YAML_STR_TAG) : event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
     if (!node->quoted && text_lookup(nulls, ARRAY_SIZE(nulls), text) >= 0)
         return 0;
+    /* Only here is the value's own line known: later it has that of its key. */
+    if (!node->quoted && encoding_hides_structure(text))
+        return yaml_error(node, parser->error, FALSE_SPACE_ADVICE);
 
     node->kind = YAML_KIND_SCALAR;
     node->text = xstrdup(text);
@@ -284,7 +287,8 @@ static int read_pair(Parser *parser, size_t depth, Map *keys, YamlNode *merges, 
                           key.kind == YAML_KIND_MAP ? "; is this a template that was not rendered?" : "");
     if (!key.quoted && encoding_has_false_space(key.text, strlen(key.text)))
         return yaml_error(&key, parser->error, FALSE_SPACE_ADVICE);
-    if (map_get(keys, key.text))
+    bool repeated = map_get(keys, key.text) != NULL;
+    if (repeated && !parser->origin.repeats_keys)
         return duplicate_error(parser, map, &key);
 
     _cleanup_(node_clear) YamlNode value = {0};

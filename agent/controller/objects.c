@@ -211,11 +211,7 @@ static bool pv_is_active(const CacheItem *item)
 
 static void read_node(CacheItem *item, json_t *object)
 {
-    const char *key;
-    const json_t *value;
-    json_object_foreach(json_in(object, "metadata", "labels", NULL), key, value)
-        if (json_is_string(value))
-            labels_set(&((ClusterNode *)item)->labels, key, json_string_value(value));
+    ((ClusterNode *)item)->labels = labels_from_json(json_in(object, "metadata", "labels", NULL));
 }
 
 static void clear_node(CacheItem *item)

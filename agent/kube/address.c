@@ -54,8 +54,8 @@ int kube_address_parse(const char *text, KubeAddress *ret, Error *error)
     _cleanup_free_ char *scheme = url_part(url, CURLUPART_SCHEME, 0);
     if (!text_equal(scheme, "https") && !text_equal(scheme, "http"))
         return error_say(error, EINVAL, "the URL must begin with https:// or http://");
-    if (url_has(url, CURLUPART_USER) || url_has(url, CURLUPART_QUERY) || url_has(url, CURLUPART_FRAGMENT))
-        return error_say(error, EINVAL, "the URL must not hold a user, a query or a fragment");
+    if (url_has(url, CURLUPART_USER))
+        return error_say(error, EINVAL, "the URL must not hold a user");
     if (url_has(url, CURLUPART_ZONEID))
         return error_say(error, EINVAL, "an IPv6 address with a zone is not supported");
     if (!url_has(url, CURLUPART_HOST))

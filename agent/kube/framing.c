@@ -3,16 +3,20 @@
 #include <string.h>
 
 #include "agent/kube/client.h"
+#include "agent/kube/legible.h"
 
 /* A buffer that one large object blew up is not kept. */
 #define KEPT_CAPACITY ((size_t)32 << 10)
 
 int kube_object_parse(const Buffer *text, json_t **ret, Error *error)
 {
-    /* Anyone can put \u0000 in an annotation, and that must not stop a list. jansson's own message is left
-     * out because it quotes the text. */
-    _cleanup_json_ json_t *object =
-        text->data ? json_loadb(text->data, text->length, JSON_ALLOW_NUL, NULL) : NULL;
+    /* jansson's own message is left out because it quotes the text. */
+    _cleanup_json_ json_t *object = json_loadb(text->data, text->length, 0, NULL);
+    if (!object) {
+        /* Anyone who may make a claim can bring this about, and it must not stop a list. */
+        _cleanup_(buffer_clear) Buffer legible = kube_json_legible(text);
+        object = json_loadb(legible.data, legible.length, 0, NULL);
+    }
     if (!json_is_object(object))
         return error_say(error, EBADMSG, "the reply is not a valid JSON object");
     *ret = take_ptr(&object);

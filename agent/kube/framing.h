@@ -6,8 +6,9 @@
 #include "common/error.h"
 #include "common/text.h"
 
-#define KUBE_OBJECT_LIMIT ((size_t)8 << 20)
-#define KUBE_OBJECT_REFUSAL "the API server sent an object that is larger than the limit of 8 MiB"
+/* The API server stores 2 MiB at most, and JSON spends up to six bytes on each. */
+#define KUBE_OBJECT_LIMIT ((size_t)16 << 20)
+#define KUBE_OBJECT_REFUSAL "the API server sent an object that is larger than the limit of 16 MiB"
 
 typedef enum KubeFraming {
     KUBE_FRAMING_WATCH, /* one object after another */
@@ -42,7 +43,7 @@ int kube_framer_envelope(const KubeFramer *framer, json_t **ret, Error *error);
 /* Frees its memory, and makes it ready for another stream. */
 void kube_framer_reset(KubeFramer *framer);
 
-/* Parses one JSON object. */
+/* Parses one JSON object. No text in the result holds a NUL; see kube_json_legible(). */
 int kube_object_parse(const Buffer *text, json_t **ret, Error *error);
 
 /* The text of a field of an object's metadata, or NULL if it is missing or empty. */

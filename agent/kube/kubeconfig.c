@@ -5,9 +5,11 @@
 #include "agent/config/yaml.h"
 #include "agent/kube/base64.h"
 #include "agent/kube/client.h"
+#include "common/file.h"
 
 typedef struct Document {
-    YamlNode *root;
+    YamlNode *file;
+    const YamlNode *root; /* NULL if the file is empty */
 } Document;
 
 /* Reading stops at the first failure: from then on every accessor yields nothing, so that the code below can
@@ -24,7 +26,7 @@ typedef struct Loader {
 static void loader_clear(Loader *loader)
 {
     for (size_t i = 0; i < loader->document_count; i++)
-        yaml_free(loader->documents[i].root);
+        yaml_free(loader->documents[i].file);
     free(loader->documents);
 }
 
@@ -33,6 +35,15 @@ static void loader_clear(Loader *loader)
         if ((loader)->result >= 0) \
             (loader)->result = yaml_error((node), &(loader)->error, __VA_ARGS__); \
     } while (0)
+
+/* As for kubectl, the last of two equal keys counts. Another letter case serves only if there is none. */
+static const YamlNode *get(const YamlNode *map, const char *key)
+{
+    for (size_t i = map && map->kind == YAML_KIND_MAP ? map->child_count : 0; i-- > 0;)
+        if (text_equal(map->children[i].key, key))
+            return map->children[i].kind == YAML_KIND_NULL ? NULL : &map->children[i];
+    return yaml_get(map, key);
+}
 
 static const YamlNode *expect(Loader *loader, const YamlNode *node, YamlKind kind)
 {
@@ -46,7 +57,7 @@ static const YamlNode *expect(Loader *loader, const YamlNode *node, YamlKind kin
 /* As for kubectl, empty text is the same as none. */
 static const YamlNode *get_scalar(Loader *loader, const YamlNode *map, const char *key)
 {
-    const YamlNode *node = expect(loader, yaml_get(map, key), YAML_KIND_SCALAR);
+    const YamlNode *node = expect(loader, get(map, key), YAML_KIND_SCALAR);
     return node && *node->text ? node : NULL;
 }
 
@@ -68,7 +79,7 @@ static bool get_bool(Loader *loader, const YamlNode *map, const char *key)
 {
     bool value = false;
     if (loader->result >= 0)
-        loader->result = yaml_as_bool(yaml_get(map, key), &value, &loader->error);
+        loader->result = yaml_as_bool(get(map, key), &value, &loader->error);
     return value;
 }
 
@@ -79,33 +90,43 @@ static const YamlNode *get_element(Loader *loader, const YamlNode *list, size_t 
     return list && index < list->child_count ? expect(loader, &list->children[index], kind) : NULL;
 }
 
-/* Finds the `kind` (cluster, context or user) that `reference` names. An entry may well be empty. */
-static const YamlNode *resolve(Loader *loader, const YamlNode *reference, const char *kind)
+/* As for kubectl, no name is a name too: a reference that is left out finds the entry that has none. */
+static const char *name_in(const YamlNode *node)
 {
-    if (!reference)
-        return NULL;
+    return node ? node->text : "";
+}
 
+/* Finds the `kind` (cluster, context or user) that `reference` names, or NULL. An entry may well be empty. */
+static const YamlNode *find(Loader *loader, const YamlNode *reference, const char *kind)
+{
     _cleanup_free_ char *section = xasprintf("%ss", kind);
     for (size_t d = 0; d < loader->document_count; d++) {
-        const YamlNode *list = yaml_get(loader->documents[d].root, section);
+        const YamlNode *list = expect(loader, get(loader->documents[d].root, section), YAML_KIND_LIST);
         const YamlNode *found = NULL;
-        const YamlNode *entry;
-        for (size_t i = 0; (entry = get_element(loader, list, i, YAML_KIND_MAP)); i++) {
-            const YamlNode *name = get_scalar(loader, entry, "name");
-            if (!name || !text_equal(name->text, reference->text))
+        for (size_t i = 0; list && i < list->child_count; i++) {
+            const YamlNode *entry = &list->children[i];
+            if (entry->kind == YAML_KIND_NULL || !expect(loader, entry, YAML_KIND_MAP) ||
+                !text_equal(name_in(get_scalar(loader, entry, "name")), name_in(reference)))
                 continue;
             if (found)
-                fail(loader, name, "the %s \"%s\" is already defined on line %zu", kind, name->text,
+                fail(loader, entry, "the %s \"%s\" is already defined on line %zu", kind, name_in(reference),
                      found->line);
             found = entry;
         }
         if (found) {
-            const YamlNode *body = yaml_get(found, kind);
+            const YamlNode *body = get(found, kind);
             return expect(loader, body ? body : found, YAML_KIND_MAP);
         }
     }
-    fail(loader, reference, "there is no %s named \"%s\"", kind, reference->text);
     return NULL;
+}
+
+static const YamlNode *resolve(Loader *loader, const YamlNode *reference, const char *kind)
+{
+    const YamlNode *found = find(loader, reference, kind);
+    if (!found && reference)
+        fail(loader, reference, "there is no %s named \"%s\"", kind, reference->text);
+    return found;
 }
 
 static char *path_beside_file(const YamlNode *node)
@@ -167,7 +188,7 @@ static void read_trust(Loader *loader, const YamlNode *cluster)
     profile->authority = read_pem(loader, cluster, "certificate-authority", KUBE_CONTENT_CERTIFICATE);
     profile->insecure = get_bool(loader, cluster, "insecure-skip-tls-verify");
     if (profile->insecure && profile->authority)
-        fail(loader, yaml_get(cluster, "insecure-skip-tls-verify"),
+        fail(loader, get(cluster, "insecure-skip-tls-verify"),
              "contradicts the certificate authority; remove one of them");
 
     const YamlNode *name = get_scalar(loader, cluster, "tls-server-name");
@@ -175,7 +196,7 @@ static void read_trust(Loader *loader, const YamlNode *cluster)
         return;
     _cleanup_free_ char *host = kube_host_for_url(name->text);
     _cleanup_(kube_address_clear) KubeAddress parsed = {0};
-    if (kube_address_parse(host, &parsed, NULL) < 0 || *parsed.prefix)
+    if (kube_address_parse(host, &parsed, NULL) < 0 || strpbrk(host, "/?#"))
         fail(loader, name, "must be a host name or an IP address, with no port");
     profile->tls_server_name = xstrdup(name->text);
 }
@@ -183,13 +204,19 @@ static void read_trust(Loader *loader, const YamlNode *cluster)
 static char *read_token(Loader *loader, const YamlNode *user)
 {
     const YamlNode *file = get_scalar(loader, user, "tokenFile");
-    if (file)
+    if (file && !get_scalar(loader, user, "token"))
         return read_file(loader, file, KUBE_CONTENT_TOKEN);
 
-    char *token = copy_text(loader, user, "token");
+    /* As for kubectl, the token stands in for a file that cannot be read. */
+    _cleanup_free_ char *path = file ? path_beside_file(file) : NULL;
+    char *token = NULL;
+    if (path && kube_sources_read(loader->sources, path, KUBE_CONTENT_TOKEN, &token, NULL) >= 0)
+        return token;
+
+    token = copy_text(loader, user, "token");
     Error cause;
     if (token && kube_content_check(KUBE_CONTENT_TOKEN, token, &cause) < 0)
-        fail(loader, yaml_get(user, "token"), "%s", cause.message);
+        fail(loader, get(user, "token"), "%s", cause.message);
     return token;
 }
 
@@ -213,8 +240,8 @@ static void add_headers(Loader *loader, const char *name, const YamlNode *list)
 static void read_impersonation(Loader *loader, const YamlNode *user)
 {
     add_header(loader, "Uid", get_scalar(loader, user, "as-uid"));
-    add_headers(loader, "Group", yaml_get(user, "as-groups"));
-    const YamlNode *extra = expect(loader, yaml_get(user, "as-user-extra"), YAML_KIND_MAP);
+    add_headers(loader, "Group", get(user, "as-groups"));
+    const YamlNode *extra = expect(loader, get(user, "as-user-extra"), YAML_KIND_MAP);
     for (size_t i = 0; extra && i < extra->child_count; i++) {
         _cleanup_free_ char *key = kube_escape(extra->children[i].key);
         _cleanup_free_ char *name = xasprintf("Extra-%s", key);
@@ -229,10 +256,9 @@ static json_t *describe_cluster(Loader *loader, const YamlNode *cluster)
     const KubeProfile *profile = loader->profile;
     json_t *config = NULL;
     const YamlNode *entry;
-    for (size_t i = 0; (entry = get_element(loader, yaml_get(cluster, "extensions"), i, YAML_KIND_MAP));
-         i++) {
+    for (size_t i = 0; (entry = get_element(loader, get(cluster, "extensions"), i, YAML_KIND_MAP)); i++) {
         const YamlNode *name = get_scalar(loader, entry, "name");
-        const YamlNode *extension = yaml_get(entry, "extension");
+        const YamlNode *extension = get(entry, "extension");
         if (!config && extension && name && text_equal(name->text, "client.authentication.k8s.io/exec"))
             config = yaml_to_json(extension);
     }
@@ -253,7 +279,7 @@ static void add_variable(Loader *loader, const char *name, const char *value)
 static void read_plugin_environment(Loader *loader, const YamlNode *exec, const YamlNode *cluster)
 {
     const YamlNode *entry;
-    for (size_t i = 0; (entry = get_element(loader, yaml_get(exec, "env"), i, YAML_KIND_MAP)); i++) {
+    for (size_t i = 0; (entry = get_element(loader, get(exec, "env"), i, YAML_KIND_MAP)); i++) {
         const YamlNode *name = need_scalar(loader, entry, "name");
         _cleanup_free_ char *value = copy_text(loader, entry, "value");
         if (name)
@@ -287,7 +313,7 @@ static void read_plugin(Loader *loader, const YamlNode *exec, const YamlNode *cl
         strchr(command->text, '/') ? path_beside_file(command) : xstrdup(command->text);
     text_list_add(&plugin->arguments, program);
     const YamlNode *argument;
-    for (size_t i = 0; (argument = get_element(loader, yaml_get(exec, "args"), i, YAML_KIND_SCALAR)); i++)
+    for (size_t i = 0; (argument = get_element(loader, get(exec, "args"), i, YAML_KIND_SCALAR)); i++)
         text_list_add(&plugin->arguments, argument->text);
     plugin->api_version = xstrdup(version->text);
     plugin->install_hint = copy_text(loader, exec, "installHint");
@@ -298,15 +324,16 @@ static void read_user(Loader *loader, const YamlNode *user, const YamlNode *clus
 {
     KubeProfile *profile = loader->profile;
     KubeSecrets *secrets = &profile->secrets;
-    if (yaml_get(user, "auth-provider"))
-        fail(loader, yaml_get(user, "auth-provider"),
+    if (get(user, "auth-provider"))
+        fail(loader, get(user, "auth-provider"),
              "is not supported; use an exec plugin, a token or a client certificate");
 
     secrets->token = read_token(loader, user);
     secrets->certificate = read_pem(loader, user, "client-certificate", KUBE_CONTENT_CERTIFICATE);
-    secrets->key = read_pem(loader, user, "client-key", KUBE_CONTENT_KEY);
-    if (!secrets->certificate != !secrets->key)
-        fail(loader, user, "%s is missing", secrets->key ? "client-certificate" : "client-key");
+    if (secrets->certificate)
+        secrets->key = read_pem(loader, user, "client-key", KUBE_CONTENT_KEY);
+    if (secrets->certificate && !secrets->key)
+        fail(loader, user, "client-key is missing");
     profile->username = copy_text(loader, user, "username");
     profile->password = copy_text(loader, user, "password");
     if (profile->username && secrets->token)
@@ -314,15 +341,18 @@ static void read_user(Loader *loader, const YamlNode *user, const YamlNode *clus
     read_impersonation(loader, user);
 
     /* As for kubectl, a fixed credential wins over a plugin. */
-    const YamlNode *exec = expect(loader, yaml_get(user, "exec"), YAML_KIND_MAP);
+    const YamlNode *exec = expect(loader, get(user, "exec"), YAML_KIND_MAP);
     bool fixed = secrets->token || secrets->certificate || profile->username;
     if (exec && !fixed)
         read_plugin(loader, exec, cluster);
 
+    /* kubectl ignores a key that is left over beside another credential. */
+    if (!fixed && !exec &&
+        (get_scalar(loader, user, "client-key") || get_scalar(loader, user, "client-key-data")))
+        fail(loader, user, "client-certificate is missing");
     if (loader->result >= 0 && (fixed || exec) && !profile->server.tls &&
         (profile->proxy || !kube_address_is_loopback(&profile->server)))
-        fail(loader, yaml_get(cluster, "server"),
-             "credentials would cross the network unencrypted; use https://");
+        fail(loader, get(cluster, "server"), "credentials would cross the network unencrypted; use https://");
 }
 
 static void read_context(Loader *loader)
@@ -330,21 +360,36 @@ static void read_context(Loader *loader)
     const YamlNode *current = NULL;
     for (size_t i = 0; i < loader->document_count && !current; i++)
         current = get_scalar(loader, loader->documents[i].root, "current-context");
-    if (!current)
-        fail(loader, loader->documents[0].root,
-             "current-context is missing; set it with kubectl config use-context");
 
     const YamlNode *context = resolve(loader, current, "context");
-    const YamlNode *cluster =
-        context ? resolve(loader, need_scalar(loader, context, "cluster"), "cluster") : NULL;
-    if (!cluster)
+    const YamlNode *cluster = resolve(loader, get_scalar(loader, context, "cluster"), "cluster");
+    if (!cluster && context)
+        fail(loader, context, "cluster is missing");
+    if (!cluster) {
+        fail(loader, loader->documents[0].file,
+             "current-context is missing; set it with kubectl config use-context");
         return;
+    }
     loader->profile->namespace = copy_text(loader, context, "namespace");
     read_route(loader, cluster);
     read_trust(loader, cluster);
-    const YamlNode *user = resolve(loader, get_scalar(loader, context, "user"), "user");
+
+    /* Without TLS, as behind kubectl proxy, kubectl needs no user. */
+    const YamlNode *name = get_scalar(loader, context, "user");
+    const YamlNode *user =
+        loader->profile->server.tls ? resolve(loader, name, "user") : find(loader, name, "user");
     if (user)
         read_user(loader, user, cluster);
+}
+
+static int parse_file(const char *path, YamlNode **ret, Error *error)
+{
+    _cleanup_(buffer_clear) Buffer content = {0};
+    int r = file_read(path, YAML_MAX_BYTES, &content, error);
+    if (r < 0)
+        return r;
+    const YamlOrigin origin = {.file = path, .line = 1, .repeats_keys = true};
+    return yaml_parse(&origin, content.data, content.length, ret, error);
 }
 
 static void read_documents(Loader *loader, const TextList *paths)
@@ -355,12 +400,14 @@ static void read_documents(Loader *loader, const TextList *paths)
         if (paths->count > 1 && access(path, F_OK) < 0 && errno == ENOENT)
             continue;
 
-        YamlNode *root = NULL;
-        loader->result = yaml_load_file(path, &root, &loader->error);
+        YamlNode *file = NULL;
+        loader->result = parse_file(path, &file, &loader->error);
         if (loader->result < 0)
             return;
-        ARRAY_APPEND(loader->documents, loader->document_count)->root = root;
-        if (root->kind != YAML_KIND_NULL && root->kind != YAML_KIND_MAP)
+        /* kubectl reads only a file's first document. */
+        const YamlNode *root = file->child_count > 0 ? &file->children[0] : NULL;
+        *ARRAY_APPEND(loader->documents, loader->document_count) = (Document){file, root};
+        if (root && root->kind != YAML_KIND_MAP)
             fail(loader, root, "this is not a kubeconfig, which is a map of clusters, users and contexts");
     }
 }

@@ -1,6 +1,7 @@
 #include "agent/kube/transport.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/queue.h>
 
@@ -20,6 +21,7 @@ struct KubeTransfer {
     struct curl_slist *redirection;
     bool repeatable;
     bool has_news;
+    bool pem_refused;
     KubeProgress progress;
     KubeTransferHandler *handler;
     void *userdata;
@@ -224,17 +226,32 @@ static void add_line(struct curl_slist **list, const char *start, const char *re
     *list = must(curl_slist_append(*list, line));
 }
 
-static void set_pem(CURL *easy, CURLoption option,
+static const char *tls_library(void)
+{
+    const char *name = curl_version_info(CURLVERSION_NOW)->ssl_version;
+    return name ? name : "no TLS";
+}
+
+/* These take a client's certificate and key from memory with no error, and then leave them out. */
+static bool tls_ignores_client_blobs(void)
+{
+    return text_starts_with(tls_library(), "GnuTLS") || text_starts_with(tls_library(), "NSS");
+}
+
+static void set_pem(KubeTransfer *transfer, CURLoption option,
                     char *pem) // NOLINT(readability-non-const-parameter): nor is the blob
 {
     if (!pem)
         return;
     struct curl_blob blob = {.data = pem, .len = strlen(pem), .flags = CURL_BLOB_COPY};
-    curl_easy_setopt(easy, option, &blob);
+    if (curl_easy_setopt(transfer->easy, option, &blob) != CURLE_OK ||
+        (option == CURLOPT_SSLCERT_BLOB && tls_ignores_client_blobs()))
+        transfer->pem_refused = true;
 }
 
-static void set_trust(CURL *easy, const KubeProfile *profile)
+static void set_trust(KubeTransfer *transfer, const KubeProfile *profile)
 {
+    CURL *easy = transfer->easy;
     /* Left set, the system's bundle would be trusted as well, and be parsed into megabytes. */
     static const CURLoption bundles[] = {CURLOPT_CAINFO, CURLOPT_CAPATH, CURLOPT_PROXY_CAINFO,
                                          CURLOPT_PROXY_CAPATH};
@@ -244,17 +261,17 @@ static void set_trust(CURL *easy, const KubeProfile *profile)
         curl_easy_setopt(easy, bundles[i], NULL);
     for (size_t i = 0; i < ARRAY_SIZE(checks) && profile->insecure; i++)
         curl_easy_setopt(easy, checks[i], 0L);
-    set_pem(easy, CURLOPT_CAINFO_BLOB, profile->authority);
+    set_pem(transfer, CURLOPT_CAINFO_BLOB, profile->authority);
     if (profile->proxy)
-        set_pem(easy, CURLOPT_PROXY_CAINFO_BLOB, profile->authority);
+        set_pem(transfer, CURLOPT_PROXY_CAINFO_BLOB, profile->authority);
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     curl_easy_setopt(easy, CURLOPT_SSL_SESSIONID_CACHE, 0L);
 }
 
 static void set_identity(KubeTransfer *transfer, const KubeProfile *profile)
 {
-    set_pem(transfer->easy, CURLOPT_SSLCERT_BLOB, profile->secrets.certificate);
-    set_pem(transfer->easy, CURLOPT_SSLKEY_BLOB, profile->secrets.key);
+    set_pem(transfer, CURLOPT_SSLCERT_BLOB, profile->secrets.certificate);
+    set_pem(transfer, CURLOPT_SSLKEY_BLOB, profile->secrets.key);
     if (profile->secrets.token)
         add_line(&transfer->headers, "Authorization: Bearer ", profile->secrets.token);
     if (profile->username) {
@@ -350,12 +367,19 @@ KubeTransfer *kube_transfer_start(KubeTransport *transport, const KubeProfile *p
     kube_pool_attach(transfer->pool, transfer->easy);
     set_behaviour(transfer);
     set_route(transfer, profile, exchange->path);
-    set_trust(transfer->easy, profile);
+    set_trust(transfer, profile);
     set_identity(transfer, profile);
     set_request(transfer, exchange);
     curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers);
 
-    if (curl_multi_add_handle(transport->multi, transfer->easy) != CURLM_OK) {
+    /* Without its authority, libcurl might trust the system's instead. */
+    bool unfit = transfer->pem_refused && profile->server.tls;
+    if (unfit)
+        snprintf(transfer->failure, sizeof transfer->failure,
+                 "this libcurl (%s) cannot take certificates from memory; build localvol with one that uses "
+                 "OpenSSL",
+                 tls_library());
+    if (unfit || curl_multi_add_handle(transport->multi, transfer->easy) != CURLM_OK) {
         end_transfer(transfer, CURLE_FAILED_INIT);
         kube_timer_arm(transport->timer, 0);
     }

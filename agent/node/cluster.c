@@ -6,10 +6,12 @@
 #include "agent/plan/naming.h"
 #include "common/clock.h"
 
+/* The API server sorts them. */
 static bool same_labels(const Labels *a, const Labels *b)
 {
-    for (size_t i = 0; i < a->count; i++)
-        if (!text_equal(a->items[i].value, labels_get(b, a->items[i].key)))
+    for (size_t i = 0; i < a->count && i < b->count; i++)
+        if (!text_equal(a->items[i].key, b->items[i].key) ||
+            !text_equal(a->items[i].value, b->items[i].value))
             return false;
     return a->count == b->count;
 }
@@ -28,12 +30,7 @@ static bool same_topology(const Cluster *cluster, const Labels *labels)
 static bool read_node(Cluster *cluster, const json_t *object)
 {
     NodeInfo *node = &cluster->node;
-    Labels labels = {0};
-    const char *key;
-    json_t *value;
-    json_object_foreach(json_in(object, "metadata", "labels", NULL), key, value)
-        if (json_is_string(value))
-            labels_set(&labels, key, json_string_value(value));
+    Labels labels = labels_from_json(json_in(object, "metadata", "labels", NULL));
 
     const char *uid = json_text_in(object, "metadata", "uid", NULL);
     json_t *taints = json_in(object, "spec", "taints", NULL);

@@ -17,7 +17,9 @@ static int parse_text(const Reader *reader, const YamlNode *node, json_t **ret)
     if (*ret)
         return 0;
 
-    YamlOrigin origin = {node->file, node->text_line ? node->text_line : node->line, !node->text_line};
+    YamlOrigin origin = {.file = node->file,
+                         .line = node->text_line ? node->text_line : node->line,
+                         .one_line = !node->text_line};
     _cleanup_(yaml_freep) YamlNode *tree = NULL;
     int r = yaml_parse(&origin, node->text, strlen(node->text), &tree, reader->error);
     if (r >= 0)

@@ -200,6 +200,14 @@ rules:
   - create
   - patch
 - apiGroups:
+  - localvol.io
+  resources:
+  - accounts
+  resourceNames:
+  - localvol
+  verbs:
+  - act-as-agent
+- apiGroups:
   - storage.k8s.io
   resources:
   - csidrivers

@@ -47,7 +47,7 @@ spec:
       - localvolumenodes/status
   matchConditions:
   - name: agent
-    expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:localvol:localvol' || 'localvol:nodes' in request.userInfo.?groups.orValue([])
+    expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:localvol:localvol' || 'localvol:nodes' in request.userInfo.?groups.orValue([]) || request.userInfo.?username.orValue('').matches('^system:serviceaccount:[^:]+:.*localvol') && authorizer.group('localvol.io').resource('accounts').name('localvol').check('act-as-agent').allowed() && !authorizer.group('localvol.io').resource('accounts').name('localvol').check('granted-to-nobody').allowed()
   variables:
   - name: node
     expression: 'request.userInfo.username.startsWith(''localvol:node:'') ? request.userInfo.username.substring(size(''localvol:node:'')) : request.userInfo.?extra[?''authentication.kubernetes.io/node-name''][?0].orValue('''')'
@@ -153,7 +153,7 @@ spec:
       - csistoragecapacities
   matchConditions:
   - name: agent
-    expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:localvol:localvol' || 'localvol:nodes' in request.userInfo.?groups.orValue([])
+    expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:localvol:localvol' || 'localvol:nodes' in request.userInfo.?groups.orValue([]) || request.userInfo.?username.orValue('').matches('^system:serviceaccount:[^:]+:.*localvol') && authorizer.group('localvol.io').resource('accounts').name('localvol').check('act-as-agent').allowed() && !authorizer.group('localvol.io').resource('accounts').name('localvol').check('granted-to-nobody').allowed()
   - name: another-node
     expression: request.userInfo.?username.orValue('') != 'localvol:node:' + params.metadata.name && request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('') != params.metadata.name
   validations:

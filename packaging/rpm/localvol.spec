@@ -14,7 +14,7 @@ BuildRequires:  pkgconfig(blkid)
 BuildRequires:  pkgconfig(check)
 BuildRequires:  pkgconfig(fdisk)
 BuildRequires:  pkgconfig(jansson)
-BuildRequires:  pkgconfig(libcurl)
+BuildRequires:  pkgconfig(libcurl) >= 7.80
 BuildRequires:  pkgconfig(libmicrohttpd)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(libudev)

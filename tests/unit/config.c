@@ -132,9 +132,9 @@ START_TEST(reads_a_directory_class)
 
     _cleanup_free_ char *terms = json_dumps(class->selector, JSON_COMPACT);
     ck_assert_str_eq(
-        terms,
-        "[{\"matchExpressions\":[{\"key\":\"rack\",\"operator\":\"In\",\"values\":[\"a\",\"7\"]}]},"
-        "{\"matchFields\":[{\"key\":\"metadata.name\",\"operator\":\"In\",\"values\":[\"node-2\"]}]}]");
+        terms, "[{\"matchExpressions\":[{\"key\":\"rack\",\"operator\":\"In\",\"values\":[\"a\",\"7\"]}]},"
+               "{\"matchExpressions\":[{\"key\":\"kubernetes.io/"
+               "hostname\",\"operator\":\"In\",\"values\":[\"node-2\"]}]}]");
 }
 
 START_TEST(reads_a_selector_class)
@@ -190,7 +190,7 @@ START_TEST(maps_scripts_to_methods)
 static const Case same[] = {
     {"STORAGECLASSMAP: {a: {hostdir: ' /mnt//./a/ ', VolumeMode: ' block', accessmode: readwriteonce}}",
      CLASS("volumeMode: Block")},
-    {CLASS("volumeMode: ''\n    fsType:\n    namePattern: ''\n    selector: []\n    labels: {}"), CLASS("")},
+    {CLASS("volumeMode: ''\n    fsType:\n    nodeSelector: {}\n    selector: []\n    labels: {}"), CLASS("")},
     {CLASS("namePattern: [a*, 'b* , c*,']"), CLASS("namePattern: a*,b*,c*")},
     {CLASS("labels: {n: 1.10, N: yes, e: }"), CLASS("labels: {e: '', N: 'yes', n: '1.10'}")},
     {CLASS("wipeRateLimit: 200 MiB/s\n    minVolumes: '2'"),
@@ -229,6 +229,13 @@ static const Case warned[] = {
     {CLASS("minSize: 1Ti"), "it belongs in deviceSelector"},
     {TOP("useJobForCleaning: yes"), "f:2: useJobForCleaning: no Jobs are started"},
     {CLASS("fsType: xfs\n    volumeMode: Block"), "f:4: fsType: ignored"},
+    {CLASS("namePattern:"), "f:4: namePattern: is blank, so every name matches"},
+    {CLASS("namePattern: ' '"), "f:4: namePattern: is blank"},
+    {CLASS("nodeSelector:"), "f:4: nodeSelector: is blank, so the class applies on every node"},
+    {CLASS("provisioning: ''"), "f:4: provisioning: is blank"},
+    {TOP("storageDriver:"), "f:2: storageDriver: is blank"},
+    {TOP("storageDriver: {type: }"), "f:2: type: is blank"},
+    {TOP("infraStorageClassEnforcement:"), "f:2: infraStorageClassEnforcement: is blank"},
     {CLASS("shredPasses: 7"), "f:4: shredPasses: has no effect"},
     {CLASS("blockCleanerTimeout: 1h"), "f:4: blockCleanerTimeout: ignored"},
     {CONFIG_MAP("README: 'not: [yaml'\n  storageClassMap: '{}'"), "f:4: README: unknown key"},
@@ -300,9 +307,12 @@ static const Case refused[] = {
     {CLASS("blockCleanerCommand: [./erase]"), "neither an absolute path"},
     {CLASS("wipeRateLimit: 200"), "f:4: wipeRateLimit: \"200\" is only 200 bytes"},
     {CLASS("selector: [{}]"), "f:4: selector: a term needs"},
-    {CLASS("selector: [{matchFields: [{key: name, operator: In, values: [a]}]}]"), "use metadata.name"},
-    {CLASS("selector: [{matchFields: [{key: metadata.name, operator: In, values: [a, b]}]}]"),
-     "one node name"},
+    {CLASS("selector: [{matchFields: []}]"), "f:4: selector: a term needs"},
+    {CLASS("selector: [{matchFields: [{key: metadata.name, operator: In, values: [a]}]}]"),
+     "f:4: matchFields: Kubernetes ignores this in a PV"},
+    {CLASS("selector:\n    - matchExpressions: {key: k, operator: Exists}\n      matchFields: {key: "
+           "metadata.name}"),
+     "f:6: matchFields: Kubernetes ignores this in a PV"},
     {EXPRESSION("key: k"), "operator is missing"},
     {EXPRESSION("key: k, operator: In"), "In needs values"},
     {EXPRESSION("key: k, operator: Exists, values: [a]"), "Exists takes no values"},
@@ -339,6 +349,10 @@ static const Case refused[] = {
     {TOP("topologyKeys: []"), "f:2: topologyKeys: must not be empty"},
     {TOP("nodeLabelsForPV:\n- a\n- localvol.io/node"),
      "f:4: nodeLabelsForPV: \"localvol.io/node\" is reserved"},
+    {TOP("labelsForPV:\n  tier:\u00a0gold"), "f:3: a no-break"},
+    {TOP("labelsForPV:\n  tier:gold"), "put a space after the colon"},
+    {TOP("minResyncPeriod: 5m\u00a0"), "f:2: minResyncPeriod: a no-break"},
+    {TOP("useAlphaAPI: true\u00a0"), "f:2: useAlphaAPI: a no-break"},
     {TOP("useAlphaAPI: maybe"), "f:2: useAlphaAPI: expected true or false"},
     {TOP("provisionerNotReadyNodeTaintKey: a:NoSchedule"), "is not a valid key"},
     {CONFIG_MAP("storageClassMap: |\n\n    a:\n      hostDir: a"), "f:7: hostDir:"},

@@ -1,3 +1,4 @@
+#include <curl/curl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -239,7 +240,33 @@ START_TEST(an_oversized_reply_is_refused)
     fake_script(&fake, .body = body);
     Result result = ask(&fake, KUBE_GET);
     ck_assert_int_eq(result.outcome, KUBE_UNKNOWN);
-    assert_contains(result.message, "8 MiB");
+    assert_contains(result.message, "16 MiB");
+}
+
+static const char *tls_library = "OpenSSL/3";
+
+/* Takes the place of libcurl's own. */
+curl_version_info_data *curl_version_info(CURLversion age)
+{
+    static curl_version_info_data data;
+    data.ssl_version = tls_library;
+    return &data;
+}
+
+START_TEST(a_libcurl_that_would_drop_the_certificate_is_named)
+{
+    _cleanup_(fake_clear) Fake fake;
+    fake_start(&fake, "{}");
+    tls_library = "GnuTLS/3.7.9";
+    scratch_file("pem", "-----BEGIN CERTIFICATE-----\n-----BEGIN PRIVATE KEY-----\n-----END ");
+    _cleanup_free_ char *text = xasprintf("clusters: [{cluster: {server: 'https://127.0.0.1:%u'}}]\n"
+                                          "users: [{user: {client-certificate: pem, client-key: pem}}]\n",
+                                          fake.port);
+    scratch_file("kubeconfig", text);
+    Result result = ask(&fake, KUBE_CREATE);
+    ck_assert_int_eq(result.outcome, KUBE_REJECTED);
+    assert_contains(result.message, "libcurl (GnuTLS/3.7.9) cannot take certificates");
+    ck_assert_uint_eq(fake.connection_count, 0);
 }
 
 START_TEST(a_refused_connection_is_rejected)
@@ -390,6 +417,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, reads_pass_queued_writes_which_expire_unsent);
     tcase_add_test(tests, queued_writes_all_finish);
     tcase_add_test(tests, an_oversized_reply_is_refused);
+    tcase_add_test(tests, a_libcurl_that_would_drop_the_certificate_is_named);
     tcase_add_test(tests, a_refused_connection_is_rejected);
     tcase_add_test(tests, rotated_files_are_read_again);
     tcase_add_test(tests, a_plugin_runs_again_only_after_a_refusal);

@@ -87,10 +87,10 @@ static int collect(json_t *object, void *userdata, Error *error)
 START_TEST(a_list_is_framed_in_pieces_of_any_size)
 {
     const char *text = "{\"kind\":\"items\",\"other\":[{\"items\":[{}]}], \"items\" : [\n"
-                       "{\"a\":\"}]\\\"{\\\\\",\"items\":[{\"b\":[]}]} , {\"c\":\"\\u0000\"}],"
+                       "{\"a\":\"}]\\\"{\\\\\",\"items\":[{\"b\":[]}]} , {\"c\":\"\\u0001\"}],"
                        "\"metadata\":{\"resourceVersion\":\"7\"}}\n";
     size_t length = strlen(text);
-    _cleanup_json_ json_t *whole = json_loads(text, JSON_ALLOW_NUL, NULL);
+    _cleanup_json_ json_t *whole = json_loads(text, 0, NULL);
     for (size_t piece = 1; piece <= length; piece++) {
         _cleanup_json_ json_t *items = json_array();
         _cleanup_json_ json_t *envelope = NULL;
@@ -104,6 +104,49 @@ START_TEST(a_list_is_framed_in_pieces_of_any_size)
         ck_assert(json_equal(items, json_object_get(whole, "items")));
         ck_assert_str_eq(kube_object_metadata(envelope, "resourceVersion"), "7");
     }
+}
+
+static const struct {
+    const char *sent, *read; /* `read` is NULL for what must be refused */
+} oddities[] = {
+    {"{\"a\\u0000b\":\"1\",\"a\":\"2\"}", "{\"a\ufffdb\":\"1\",\"a\":\"2\"}"},
+    {"{\"path\":\"/mnt/a\\u0000b\",\"uid\":\"\\u0000\"}", "{\"path\":\"/mnt/a\ufffdb\",\"uid\":\"\ufffd\"}"},
+    {"{\"a\":\"\\\\u0000\\\"\\u0000 1e999 \u00e9\U0001f4be\"}",
+     "{\"a\":\"\\\\u0000\\\"\ufffd 1e999 \u00e9\U0001f4be\"}"},
+    {"{\"a\":\"\\udc00\\ud83d\\udcbe\\ud83d\"}", "{\"a\":\"\ufffd\U0001f4be\ufffd\"}"},
+    {"{\"a\xff\":\"\xc0\x80\xe2\x82\",\"b\":\"\xf0\"}",
+     "{\"a\ufffd\":\"\ufffd\ufffd\ufffd\ufffd\",\"b\":\"\ufffd\"}"},
+    {"{\"a\":[10000000000000000000,-1e999,9223372036854775807,-1.5,true]}",
+     "{\"a\":[null,null,9223372036854775807,-1.5,true]}"},
+    {"{\"a\":\"\\u0000", NULL},
+    {"{\"a\":\"\\", NULL},
+    {"{\"a\":\"\\u00\"}", NULL},
+    {"{\"a\":1-}", NULL},
+    {"{\"a\":\"\\u0000\"}}", NULL},
+};
+
+START_TEST(what_jansson_refuses_is_replaced_and_never_cut_short)
+{
+    _cleanup_(buffer_clear) Buffer text = {0};
+    _cleanup_json_ json_t *object = NULL;
+    buffer_printf(&text, "%s", oddities[_i].sent);
+    kube_object_parse(&text, &object, NULL);
+    _cleanup_free_ char *read = json_dumps(object, JSON_COMPACT);
+    ck_assert_pstr_eq(read, oddities[_i].read);
+}
+
+START_TEST(deep_nesting_costs_only_itself)
+{
+    _cleanup_(buffer_clear) Buffer text = {0};
+    buffer_printf(&text, "{\"deep\":");
+    for (int i = 0; i < 10000; i++)
+        buffer_printf(&text, "%s", i < 5000 ? "{\"]}\":[" : "]}");
+    buffer_printf(&text, ",\"metadata\":{\"name\":\"a\"}}");
+
+    Error error;
+    _cleanup_json_ json_t *object = NULL;
+    assert_ok(kube_object_parse(&text, &object, &error), &error);
+    ck_assert_str_eq(kube_object_metadata(object, "name"), "a");
 }
 
 START_TEST(a_list_is_paged_and_consistent)
@@ -153,7 +196,7 @@ START_TEST(the_size_limit_is_for_each_object)
     _cleanup_free_ char *body = xasprintf(PAGE("5", "", "%s,%s,%s"), large, large, huge);
     fake_script(&scene.fake, .body = body);
     expect_list(&scene, "a a failed.");
-    assert_contains(scene.last_failure.message, "8 MiB");
+    assert_contains(scene.last_failure.message, "16 MiB");
 }
 
 START_TEST(a_list_in_flight_goes_with_its_client)
@@ -327,6 +370,8 @@ START_TEST(another_server_means_a_new_list)
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_list_is_framed_in_pieces_of_any_size);
+    tcase_add_loop_test(tests, what_jansson_refuses_is_replaced_and_never_cut_short, 0, ARRAY_SIZE(oddities));
+    tcase_add_test(tests, deep_nesting_costs_only_itself);
     tcase_add_test(tests, a_list_is_paged_and_consistent);
     tcase_add_loop_test(tests, nothing_else_passes_for_the_end_of_a_list, 0, ARRAY_SIZE(non_lists));
     tcase_add_test(tests, the_size_limit_is_for_each_object);

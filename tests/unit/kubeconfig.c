@@ -123,6 +123,8 @@ static const struct {
     {SERVER ", certificate-authority-data: 'secret!'", "", "config:3:", "base64"},
     {SERVER ", certificate-authority-data: AAAA", "", "config:3:", "no complete PEM certificate"},
     {SERVER, "client-certificate: ca", "config:4:", "client-key is missing"},
+    {SERVER, "client-key: ca", "config:4:", "client-certificate is missing"},
+    {SERVER, "tokenFile: absent", "config:4:", "absent: No such file"},
     {SERVER, "client-certificate: ca, client-key: ca", "config:4:", "private key"},
     {SERVER, "token: [secret]", "config:4:", "must be text"},
     {SERVER, "token: \"secret\\nX: y\"", "config:4:", "control character"},

@@ -26,13 +26,13 @@ static const Case good[] = {
     {"[0644, 0x1f, 1_000, -1.5, y, 'no', 1.2.3]", "[420,31,1000,-1.5,true,\"no\",\"1.2.3\"]"},
     {"['1', !!str 2, '007', ~, 'null', '<<': 1]", "[\"1\",\"2\",\"007\",null,\"null\",{\"<<\":1}]"},
     {"{\"a\": \"\\ud83d\\udcbe \\/ \\\\ud83d\"}", "{\"a\":\"\U0001f4be / \\\\ud83d\"}"},
+    {"[\"a:\u00a0b\", c\u00a0d]", "[\"a:\u00a0b\",\"c\u00a0d\"]"},
     {"# nothing\n", "null"},
     {"", "null"},
 };
 
 static const Case bad[] = {
     {"a: 1\nb: 2\na: 3\n", "f:3: a: duplicate key, also on line 1"},
-    {"u:\n  token: 1\n  Token: 2\n", "f:3: Token: duplicate key, also on line 2 as token"},
     {"a: &a {}\nb:\n  <<: *a\n  <<: *a\n", "f:4: <<: duplicate key"},
     {"a:\n\tb: 1\n", "f:2: a tab is used to indent"},
     {"a:\n  b: 1\n\tc: 1\n", "f:3: a tab is used to indent"},
@@ -47,10 +47,26 @@ static const Case bad[] = {
     {"a: {{ .Values.a }}\n", "template that was not rendered"},
     {"a:\n\u00a0\u00a0b: 1\n", "f:2: a no-break or zero-width space"},
     {"a: 1\nb:\u00a0x\nc: 1\n", "f:2: a no-break or zero-width space"},
+    {"a:\n  b:\u00a0x\n", "f:2: a no-break or zero-width space"},
+    {"a:\n\n  b:\u2009x\n  c:\u00a0y\n", "f:3: a no-break or zero-width space"},
+    {"a:\n  -\u00a0x\n", "f:2: a no-break or zero-width space"},
+    {"a:\n  - b\n  - c:\u00a0x\n", "f:3: a no-break or zero-width space"},
+    {"a:\n  \u00a0# note\n", "f:2: a no-break or zero-width space"},
     {"```yaml\na: 1\n```\n", "f:1: a Markdown fence"},
     {"// note\n{\n\"a\": 1}\n", "f:1: a comment must begin with #"},
     {"<<: 1\n", "f:1: << merges a map"},
 };
+
+static int load(const char *text, YamlNode **ret, Error *error)
+{
+    _cleanup_(yaml_freep) YamlNode *root = NULL;
+    int r = yaml_parse(&(YamlOrigin){.file = "f", .line = 1}, text, strlen(text), &root, error);
+    if (r >= 0)
+        r = yaml_unwrap(root, error);
+    if (r >= 0)
+        *ret = take_ptr(&root);
+    return r;
+}
 
 static void assert_json(const YamlNode *node, const char *expected)
 {
@@ -64,7 +80,7 @@ static void assert_refused(const char *text, const char *cause)
 {
     Error error;
     YamlNode *root = NULL;
-    ck_assert_int_lt(yaml_load_file(scratch_file("f", text), &root, &error), 0);
+    ck_assert_int_lt(load(text, &root, &error), 0);
     ck_assert_ptr_null(root);
     assert_contains(error.message, cause);
 }
@@ -73,7 +89,7 @@ START_TEST(reads_what_people_write)
 {
     Error error;
     _cleanup_(yaml_freep) YamlNode *root = NULL;
-    assert_ok(yaml_load_file(scratch_file("f", good[_i].text), &root, &error), &error);
+    assert_ok(load(good[_i].text, &root, &error), &error);
     assert_json(root, good[_i].expected);
 }
 
@@ -107,8 +123,8 @@ START_TEST(looks_up_in_any_case)
 {
     Error error;
     _cleanup_(yaml_freep) YamlNode *root = NULL;
-    const char *path = scratch_file("f", "<<: {port: 1}\nPORT: 2\nflag: ' Yes '\nnone:\nlist:\n- maybe\n");
-    assert_ok(yaml_load_file(path, &root, &error), &error);
+    const char *source = "<<: {port: 1}\nPORT: 2\nflag: ' Yes '\nnone:\nlist:\n- maybe\n";
+    assert_ok(load(source, &root, &error), &error);
 
     const char *text = NULL;
     bool flag = false;
@@ -134,7 +150,7 @@ START_TEST(limits_depth)
     Error error;
     _cleanup_(yaml_freep) YamlNode *root = NULL;
     _cleanup_free_ char *deepest = nested(YAML_MAX_DEPTH, "");
-    assert_ok(yaml_load_file(scratch_file("f", deepest), &root, &error), &error);
+    assert_ok(load(deepest, &root, &error), &error);
 
     _cleanup_free_ char *deeper = nested(YAML_MAX_DEPTH + 1, "");
     assert_refused(deeper, "limit of 64 levels");

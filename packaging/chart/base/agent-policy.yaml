@@ -19,11 +19,16 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
         resources: [localvolumenodes, localvolumenodes/status]
+  # Kustomize moves and renames an account in its bindings, but not in an expression. So the account is also known by a
+  # verb that only its role has. The second verb rules out those who may do everything.
   matchConditions:
     - name: agent
       expression: >-
         request.userInfo.?username.orValue('') == 'system:serviceaccount:${NAMESPACE}:${ACCOUNT}' ||
-        '${NAME}:nodes' in request.userInfo.?groups.orValue([])
+        '${NAME}:nodes' in request.userInfo.?groups.orValue([]) ||
+        request.userInfo.?username.orValue('').matches('^system:serviceaccount:[^:]+:.*${ACCOUNT}') &&
+        authorizer.group('localvol.io').resource('accounts').name('${NAME}').check('act-as-agent').allowed() &&
+        !authorizer.group('localvol.io').resource('accounts').name('${NAME}').check('granted-to-nobody').allowed()
   variables:
     - name: node
       expression: >-
@@ -170,7 +175,10 @@ spec:
     - name: agent
       expression: >-
         request.userInfo.?username.orValue('') == 'system:serviceaccount:${NAMESPACE}:${ACCOUNT}' ||
-        '${NAME}:nodes' in request.userInfo.?groups.orValue([])
+        '${NAME}:nodes' in request.userInfo.?groups.orValue([]) ||
+        request.userInfo.?username.orValue('').matches('^system:serviceaccount:[^:]+:.*${ACCOUNT}') &&
+        authorizer.group('localvol.io').resource('accounts').name('${NAME}').check('act-as-agent').allowed() &&
+        !authorizer.group('localvol.io').resource('accounts').name('${NAME}').check('granted-to-nobody').allowed()
     - name: another-node
       expression: >-
         request.userInfo.?username.orValue('') != '${NAME}:node:' + params.metadata.name &&

@@ -16,6 +16,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # Allows nothing. The admission policy knows the account by it, if that was moved or renamed.
+  - apiGroups: [localvol.io]
+    resources: [accounts]
+    resourceNames: ["${NAME}"]
+    verbs: [act-as-agent]
   # The rest is optional: capacity, inventory and volumes on demand.
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers]

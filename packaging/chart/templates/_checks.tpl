@@ -1,5 +1,6 @@
 {{/* Refuses values that would install something broken or unsafe. */}}
 {{- define "localvol.checkValues" -}}
+{{- include "localvol.checkFormerValues" . }}
 {{- if not .Values.stateDir }}
   {{- fail "stateDir is not set. After --reuse-values this chart's defaults are missing: pass your values with -f, or use --reset-then-reuse-values" }}
 {{- end }}
@@ -10,6 +11,14 @@
 {{- if .Values.enableWindows }}
   {{- fail "enableWindows: localvol runs only on Linux; keep a separate release of upstream's chart for Windows nodes" }}
 {{- end }}
+{{- if .Values.rbac.pspEnabled }}
+  {{- fail "rbac.pspEnabled: this chart makes no PodSecurityPolicy; remove the key, and label the namespace pod-security.kubernetes.io/enforce=privileged" }}
+{{- end }}
+{{- range $name, $class := include "localvol.classes" . | fromYaml }}
+  {{- if contains "\"matchfields\":[{" (toJson $class.selector | lower) }}
+    {{- fail (printf "the class %s: Kubernetes ignores matchFields in a PV, so pods could use the volume on other nodes too; use matchExpressions with the key kubernetes.io/hostname" $name) }}
+  {{- end }}
+{{- end }}
 {{- $surge := dig "rollingUpdate" "maxSurge" 0 (.Values.updateStrategy | default dict) | default 0 | toString }}
 {{- if not (has $surge (list "0" "0%")) }}
   {{- fail "updateStrategy.rollingUpdate.maxSurge would run two agents on one node; use maxUnavailable" }}
@@ -18,6 +27,39 @@
   {{- fail "nodeLabels and nodeLabelsForPV are the same setting; give one" }}
 {{- end }}
 {{- if not .Values.postRenderer }}{{ include "localvol.checkPatches" . }}{{ end }}
+{{- end }}
+
+{{/* Upstream's chart once grouped its values. Names each such key with its present place. */}}
+{{- define "localvol.checkFormerValues" -}}
+{{- $mounts := "move it to additionalVolumes and additionalVolumeMounts" }}
+{{- $advice := dict
+      "additionalHostPathVolumes" $mounts
+      "common.additionalHostPathVolumes" $mounts
+      "common.configMapName" "remove it; the ConfigMap is named after fullnameOverride"
+      "common.createNamespace" "pass --create-namespace to helm"
+      "common.namespace" "pass --namespace to helm"
+      "common.rbac" "move it to rbac, as in rbac: {create: true}"
+      "daemonset.additionalHostPathVolumes" $mounts
+      "daemonset.image" "move it to image, and name a localvol image"
+      "daemonset.name" "move it to fullnameOverride"
+      "daemonset.serviceAccount" "move it to serviceAccount.name"
+      "prometheus.operator" "move enabled, and the keys of its serviceMonitor, to serviceMonitor; selector is additionalLabels there" }}
+{{- $sameName := list "affinity" "hostNetwork" "hostPID" "imagePullPolicy" "imagePullSecrets" "initContainers" "kubeConfigEnv"
+      "labelsForPV" "minResyncPeriod" "mountDevVolume" "nodeLabels" "nodeSelector" "nodeSelectorWindows" "podAnnotations"
+      "podLabels" "priorityClassName" "privileged" "resources" "serviceAccount" "setPVOwnerRef" "tolerations" "useAlphaAPI"
+      "useJobForCleaning" "useNodeNameOnly" }}
+{{- $lines := list }}
+{{- range $group := list "common" "daemonset" "prometheus" }}
+  {{- range $key, $_ := index $.Values $group }}
+    {{- $path := print $group "." $key }}
+    {{- $usual := has $key $sameName | ternary (print "move it to " $key) "remove it; this chart has no such value" }}
+    {{- $lines = append $lines (printf "  %s: %s" $path (get $advice $path | default $usual)) }}
+  {{- end }}
+{{- end }}
+{{- if .Values.additionalHostPathVolumes }}{{ $lines = append $lines (print "  additionalHostPathVolumes: " $mounts) }}{{ end }}
+{{- if $lines }}
+  {{- fail (print "these values are for an older chart of upstream's:\n" (join "\n" $lines)) }}
+{{- end }}
 {{- end }}
 
 {{/* The programs patch what they make themselves. Any other patch would be lost, even one that is oddly spelt. */}}

@@ -6,9 +6,10 @@
   {{- $_ := set $classes .name (omit . "name" "storageClass" "allowedTopologies") }}
 {{- end }}
 {{- range $name, $class := $classes }}
-  {{- /* Upstream's chart drops what is blank. */}}
+  {{- /* Upstream's chart drops what is blank. A blank that would take more storage stays, for localvol to report. */}}
   {{- range $key, $value := $class }}
-    {{- if and (empty $value) (has (kindOf $value) (list "invalid" "string" "slice")) (ne $key "deviceSelector") }}
+    {{- $reported := kindIs "slice" $value | ternary (list "deviceSelector") (list "deviceSelector" "namePattern" "nodeSelector" "provisioning") }}
+    {{- if and (empty $value) (has (kindOf $value) (list "invalid" "string" "slice")) (not (has $key $reported)) }}
       {{- $_ := unset $class $key }}
     {{- end }}
   {{- end }}
@@ -31,6 +32,10 @@
       "nodeCleanup" }}
   {{- $value := index $.Values $key }}
   {{- if or $value (kindIs "bool" $value) }}{{ $_ := set $data $key (toYaml $value) }}{{ end }}
+{{- end }}
+{{- /* Empty, it allows nothing. */}}
+{{- if kindIs "map" .Values.infraStorageClassEnforcement }}
+  {{- $_ := set $data "infraStorageClassEnforcement" (toYaml .Values.infraStorageClassEnforcement) }}
 {{- end }}
 {{- toYaml $data }}
 {{- end }}
@@ -61,5 +66,5 @@
 {{/* Not empty if the admission policies are to be installed. Before 1.30 a token names no node. */}}
 {{- define "localvol.hasPolicy" -}}
 {{- $wanted := toString .Values.admissionPolicy.enabled }}
-{{- if or (eq $wanted "true") (and (eq $wanted "auto") (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version)) }}yes{{ end }}
+{{- if or (eq $wanted "true") (and (ne $wanted "false") (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version)) }}yes{{ end }}
 {{- end }}

@@ -29,8 +29,8 @@ storageClassMap:
     selector:
       - matchExpressions:
           - {key: rack, operator: In, values: [a, 7]}
-      - matchFields:
-          - {key: metadata.name, operator: In, values: [node-2]}
+      - matchExpressions:
+          - {key: kubernetes.io/hostname, operator: In, values: [node-2]}
     labels: {tier: gold}
     wipe: Shred
     shredPasses: 2

@@ -1,0 +1,44 @@
+load ../lib/e2e
+
+setup() { work_begin; }
+
+# chart VALUES [FLAG...]
+chart() { helm template localvol "$CHART" --kube-version 1.34.0 -f <(echo "$1") "${@:2}"; }
+
+# Prints the effective configuration, and any warning.
+effective() { chart "$1" -s templates/configmap.yaml | "$LOCALVOL" check-config /dev/stdin 2>&1; }
+
+@test "values for upstream's older chart are told where each key goes" {
+    run chart "
+common: {useNodeNameOnly: true, namespace: disks, podSecurityPolicy: false, rbac: {create: true}}
+daemonset: {tolerations: [{operator: Exists}], serviceAccount: admin, image: local-volume-provisioner}
+prometheus: {operator: {enabled: true}}
+additionalHostPathVolumes: {a: /a}"
+    equal "$status" 1
+    for advice in "common.useNodeNameOnly: move it to useNodeNameOnly" "common.namespace: pass --namespace" \
+        "common.podSecurityPolicy: remove it" "common.rbac: move it to rbac" "daemonset.tolerations: move it to tolerations" \
+        "daemonset.serviceAccount: move it to serviceAccount.name" "daemonset.image: move it to image, and name a localvol image" \
+        "prometheus.operator: move enabled" "additionalHostPathVolumes: move it to additionalVolumes"; do
+        contains "$output" "$advice"
+    done
+    run chart "rbac: {pspEnabled: true}"
+    contains "$output" "makes no PodSecurityPolicy"
+    equal "$(chart "{common: {}, daemonset: null, additionalHostPathVolumes: {}}")" "$(chart "{}")"
+}
+
+@test "the chart does not hide a blank value that takes more" {
+    output=$(effective "classes: [{name: a, hostDir: /a, namePattern: '', nodeSelector: null, blockCleanerCommand: []}]")
+    contains "$output" "namePattern: is blank"
+    contains "$output" "nodeSelector: is blank"
+    contains "$(helm install localvol "$CHART" --dry-run=client -n "$NAMESPACE" --set "fullnameOverride=$ID,crd.create=false" \
+        -f <(echo "classes: [{name: a, hostDir: /a, namePattern: null}]"))" \
+        "WARNING: namePattern of the class a is blank"
+    equal "$(effective "infraStorageClassEnforcement: {}" | jq .infraStorageClassEnforcement.allowAll)" false
+    contains "$(chart "admissionPolicy: {enabled: null}")" "kind: ValidatingAdmissionPolicy"
+}
+
+@test "the chart refuses a selector that Kubernetes would ignore" {
+    run chart "classes: [{name: a, hostDir: /a, selector: [{matchFields: [{key: metadata.name, operator: In, values: [b]}]}]}]"
+    equal "$status" 1
+    contains "$output" "the class a: Kubernetes ignores matchFields"
+}
