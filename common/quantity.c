@@ -110,6 +110,38 @@ int quantity_parse(const char *text, uint64_t *ret, Error *error)
     return 0;
 }
 
+/* The power of ten that a suffix stands for, if it is an exponent or less than one. Else 0. */
+static long api_exponent(const char *suffix)
+{
+    static const char fractions[] = "mun";
+    const char *fraction = suffix[0] && !suffix[1] ? strchr(fractions, suffix[0]) : NULL;
+    if (fraction)
+        return -3 * (fraction - fractions + 1);
+    return toupper((unsigned char)suffix[0]) == 'E' ? strtol(suffix + 1, NULL, 10) : 0;
+}
+
+uint64_t quantity_from_api(const char *text)
+{
+    Decimal number;
+    const char *at = text ? text + (*text == '+') : "";
+    if (!scan_decimal(&at, &number))
+        return 0;
+
+    /* Thousandths can exceed 64 bits, so digits are dropped before any arithmetic. */
+    long exponent = api_exponent(at);
+    uint64_t factor = exponent < 0 ? 1 : exponent > 18 ? INT64_MAX : size_factor(at);
+    bool inexact = false;
+    if (exponent < 0) {
+        inexact = strspn(number.fraction, "0") < number.fraction_length;
+        number.fraction_length = 0;
+    }
+    for (; exponent < 0 && number.whole_length > 0; exponent++)
+        inexact |= number.whole[--number.whole_length] != '0';
+
+    uint64_t bytes;
+    return scale(&number, factor, &bytes) && bytes < INT64_MAX ? bytes + inexact : INT64_MAX;
+}
+
 char *quantity_format(uint64_t bytes)
 {
     size_t steps = 0;

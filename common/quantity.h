@@ -9,6 +9,10 @@
  * Kubernetes, G is a power of 1000 and Gi of 1024. "100m" is refused: there it is a tenth of a byte. */
 int quantity_parse(const char *text, uint64_t *ret, Error *error);
 
+/* Bytes, from a quantity as the API server writes it: 1.1Gi comes as "1181116006400m". A fraction of a byte
+ * rounds up, and more than INT64_MAX gives that. 0 for NULL, or for a text that is no size. */
+uint64_t quantity_from_api(const char *text);
+
 /* An exact Kubernetes quantity, such as "1536Mi". */
 char *quantity_format(uint64_t bytes);
 

@@ -33,9 +33,7 @@ static void on_inventory(json_t *object, void *userdata)
 
 static json_int_t read_bytes(const json_t *object, const char *key)
 {
-    uint64_t bytes = 0;
-    const char *text = json_text_in(object, key, NULL);
-    return text && quantity_parse(text, &bytes, NULL) >= 0 && bytes <= INT64_MAX ? (json_int_t)bytes : 0;
+    return (json_int_t)quantity_from_api(json_text_in(object, key, NULL));
 }
 
 /* A capacity object tells less, so it counts only for a node that has no LocalVolumeNode. */

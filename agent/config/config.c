@@ -77,7 +77,8 @@ static const FieldType field_classes = {read_classes, write_classes, clear_class
 
 static const char *const storage_capacity_names[] = {[STORAGE_CAPACITY_OFF] = "Off",
                                                      [STORAGE_CAPACITY_PUBLISH] = "Publish",
-                                                     [STORAGE_CAPACITY_ENFORCE] = "Enforce"};
+                                                     [STORAGE_CAPACITY_ENFORCE] = "Enforce",
+                                                     [STORAGE_CAPACITY_AUTO] = "Auto"};
 
 /* Helm, and any other reader of YAML 1.1, turns a bare Off into false. */
 static int read_storage_capacity(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
@@ -103,7 +104,7 @@ static const Field fields[] = {
     {SOURCE_CLASSES_KEY, &field_classes, .required = true, .schema = &class_schema},
     {"topologyKeys", &field_list, AT(topology_keys), .fallback = "kubernetes.io/hostname",
      .never_empty = true, .check = check_label_key},
-    {"storageCapacity", &field_storage_capacity, AT(storage_capacity), .fallback = "Publish",
+    {"storageCapacity", &field_storage_capacity, AT(storage_capacity), .fallback = "Auto",
      FIELD_NAMES(storage_capacity_names)},
     {"storageDriver", &field_object, AT(storage_driver), .schema = &storage_driver_schema,
      .if_blank = "no class is mapped, and all are offered under their own names"},

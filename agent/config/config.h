@@ -30,6 +30,7 @@ typedef enum StorageCapacity {
     STORAGE_CAPACITY_OFF,
     STORAGE_CAPACITY_PUBLISH,
     STORAGE_CAPACITY_ENFORCE,
+    STORAGE_CAPACITY_AUTO,
 } StorageCapacity;
 
 typedef struct Label {

@@ -7,6 +7,7 @@
 #include "agent/controller/affinity.h"
 #include "agent/controller/node_index.h"
 #include "agent/controller/recovery.h"
+#include "agent/controller/sightings.h"
 #include "agent/kube/json_path.h"
 
 /* The watch of Nodes may lag behind that of PVs. */
@@ -19,13 +20,6 @@ typedef struct Reach {
     json_t *terms;
     NodeList pinned; /* by the first term; any others are for the nodes that share the disk */
 } Reach;
-
-/* A PV whose affinity has been wrong ever since `since`. */
-typedef struct Stray {
-    char *uid;
-    uint64_t since;
-    bool current;
-} Stray;
 
 typedef struct Round {
     Shift *shift;
@@ -83,32 +77,6 @@ static char *pinned_labels(const Reach *reach)
                           json_text_in(requirement, "key", NULL), value);
     }
     return buffer_take(&text);
-}
-
-static uint64_t stray_since(Round *round, const ClusterPv *pv)
-{
-    Map *strays = round->shift->state;
-    Stray *stray = map_get(strays, pv->item.uid);
-    if (!stray) {
-        stray = xcalloc(1, sizeof *stray);
-        *stray = (Stray){.uid = xstrdup(pv->item.uid), .since = round->now};
-        map_put(strays, stray->uid, stray);
-    }
-    stray->current = true;
-    return stray->since;
-}
-
-static void drop_strays(Map *strays)
-{
-    MAP_FOREACH(Stray, stray, strays) {
-        if (stray->current) {
-            stray->current = false;
-            continue;
-        }
-        map_remove(strays, stray->uid);
-        free(stray->uid);
-        free(stray);
-    }
 }
 
 /* The name tells an agent's PV from a copy that an operator has edited for another node. */
@@ -170,7 +138,7 @@ static uint64_t tend_pv(Round *round, const ClusterPv *pv)
     if (!other && !stranded)
         return UINT64_MAX;
 
-    uint64_t due = stray_since(round, pv) + SETTLE;
+    uint64_t due = sighted_since(round->shift->state, pv->item.uid, round->now) + SETTLE;
     if (round->now < due)
         return due;
     /* While its own Node has the labels too, the agent would only offer the same PV again. */
@@ -196,7 +164,7 @@ static uint64_t tend(Shift *shift, uint64_t now)
         uint64_t due = tend_pv(&round, pv);
         wake = due < wake ? due : wake;
     }
-    drop_strays(shift->state);
+    sightings_sweep(shift->state);
 
     MAP_FOREACH(Reach, reach, &round.reaches) {
         json_decref(reach->terms);
@@ -210,7 +178,7 @@ static uint64_t tend(Shift *shift, uint64_t now)
 
 static void reset(Shift *shift)
 {
-    drop_strays(shift->state);
+    sightings_sweep(shift->state);
     shift->due = 0;
 }
 

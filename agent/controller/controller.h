@@ -60,6 +60,7 @@ struct Controller {
 /* The duties, each in a file of its name. */
 extern const Duty duty_label_claims;
 extern const Duty duty_return_claims;
+extern const Duty duty_report_loops;
 extern const Duty duty_keep_driver;
 extern const Duty duty_keep_classes;
 extern const Duty duty_explain_claims;

@@ -2,13 +2,14 @@
 #include "agent/controller/controller.h"
 
 #include "agent/node/pv_json.h"
+#include "agent/plan/claim.h"
 #include "common/log.h"
 
 #define WRITES_AT_ONCE 8
 
 static const Duty *const duties[] = {
-    &duty_label_claims,   &duty_return_claims, &duty_keep_driver, &duty_keep_classes,
-    &duty_explain_claims, &duty_clean_nodes,   &duty_mark_shared, &duty_check_affinity,
+    &duty_label_claims,   &duty_return_claims, &duty_report_loops, &duty_keep_driver,    &duty_keep_classes,
+    &duty_explain_claims, &duty_clean_nodes,   &duty_mark_shared,  &duty_check_affinity,
 };
 
 void shift_wake(void *userdata)
@@ -86,14 +87,24 @@ void duties_init(Controller *controller)
     }
 }
 
+/* Pods are many, and none of our business unless a class is dynamic. */
+static void start_wanted_caches(Controller *controller)
+{
+    for (CacheId id = 0; id < CACHE_COUNT; id++) {
+        Cache *cache = &controller->caches[id];
+        controller->feeds[id] = (Feed){controller, id};
+        if (id == CACHE_PODS && !config_is_dynamic(controller->config))
+            cache_stop(cache);
+        else if (!cache->client)
+            cache_start_as(cache, id, controller->daemon.client, controller->daemon.namespace,
+                           (Wake){on_cache, &controller->feeds[id]});
+    }
+}
+
 /* Each term starts from fresh lists, so that nothing is done on what was true under another leader. */
 void duties_begin(Controller *controller)
 {
-    for (CacheId id = 0; id < CACHE_COUNT; id++) {
-        controller->feeds[id] = (Feed){controller, id};
-        cache_start_as(&controller->caches[id], id, controller->daemon.client, controller->daemon.namespace,
-                       (Wake){on_cache, &controller->feeds[id]});
-    }
+    start_wanted_caches(controller);
     duties_rescan(controller);
 }
 
@@ -136,7 +147,8 @@ static bool is_informed(const Controller *controller, const Duty *duty)
 {
     for (CacheId id = 0; id < CACHE_COUNT; id++) {
         const Cache *cache = &controller->caches[id];
-        if ((duty->caches & CACHE_BIT(id)) && !cache_is_current(cache) && cache->refusal == 0)
+        if ((duty->caches & CACHE_BIT(id)) && cache->client && !cache_is_current(cache) &&
+            cache->refusal == 0)
             return false;
     }
     return true;
@@ -150,6 +162,7 @@ static uint64_t next_call(const Shift *shift)
 uint64_t duties_run(Controller *controller)
 {
     uint64_t wake = UINT64_MAX;
+    start_wanted_caches(controller);
     for (size_t i = 0; i < ARRAY_SIZE(duties); i++) {
         Shift *shift = &controller->shifts[i];
         uint64_t now = clock_now();

@@ -2,6 +2,7 @@
 #include "agent/controller/controller.h"
 
 #include "agent/controller/diagnosis.h"
+#include "agent/controller/sightings.h"
 #include "agent/plan/claim.h"
 
 /* The caches of claims, PVs and classes each lag a little, so a finding must last before it is believed. */
@@ -10,14 +11,12 @@
 #define RESTATE_LIMIT (2 * USEC_PER_MINUTE)
 
 typedef struct Case {
-    char *uid;
+    Sighting sighting; /* since this reason was first found */
     const char *reason;
-    uint64_t since; /* when this reason was first found */
-    uint64_t said;  /* a digest of the last message, or 0 */
+    uint64_t said; /* a digest of the last message, or 0 */
     uint64_t said_at;
     uint64_t quiet_until;
     unsigned warnings;
-    bool open;
 } Case;
 
 typedef struct Round {
@@ -54,30 +53,11 @@ static Diagnosis diagnose(Round *round, const ClusterClaim *claim)
 
 static Case *open_case(Map *cases, const ClusterClaim *claim, const char *reason, uint64_t now)
 {
-    Case *found = map_get(cases, claim->item.uid);
-    if (!found) {
-        found = xcalloc(1, sizeof *found);
-        found->uid = xstrdup(claim->item.uid);
-        map_put(cases, found->uid, found);
-    }
+    Case *found = (Case *)sighting_note(cases, claim->item.uid, sizeof(Case), now);
     if (!text_equal(found->reason, reason))
-        found->since = now;
+        found->sighting.since = now;
     found->reason = reason;
-    found->open = true;
     return found;
-}
-
-static void close_cases(Map *cases)
-{
-    MAP_FOREACH(Case, old, cases) {
-        if (old->open) {
-            old->open = false;
-            continue;
-        }
-        map_remove(cases, old->uid);
-        free(old->uid);
-        free(old);
-    }
 }
 
 /* Returns when there may be more to say. */
@@ -85,7 +65,7 @@ static uint64_t speak(Events *events, Case *found, const ClusterClaim *claim, co
                       uint64_t now)
 {
     uint64_t digest = text_digest(message);
-    uint64_t due = digest == found->said ? found->said_at + REMIND_AFTER : found->since + SETTLE;
+    uint64_t due = digest == found->said ? found->said_at + REMIND_AFTER : found->sighting.since + SETTLE;
     due = due > found->quiet_until ? due : found->quiet_until;
     if (now < due)
         return due;
@@ -117,14 +97,14 @@ static uint64_t tend(Shift *shift, uint64_t now)
         uint64_t due = speak(&shift->controller->events, found, claim, message, now);
         wake = due < wake ? due : wake;
     }
-    close_cases(shift->state);
+    sightings_sweep(shift->state);
     supply_clear(&round.supply);
     return wake;
 }
 
 static void reset(Shift *shift)
 {
-    close_cases(shift->state);
+    sightings_sweep(shift->state);
 }
 
 const Duty duty_explain_claims = {

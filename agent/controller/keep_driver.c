@@ -6,6 +6,20 @@
 #include "agent/kube/json_path.h"
 #include "agent/patch/patches.h"
 
+/* On the CSIDriver of an installation that began with Auto as the default. Earlier ones began with Publish,
+ * and may have an autoscaler that enforcement would stop. */
+#define ANNOTATION_AUTO "localvol.io/auto-storage-capacity"
+
+typedef struct Memory {
+    bool began_with_publish; /* it outlasts a deletion of the CSIDriver */
+} Memory;
+
+static bool is_dynamic(const Controller *controller, const ClusterClass *class)
+{
+    const ClassConfig *infra = config_find_class(controller->config, class->infra_class);
+    return class->ours && class->waits_for_consumer && infra && infra->provisioning != PROVISIONING_STATIC;
+}
+
 static bool has_capacity(const Controller *controller, const char *class_name)
 {
     MAP_FOREACH(const ClusterCapacity, capacity, &controller->caches[CACHE_CAPACITIES].items)
@@ -18,15 +32,20 @@ static bool has_capacity(const Controller *controller, const char *class_name)
 static const char *find_unpublished_class(const Controller *controller)
 {
     const char *first = NULL;
-    MAP_FOREACH(const ClusterClass, class, &controller->caches[CACHE_CLASSES].items) {
-        const ClassConfig *infra = config_find_class(controller->config, class->infra_class);
-        bool dynamic =
-            class->ours && class->waits_for_consumer && infra && infra->provisioning != PROVISIONING_STATIC;
-        if (dynamic && (!first || strcmp(class->item.name, first) < 0) &&
+    MAP_FOREACH(const ClusterClass, class, &controller->caches[CACHE_CLASSES].items)
+        if (is_dynamic(controller, class) && (!first || strcmp(class->item.name, first) < 0) &&
             !has_capacity(controller, class->item.name))
             first = class->item.name;
-    }
     return first;
+}
+
+/* One class shows that agents can publish. Waiting for all would let a class without nodes stop the rest. */
+static bool agents_publish(const Controller *controller)
+{
+    MAP_FOREACH(const ClusterClass, class, &controller->caches[CACHE_CLASSES].items)
+        if (is_dynamic(controller, class) && has_capacity(controller, class->item.name))
+            return true;
+    return false;
 }
 
 /* Why enforcement cannot be turned on yet, or NULL. */
@@ -48,6 +67,14 @@ static json_t *render(bool enforce)
                                     false, "storageCapacity", enforce));
     mark_managed_by_us(object);
     return object;
+}
+
+/* After the patches, since one may set the annotations as a whole. */
+static void mark_auto_enforces(json_t *object)
+{
+    _cleanup_json_ json_t *mark =
+        must(json_pack("{s{s{ss}}}", "metadata", "annotations", ANNOTATION_AUTO, "Enforce"));
+    json_object_update_recursive(object, mark);
 }
 
 static void send_driver(Shift *shift, const WholeObject *driver, json_t *wanted, bool enforce, bool flips)
@@ -75,19 +102,27 @@ static uint64_t tend(Shift *shift, uint64_t now)
     if (!controller->caches[CACHE_DRIVERS].listed || (driver && driver->item.terminating))
         return UINT64_MAX;
 
+    Memory *memory = shift->state;
+    if (driver)
+        memory->began_with_publish = !text_equal(
+            json_text_in(driver->json, "metadata", "annotations", ANNOTATION_AUTO, NULL), "Enforce");
+
     bool enforced = driver_enforces(driver);
+    bool automatic = controller->config->storage_capacity == STORAGE_CAPACITY_AUTO;
     bool asked = controller->config->storage_capacity == STORAGE_CAPACITY_ENFORCE;
     if (driver && !is_managed_by_us(driver->json)) {
-        shift_say(shift, enforced == asked ? NULL
-                                           : "the CSIDriver " DRIVER_NAME
-                                             " was not made by localvol, so it is left alone; set "
-                                             "its spec.storageCapacity by hand, or delete it");
+        shift_say(shift, automatic || enforced == asked
+                             ? NULL
+                             : "the CSIDriver " DRIVER_NAME
+                               " was not made by localvol, so it is left alone; set "
+                               "its spec.storageCapacity by hand, or delete it");
         return UINT64_MAX;
     }
 
     /* Once it is on, a class without capacity is a class that is full, and no reason to turn it off. */
     _cleanup_free_ char *obstacle = asked && !enforced ? find_obstacle(controller) : NULL;
-    bool enforce = asked && !obstacle;
+    bool enforce = automatic ? !memory->began_with_publish && (enforced || agents_publish(controller))
+                             : asked && !obstacle;
 
     Error error;
     _cleanup_json_ json_t *wanted = render(enforce);
@@ -95,6 +130,8 @@ static uint64_t tend(Shift *shift, uint64_t now)
     shift_say(shift, r < 0 ? error.message : obstacle);
     if (r < 0)
         return UINT64_MAX;
+    if (!memory->began_with_publish)
+        mark_auto_enforces(wanted);
     if (!driver || enforce != enforced || !whole_object_covers(driver, wanted))
         send_driver(shift, driver, wanted, enforce, enforce != enforced);
     return UINT64_MAX;
@@ -104,4 +141,5 @@ const Duty duty_keep_driver = {
     .tend = tend,
     .caches = CACHE_BIT(CACHE_DRIVERS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_CAPACITIES),
     .rest = 100 * USEC_PER_MSEC,
+    .state_size = sizeof(Memory),
 };

@@ -1,10 +1,16 @@
-/* Keeps a claim's node label in step with the scheduler's choice, so that each agent watches only its own. */
+/* Keeps a claim's node label in step with the scheduler's choice, so that each agent watches only its own.
+ * With the label goes the list of the claims that the agent must serve together. */
 #include "agent/controller/controller.h"
 
+#include "agent/controller/companions.h"
 #include "agent/controller/diagnosis.h"
+#include "agent/controller/sightings.h"
 #include "agent/daemon/keys.h"
 #include "agent/kube/json_path.h"
 #include "agent/plan/naming.h"
+
+/* The watch of pods may lag behind that of claims. */
+#define POD_PATIENCE USEC_PER_SEC
 
 static char *wanted_label(const Controller *controller, const ClusterClaim *claim)
 {
@@ -18,18 +24,57 @@ static char *wanted_label(const Controller *controller, const ClusterClaim *clai
     return claim->node_label || (for_us && !fault) ? node_label_value(claim->selected_node) : NULL;
 }
 
-static uint64_t tend(Shift *shift, uint64_t now)
+static char *wanted_companions(const Companions *companions, const ClaimList *list, const ClusterClaim *claim)
 {
-    MAP_FOREACH(const ClusterClaim, claim, &shift->controller->caches[CACHE_CLAIMS].active) {
-        _cleanup_free_ char *label = wanted_label(shift->controller, claim);
-        if (text_equal(label, claim->node_label))
-            continue;
+    Buffer uids = {0};
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i] != claim && companion_is_waiting(companions, list->items[i]))
+            buffer_printf(&uids, "%s%s", uids.length > 0 ? "," : "", list->items[i]->item.uid);
+    return uids.data;
+}
 
-        _cleanup_json_ json_t *patch =
-            must(json_pack("{s{s{ss?}}}", "metadata", "labels", LABEL_NODE, label));
-        shift_write_claim(shift, claim, patch, "label a claim with its node", NULL);
+/* Returns when to look again. */
+static uint64_t tend_claim(Shift *shift, Companions *companions, const ClusterClaim *claim, uint64_t now)
+{
+    _cleanup_free_ char *label = wanted_label(shift->controller, claim);
+    _cleanup_(claim_list_clear) ClaimList list = label ? companions_of(companions, claim) : (ClaimList){0};
+    _cleanup_free_ char *uids = wanted_companions(companions, &list, claim);
+    if (text_equal(label, claim->node_label) && text_equal(uids, claim->companions))
+        return UINT64_MAX;
+
+    if (label && list.count == 0 && companions->caches[CACHE_PODS].listed) {
+        uint64_t due = sighted_since(shift->state, claim->item.uid, now) + POD_PATIENCE;
+        if (now < due)
+            return due;
     }
+    _cleanup_json_ json_t *patch = must(json_pack("{s{s{ss?} s{ss?}}}", "metadata", "labels", LABEL_NODE,
+                                                  label, "annotations", ANNOTATION_COMPANIONS, uids));
+    shift_write_claim(shift, claim, patch, "label a claim with its node", NULL);
     return UINT64_MAX;
 }
 
-const Duty duty_label_claims = {.tend = tend, .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES)};
+static uint64_t tend(Shift *shift, uint64_t now)
+{
+    const Controller *controller = shift->controller;
+    _cleanup_(companions_clear) Companions companions = {controller->caches, controller->config, {0}};
+    uint64_t wake = UINT64_MAX;
+
+    MAP_FOREACH(const ClusterClaim, claim, &controller->caches[CACHE_CLAIMS].active) {
+        uint64_t due = tend_claim(shift, &companions, claim, now);
+        wake = due < wake ? due : wake;
+    }
+    sightings_sweep(shift->state);
+    return wake;
+}
+
+static void reset(Shift *shift)
+{
+    sightings_sweep(shift->state);
+}
+
+const Duty duty_label_claims = {
+    .tend = tend,
+    .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PODS),
+    .state_size = sizeof(Map),
+    .reset = reset,
+};

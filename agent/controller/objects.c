@@ -40,15 +40,6 @@ static VolumeMode read_mode(const json_t *spec)
                                                                        : VOLUME_MODE_FILESYSTEM;
 }
 
-static uint64_t read_size(const json_t *resources)
-{
-    uint64_t size = 0;
-    const char *text = json_text_in(resources, "storage", NULL);
-    if (text)
-        quantity_parse(text, &size, NULL);
-    return size;
-}
-
 /* Kubernetes still lets the old annotation win. */
 static char *read_class_name(const json_t *object)
 {
@@ -66,7 +57,8 @@ static void read_claim(CacheItem *item, json_t *object)
     claim->selected_node =
         xstrdup(json_text_in(object, "metadata", "annotations", ANNOTATION_SELECTED_NODE, NULL));
     claim->node_label = xstrdup(json_string_value(json_in(object, "metadata", "labels", LABEL_NODE, NULL)));
-    claim->size = read_size(json_in(spec, "resources", "requests", NULL));
+    claim->companions = xstrdup(json_text_in(object, "metadata", "annotations", ANNOTATION_COMPANIONS, NULL));
+    claim->size = quantity_from_api(json_text_in(spec, "resources", "requests", "storage", NULL));
     claim->access_modes = read_access_modes(spec);
     claim->mode = read_mode(spec);
     claim->has_attributes_class = json_text_in(spec, "volumeAttributesClassName", NULL) != NULL;
@@ -82,6 +74,7 @@ static void clear_claim(CacheItem *item)
     free(claim->volume_name);
     free(claim->selected_node);
     free(claim->node_label);
+    free(claim->companions);
 }
 
 static bool claim_is_active(const CacheItem *item)
@@ -91,6 +84,34 @@ static bool claim_is_active(const CacheItem *item)
         return !claim->volume_name;
     _cleanup_free_ char *label = claim->selected_node ? node_label_value(claim->selected_node) : NULL;
     return !text_equal(label, claim->node_label);
+}
+
+static void read_pod(CacheItem *item, json_t *object)
+{
+    TextList *claims = &((ClusterPod *)item)->claims;
+    _cleanup_free_ char *namespace = cache_item_namespace(item);
+    size_t index;
+    const json_t *volume;
+    json_array_foreach(json_in(object, "spec", "volumes", NULL), index, volume) {
+        const char *name = json_text_in(volume, "persistentVolumeClaim", "claimName", NULL);
+        const char *suffix = json_object_get(volume, "ephemeral") ? json_text_in(volume, "name", NULL) : NULL;
+        _cleanup_free_ char *key = name     ? xasprintf("%s/%s", namespace, name)
+                                   : suffix ? xasprintf("%s-%s", item->key, suffix)
+                                            : NULL;
+        if (key && claims->count < POD_CLAIMS_LIMIT && !text_list_contains(claims, key))
+            text_list_add(claims, key);
+    }
+    text_list_sort(claims);
+}
+
+static void clear_pod(CacheItem *item)
+{
+    text_list_clear(&((ClusterPod *)item)->claims);
+}
+
+static bool pod_is_active(const CacheItem *item)
+{
+    return !item->terminating && ((const ClusterPod *)item)->claims.count > 0;
 }
 
 /* The length of the node's name in "NAME" or "NAME-UID". */
@@ -179,7 +200,7 @@ static void read_pv(CacheItem *item, json_t *object)
     pv->node_label = xstrdup(json_text_in(object, "metadata", "labels", LABEL_NODE, NULL));
     pv->claim = claim_name ? xasprintf("%s/%s", claim_namespace ? claim_namespace : "", claim_name) : NULL;
     pv->claim_uid = xstrdup(json_text_in(spec, "claimRef", "uid", NULL));
-    pv->capacity = read_size(json_object_get(spec, "capacity"));
+    pv->capacity = quantity_from_api(json_text_in(spec, "capacity", "storage", NULL));
     pv->access_modes = read_access_modes(spec);
     pv->mode = read_mode(spec);
     pv->phase = pv_phase_from_json(object);
@@ -299,6 +320,9 @@ static const struct {
                            {sizeof(ClusterInventory), read_inventory, clear_inventory,
                             .if_refused = "LocalVolumeNodes cannot be read, so Events on claims tell only of "
                                           "volumes that have a PV"}},
+    [CACHE_PODS] = {{.path = "/api/v1/pods", .field_selector = "spec.nodeName="},
+                    {sizeof(ClusterPod), read_pod, clear_pod, .is_active = pod_is_active,
+                     .if_refused = "pods cannot be read, so the claims of one pod are served one by one"}},
 };
 
 const CacheType *cache_type_of(CacheId id)

@@ -16,6 +16,7 @@ typedef enum CacheId {
     CACHE_DRIVERS,     /* WholeObject: our CSIDriver alone */
     CACHE_CAPACITIES,  /* ClusterCapacity */
     CACHE_INVENTORIES, /* ClusterInventory */
+    CACHE_PODS,        /* ClusterPod: those without a node; active if it has claims */
     CACHE_COUNT,
 } CacheId;
 
@@ -35,6 +36,7 @@ typedef struct ClusterClaim {
     char *volume_name;
     char *selected_node;
     char *node_label;
+    char *companions; /* the annotation */
     uint64_t size;
     unsigned access_modes;
     VolumeMode mode;
@@ -42,6 +44,11 @@ typedef struct ClusterClaim {
     bool has_data_source;
     bool has_attributes_class;
 } ClusterClaim;
+
+typedef struct ClusterPod {
+    CacheItem item;
+    TextList claims; /* keys of the claims' cache, sorted */
+} ClusterPod;
 
 typedef struct ClusterPv {
     CacheItem item;

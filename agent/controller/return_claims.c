@@ -1,61 +1,42 @@
-/* Hands a dynamic claim back to the scheduler when its node is gone, since no agent is left to do that. If
- * the node returns, its agent frees what it had begun for the claim. */
+/* Hands a dynamic claim back to the scheduler where no agent will: its node is gone, or its agent waits for a
+ * companion that was not given that node. The agent frees what it had begun for the claim. */
 #include "agent/controller/controller.h"
 
+#include "agent/controller/companions.h"
+#include "agent/controller/sightings.h"
 #include "agent/plan/snapshot.h"
 
-/* The watch of Nodes may lag behind the scheduler's, and a kubelet may be about to register again. */
+/* Our watches may lag behind the scheduler's, and a kubelet may be about to register again. */
 #define PATIENCE (5 * USEC_PER_SEC)
 
-typedef struct Absence {
-    char *node;
-    uint64_t since;
-    bool current; /* this call has found a claim that waits for the node */
-} Absence;
-
-static void drop_absences(Map *absences)
+/* Why the claim will get no volume on its node, or NULL. */
+static char *find_cause(Companions *companions, const ClusterClaim *claim)
 {
-    MAP_FOREACH(Absence, absence, absences) {
-        if (absence->current) {
-            absence->current = false;
-            continue;
-        }
-        map_remove(absences, absence->node);
-        free(absence->node);
-        free(absence);
-    }
-}
-
-static uint64_t absent_since(Map *absences, const char *node, uint64_t now)
-{
-    Absence *absence = map_get(absences, node);
-    if (!absence) {
-        absence = xcalloc(1, sizeof *absence);
-        *absence = (Absence){.node = xstrdup(node), .since = now};
-        map_put(absences, absence->node, absence);
-    }
-    absence->current = true;
-    return absence->since;
-}
-
-static bool is_stranded(const Cache *caches, const ClusterClaim *claim)
-{
+    const Cache *caches = companions->caches;
     const ClusterClass *class = map_get(&caches[CACHE_CLASSES].items, claim->class_name);
-    if (!class || !class->ours || !claim->selected_node || claim->volume_name || claim->item.terminating ||
-        map_get(&caches[CACHE_NODES].items, claim->selected_node))
-        return false;
+    if (!class || !class->ours || !claim->selected_node || claim->volume_name || claim->item.terminating)
+        return NULL;
 
     /* A PV that was made in time is about to be bound. */
     _cleanup_free_ char *pv_name = xasprintf(CARVED_PREFIX "%s", claim->item.uid);
-    return !map_get(&caches[CACHE_PVS].items, pv_name);
+    if (map_get(&caches[CACHE_PVS].items, pv_name))
+        return NULL;
+    if (!map_get(&caches[CACHE_NODES].items, claim->selected_node))
+        return xasprintf("the node %s does not exist", claim->selected_node);
+
+    _cleanup_(claim_list_clear) ClaimList list = companions_of(companions, claim);
+    for (size_t i = 0; i < list.count; i++)
+        if (companion_is_waiting(companions, list.items[i]) &&
+            !text_equal(list.items[i]->selected_node, claim->selected_node))
+            return xasprintf("the claim %s of the same pod was not given the node %s",
+                             list.items[i]->item.key, claim->selected_node);
+    return NULL;
 }
 
-static void hand_back(Shift *shift, const ClusterClaim *claim)
+static void hand_back(Shift *shift, const ClusterClaim *claim, const char *cause)
 {
-    _cleanup_free_ char *namespace = cache_item_namespace(&claim->item);
     _cleanup_free_ char *done =
-        xasprintf("handed the claim %s/%s back to the scheduler: the node %s does not exist", namespace,
-                  claim->item.name, claim->selected_node);
+        xasprintf("handed the claim %s back to the scheduler: %s", claim->item.key, cause);
     _cleanup_json_ json_t *patch =
         must(json_pack("{s{s{sn}}}", "metadata", "annotations", ANNOTATION_SELECTED_NODE));
     shift_write_claim(shift, claim, patch, "hand a claim back to the scheduler", done);
@@ -63,33 +44,35 @@ static void hand_back(Shift *shift, const ClusterClaim *claim)
 
 static uint64_t tend(Shift *shift, uint64_t now)
 {
-    const Cache *caches = shift->controller->caches;
+    const Controller *controller = shift->controller;
+    _cleanup_(companions_clear) Companions companions = {controller->caches, controller->config, {0}};
     uint64_t wake = UINT64_MAX;
 
-    MAP_FOREACH(const ClusterClaim, claim, &caches[CACHE_CLAIMS].active) {
-        if (!is_stranded(caches, claim))
+    MAP_FOREACH(const ClusterClaim, claim, &controller->caches[CACHE_CLAIMS].active) {
+        _cleanup_free_ char *cause = find_cause(&companions, claim);
+        if (!cause)
             continue;
-        uint64_t due = absent_since(shift->state, claim->selected_node, now) + PATIENCE;
+        uint64_t due = sighted_since(shift->state, cause, now) + PATIENCE;
         if (now >= due)
-            hand_back(shift, claim);
+            hand_back(shift, claim, cause);
         else if (due < wake)
             wake = due;
     }
-    drop_absences(shift->state);
+    sightings_sweep(shift->state);
     return wake;
 }
 
 /* A node may have come and gone unseen. */
 static void reset(Shift *shift)
 {
-    drop_absences(shift->state);
+    sightings_sweep(shift->state);
     shift->due = 0;
 }
 
 const Duty duty_return_claims = {
     .tend = tend,
-    .caches =
-        CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PVS) | CACHE_BIT(CACHE_NODES),
+    .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PVS) |
+              CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_PODS),
     .rest = 200 * USEC_PER_MSEC,
     .state_size = sizeof(Map),
     .reset = reset,

@@ -61,7 +61,8 @@ static TextList find_problems(const Controller *controller)
 static bool is_starting(const Controller *controller)
 {
     for (CacheId id = 0; controller->leading && id < CACHE_COUNT; id++)
-        if (!controller->caches[id].listed && controller->caches[id].refusal == 0)
+        if (controller->caches[id].client && !controller->caches[id].listed &&
+            controller->caches[id].refusal == 0)
             return true;
     return !controller->lease.answered;
 }

@@ -10,6 +10,7 @@
 #define ANNOTATION_CLAIM_UID "localvol.io/claim-uid" /* of the last claim that the agent has on record */
 #define ANNOTATION_CLEANUP "localvol.io/cleanup" /* the controller's: the UID of the claim being removed */
 #define ANNOTATION_CLASS_SETTINGS "localvol.io/class-settings"
+#define ANNOTATION_COMPANIONS "localvol.io/companions" /* the controller's: UIDs of claims, with commas */
 #define ANNOTATION_HOLD "localvol.io/hold"
 #define ANNOTATION_INFRA_CLASS "localvol.io/infra-class" /* if it is not named as the StorageClass */
 #define ANNOTATION_IDENTITY "localvol.io/identity"
@@ -25,6 +26,7 @@
 #define ANNOTATION_SELECTED_NODE "volume.kubernetes.io/selected-node"
 #define ANNOTATION_ALPHA_AFFINITY "volume.alpha.kubernetes.io/node-affinity"
 
+#define POD_CLAIMS_LIMIT 64   /* that are served together; the work grows faster than their number */
 #define SHARED_WITH_LIMIT 100 /* names in ANNOTATION_SHARED_WITH; the controller's policy says so too */
 
 #define PROVISIONER_PREFIX "local-volume-provisioner-"

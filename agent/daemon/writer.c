@@ -1,5 +1,7 @@
 #include "agent/daemon/writer.h"
 
+#include <string.h>
+
 #include "agent/kube/call.h"
 #include "agent/kube/framing.h"
 #include "agent/kube/timer.h"
@@ -49,14 +51,23 @@ void writer_start(Writer *writer, KubeClient *client, size_t width, Wake wake)
                        .timer_at = UINT64_MAX};
 }
 
+/* Unlike a missing right, this depends on other objects, such as a Node that has the same labels. The status
+ * can be the same, so only the words of a policy or a webhook tell. */
+static bool is_denied_at_admission(const KubeReply *reply)
+{
+    return reply->message &&
+           (strstr(reply->message, " denied request") || strstr(reply->message, " denied the request"));
+}
+
 static void note_failure(Target *target, const KubeReply *reply)
 {
     Writer *writer = target->writer;
-    bool refused = reply->status >= 400 && reply->status < 500 && reply->status != 429;
+    bool refused =
+        reply->status >= 400 && reply->status < 500 && reply->status != 429 && !is_denied_at_admission(reply);
     target->not_before =
         clock_now() + reply->retry_after_usec +
         clock_backoff(++target->failures, RETRY_FIRST, refused ? REFUSED_RETRY_LIMIT : RETRY_LIMIT);
-    writer->forbidden |= writer->optional && reply->outcome == KUBE_FORBIDDEN;
+    writer->forbidden |= writer->optional && refused && reply->outcome == KUBE_FORBIDDEN;
 
     /* The message names the object, so the status tells better whether there is anything new to say. */
     bool news = !writer->error || writer->status != reply->status;

@@ -23,7 +23,7 @@ typedef struct Writer {
     KubeClient *client;
     Wake wake;
     size_t width;  /* how many writes may be in flight */
-    bool optional; /* after a "forbidden", send nothing until writer_rescan() */
+    bool optional; /* if it lacks the right, send nothing until writer_rescan() */
     char *error;   /* of the last write, if it failed; each new one is logged */
     long status;   /* likewise */
 

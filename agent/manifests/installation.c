@@ -129,6 +129,20 @@ static int mount_class(const ClassConfig *class, size_t number, json_t *volumes,
     return 0;
 }
 
+static void tolerate_taint(const Config *config, json_t *pod)
+{
+    if (config->remove_taint)
+        json_object_set_new(pod, "tolerations",
+                            json_pack("[{ss ss}]", "key", config->taint_key, "operator", "Exists"));
+}
+
+/* The taint can wait for a StorageClass that the controller makes, and every node may have it. */
+static int complete_deployment(const Installation *installation, json_t *object, Error *error)
+{
+    tolerate_taint(installation->config, json_in(object, "spec", "template", "spec", NULL));
+    return 0;
+}
+
 static int complete_daemonset(const Installation *installation, json_t *object, Error *error)
 {
     const Config *config = installation->config;
@@ -138,9 +152,7 @@ static int complete_daemonset(const Installation *installation, json_t *object, 
     if (!text_equal(installation->state_dir, DEFAULT_STATE_DIR))
         json_object_set_new(container, "args",
                             json_pack("[ss+]", "run", "--state-dir=", installation->state_dir));
-    if (config->remove_taint)
-        json_object_set_new(pod, "tolerations",
-                            json_pack("[{ss ss}]", "key", config->taint_key, "operator", "Exists"));
+    tolerate_taint(config, pod);
 
     for (size_t i = 0, number = 0; i < config->class_count; i++) {
         if (!config->classes[i].host_dir)
@@ -191,7 +203,7 @@ static const Template templates[] = {
     {PART_CONFIG, template_config, .complete = complete_config},
     {PART_AGENT, .text = template_quota},
     {PART_AGENT, template_daemonset, .complete = complete_daemonset},
-    {PART_CONTROLLER, .text = template_deployment},
+    {PART_CONTROLLER, template_deployment, .complete = complete_deployment},
 };
 
 /* The last step of every object. It may be replaced by another. */

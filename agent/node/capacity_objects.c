@@ -97,18 +97,25 @@ static json_t *render_quantity(uint64_t bytes)
     return must(json_sprintf("%" PRIu64 "%s", bytes, suffixes[power]));
 }
 
+static uint64_t largest_to_publish(const Agent *agent, const char *class_name, const ClassCapacity *figures)
+{
+    uint64_t ceiling = claims_ceiling(&agent->claims, class_name);
+    bool may_be_heeded = agent->config->storage_capacity != STORAGE_CAPACITY_PUBLISH;
+    return may_be_heeded && ceiling < figures->largest ? ceiling : figures->largest;
+}
+
 static json_t *render(const Agent *agent, const char *name, const char *class_name, json_t *topology,
                       const ClassCapacity *figures, bool open)
 {
     const PvContext *context = &agent->cluster.context;
     bool beta = strstr(agent->upward.capacity.objects.collection, "/storage.k8s.io/v1beta1/");
-    json_t *object =
-        must(json_pack("{ss ss s{ss ss so} ss sO so so}", "apiVersion",
-                       beta ? "storage.k8s.io/v1beta1" : "storage.k8s.io/v1", "kind", "CSIStorageCapacity",
-                       "metadata", "name", name, "namespace", agent->daemon.namespace, "ownerReferences",
-                       node_owner_references(context), "storageClassName", class_name, "nodeTopology",
-                       topology, "capacity", render_quantity(open ? figures->available : 0),
-                       "maximumVolumeSize", render_quantity(open ? figures->largest : 0)));
+    json_t *object = must(
+        json_pack("{ss ss s{ss ss so} ss sO so so}", "apiVersion",
+                  beta ? "storage.k8s.io/v1beta1" : "storage.k8s.io/v1", "kind", "CSIStorageCapacity",
+                  "metadata", "name", name, "namespace", agent->daemon.namespace, "ownerReferences",
+                  node_owner_references(context), "storageClassName", class_name, "nodeTopology", topology,
+                  "capacity", render_quantity(open ? figures->available : 0), "maximumVolumeSize",
+                  render_quantity(open ? largest_to_publish(agent, class_name, figures) : 0)));
     json_t *labels = must(json_object());
     label_for_affinity_check(context, labels);
     json_object_set_new(json_object_get(object, "metadata"), "labels", labels);

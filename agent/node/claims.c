@@ -1,8 +1,22 @@
 #include "agent/node/claims.h"
 
+#include <string.h>
+
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/quantity.h"
+
+/* The scheduler tries a pod again within 10 s. A longer time lets it get past several such nodes. */
+#define CEILING_FIRST (20 * USEC_PER_SEC)
+#define CEILING_LIMIT (2 * USEC_PER_MINUTE)
+
+/* For a while, the most that a StorageClass is published to have room for. */
+typedef struct Ceiling {
+    char *storage_class;
+    uint64_t size;
+    uint64_t until;
+    unsigned repeats;
+} Ceiling;
 
 /* Each version of a claim is told once of each reason. */
 typedef struct KnownClaim {
@@ -23,6 +37,7 @@ static void claim_free(Claim *claim)
                            claim->storage_class, claim->access_mode};
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         free(texts[i]);
+    text_list_clear(&claim->companions);
     free(claim);
 }
 
@@ -44,17 +59,13 @@ static const char *access_mode_of(const json_t *spec)
     return found;
 }
 
-/* The API server writes a size with a fraction of a byte, such as 1.1Gi, in thousandths. */
-static uint64_t size_of(const json_t *spec)
+static TextList companions_of(const json_t *metadata)
 {
-    const char *text = json_text_in(spec, "resources", "requests", "storage", NULL);
-    uint64_t size;
-    if (!text || quantity_parse(text, &size, NULL) >= 0)
-        return text ? size : 0;
-
-    char *unit;
-    size = strtoull(text, &unit, 10);
-    return text_equal(unit, "m") ? size / 1000 + (size % 1000 > 0) : UINT64_MAX;
+    TextList uids = {0};
+    _cleanup_free_ char *text = xstrdup(json_text_in(metadata, "annotations", ANNOTATION_COMPANIONS, NULL));
+    for (char *rest = text; rest && uids.count < POD_CLAIMS_LIMIT;)
+        text_list_add(&uids, strsep(&rest, ","));
+    return uids;
 }
 
 /* NULL unless it waits for a volume on this node. */
@@ -79,7 +90,8 @@ static Claim *claim_from_json(const json_t *object, const char *node_name)
         .resource_version = xstrdup(json_text_in(metadata, "resourceVersion", NULL)),
         .storage_class = xstrdup(old_class ? old_class : json_text_in(spec, "storageClassName", NULL)),
         .access_mode = xstrdup(access_mode_of(spec)),
-        .size = size_of(spec),
+        .companions = companions_of(metadata),
+        .size = quantity_from_api(json_text_in(spec, "resources", "requests", "storage", NULL)),
         .mode = text_equal(json_text_in(spec, "volumeMode", NULL), "Block") ? VOLUME_MODE_BLOCK
                                                                             : VOLUME_MODE_FILESYSTEM,
         .has_source = json_is_object(json_object_get(spec, "dataSource")) ||
@@ -196,9 +208,46 @@ static void hand_back(Claims *claims, Claim *claim)
     kube_request(claims->cluster->client, KUBE_MERGE_PATCH, path, patch, on_handed_back, call);
 }
 
+static void lower_ceiling(Claims *claims, const Claim *claim, uint64_t now)
+{
+    Ceiling *ceiling = map_get(&claims->ceilings, claim->storage_class);
+    if (!ceiling) {
+        ceiling = xcalloc(1, sizeof *ceiling);
+        ceiling->storage_class = xstrdup(claim->storage_class);
+        map_put(&claims->ceilings, ceiling->storage_class, ceiling);
+    }
+    uint64_t size = pool_round(claim->size) - POOL_GRAIN;
+    if (now >= ceiling->until || size < ceiling->size)
+        ceiling->size = size;
+    ceiling->until = now + clock_backoff(++ceiling->repeats, CEILING_FIRST, CEILING_LIMIT);
+}
+
+/* Returns when the next one ends. One that has ended is remembered for a while, to count repeats. */
+static uint64_t tend_ceilings(Claims *claims, uint64_t now)
+{
+    uint64_t wake = UINT64_MAX;
+    MAP_FOREACH(Ceiling, ceiling, &claims->ceilings) {
+        if (now < ceiling->until && ceiling->until < wake)
+            wake = ceiling->until;
+        if (now < ceiling->until + CEILING_LIMIT)
+            continue;
+        map_remove(&claims->ceilings, ceiling->storage_class);
+        free(ceiling->storage_class);
+        free(ceiling);
+    }
+    return wake;
+}
+
+uint64_t claims_ceiling(const Claims *claims, const char *storage_class)
+{
+    const Ceiling *ceiling = map_get(&claims->ceilings, storage_class);
+    return ceiling && clock_now() < ceiling->until ? ceiling->size : UINT64_MAX;
+}
+
 uint64_t claims_answer(Claims *claims, Events *events, const Plan *plan)
 {
-    bool due = clock_now() >= claims->retry.at;
+    uint64_t now = clock_now();
+    bool due = now >= claims->retry.at;
     for (size_t i = 0; i < plan->refusal_count; i++) {
         const ClaimRefusal *refusal = &plan->refusals[i];
         KnownClaim *known = map_get(&claims->waiting, refusal->claim->uid);
@@ -212,9 +261,12 @@ uint64_t claims_answer(Claims *claims, Events *events, const Plan *plan)
             events_warn(events, &target, refusal->reason, claims->cluster->context.node_name,
                         refusal->message);
             known->told = refusal->reason;
+            if (refusal->misleading)
+                lower_ceiling(claims, claim, now);
         }
         if (refusal->hand_back && due)
             hand_back(claims, claim);
     }
-    return due ? UINT64_MAX : claims->retry.at;
+    uint64_t wake = tend_ceilings(claims, now);
+    return due || wake < claims->retry.at ? wake : claims->retry.at;
 }

@@ -7,8 +7,9 @@
 typedef struct Claims {
     KubeWatch *watch;
     Cluster *cluster;
-    Map waiting; /* by UID */
-    Map listed;  /* during a list */
+    Map waiting;  /* by UID */
+    Map listed;   /* during a list */
+    Map ceilings; /* by StorageClass */
     bool known;
     char *error; /* of the last attempt to hand one back */
     Retry retry;
@@ -21,3 +22,7 @@ void claims_describe(const Claims *claims, Snapshot *snapshot, TextList *warning
 /* Tells each refused claim why, and hands back those that may fit elsewhere. Returns when to call it again.
  */
 uint64_t claims_answer(Claims *claims, Events *events, const Plan *plan);
+
+/* The largest volume to publish for a StorageClass, or UINT64_MAX. The scheduler judges each claim by itself
+ * and as it was written, so after some refusals only a lower figure sends it to another node. */
+uint64_t claims_ceiling(const Claims *claims, const char *storage_class);

@@ -178,9 +178,7 @@ Pv *pv_from_json(const json_t *object, const PvContext *context)
                                                                             : VOLUME_MODE_FILESYSTEM,
     };
 
-    const char *capacity = json_text_in(spec, "capacity", "storage", NULL);
-    if (capacity)
-        quantity_parse(capacity, &pv->capacity, NULL);
+    pv->capacity = quantity_from_api(json_text_in(spec, "capacity", "storage", NULL));
 
     /* An identity that cannot be read still says that there was one, so it must not pass for "whatever is
      * there". */

@@ -41,6 +41,7 @@ typedef struct Room {
 
 /* The pools of one class. */
 typedef struct Rooms {
+    const ClassConfig *class;
     Room *items;
     size_t count;
     bool changing;       /* so what fits is not known yet */
@@ -64,7 +65,7 @@ static bool has_step(const Plan *plan, const Entry *pool, PoolOpKind kind)
 
 static Rooms rooms_of(const Planner *planner, const ClassConfig *class, PoolCapacity *capacity)
 {
-    Rooms rooms = {0};
+    Rooms rooms = {.class = class};
     for (size_t i = 0; i < planner->row_count; i++) {
         const Row *row = &planner->rows[i];
         if (row->class != class || !row->entry->pool)
@@ -116,35 +117,72 @@ static bool is_provided_for(const Planner *planner, const Claim *claim)
     return has_pv(planner, claim) || find_volume(planner, claim);
 }
 
-static void refuse(Planner *planner, const Claim *claim, const Refusal *refusal)
+static void refuse(Planner *planner, const Claim *claim, const Refusal *refusal, bool misleading)
 {
-    *ARRAY_APPEND(planner->plan->refusals, planner->plan->refusal_count) = (ClaimRefusal){
-        claim, refusal->reason, planner_keep(planner, xstrdup(refusal->message)), !refusal->lasting};
+    *ARRAY_APPEND(planner->plan->refusals, planner->plan->refusal_count) =
+        (ClaimRefusal){claim, refusal->reason, planner_keep(planner, xstrdup(refusal->message)),
+                       !refusal->lasting, misleading};
 }
 
-static void hand_back(Planner *planner, const Rooms *rooms, const ClassConfig *class, const Claim *claim)
+typedef struct Member {
+    const Claim *claim;
+    Rooms *rooms;
+    uint64_t size;
+} Member;
+
+/* Claims that get their volumes together or not at all, since the first would tie their pod to this node. */
+typedef struct Group {
+    Member *members; /* the largest first */
+    size_t count;
+    const Claim *unserved; /* a companion whose class is not on this node */
+} Group;
+
+static void group_clear(Group *group)
 {
-    uint64_t largest = 0;
-    for (size_t i = 0; i < rooms->count; i++)
-        if (space_largest(&rooms->items[i].space) > largest)
-            largest = space_largest(&rooms->items[i].space);
-
-    const VolumeStatus *obstacle = rooms->obstacle ? &rooms->obstacle->status : NULL;
-    _cleanup_free_ char *wanted = quantity_human(pool_round(claim->size));
-    _cleanup_free_ char *possible = quantity_human(largest);
-    _cleanup_free_ char *remedy = obstacle ? volume_remedy(obstacle) : NULL;
-    _cleanup_free_ char *note = obstacle ? xasprintf("; %s: %s", obstacle->message, remedy) : xstrdup("");
-
-    Refusal refusal;
-    refusal_set(&refusal, REASON_NO_ROOM, false,
-                "%s does not fit in the class %s on the node %s, where the largest possible volume is %s%s",
-                wanted, class->name, planner->snapshot->node_name, possible, note);
-    refuse(planner, claim, &refusal);
+    free(group->members);
 }
 
-static bool allot(Planner *planner, Rooms *rooms, const Claim *claim)
+static int compare_members(const void *left, const void *right)
 {
-    uint64_t size = pool_round(claim->size);
+    const Member *a = left;
+    const Member *b = right;
+    return a->size != b->size ? (a->size > b->size ? -1 : 1) : strcmp(a->claim->uid, b->claim->uid);
+}
+
+/* False if the group cannot be answered yet. `rooms` has an item for each class of the configuration. */
+static bool join(const Planner *planner, Rooms *rooms, Group *group, const Claim *claim)
+{
+    Refusal refusal = {0};
+    const ClassConfig *class = class_for_claim(planner->snapshot, claim, &refusal);
+    if (!class) {
+        group->unserved = refusal.lasting ? group->unserved : claim;
+        return refusal.reason != NULL;
+    }
+    Rooms *own = &rooms[class - planner->snapshot->config->classes];
+    *ARRAY_APPEND(group->members, group->count) = (Member){claim, own, claim_volume_size(claim, class)};
+    return !claim->answering && !own->changing;
+}
+
+/* False until each companion has arrived. The controller takes back a claim whose companion never does. */
+static bool gather(const Planner *planner, Rooms *rooms, const Claim *claim, Group *group)
+{
+    if (!join(planner, rooms, group, claim))
+        return false;
+    for (size_t i = 0; i < claim->companions.count; i++) {
+        const Claim *other = map_get(planner->snapshot->claims, claim->companions.items[i]);
+        if (!other || !text_equal(other->namespace, claim->namespace))
+            return false;
+        if (!is_provided_for(planner, other) && !join(planner, rooms, group, other))
+            return false;
+    }
+    if (group->count > 1)
+        qsort(group->members, group->count, sizeof(Member), compare_members);
+    return true;
+}
+
+/* Takes the smallest gap that has room. NULL if there is none. */
+static const Room *take_room(Rooms *rooms, uint64_t size, uint64_t *ret_start)
+{
     Room *room = NULL;
     Gap *best = NULL;
     for (size_t i = 0; i < rooms->count; i++) {
@@ -154,14 +192,94 @@ static bool allot(Planner *planner, Rooms *rooms, const Claim *claim)
             room = &rooms->items[i];
         }
     }
-    if (!best)
-        return false;
+    if (best)
+        *ret_start = space_take(&room->space, best, size);
+    return room;
+}
 
-    PoolOp op = {.kind = POOL_CARVE, .volume = {.raw = claim->mode == VOLUME_MODE_BLOCK, .size = size}};
-    memcpy(op.volume.id, claim->uid, sizeof op.volume.id);
-    op.volume.start = space_take(&room->space, best, size);
-    pool_step(planner, room->row->entry, op);
+/* Whether the members of one class fit, tried on a copy of its pools. */
+static bool would_fit(const Group *group, const Rooms *rooms)
+{
+    _cleanup_(rooms_clear) Rooms trial = {0};
+    for (size_t i = 0; i < rooms->count; i++) {
+        const PoolSpace *space = &rooms->items[i].space;
+        PoolSpace *copy = &ARRAY_APPEND(trial.items, trial.count)->space;
+        copy->slots = space->slots;
+        for (size_t gap = 0; gap < space->gap_count; gap++)
+            *ARRAY_APPEND(copy->gaps, copy->gap_count) = space->gaps[gap];
+    }
+    for (size_t i = 0; i < group->count; i++)
+        if (group->members[i].rooms == rooms && !take_room(&trial, group->members[i].size, &(uint64_t){0}))
+            return false;
     return true;
+}
+
+static void allot(Planner *planner, const Member *member)
+{
+    const Claim *claim = member->claim;
+    PoolOp op = {.kind = POOL_CARVE,
+                 .volume = {.raw = claim->mode == VOLUME_MODE_BLOCK, .size = member->size}};
+    memcpy(op.volume.id, claim->uid, sizeof op.volume.id);
+    const Room *room = take_room(member->rooms, member->size, &op.volume.start);
+    if (room)
+        pool_step(planner, room->row->entry, op);
+}
+
+static void hand_back(Planner *planner, const Member *member)
+{
+    const Rooms *rooms = member->rooms;
+    uint64_t largest = 0;
+    for (size_t i = 0; i < rooms->count; i++)
+        if (space_largest(&rooms->items[i].space) > largest)
+            largest = space_largest(&rooms->items[i].space);
+
+    const VolumeStatus *obstacle = rooms->obstacle ? &rooms->obstacle->status : NULL;
+    _cleanup_free_ char *wanted = quantity_human(member->size);
+    _cleanup_free_ char *possible = quantity_human(largest);
+    _cleanup_free_ char *remedy = obstacle ? volume_remedy(obstacle) : NULL;
+    _cleanup_free_ char *note = obstacle ? xasprintf("; %s: %s", obstacle->message, remedy) : xstrdup("");
+    const char *detail = member->size <= largest                          ? " beside the pod's other claims"
+                         : member->size > pool_round(member->claim->size) ? ", the least for its fsType,"
+                                                                          : "";
+
+    Refusal refusal;
+    refusal_set(&refusal, REASON_NO_ROOM, false,
+                "%s%s does not fit in the class %s on the node %s, where the largest possible volume is %s%s",
+                wanted, detail, rooms->class->name, planner->snapshot->node_name, possible, note);
+    refuse(planner, member->claim, &refusal, member->claim->size <= largest);
+}
+
+static void hand_back_companion(Planner *planner, const Claim *claim, const Claim *misfit)
+{
+    Refusal refusal;
+    refusal_set(&refusal, REASON_NO_ROOM, false,
+                "its pod also needs the claim %s, for which the node %s has no room", misfit->name,
+                planner->snapshot->node_name);
+    refuse(planner, claim, &refusal, false);
+}
+
+/* `answered` has the claims that this plan has dealt with. */
+static void plan_group(Planner *planner, const Group *group, Map *answered)
+{
+    const Claim *misfit = group->unserved;
+    for (const Member *member = group->members; member < group->members + group->count; member++) {
+        if (map_get(answered, member->claim->uid))
+            return;
+        if (!misfit && !would_fit(group, member->rooms))
+            misfit = member->claim;
+    }
+
+    for (const Member *member = group->members; member < group->members + group->count; member++) {
+        /* The list is an annotation, so it may name a claim twice. */
+        if (map_put(answered, member->claim->uid, member->claim->uid))
+            continue;
+        if (!misfit)
+            allot(planner, member);
+        else if (member->claim == misfit)
+            hand_back(planner, member);
+        else
+            hand_back_companion(planner, member->claim, misfit);
+    }
 }
 
 /* The claim keeps its volume, which may yet come right. A busy device is nearly always a probe's doing. */
@@ -176,7 +294,7 @@ static void explain_delay(Planner *planner, const Claim *claim)
     _cleanup_free_ char *remedy = volume_remedy(status);
     refusal_set(&refusal, REASON_DELAYED, true, "its volume on the node %s has no PV yet (%s): %s; %s",
                 planner->snapshot->node_name, status->reason->name, status->message, remedy);
-    refuse(planner, claim, &refusal);
+    refuse(planner, claim, &refusal, false);
 }
 
 static bool may_answer(const Planner *planner)
@@ -186,38 +304,38 @@ static bool may_answer(const Planner *planner)
            !snapshot->no_ledger.reason && !planner->unsettled && snapshot->listed;
 }
 
-static void plan_class(Planner *planner, const ClassConfig *class)
+static void answer_claims(Planner *planner, Rooms *rooms)
 {
     const Snapshot *snapshot = planner->snapshot;
-    PoolCapacity *capacity = ARRAY_APPEND(planner->plan->pools, planner->plan->pool_count);
-    capacity->class = class;
-    _cleanup_(rooms_clear) Rooms rooms = rooms_of(planner, class, capacity);
-    if (!may_answer(planner) || rooms.changing)
-        return;
-
-    MAP_FOREACH(const Claim, claim, snapshot->claims)
-        if (!claim->answering && class_for_claim(snapshot, claim, &(Refusal){0}) == class &&
-            !is_provided_for(planner, claim) && !allot(planner, &rooms, claim))
-            hand_back(planner, &rooms, class, claim);
+    _cleanup_(map_clear) Map answered = {0};
+    MAP_FOREACH(const Claim, claim, snapshot->claims) {
+        Refusal refusal = {0};
+        _cleanup_(group_clear) Group group = {0};
+        if (claim->answering)
+            continue;
+        if (is_provided_for(planner, claim))
+            explain_delay(planner, claim);
+        else if (!class_for_claim(snapshot, claim, &refusal) && refusal.reason)
+            refuse(planner, claim, &refusal, false);
+        else if (gather(planner, rooms, claim, &group))
+            plan_group(planner, &group, &answered);
+    }
 }
 
 void plan_claims(Planner *planner)
 {
-    const Snapshot *snapshot = planner->snapshot;
-    for (size_t i = 0; i < snapshot->config->class_count; i++) {
-        const ClassConfig *class = &snapshot->config->classes[i];
-        if (class->provisioning != PROVISIONING_STATIC && class_applies(snapshot, class))
-            plan_class(planner, class);
+    const Config *config = planner->snapshot->config;
+    _cleanup_free_ Rooms *rooms = xcalloc(config->class_count + 1, sizeof(Rooms));
+    for (size_t i = 0; i < config->class_count; i++) {
+        const ClassConfig *class = &config->classes[i];
+        if (class->provisioning == PROVISIONING_STATIC || !class_applies(planner->snapshot, class))
+            continue;
+        PoolCapacity *capacity = ARRAY_APPEND(planner->plan->pools, planner->plan->pool_count);
+        capacity->class = class;
+        rooms[i] = rooms_of(planner, class, capacity);
     }
-    if (!may_answer(planner))
-        return;
-
-    MAP_FOREACH(const Claim, claim, snapshot->claims) {
-        Refusal refusal = {0};
-        if (!claim->answering && !class_for_claim(snapshot, claim, &refusal) && refusal.reason &&
-            !is_provided_for(planner, claim))
-            refuse(planner, claim, &refusal);
-        else if (!claim->answering)
-            explain_delay(planner, claim);
-    }
+    if (may_answer(planner))
+        answer_claims(planner, rooms);
+    for (size_t i = 0; i < config->class_count; i++)
+        rooms_clear(&rooms[i]);
 }

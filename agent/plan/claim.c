@@ -19,6 +19,22 @@ bool access_mode_is_dynamic(const char *mode)
     return text_equal(mode, "ReadWriteOnce") || text_equal(mode, "ReadWriteOncePod");
 }
 
+uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class)
+{
+    /* The kubelet runs mkfs with its defaults, and that refuses less, or makes ext2 for ext3. */
+    static const struct {
+        const char *fs_type;
+        uint64_t mebibytes;
+    } minimums[] = {{"xfs", 300}, {"btrfs", 109}, {"f2fs", 64}, {"ext3", 8}};
+
+    bool formatted = claim->mode == VOLUME_MODE_FILESYSTEM && class->provisioning == PROVISIONING_PARTITION;
+    uint64_t least = 0;
+    for (size_t i = 0; formatted && i < ARRAY_SIZE(minimums); i++)
+        if (text_equal(class->fs_type, minimums[i].fs_type))
+            least = minimums[i].mebibytes << 20;
+    return pool_round(claim->size > least ? claim->size : least);
+}
+
 bool config_is_dynamic(const Config *config)
 {
     for (size_t i = 0; i < config->class_count; i++)

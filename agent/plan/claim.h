@@ -9,7 +9,8 @@ typedef struct Claim {
     char *name;
     char *resource_version;
     char *storage_class;
-    char *access_mode; /* one that is not supported, if it asks for any such */
+    char *access_mode;   /* one that is not supported, if it asks for any such */
+    TextList companions; /* UIDs of its pod's other claims that wait for a volume */
     uint64_t size;
     VolumeMode mode;
     bool has_source;
@@ -29,6 +30,9 @@ typedef struct Refusal {
 } Refusal;
 
 bool access_mode_is_dynamic(const char *mode);
+
+/* Of the volume that the class makes for the claim. */
+uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class);
 
 /* The class that a StorageClass of DYNAMIC_PROVISIONER draws on, or NULL and why not. */
 const ClassConfig *class_resolve(const Config *config, const StorageClassInfo *storage_class, Refusal *ret);

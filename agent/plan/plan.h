@@ -68,6 +68,7 @@ typedef struct ClaimRefusal {
     const char *reason;
     const char *message;
     bool hand_back;
+    bool misleading; /* by the published figures it fits, so the scheduler would choose this node again */
 } ClaimRefusal;
 
 /* All by which a new entry could be related to the volumes of a full plan. It borrows nothing. */

@@ -74,3 +74,6 @@ spec:
       - name: config
         configMap:
           name: localvol-config
+      tolerations:
+      - key: sig-storage-local-static-provisioner/agent-not-ready
+        operator: Exists

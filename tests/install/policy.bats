@@ -232,6 +232,7 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     TOKEN=$(account_token "$NAMESPACE" "$ID-controller")
     wait_for refused "only a claim's label" PATCH "$(claim_path data)" "$DOOMED"
     allowed PATCH "$(claim_path data)" "{\"metadata\": {\"labels\": {\"localvol.io/node\": \"$NODE\"}}}"
+    allowed PATCH "$(claim_path data)" '{"metadata": {"annotations": {"localvol.io/companions": "1,2"}}}'
     refused "only a claim's label" PATCH "$(claim_path data)" '{"metadata": {"labels": {"app": "db"}}}'
     refused "only a claim's label" PATCH "$(claim_path data)" '{"spec": {"volumeName": "any"}}'
     refused "cannot delete" DELETE "$(claim_path data)"

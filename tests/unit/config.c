@@ -90,7 +90,7 @@ START_TEST(fills_in_defaults)
         "\"provisioning\":\"Static\",\"volumeMode\":\"Filesystem\",\"accessMode\":\"ReadWriteOnce\","
         "\"onExistingData\":\"Hold\",\"minVolumes\":0,\"wipe\":\"Zero\",\"verify\":\"Sample\","
         "\"shredPasses\":3,\"wipeRateLimit\":\"0\",\"deactivateTenantMappings\":false}},"
-        "\"topologyKeys\":[\"kubernetes.io/hostname\"],\"storageCapacity\":\"Publish\","
+        "\"topologyKeys\":[\"kubernetes.io/hostname\"],\"storageCapacity\":\"Auto\","
         "\"setPVOwnerRef\":false,\"useNodeNameOnly\":false,"
         "\"useAlphaAPI\":false,\"useJobForCleaning\":false,\"removeNodeNotReadyTaint\":false,"
         "\"provisionerNotReadyNodeTaintKey\":\"sig-storage-local-static-provisioner/agent-not-ready\","
@@ -345,7 +345,7 @@ static const Case refused[] = {
     {SELECTOR("minSize: 2Ti, maxSize: 1Ti"), "f:4: maxSize: less than minSize"},
     {SELECTOR("models: x, settleTime: 60"), "f:4: settleTime: \"60\" lacks a unit"},
     {TOP("storageCapacity: true"),
-     "f:2: storageCapacity: \"true\" is not supported; use Off, Publish or Enforce"},
+     "f:2: storageCapacity: \"true\" is not supported; use Off, Publish, Enforce or Auto"},
     {TOP("topologyKeys: []"), "f:2: topologyKeys: must not be empty"},
     {TOP("nodeLabelsForPV:\n- a\n- localvol.io/node"),
      "f:4: nodeLabelsForPV: \"localvol.io/node\" is reserved"},

@@ -117,6 +117,26 @@ START_TEST(a_write_is_guarded_and_not_repeated_in_vain)
     ck_assert(!update(&writer, "3", 9));
 }
 
+START_TEST(a_denial_at_admission_is_not_taken_for_a_missing_right)
+{
+    _cleanup_(fake_clear) Fake fake = {0};
+    _cleanup_(writer_end) Writer writer = {0};
+    fake_start(&fake, "{token: t}");
+    writer_start(&writer, fake.client, 2, no_wake);
+    writer.optional = true;
+    fake_script(&fake, .status = 403,
+                .body = "{\"kind\":\"Status\",\"reason\":\"Forbidden\",\"message\":"
+                        "\"ValidatingAdmissionPolicy 'p' with binding 'p' denied request: no\"}");
+    fake_script(&fake, .body = OBJECT("a", "3"));
+
+    ck_assert(update(&writer, "1", 7));
+    fake_run_until(&fake, writer.in_flight == 0);
+    assert_contains(writer.error, "denied request");
+    ck_assert(update(&writer, "2", 7));
+    fake_run_until(&fake, writer.in_flight == 0);
+    ck_assert_ptr_null(writer.error);
+}
+
 static void on_reply(const KubeReply *reply, void *userdata)
 {
     *(int *)userdata = (int)reply->outcome;
@@ -178,6 +198,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_new_list_drops_what_was_deleted_unseen);
     tcase_add_test(tests, even_a_routine_new_list_is_told_as_a_lapse);
     tcase_add_test(tests, a_write_is_guarded_and_not_repeated_in_vain);
+    tcase_add_test(tests, a_denial_at_admission_is_not_taken_for_a_missing_right);
     tcase_add_test(tests, the_fence_cuts_off_writes_and_lets_reads_through);
     tcase_add_test(tests, a_write_that_is_sent_again_gets_only_the_time_that_is_left);
 }

@@ -64,6 +64,32 @@ static const Bad bad_durations[] = {
     {"9999999h", "too long"},
 };
 
+static const struct {
+    const char *text;
+    uint64_t value;
+} api_sizes[] = {
+    {"1181116006400m", 1181116007},
+    {"1268213655067531673600m", 1268213655067531674},
+    {"2000m", 2},
+    {"1m", 1},
+    {"1500001u", 2},
+    {"5n", 1},
+    {"1100e-3", 2},
+    {"1.123", 2},
+    {"12e6", 12000000},
+    {"1536Mi", 1610612736},
+    {"100k", 100000},
+    {"1E", 1000000000000000000},
+    {"1Ei", UINT64_C(1) << 60},
+    {"10E", INT64_MAX},
+    {"1e30", INT64_MAX},
+    {"9223372036854775807001m", INT64_MAX},
+    {"0", 0},
+    {"-1Gi", 0},
+    {"", 0},
+    {NULL, 0},
+};
+
 static void assert_text(char *found, const char *expected)
 {
     ck_assert_str_eq(found, expected);
@@ -80,6 +106,11 @@ START_TEST(size_is_read_and_written_exactly)
     _cleanup_free_ char *text = quantity_format(bytes);
     assert_ok(quantity_parse(text, &bytes, &error), &error);
     ck_assert_uint_eq(bytes, sizes[_i].value);
+}
+
+START_TEST(size_is_read_as_the_api_server_writes_it)
+{
+    ck_assert_uint_eq(quantity_from_api(api_sizes[_i].text), api_sizes[_i].value);
 }
 
 START_TEST(bad_size_is_named)
@@ -132,6 +163,7 @@ START_TEST(formats)
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, size_is_read_and_written_exactly, 0, ARRAY_SIZE(sizes));
+    tcase_add_loop_test(tests, size_is_read_as_the_api_server_writes_it, 0, ARRAY_SIZE(api_sizes));
     tcase_add_loop_test(tests, bad_size_is_named, 0, ARRAY_SIZE(bad_sizes));
     tcase_add_loop_test(tests, duration_is_read_and_written_exactly, 0, ARRAY_SIZE(durations));
     tcase_add_loop_test(tests, bad_duration_is_named, 0, ARRAY_SIZE(bad_durations));

@@ -32,9 +32,10 @@ spec:
         k == 'localvol.io/node' || variables.new.metadata.?labels[?k] == variables.old.metadata.?labels[?k]) &&
         o.metadata.?annotations.orValue(dyn({})).all(k,
         variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k] ||
+        k == 'localvol.io/companions' ||
         k == 'volume.kubernetes.io/selected-node' && !variables.new.metadata.?annotations[?k].hasValue() &&
         variables.old.metadata.?annotations[?'volume.kubernetes.io/storage-provisioner'].orValue('') == 'localvol.io'))
-      message: the controller may change only a claim's label localvol.io/node, and hand a claim of localvol's back to the scheduler
+      message: the controller may change only a claim's label localvol.io/node and its companions, and hand a claim of localvol's back to the scheduler
     - reason: Forbidden
       expression: >-
         variables.kind != 'persistentvolumes' || has(variables.old.spec.local) &&

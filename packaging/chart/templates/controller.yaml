@@ -2,6 +2,10 @@
 {{- $own := .Values.controller }}
 {{- $args := $own.extraArgs | default list }}
 {{- if ne (int $own.port) 8080 }}{{ $args = prepend $args (printf "--listen-address=:%d" (int $own.port)) }}{{ end }}
+{{- $tolerations := $own.tolerations | default list }}
+{{- if .Values.removeNodeNotReadyTaint }}
+  {{- $tolerations = append $tolerations (dict "key" (include "localvol.taintKey" .) "operator" "Exists") }}
+{{- end }}
 {{- /* Another name than the agents', or their DaemonSet would select these pods. */}}
 {{- $selector := dict "app.kubernetes.io/name" (print (include "localvol.name" . | trunc 52) "-controller") "app.kubernetes.io/instance" .Release.Name }}
 apiVersion: v1
@@ -33,7 +37,7 @@ spec:
     spec:
       serviceAccountName: {{ include "localvol.fullname" . }}-controller
       nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") ($own.nodeSelector | default dict) | toYaml | nindent 8 }}
-      {{- range $key, $value := merge (pick .Values "imagePullSecrets") (pick $own "priorityClassName" "tolerations" "affinity" "hostNetwork") }}
+      {{- range $key, $value := merge (pick .Values "imagePullSecrets") (dict "tolerations" $tolerations) (pick $own "priorityClassName" "affinity" "hostNetwork") }}
       {{- if $value }}
       {{ $key }}: {{- toYaml $value | nindent 8 }}
       {{- end }}
