@@ -39,6 +39,10 @@ void host_remember(Host *host, CacheSlot slot, void *cached);
 bool host_begin_scan(Host *host, uint64_t deadline);
 void host_end_scan(Host *host);
 
+/* False in a container whose /dev is its own. A node there may be stale, and a link made there is lost on the
+ * kubelet. */
+bool host_sees_devices(Host *host);
+
 /* A stamp that grows whenever a device comes, goes or changes. */
 int host_device_stamp(uint64_t *ret, Error *error);
 

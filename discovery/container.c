@@ -85,6 +85,30 @@ static bool sees_node_mounts(const Host *host, const Mount *root, const MountTab
     return file_read(path, 256, &name, NULL) < 0 || !text_equal(name.data, "pause\n");
 }
 
+/* A node that is itself a container, as in kind, has a tmpfs there. */
+static bool is_dev_of_node(const Host *host, const Mount *dev, const Mount *root, const MountTable *node)
+{
+    _cleanup_close_ int fd = mount_view_open(host, VIEW_NODE, "/dev");
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == dev->root.filesystem &&
+           sees_node_mounts(host, root, node);
+}
+
+bool host_sees_devices(Host *host)
+{
+    _cleanup_cached_ MountTable *own = NULL;
+    _cleanup_cached_ MountTable *node = NULL;
+    if (host_mounts(host, VIEW_OWN, &own, NULL) < 0)
+        return true; /* every check for use fails then, and says why */
+    const Mount *dev = mount_holding(own, "/dev");
+    if (dev && text_equal(dev->type, "devtmpfs"))
+        return true;
+
+    host_mounts(host, VIEW_NODE, &node, NULL);
+    const Mount *root = mount_holding(own, "/");
+    return !in_container(root, node) || (dev && is_dev_of_node(host, dev, root, node));
+}
+
 static void add_problem(TextList *problems, char *sentence)
 {
     *ARRAY_APPEND(problems->items, problems->count) = sentence;
@@ -113,11 +137,6 @@ void host_check_container(Host *host, const char *state_dir, const TextList *dir
     if (!sees_node_mounts(host, root, node))
         text_list_add(problems, "this container cannot see the kubelet's mounts; mount the node's /proc at "
                                 "/host/proc");
-
-    const Mount *dev = mount_holding(own, "/dev");
-    if (!dev || !text_equal(dev->type, "devtmpfs"))
-        text_list_add(problems, "this container's /dev does not follow the node's devices; mount the node's "
-                                "/dev at /dev");
 
     for (size_t i = 0; directories && i < directories->count; i++) {
         const Mount *mount = mount_holding(own, directories->items[i]);

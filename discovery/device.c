@@ -8,6 +8,7 @@
 
 #include "common/map.h"
 #include "discovery/arrival.h"
+#include "discovery/cloud.h"
 #include "discovery/disk.h"
 #include "discovery/loop.h"
 #include "discovery/partition.h"
@@ -69,24 +70,6 @@ static DeviceType type_of(const Block *block)
     return MATCHES_ANY(no_disks, block->name) ? DEVICE_OTHER : DEVICE_DISK;
 }
 
-static bool is_fabric(const Block *disk, const char *controller)
-{
-    _cleanup_free_ char *attribute = xasprintf("device/%s/transport", controller);
-    _cleanup_free_ char *transport = block_text(disk, attribute);
-    return transport && !text_equal(transport, "pcie");
-}
-
-/* The namespace's "device" is its controller, or under native multipath a subsystem of controllers. */
-static bool is_nvme_over_fabrics(const Block *disk)
-{
-    _cleanup_(text_list_clear) TextList names = {0};
-    block_list(disk, "device", &names, NULL);
-    for (size_t i = 0; i < names.count; i++)
-        if (text_starts_with(names.items[i], "nvme") && is_fabric(disk, names.items[i]))
-            return true;
-    return is_fabric(disk, ".");
-}
-
 static bool is_network_backed(const Block *block, unsigned depth)
 {
     static const char *const remote[] = {
@@ -99,8 +82,12 @@ static bool is_network_backed(const Block *block, unsigned depth)
 
     _cleanup_(block_clear) Block parent = {0};
     const Block *disk = block->is_partition && block_parent(block, &parent, NULL) >= 0 ? &parent : block;
+    _cleanup_free_ char *vendor = disk_vendor(disk);
+    _cleanup_free_ char *model = disk_model(disk);
+    if (cloud_disk_word(vendor, model))
+        return true;
     if (text_starts_with(disk->name, "nvme"))
-        return is_nvme_over_fabrics(disk);
+        return disk_is_nvme_over_fabrics(disk);
 
     _cleanup_(text_list_clear) TextList slaves = {0};
     block_list(disk, "slaves", &slaves, NULL);
@@ -133,18 +120,38 @@ static bool is_lasting_name(const char *name, const char *serial)
     return *end == '\0' || text_starts_with(end, "-part");
 }
 
+/* Whether this link stays with the disk through a reboot or a swap. */
+static bool is_trusted_name(Host *host, const Block *disk, const char *name, const char *serial)
+{
+    /* For an ata- link, udev asks the disk itself, also through a bridge. */
+    if (disk_may_share_names(disk))
+        return text_starts_with(name, "ata-");
+
+    /* Of the drives that share an EUI or UUID, the kernel gives it to the first that it finds. Over a network
+     * it is the serial that may change. */
+    if (text_starts_with(name, "nvme-eui.") || text_starts_with(name, "nvme-uuid.") ||
+        text_starts_with(name, "wwn-"))
+        return !disk_is_local_nvme(disk);
+    if (!text_starts_with(name, "nvme-") || text_starts_with(name, "nvme-nvme."))
+        return true;
+
+    /* A virtual controller has one serial for all its disks, and their namespace numbers name only slots. */
+    return disk_is_local_nvme(disk) && serial && strstr(name, serial) && !disk_shares_serial(host, disk);
+}
+
 static char *choose_stable_link(Host *host, const Block *disk, const Device *device)
 {
     /* Best first. Links that are made from a device's content or from a chosen name are not among them. */
-    static const char *const sorts[] = {"dm-uuid-*",   "md-uuid-*",   "wwn-*", "nvme-eui.*",
-                                        "nvme-uuid.*", "nvme-nvme.*", "ata-*", "scsi-[!0]*",
-                                        "scsi-0*",     "virtio-*",    "mmc-*"};
+    static const char *const sorts[] = {
+        "dm-uuid-*",      "md-uuid-*", "wwn-*", "nvme-eui.*", "nvme-uuid.*", "nvme-*_1",
+        "nvme-*_1-part*", "nvme-*",    "ata-*", "scsi-[!0]*", "scsi-0*",     "virtio-*",    "mmc-*"};
     const char *best = NULL;
     size_t best_rank = ARRAY_SIZE(sorts);
     for (size_t i = 0; i < device->links.count; i++) {
         const char *name = path_below(device->links.items[i], "/dev/disk/by-id");
         size_t rank = name ? first_match(sorts, ARRAY_SIZE(sorts), name) : ARRAY_SIZE(sorts);
         if (rank < best_rank && is_lasting_name(name, device->serial) &&
+            is_trusted_name(host, disk, name, device->serial) &&
             leads_to(device->links.items[i], device->number)) {
             best = device->links.items[i];
             best_rank = rank;

@@ -188,15 +188,19 @@ static int index_get(Host *host, DiskIndex **ret, Error *error)
     return 0;
 }
 
+static const KnownDisk *index_twin(const DiskIndex *index, const Block *disk, const char *identifier)
+{
+    const KnownDisk *twin = map_get(&index->first, identifier);
+    return twin && text_equal(twin->node, disk->node) ? map_get(&index->second, identifier) : twin;
+}
+
 static int find_twin(Host *host, const Block *disk, const char *identifier, char **ret_node, Error *error)
 {
     _cleanup_cached_ DiskIndex *index = NULL;
     int r = index_get(host, &index, error);
     if (r < 0)
         return r;
-    const KnownDisk *twin = map_get(&index->first, identifier);
-    if (twin && text_equal(twin->node, disk->node))
-        twin = map_get(&index->second, identifier);
+    const KnownDisk *twin = index_twin(index, disk, identifier);
     *ret_node = twin ? xstrdup(twin->node) : NULL;
     return twin != NULL;
 }
@@ -207,11 +211,124 @@ static bool is_world_wide(const char *identifier)
            text_starts_with(identifier, "wwid:uuid.");
 }
 
+static bool is_on_usb(const Block *disk)
+{
+    return fnmatch("*/usb[0-9]*/*", disk->directory, 0) == 0;
+}
+
+static bool is_ata(const Block *disk)
+{
+    _cleanup_free_ char *vendor = disk_vendor(disk);
+    return text_equal(vendor, "ATA") && !is_on_usb(disk);
+}
+
+static bool is_fabric(const Block *disk, const char *controller)
+{
+    _cleanup_free_ char *attribute = xasprintf("device/%s/transport", controller);
+    _cleanup_free_ char *transport = block_text(disk, attribute);
+    return transport && !text_equal(transport, "pcie");
+}
+
+/* The namespace's "device" is its controller, or under native multipath a subsystem of controllers. */
+bool disk_is_nvme_over_fabrics(const Block *disk)
+{
+    _cleanup_(text_list_clear) TextList names = {0};
+    block_list(disk, "device", &names, NULL);
+    for (size_t i = 0; i < names.count; i++)
+        if (text_starts_with(names.items[i], "nvme") && is_fabric(disk, names.items[i]))
+            return true;
+    return is_fabric(disk, ".");
+}
+
+bool disk_is_local_nvme(const Block *disk)
+{
+    return text_starts_with(disk->name, "nvme") && !disk_is_nvme_over_fabrics(disk);
+}
+
+/* What ASMedia's and JMicron's bridges report for any disk. */
+static bool is_bridge_wwid(const char *identifier)
+{
+    return text_equal(identifier, "wwid:naa.5000000000000001") ||
+           text_equal(identifier, "wwid:naa.3001237923792379");
+}
+
+/* A real one has its maker's number where these have zeros. */
+static bool is_placeholder_wwid(const char *identifier)
+{
+    return is_bridge_wwid(identifier) || text_starts_with(identifier, "wwid:naa.5000000") ||
+           text_starts_with(identifier, "wwid:naa.3000000");
+}
+
+static bool is_placeholder_serial(const char *identifier)
+{
+    const char *serial = text_starts_with(identifier, "serial:") ? strrchr(identifier, ':') + 1 : NULL;
+    return serial && (strstr(serial, "123456789") || text_starts_with(serial, "0000000000"));
+}
+
+static bool is_behind_bridge(const Block *disk, const char *wwid)
+{
+    return is_on_usb(disk) || (is_bridge_wwid(wwid) && !is_ata(disk));
+}
+
+bool disk_may_share_names(const Block *disk)
+{
+    _cleanup_free_ char *wwid = NULL;
+    read_wwid_identifier(disk, &wwid, NULL);
+    return is_on_usb(disk) || is_placeholder_wwid(wwid);
+}
+
+/* Returns 1 if another disk has this one's WWID, and cannot be a second path to it. */
+static int has_false_wwid(Host *host, const Block *disk, const Identity *identity, Error *error)
+{
+    if (!is_world_wide(identity->primary))
+        return 0;
+    _cleanup_cached_ DiskIndex *index = NULL;
+    int r = index_get(host, &index, error);
+    if (r < 0)
+        return r;
+
+    const KnownDisk *twin = index_twin(index, disk, identity->primary);
+    if (!twin)
+        return 0;
+    if (is_on_usb(disk))
+        return 1;
+    /* The paths to a disk of an array may each show their controller's serial. */
+    return identity->secondary && twin->identity.secondary &&
+           !text_equal(identity->secondary, twin->identity.secondary) &&
+           (is_placeholder_wwid(identity->primary) || is_ata(disk) || disk_is_local_nvme(disk));
+}
+
+/* Adds what tells of a bridge that answers for whichever disk is behind it. */
+static int note_enclosure(const Block *disk, Identity *identity, Error *error)
+{
+    if (!is_behind_bridge(disk, identity->primary))
+        return 0;
+    identity->generic = is_placeholder_wwid(identity->primary) ||
+                        is_placeholder_serial(identity->secondary ? identity->secondary : identity->primary);
+
+    uint64_t sectors;
+    int r = block_read_number(disk, "size", &sectors, error);
+    if (r < 0)
+        return r;
+    identity->size = sectors * SYSFS_SECTOR;
+    if (sectors == 0)
+        identity_clear(identity); /* there is no disk in it */
+    return 0;
+}
+
 int disk_identify(Host *host, const Block *disk, Identity *ret, Error *error)
 {
     _cleanup_(identity_clear) Identity identity = {0};
     _cleanup_free_ char *twin = NULL;
     int r = read_identifiers(disk, &identity, error);
+    if (r >= 0)
+        r = note_enclosure(disk, &identity, error);
+    if (r >= 0)
+        r = has_false_wwid(host, disk, &identity, error);
+    if (r > 0) {
+        free(identity.primary);
+        identity.primary = take_ptr(&identity.secondary);
+    }
     if (r >= 0 && identity.primary && !is_world_wide(identity.primary))
         r = find_twin(host, disk, identity.primary, &twin, error);
     if (r < 0)
@@ -225,11 +342,31 @@ int disk_identify(Host *host, const Block *disk, Identity *ret, Error *error)
 
 int disk_find_other_path(Host *host, const Block *disk, char **ret_node, Error *error)
 {
-    _cleanup_free_ char *wwid = NULL;
-    int r = read_wwid_identifier(disk, &wwid, error);
+    /* Only virtio asks the device for its serial, and it has no WWID. */
+    if (block_has(disk, "serial"))
+        return 0;
+    _cleanup_(identity_clear) Identity identity = {0};
+    int r = disk_identify(host, disk, &identity, error);
     if (r < 0)
         return r;
-    return is_world_wide(wwid) ? find_twin(host, disk, wwid, ret_node, error) : 0;
+    return is_world_wide(identity.primary) ? find_twin(host, disk, identity.primary, ret_node, error) : 0;
+}
+
+bool disk_shares_serial(Host *host, const Block *disk)
+{
+    _cleanup_free_ char *serial = NULL;
+    _cleanup_cached_ DiskIndex *index = NULL;
+    if (read_serial_identifier(disk, &serial, NULL) < 0 || !serial || index_get(host, &index, NULL) < 0)
+        return true;
+
+    size_t length = strcspn(serial, "#") + 1;
+    for (size_t i = 0; i < index->count; i++) {
+        const Identity *other = &index->disks[i].identity;
+        const char *text = other->secondary ? other->secondary : other->primary;
+        if (text && strncmp(text, serial, length) == 0 && !text_equal(index->disks[i].node, disk->node))
+            return true;
+    }
+    return false;
 }
 
 char *disk_model(const Block *disk)

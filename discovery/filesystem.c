@@ -69,9 +69,10 @@ static bool kernel_knows_of_no_uuid(int fd)
            memcmp(uuid.bytes, (uint8_t[UUID_BYTES]){0}, UUID_BYTES) == 0;
 }
 
-static int uuid_from_device(const Block *device, const Mount *mount, char **ret, Error *error)
+static int uuid_from_device(const Host *host, const Block *device, const Mount *mount, char **ret,
+                            Error *error)
 {
-    _cleanup_close_ int fd = block_open(device, 0, error);
+    _cleanup_close_ int fd = block_open(host, device, 0, error);
     if (fd < 0)
         return fd;
 
@@ -229,7 +230,7 @@ static int identify_filesystem(Host *host, int fd, const Mount *mount, unsigned 
         if (r >= 0)
             r = stack_of_device(host, &device, depth + 1, &lower, error);
         if (r >= 0 && !uuid && !lower.suspended && !kernel_knows_of_no_uuid(fd))
-            r = uuid_from_device(&device, mount, &uuid, error);
+            r = uuid_from_device(host, &device, mount, &uuid, error);
         stack_put_on(whole, &lower);
         if (devices.count == 1)
             text_set(&whole->identity.attachment, lower.identity.attachment);

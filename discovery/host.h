@@ -17,6 +17,6 @@ DEFINE_CLEANUP(Host *, host_free)
 char *host_proc_dir(const Host *host);
 
 /* Adds one sentence, with what to mount, for each way in which a container would make the agent unsafe or
- * blind: a state directory that dies with it, no view of the node's mounts, no live /dev, or one of
+ * blind: a state directory that dies with it, no view of the node's mounts, or one of
  * `directories` that does not receive the node's later mounts. Adds nothing outside a container. */
 void host_check_container(Host *host, const char *state_dir, const TextList *directories, TextList *problems);

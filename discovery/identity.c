@@ -1,6 +1,7 @@
 #include "discovery/identity.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "common/text.h"
@@ -38,6 +39,11 @@ static bool has_lasting(const Identity *identity)
     return identity->primary || identity->secondary;
 }
 
+static bool sizes_differ(const Identity *a, const Identity *b)
+{
+    return a->size != 0 && b->size != 0 && a->size != b->size;
+}
+
 IdentityMatch identity_compare(const Identity *a, const Identity *b)
 {
     if (a->kind != b->kind || a->kind == IDENTITY_NONE)
@@ -45,7 +51,7 @@ IdentityMatch identity_compare(const Identity *a, const Identity *b)
 
     bool agree = has_text(a, b->primary) || has_text(a, b->secondary);
     bool conflict = contradicts(a, b->primary) || contradicts(a, b->secondary) ||
-                    contradicts(b, a->primary) || contradicts(b, a->secondary);
+                    contradicts(b, a->primary) || contradicts(b, a->secondary) || sizes_differ(a, b);
     if (conflict)
         return agree ? IDENTITY_IN_DOUBT : IDENTITY_DIFFERENT;
     if (a->attachment && text_equal(a->attachment, b->attachment))
@@ -59,6 +65,37 @@ const char *identity_key(const Identity *identity)
 {
     bool by_attachment = identity->attachment && (identity->weak || !identity->primary);
     return by_attachment ? identity->attachment : identity->primary;
+}
+
+/* The paths to one disk of an array may each show their controller's serial. NVMe and USB have no such paths.
+ * Only an NVMe disk's serial has a "#", before its namespace. The model may change with the firmware. */
+static bool serials_prove_two(const Identity *a, const Identity *b)
+{
+    if (!text_starts_with(a->secondary, "serial:") || !text_starts_with(b->secondary, "serial:"))
+        return false;
+    const char *first = strrchr(a->secondary, ':'), *second = strrchr(b->secondary, ':');
+    size_t length = strcspn(first, "#,");
+    bool telling = first[length] == '#' || a->size != 0 || b->size != 0;
+    return telling && (length != strcspn(second, "#,") || strncmp(first, second, length) != 0);
+}
+
+/* A partition's identifiers are its disk's, and more after a comma. */
+static bool has_same_disk_key(const Identity *a, const Identity *b)
+{
+    const char *first = identity_key(a), *second = identity_key(b);
+    size_t length = first ? strcspn(first, ",") : 0;
+    return first && second && length == strcspn(second, ",") && strncmp(first, second, length) == 0;
+}
+
+static bool is_disk_or_partition(const Identity *identity)
+{
+    return identity->kind == IDENTITY_DISK || identity->kind == IDENTITY_PARTITION;
+}
+
+bool identity_is_namesake(const Identity *a, const Identity *b)
+{
+    return is_disk_or_partition(a) && is_disk_or_partition(b) && has_same_disk_key(a, b) &&
+           (sizes_differ(a, b) || serials_prove_two(a, b));
 }
 
 static void format_field(Buffer *buffer, const char *name, const char *value)
@@ -81,6 +118,10 @@ char *identity_format(const Identity *identity)
     format_field(&buffer, "id", identity->primary);
     format_field(&buffer, "also", identity->secondary);
     format_field(&buffer, "at", identity->attachment);
+    if (identity->size != 0)
+        buffer_printf(&buffer, ";size=%" PRIu64, identity->size);
+    if (identity->generic)
+        buffer_printf(&buffer, ";generic");
     if (identity->weak)
         buffer_printf(&buffer, ";weak");
     return buffer_take(&buffer);
@@ -120,6 +161,10 @@ static int parse_field(char *field, Identity *identity, Error *error)
         return parse_value(name, field, &identity->secondary, error);
     if (text_equal(name, "at"))
         return parse_value(name, field, &identity->attachment, error);
+    if (text_equal(name, "size") && field)
+        identity->size = strtoull(field, NULL, 10);
+    if (text_equal(name, "generic"))
+        identity->generic = true;
     if (text_equal(name, "weak"))
         identity->weak = true;
     return 0;
@@ -154,7 +199,9 @@ Identity identity_copy(const Identity *identity)
         .primary = xstrdup(identity->primary),
         .secondary = xstrdup(identity->secondary),
         .attachment = xstrdup(identity->attachment),
+        .size = identity->size,
         .weak = identity->weak,
+        .generic = identity->generic,
     };
 }
 

@@ -2,6 +2,8 @@
  * This module is pure; discovery/storage.h reads identities from the machine. */
 #pragma once
 
+#include <stdint.h>
+
 #include "common/error.h"
 
 typedef enum IdentityKind {
@@ -19,7 +21,9 @@ typedef struct Identity {
     char *primary;    /* the best lasting identifier, or NULL if there is none */
     char *secondary;  /* a further one, such as the serial beside a WWID, or NULL */
     char *attachment; /* names this very attachment, until a reboot or unplug; NULL if not known */
+    uint64_t size;    /* of a disk behind a USB bridge, which may answer for it; 0 for any other */
     bool weak;        /* there is no lasting identifier, or other storage has it too */
+    bool generic;     /* its identifiers are placeholders, so a disk of the same size could take its place */
 } Identity;
 
 typedef enum IdentityMatch {
@@ -31,6 +35,10 @@ typedef enum IdentityMatch {
 /* Symmetric. The same storage always shares at least one of its three texts. When either side is weak, only
  * an equal attachment proves sameness. Lasting identifiers that agree in part leave it in doubt. */
 IdentityMatch identity_compare(const Identity *a, const Identity *b);
+
+/* Whether the two, or the disks that they are partitions of, have the same identity_key(), though a serial or
+ * a size shows them to be two disks. */
+bool identity_is_namesake(const Identity *a, const Identity *b);
 
 /* One text that tells this storage from all other on the node: the attachment if weak, else the primary. */
 const char *identity_key(const Identity *identity);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <linux/loop.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
@@ -23,16 +24,51 @@ static void set_backing_key(Loop *loop)
                  loop->file_inode);
 }
 
-int loop_read(const Block *block, Loop *ret, Error *error)
+static Loop loop_by_path(const Block *block)
+{
+    char *file = block_text(block, "loop/backing_file");
+    return (Loop){.node = xstrdup(block->node),
+                  .number = block->number,
+                  .file = file ? file : xstrdup(""),
+                  .unplaced = true};
+}
+
+/* For a device that cannot be opened. The path is most likely one of the node's, as the kubelet's are. */
+static Loop loop_from_sysfs(const Host *host, const Block *block)
+{
+    Loop loop = loop_by_path(block);
+    block_read_number(block, "loop/offset", &loop.offset, NULL);
+    block_read_number(block, "loop/sizelimit", &loop.size_limit, NULL);
+
+    static const MountView views[] = {VIEW_NODE, VIEW_OWN};
+    for (size_t i = 0; loop.unplaced && i < ARRAY_SIZE(views); i++) {
+        _cleanup_close_ int fd = mount_view_open(host, views[i], loop.file);
+        struct stat status;
+        if (fd < 0 || fstat(fd, &status) < 0 || !(S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)))
+            continue;
+        loop.file_device = status.st_dev;
+        loop.file_inode = status.st_ino;
+        loop.backing_device = status.st_rdev;
+        loop.unplaced = false;
+        set_backing_key(&loop);
+    }
+    return loop;
+}
+
+int loop_read(const Host *host, const Block *block, Loop *ret, Error *error)
 {
     if (!block_has(block, "loop"))
         return 0;
 
     /* Sysfs has only a path, and the kubelet's leads nowhere in a container. */
     struct loop_info64 status;
-    _cleanup_close_ int fd = block_open(block, 0, error);
-    if (fd < 0)
-        return fd == -ENXIO || !block_has(block, "loop") ? 0 : fd;
+    _cleanup_close_ int fd = block_open(host, block, 0, NULL);
+    if (fd == -ENXIO || (fd < 0 && !block_has(block, "loop")))
+        return 0;
+    if (fd < 0) {
+        *ret = loop_from_sysfs(host, block);
+        return 1;
+    }
     if (ioctl(fd, LOOP_GET_STATUS64, &status) < 0)
         return errno == ENXIO ? 0 : error_set(error, errno, "cannot ask %s what backs it", block->node);
 
@@ -79,18 +115,26 @@ static void list_destroy(void *cached)
     map_clear(&list->by_backing);
 }
 
-static int list_add(LoopList *list, const char *name, Error *error)
+static int list_add(const Host *host, LoopList *list, const char *name, Error *error)
 {
     _cleanup_(block_clear) Block block = {0};
     int r = block_from_name(name, &block, error);
     if (r < 0)
         return r == -ENOENT ? 0 : r;
 
+    /* The kernel cannot answer once the filesystem of the file has failed. That must not cost other storage. */
     Loop loop;
-    r = loop_read(&block, &loop, error);
-    if (r > 0)
-        *ARRAY_APPEND(list->loops, list->count) = loop;
-    return r;
+    r = loop_read(host, &block, &loop, NULL);
+    if (r != 0)
+        *ARRAY_APPEND(list->loops, list->count) = r > 0 ? loop : loop_by_path(&block);
+    return 0;
+}
+
+/* A device that was bound to a path shows as "/" once that is unmounted. */
+static bool may_be_on_device(const Loop *loop)
+{
+    return loop->unplaced && (text_starts_with(loop->file, "/dev/") ||
+                              strstr(loop->file, "/volumeDevices/") || text_equal(loop->file, "/"));
 }
 
 int loop_list_get(Host *host, LoopList **ret, Error *error)
@@ -110,13 +154,17 @@ int loop_list_get(Host *host, LoopList **ret, Error *error)
     r = path_list("/sys/block", &names, error);
     for (size_t i = 0; r >= 0 && i < names.count; i++)
         if (text_starts_with(names.items[i], "loop"))
-            r = list_add(list, names.items[i], error);
+            r = list_add(host, list, names.items[i], error);
     if (r < 0)
         return r;
 
-    for (size_t i = 0; i < list->count; i++)
-        list->loops[i].next_on_backing =
-            map_put(&list->by_backing, list->loops[i].backing_key, &list->loops[i]);
+    for (size_t i = 0; i < list->count; i++) {
+        Loop *loop = &list->loops[i];
+        if (may_be_on_device(loop))
+            list->doubtful = loop;
+        if (!loop->unplaced)
+            loop->next_on_backing = map_put(&list->by_backing, loop->backing_key, loop);
+    }
     host_remember(host, CACHE_LOOPS, list);
     *ret = take_ptr(&list);
     return 0;

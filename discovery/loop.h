@@ -14,6 +14,7 @@ typedef struct Loop {
     dev_t backing_device; /* 0 unless the file is a block device */
     uint64_t offset;
     uint64_t size_limit; /* 0 for none */
+    bool unplaced;       /* only the path of its file is known */
     char backing_key[48];
     const struct Loop *next_on_backing; /* in a LoopList */
 } Loop;
@@ -21,7 +22,7 @@ typedef struct Loop {
 bool block_is_loop(const Block *block);
 
 /* Returns 1, or 0 if the device has no file. */
-int loop_read(const Block *block, Loop *ret, Error *error);
+int loop_read(const Host *host, const Block *block, Loop *ret, Error *error);
 void loop_clear(Loop *loop);
 
 /* An O_PATH descriptor of the backing file, or -1 if that is deleted or out of reach. */
@@ -32,9 +33,10 @@ typedef struct LoopList {
     Loop *loops;
     size_t count;
     Map by_backing;
+    const Loop *doubtful; /* an unplaced one whose file may be a device, or NULL */
 } LoopList;
 
-/* Every attached loop device. Fails if there is one that cannot be asked. */
+/* Every attached loop device, also those that cannot be asked. */
 int loop_list_get(Host *host, LoopList **ret, Error *error);
 
 /* These return NULL if there is no such loop device. */

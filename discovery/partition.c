@@ -38,9 +38,10 @@ static PartitionEntry entry_from(blkid_partition partition)
     return entry;
 }
 
-int partition_read_entry(const Block *disk, uint64_t start, PartitionEntry *ret, Error *error)
+int partition_read_entry(const Host *host, const Block *disk, uint64_t start, PartitionEntry *ret,
+                         Error *error)
 {
-    _cleanup_close_ int fd = block_open(disk, 0, error);
+    _cleanup_close_ int fd = block_open(host, disk, 0, error);
     if (fd < 0)
         return fd;
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "discovery/cloud.h"
 
 static bool glob_matches(const char *glob, const char *text)
 {
@@ -85,8 +86,24 @@ static bool is_deliberate(const char *glob)
     return fixed > 1 && memchr(glob + 1, '/', fixed - 1) && !text_starts_with(glob, "/dev/");
 }
 
+static bool is_named_cloud_disk(const DeviceSelector *selector, const Device *device)
+{
+    const char *word = cloud_disk_word(device->vendor, device->model);
+    if (!word)
+        return false;
+    for (size_t i = 0; i < selector->models.count; i++)
+        if (strstr(selector->models.items[i], word) && glob_matches(selector->models.items[i], device->model))
+            return true;
+    for (size_t i = 0; i < selector->paths.count; i++)
+        if (strstr(selector->paths.items[i], word) && glob_finds(selector->paths.items[i], device))
+            return true;
+    return device->serial && text_list_contains(&selector->serials, device->serial);
+}
+
 static bool is_named(const DeviceSelector *selector, const Device *device)
 {
+    if (is_named_cloud_disk(selector, device))
+        return true;
     for (size_t i = 0; i < selector->paths.count; i++)
         if (is_deliberate(selector->paths.items[i]) && glob_finds(selector->paths.items[i], device))
             return true;

@@ -68,7 +68,7 @@ static int stack_of_partition(Host *host, const Block *block, unsigned depth, St
         return 0;
 
     PartitionEntry entry;
-    r = partition_read_entry(&disk, start, &entry, error);
+    r = partition_read_entry(host, &disk, start, &entry, error);
     if (r < 0)
         return r;
     stack->boot_partition = entry.boot;
@@ -126,7 +126,7 @@ static int stack_of_file(Host *host, int fd, unsigned depth, Stack *stack, Error
 static int stack_of_loop(Host *host, const Block *block, unsigned depth, Stack *stack, Error *error)
 {
     _cleanup_(loop_clear) Loop loop = {0};
-    int r = loop_read(block, &loop, error);
+    int r = loop_read(host, block, &loop, error);
     if (r <= 0)
         return r;
 

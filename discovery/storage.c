@@ -8,7 +8,9 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "discovery/cache.h"
 #include "discovery/disk.h"
+#include "discovery/failure.h"
 #include "discovery/note.h"
 #include "discovery/path.h"
 #include "discovery/stack.h"
@@ -25,6 +27,22 @@ static Finding failed_call(const char *action, const char *path)
     Error error;
     error_format(&error, errno, true, "cannot %s %s", action, path);
     return finding_unreadable(&error);
+}
+
+static Finding failed_look(Host *host, const char *action, const char *path)
+{
+    int code = errno;
+    Finding failure = code == EIO ? failure_behind_path(host, path) : (Finding){0};
+    errno = code;
+    return failure.verdict != VERDICT_OK ? failure : failed_call(action, path);
+}
+
+static Finding no_node_devices(const char *path)
+{
+    return finding_make(VERDICT_UNREADABLE,
+                        "%s needs the node's devices, which this container's /dev does not follow; mount the "
+                        "node's /dev at /dev",
+                        path);
 }
 
 /* Describes the disk that a device is on, as long as that is a single one. */
@@ -76,6 +94,9 @@ static bool descriptor_is_current(int fd, const Block *block)
 
 static Finding probe_device(Host *host, int fd, dev_t number, const char *path, Storage *storage)
 {
+    if (!host_sees_devices(host))
+        return no_node_devices(path);
+
     Error error;
     _cleanup_(block_clear) Block block = {0};
     int r = block_from_number(number, &block, &error);
@@ -99,7 +120,12 @@ static Finding probe_device(Host *host, int fd, dev_t number, const char *path, 
 
     storage->size = sectors * SYSFS_SECTOR;
     describe_hardware(block.name, 0, storage);
-    return adopt_stack(&stack, read_only != 0, path, storage);
+    Finding finding = adopt_stack(&stack, read_only != 0, path, storage);
+    _cleanup_free_ char *zoned = block_text(&block, "queue/zoned");
+    if (finding.verdict == VERDICT_OK && text_equal(zoned, "host-managed"))
+        return finding_make(VERDICT_ZONED,
+                            "%s is a host-managed zoned disk, which takes writes only in sequence", path);
+    return finding;
 }
 
 static Finding probe_tree(Host *host, int fd, const Mount *mount, const char *inner_path, const char *path,
@@ -112,7 +138,7 @@ static Finding probe_tree(Host *host, int fd, const Mount *mount, const char *in
     _cleanup_close_ int directory = path_reopen(fd, O_RDONLY | O_DIRECTORY);
     struct statvfs space;
     if (directory < 0 || fstatvfs(directory, &space) < 0)
-        return failed_call("examine the filesystem at", path);
+        return failed_look(host, "examine the filesystem at", path);
     storage->size = (uint64_t)space.f_blocks * space.f_frsize;
 
     Error error;
@@ -123,7 +149,8 @@ static Finding probe_tree(Host *host, int fd, const Mount *mount, const char *in
     _cleanup_(text_list_clear) TextList devices = {0};
     if (filesystem_devices(directory, mount, &devices, NULL) >= 0 && devices.count == 1)
         describe_hardware(devices.items[0], 0, storage);
-    return adopt_stack(&stack, space.f_flag & ST_RDONLY, path, storage);
+    Finding finding = adopt_stack(&stack, space.f_flag & ST_RDONLY, path, storage);
+    return finding.verdict == VERDICT_OK ? failure_of_directory(directory, mount, path) : finding;
 }
 
 /* Returns 1 and the size of a directory that a pool has carved. */
@@ -189,7 +216,7 @@ void storage_probe_fd(Host *host, int fd, const char *path, Storage *ret)
     if (path_of_fd(fd, &ret->target, &error) < 0)
         ret->finding = finding_unreadable(&error);
     else if (fstat(fd, &status) < 0)
-        ret->finding = failed_call("examine", path);
+        ret->finding = failed_look(host, "examine", path);
     else if (S_ISBLK(status.st_mode))
         ret->finding = probe_device(host, fd, status.st_rdev, path, ret);
     else if (S_ISDIR(status.st_mode))
@@ -208,13 +235,15 @@ static int probe_path(Host *host, const char *path, Storage *ret)
     }
 
     bool leads_nowhere = errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
-    *ret = (Storage){.finding = leads_nowhere ? (Finding){0} : failed_call("look up", path)};
+    *ret = (Storage){.finding = leads_nowhere ? (Finding){0} : failed_look(host, "look up", path)};
     ret->target = path_resolve(path, NULL, NULL);
     if (!leads_nowhere)
         return -1;
 
     struct stat status;
-    if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
+    if (path_below(ret->target, "/dev") && !host_sees_devices(host))
+        ret->finding = no_node_devices(path);
+    else if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
         ret->finding =
             finding_make(VERDICT_DANGLING_LINK, "%s leads to %s, which is not there", path, ret->target);
     else

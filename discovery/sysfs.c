@@ -7,6 +7,7 @@
 #include <sys/sysmacros.h>
 
 #include "common/file.h"
+#include "discovery/cache.h"
 #include "discovery/path.h"
 
 #define ATTRIBUTE_LIMIT 65536
@@ -159,9 +160,9 @@ int block_sequence(const Block *block, uint64_t *ret, Error *error)
     return 0;
 }
 
-int block_open(const Block *block, int flags, Error *error)
+static int open_node(const Block *block, const char *path, int flags, Error *error)
 {
-    _cleanup_close_ int fd = open(block->node, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | flags);
+    _cleanup_close_ int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | flags);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return error_set(error, errno, "cannot open %s", block->node);
@@ -169,4 +170,14 @@ int block_open(const Block *block, int flags, Error *error)
         return error_say(error, ESTALE, "%s is not the device that the kernel calls %s", block->node,
                          block->name);
     return take_fd(&fd);
+}
+
+int block_open(const Host *host, const Block *block, int flags, Error *error)
+{
+    int fd = open_node(block, block->node, flags, error);
+    if (fd != -ENOENT && fd != -ESTALE)
+        return fd;
+    _cleanup_free_ char *path = xasprintf("%s/root%s", host_process(host, VIEW_NODE), block->node);
+    int other = open_node(block, path, flags, NULL);
+    return other >= 0 ? other : fd;
 }

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "discovery/host.h"
 
 #define SYSFS_SECTOR 512
 
@@ -43,5 +44,6 @@ int block_list(const Block *block, const char *subdirectory, TextList *ret, Erro
 /* A number that no other attachment of a disk has in this boot. A partition has its disk's. */
 int block_sequence(const Block *block, uint64_t *ret, Error *error);
 
-/* Opens the node read-only, with further `flags`, and checks that it is this device's. */
-int block_open(const Block *block, int flags, Error *error);
+/* Opens the node read-only, with further `flags`, and checks that it is this device's. If this process's /dev
+ * lacks it, that of process 1 is tried. */
+int block_open(const Host *host, const Block *block, int flags, Error *error);

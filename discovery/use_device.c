@@ -275,7 +275,8 @@ static Finding check_loop_on_device(const Survey *survey)
     Error error;
     _cleanup_cached_ LoopList *loops = NULL;
     _cleanup_(loop_clear) Loop own = {0};
-    if (loop_list_get(survey->host, &loops, &error) < 0 || loop_read(whole_disk(survey), &own, &error) < 0)
+    if (loop_list_get(survey->host, &loops, &error) < 0 ||
+        loop_read(survey->host, whole_disk(survey), &own, &error) < 0)
         return finding_unreadable(&error);
 
     for (size_t i = 0; i < survey->blocks.count; i++) {
@@ -284,6 +285,10 @@ static Finding check_loop_on_device(const Survey *survey)
             return finding_make(VERDICT_LOOP_ON_TOP, "%s backs the loop device %s",
                                 survey->blocks.items[i].node, loop->node);
     }
+    if (loops->doubtful)
+        return finding_make(VERDICT_UNREADABLE,
+                            "%s cannot be opened, and %s, which backs it, may be any device",
+                            loops->doubtful->node, loops->doubtful->file);
     const Loop *other = own.node ? loop_sharing_bytes(loops, &own) : NULL;
     if (other)
         return finding_make(VERDICT_LOOP_ON_TOP, "%s shares bytes of %s with the loop device %s", own.node,
@@ -294,7 +299,7 @@ static Finding check_loop_on_device(const Survey *survey)
 static Finding check_exclusive(const Survey *survey)
 {
     Error error;
-    _cleanup_close_ int fd = block_open(&survey->blocks.items[0], O_EXCL, &error);
+    _cleanup_close_ int fd = block_open(survey->host, &survey->blocks.items[0], O_EXCL, &error);
     if (fd == -EBUSY)
         return finding_make(VERDICT_BUSY, "%s is open exclusively, or mounted where no process shows it",
                             survey->blocks.items[0].node);

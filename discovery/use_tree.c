@@ -157,8 +157,22 @@ static bool tree_has_inode(const Survey *survey, dev_t device, uint64_t inode)
     return fd < 0 || directory_has_inode(survey, fd, device, inode, 0);
 }
 
+/* The path may lead through any mount of the tree, such as a pod's, so each of its tails is tried. */
+static bool tree_may_have_path(const Survey *survey, const char *path)
+{
+    for (const char *tail = strchr(path, '/'); tail; tail = strchr(tail + 1, '/')) {
+        _cleanup_free_ char *candidate = path_join(survey->tree.target, tail + 1);
+        struct stat status;
+        if (lstat(candidate, &status) == 0 && S_ISREG(status.st_mode))
+            return true;
+    }
+    return false;
+}
+
 static bool tree_backs_loop(const Survey *survey, const Loop *loop)
 {
+    if (loop->unplaced)
+        return tree_may_have_path(survey, loop->file);
     if (loop->backing_device || !may_share_filesystem(survey, loop->file_device))
         return false;
     if (is_whole_filesystem(survey, loop->file_device))

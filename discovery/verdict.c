@@ -23,6 +23,12 @@ static const Reason reasons[VERDICT_COUNT] = {
     [VERDICT_READ_ONLY] = {"ReadOnly", "make it writable; if it turned read-only by itself, look for errors "
                                        "in the kernel log"},
     [VERDICT_SUSPENDED] = {"Suspended", "resume it with `dmsetup resume`"},
+    [VERDICT_ZONED] =
+        {"Zoned",
+         "make a filesystem for zoned disks on it, such as btrfs, and mount that in a discovery directory"},
+    [VERDICT_FILESYSTEM_FAILED] = {"FilesystemFailed",
+                                   "read the kernel log; then stop its pods, unmount it, repair it with "
+                                   "`e2fsck` or `xfs_repair`, and mount it again"},
     [VERDICT_REPLACED] = {"Replaced", "bring the original storage back, or run `localvol forget VOLUME` if "
                                       "it is gone for good"},
     [VERDICT_MOUNTED] = {"Mounted", "unmount it, or stop the pod that still uses it"},
@@ -48,7 +54,7 @@ static const Reason reasons[VERDICT_COUNT] = {
     [VERDICT_BOOT_PARTITION] = {"BootPartition", "leave it, or change its partition type if the machine does "
                                                  "not boot from it"},
     [VERDICT_NETWORK_BACKED] = {"NetworkBacked", "if no other machine uses it, name it in the selector's "
-                                                 "`paths`"},
+                                                 "`paths`, or a cloud disk's full model in `models`"},
     [VERDICT_SETTLING] = {"Settling", "wait, or lower the selector's `settleTime`"},
 };
 

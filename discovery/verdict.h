@@ -18,6 +18,8 @@ typedef enum Verdict {
     VERDICT_EMPTY, /* of size zero */
     VERDICT_READ_ONLY,
     VERDICT_SUSPENDED,
+    VERDICT_ZONED,
+    VERDICT_FILESYSTEM_FAILED,
     VERDICT_REPLACED, /* not the storage that the caller expected */
 
     /* Who uses it. */

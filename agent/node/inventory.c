@@ -149,7 +149,8 @@ static void on_probed(Site *site, bool changed, void *userdata)
     /* A twin makes the disk that was here first weak too. */
     for (size_t i = 0; changed && identity->weak && identity->primary && i < inventory->entry_count; i++) {
         const Identity *other = &inventory->entries[i]->storage.identity;
-        if (!other->weak && text_equal(other->primary, identity->primary))
+        if (!other->weak && (text_equal(other->primary, identity->primary) ||
+                             text_equal(other->secondary, identity->primary)))
             site_probe(site_at(inventory, i));
     }
 

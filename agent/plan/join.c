@@ -268,7 +268,7 @@ static void merge(Planner *planner, Row *into, Row *row)
 static void register_storage(Planner *planner, Row *row)
 {
     const Identity *identity = row->entry ? &row->entry->storage.identity : &row->record->identity;
-    if (identity->kind == IDENTITY_NONE)
+    if (identity->kind == IDENTITY_NONE || (!row->entry && has_namesake(planner, row->record)))
         return;
 
     Row *first = map_get(&planner->rows_by_storage, identity_key(identity));
@@ -286,7 +286,8 @@ static void drop_superseded(Planner *planner)
         const Record *record = ledger->records[i];
         const Row *row =
             record->forgotten ? map_get(&planner->rows_by_storage, identity_key(&record->identity)) : NULL;
-        if (row && row->entry && !record_has_pv(row->record) && record_is_dirty(row->record))
+        if (row && row->entry && !record_has_pv(row->record) && record_is_dirty(row->record) &&
+            !identity_is_namesake(&record->identity, &row->entry->storage.identity))
             row_drop(planner, &(Row){.record = record});
     }
 }
@@ -365,8 +366,11 @@ void row_say_misplaced(Planner *planner, Row *row, VolumeState state)
         row_say(planner, row, state, WHY_STORAGE_REPLACED, "%s now leads to other storage", path);
         break;
     case PLACE_ABSENT:
-        row_say(planner, row, state, WHY_STORAGE_MISSING, "the storage of %s is gone%s%s", path,
-                detail ? ": " : "", detail ? detail : "");
+        if (row->at_path && row->at_path->storage.finding.verdict == VERDICT_FILESYSTEM_FAILED)
+            row_say_finding(row, state, &row->at_path->storage.finding);
+        else
+            row_say(planner, row, state, WHY_STORAGE_MISSING, "the storage of %s is gone%s%s", path,
+                    detail ? ": " : "", detail ? detail : "");
         break;
     }
 }

@@ -54,8 +54,9 @@ char *node_label_value(const char *node)
 char *link_name(const Storage *storage)
 {
     _cleanup_free_ char *serial = label_value_from(storage->serial ? storage->serial : "");
+    /* Only their sizes tell apart the disks that take turns behind one bridge. */
     return xasprintf("%.40s-%016" PRIx64, *serial ? serial : "disk",
-                     text_digest(identity_key(&storage->identity)));
+                     text_digest(identity_key(&storage->identity)) ^ storage->identity.size);
 }
 
 bool is_link_name_of(const char *path, const Identity *identity)

@@ -8,13 +8,33 @@ static void add(Planner *planner, Link link, const Identity *identity, const Tex
         link_add(planner, &planner->above_taken, beneath->items[i], link);
 }
 
+/* For a record whose storage is absent: whether another disk has its disk's key, which then proves no overlap. */
+bool has_namesake(const Planner *planner, const Record *record)
+{
+    const Identity *identity = &record->identity;
+    if (!identity->secondary && identity->size == 0)
+        return false;
+    bool partition = identity->kind == IDENTITY_PARTITION && record->beneath.count > 0;
+    const char *key = partition ? record->beneath.items[0] : identity_key(identity);
+    for (const Link *link = map_get(&planner->entries_by_identifier, key); link; link = link->next)
+        if (identity_is_namesake(identity, &link->entry->storage.identity))
+            return true;
+
+    /* Two absent disks must not be merged either. */
+    const Ledger *ledger = planner->snapshot->ledger;
+    for (size_t i = 0; identity->kind == IDENTITY_DISK && i < ledger->count; i++)
+        if (identity_is_namesake(identity, &ledger->records[i]->identity))
+            return true;
+    return false;
+}
+
 /* Marks the row's storage as spoken for, along with whatever its PV's path leads to now. */
 void overlap_add(Planner *planner, Row *row)
 {
     const Record *record = row->record;
     if (row->entry)
         add(planner, (Link){.row = row}, &row->entry->storage.identity, &row->entry->storage.beneath);
-    else if (record->identity.kind != IDENTITY_NONE)
+    else if (record->identity.kind != IDENTITY_NONE && !has_namesake(planner, record))
         add(planner, (Link){.row = row}, &record->identity, &record->beneath);
 
     if (record_has_pv(record) && row->placement != PLACE_HOME && entry_has_storage(row->at_path))
@@ -33,6 +53,8 @@ static const Link *search(const Map *map, const char *key, const Row *row, Overl
 /* Another row that passes the filter and shares bytes with this one's entry, or else its record. */
 const Link *overlap_find(const Planner *planner, const Row *row, OverlapFilter *filter)
 {
+    if (!row->entry && has_namesake(planner, row->record))
+        return NULL;
     const char *key = identity_key(row->entry ? &row->entry->storage.identity : &row->record->identity);
     const TextList *beneath = row->entry ? &row->entry->storage.beneath : &row->record->beneath;
 

@@ -8,13 +8,20 @@ static bool refresh_identity(Planner *planner, Row *row)
 
     const Identity *recorded = &row->record->identity;
     const Identity *found = &row->entry->storage.identity;
-    if (text_equal(recorded->attachment, found->attachment) && (recorded->weak || !found->weak) &&
+    bool same_attachment = text_equal(recorded->attachment, found->attachment);
+    if (same_attachment && (recorded->weak || !found->weak) && recorded->size == found->size &&
         (row->record->beneath.count > 0 || row->entry->storage.beneath.count == 0))
         return false;
     /* A disk that stops telling its serial is failing or leaving, and must be known again on its return. */
     if (recorded->primary && !found->primary)
         return false;
     row_pin(planner, row, &row->entry->storage);
+
+    const Record *record = row->record;
+    bool awaits_wipe = record->claim_uid || record->order == ORDER_WIPE || record->state == RECORD_CONDEMNED;
+    if (found->generic && !same_attachment && awaits_wipe && record->state != RECORD_WIPED)
+        hold_for_writer(planner, row,
+                        "its enclosure does not tell whether the disk was swapped while it was off");
     return true;
 }
 

@@ -142,6 +142,7 @@ void row_say_misplaced(Planner *planner, Row *row, VolumeState state);
 
 /* overlap.c */
 typedef bool OverlapFilter(const Row *row, const Link *other);
+bool has_namesake(const Planner *planner, const Record *record);
 void overlap_add(Planner *planner, Row *row);
 const Link *overlap_find(const Planner *planner, const Row *row, OverlapFilter *filter);
 bool link_is_bound(const Row *row, const Link *other);

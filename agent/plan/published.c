@@ -164,6 +164,8 @@ static const char *reason_to_withdraw(const Planner *planner, const Row *row)
     /* A PV that an operator left data on is not replaced for the sake of a setting. */
     if (row->record->used)
         return NULL;
+    if (row->entry->selected && row->entry->refusal.verdict == VERDICT_NETWORK_BACKED)
+        return "it is reached over a network, and its selector does not name it";
     if (patches_need_new_pv(planner, row))
         return "its patches have changed";
     return fits_class(planner, row) ? NULL : "its class has changed";

@@ -49,7 +49,8 @@ static void watch_absent(Planner *planner, Row *row)
 {
     const Record *record = row->record;
     if (record->fingerprint.known || record->position.offset > 0 || pool_is_present(planner, record) ||
-        (row->at_path && row->at_path->storage.finding.verdict == VERDICT_UNREADABLE))
+        (row->at_path && (row->at_path->storage.finding.verdict == VERDICT_UNREADABLE ||
+                          row->at_path->storage.finding.verdict == VERDICT_FILESYSTEM_FAILED)))
         return;
     planner_wake(planner, LATE_AT_BOOT);
     if (planner->snapshot->now >= LATE_AT_BOOT)
