@@ -32,6 +32,7 @@ int disk_init(WipeJob *job, Disk *disk)
         .job = job,
         .fd = job->fd,
         .whole = !blockdir_has(directory, "partition"),
+        .backing = backing_of(job->storage.device_number),
         .buffer = map_pages(DISK_BUFFER_SIZE, PROT_READ | PROT_WRITE),
         .zeros = map_pages(DISK_ZEROS_SIZE, PROT_READ),
         .last_flush = clock_now(),

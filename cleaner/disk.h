@@ -1,6 +1,7 @@
 /* A block device that a job holds exclusively, with I/O that goes past the page cache. */
 #pragma once
 
+#include "cleaner/backing.h"
 #include "cleaner/job.h"
 
 #define KIB UINT64_C(1024)
@@ -27,6 +28,8 @@ typedef struct Disk {
     uint64_t size; /* in whole sectors */
     uint64_t sector;
     bool whole; /* not a partition */
+    Backing backing;
+    bool unmaps; /* its zeroing frees the blocks too */
     bool udev_excluded;
     uint8_t *buffer;
     uint8_t *zeros;      /* never written, so it takes no memory */

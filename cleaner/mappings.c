@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "cleaner/sysfs.h"
 #include "common/log.h"
@@ -76,16 +75,6 @@ int mappings_plan(const char *directory, TextList *order, Error *error)
     return r;
 }
 
-static int read_device_number(const char *directory, dev_t *ret)
-{
-    _cleanup_free_ char *text = blockdir_text(directory, "dev");
-    const char *colon = text ? strchr(text, ':') : NULL;
-    if (!colon)
-        return -ENODEV;
-    *ret = makedev((unsigned)strtoul(text, NULL, 10), (unsigned)strtoul(colon + 1, NULL, 10));
-    return 0;
-}
-
 /* The kernel refuses this, as it does STOP_ARRAY, while anyone else has the device open. */
 static int remove_dm(dev_t number)
 {
@@ -117,7 +106,7 @@ static int take_down(const char *directory, Error *error)
 {
     const char *name = basename(directory);
     dev_t number = 0;
-    int r = read_device_number(directory, &number);
+    int r = blockdir_device_number(directory, &number);
     if (r >= 0)
         r = blockdir_has(directory, "dm") ? remove_dm(number) : stop_md(name, number);
     if (r == -EBUSY)

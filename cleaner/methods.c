@@ -37,6 +37,18 @@ static int run_pass(const Round *round, unsigned number, unsigned before, unsign
     return pass_run(round->disk, (Pass){number, offset, before, after});
 }
 
+/* Returns as disk_read_back() does. The trim comes second, since it can hide data without erasing it. */
+static int read_back_and_trim(Disk *disk, uint64_t *ret_offset)
+{
+    int r = disk_read_back(disk, ret_offset);
+    if (r <= 0)
+        return r;
+    r = pass_trim(disk);
+    if (r == 0)
+        return 1;
+    return r < 0 ? r : disk_read_back(disk, ret_offset);
+}
+
 static int zero_after(const Round *round, unsigned before)
 {
     WipeJob *job = round->disk->job;
@@ -47,7 +59,7 @@ static int zero_after(const Round *round, unsigned before)
     } else {
         r = run_pass(round, PASS_ZERO, before, 0);
         if (r >= 0)
-            r = disk_read_back(round->disk, &offset);
+            r = read_back_and_trim(round->disk, &offset);
         if (r != 0)
             return r;
         log_message(LOG_WARNING, job->request->name,

@@ -71,8 +71,11 @@ const char *nvme_format_plan(const NvmeFacts *facts, uint32_t *ret_dword10)
         return "it has no namespace ID of its own";
     if (!(facts->controller[AT_OACS] & OACS_FORMAT))
         return "its controller has no Format command";
-    if ((fna & (FNA_FORMATS_ALL | FNA_ERASES_ALL)) && !is_only_namespace(facts))
-        return "its controller might erase other namespaces too";
+    /* Linux freezes the queues of all of a controller's namespaces until a Format has ended. */
+    if (!is_only_namespace(facts))
+        return fna & (FNA_FORMATS_ALL | FNA_ERASES_ALL)
+                   ? "its controller might erase other namespaces too"
+                   : "its controller may have other namespaces, whose I/O would stop meanwhile";
 
     uint32_t flbas = facts->namespace[AT_FLBAS];
     uint32_t dps = facts->namespace[AT_DPS];

@@ -20,3 +20,7 @@ typedef struct Pass {
 
 /* Sweeps to the device's end and flushes. Returns 1, or 0 if the device cannot discard. */
 int pass_run(Disk *disk, Pass pass);
+
+/* For a device that has been zeroed, flushed and read back: frees the blocks that the zeroing left in use.
+ * Returns 1 if it must be read back again, or 0 if it is as it was. */
+int pass_trim(Disk *disk);

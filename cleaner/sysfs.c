@@ -41,6 +41,16 @@ int blockdir_number(const char *directory, const char *name, uint64_t *ret)
     return 0;
 }
 
+int blockdir_device_number(const char *directory, dev_t *ret)
+{
+    _cleanup_free_ char *text = blockdir_text(directory, "dev");
+    const char *colon = text ? strchr(text, ':') : NULL;
+    if (!colon)
+        return -ENODEV;
+    *ret = makedev((unsigned)strtoul(text, NULL, 10), (unsigned)strtoul(colon + 1, NULL, 10));
+    return 0;
+}
+
 static int list_devices(const char *directory, bool partitions, TextList *list)
 {
     _cleanup_(closedirp) DIR *stream = opendir(directory);

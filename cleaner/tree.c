@@ -5,18 +5,18 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/btrfs.h>
 #include <linux/magic.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 
 #include "cleaner/remover.h"
 #include "cleaner/root_state.h"
+#include "cleaner/subvolume.h"
 #include "discovery/content.h"
+#include "discovery/zfs.h"
 
-#define LOST_AND_FOUND "lost+found"
 #define LOST_AND_FOUND_STATE "v1 0 0 700 0"
 #define LISTING_SIZE ((size_t)64 * 1024)
 #define BATCH_FILES 32768
@@ -73,16 +73,6 @@ static bool stays(const Walk *walk, const char *name)
            !(walk->btrfs && st.stx_ino <= SUBVOLUME_INODE);
 }
 
-/* Subvolumes are emptied like directories: destroying one outright would detach what is mounted inside. */
-static void make_writable(int subvolume)
-{
-    uint64_t flags = 0;
-    if (ioctl(subvolume, BTRFS_IOC_SUBVOL_GETFLAGS, &flags) < 0 || !(flags & BTRFS_SUBVOL_RDONLY))
-        return;
-    flags &= ~(uint64_t)BTRFS_SUBVOL_RDONLY;
-    (void)ioctl(subvolume, BTRFS_IOC_SUBVOL_SETFLAGS, &flags); /* if it fails, so will the removals */
-}
-
 static bool enter(Walk *walk, int parent, const char *name)
 {
     _cleanup_close_ int fd = open_within(parent, name, O_RDONLY | O_DIRECTORY);
@@ -91,8 +81,10 @@ static bool enter(Walk *walk, int parent, const char *name)
         remover_note(walk->remover, errno, "open", name);
         return false;
     }
+    /* Subvolumes are emptied like directories: destroying one outright would detach what is mounted inside.
+     */
     if (walk->btrfs && walk->depth > 0 && st.st_ino == SUBVOLUME_INODE)
-        make_writable(fd);
+        (void)subvolume_make_writable(fd); /* if it fails, so will the removals */
     if (walk->depth == walk->capacity)
         (void)ARRAY_APPEND(walk->levels, walk->capacity);
     walk->levels[walk->depth++] = (Level){st.st_dev, st.st_ino, 0, walk->pending.length};
@@ -147,7 +139,7 @@ static size_t read_listing(Walk *walk, Level *level, Batch *batch)
         const char *name = entry->d_name;
         at += entry->d_reclen;
         level->position = entry->d_off;
-        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || zfs_is_control_directory(walk->fd, name))
             continue;
         walk->found += !stays(walk, name);
         if (is_directory(walk->fd, entry)) {
@@ -236,12 +228,55 @@ static int reset_directory(WipeJob *job, int fd, const char *state, const char *
     return 0;
 }
 
-static int reset_lost_and_found(WipeJob *job)
+static int remove_lost_and_found(WipeJob *job)
 {
     _cleanup_close_ int fd = open_within(job->fd, LOST_AND_FOUND, O_RDONLY | O_DIRECTORY);
     if (fd < 0)
         return errno == ENOENT ? 0 : job_fail(job, errno, "cannot open %s/" LOST_AND_FOUND, job_subject(job));
-    return reset_directory(job, fd, LOST_AND_FOUND_STATE, "/" LOST_AND_FOUND);
+    inode_unprotect(job->fd);
+    inode_unprotect(fd);
+    if (unlinkat(job->fd, LOST_AND_FOUND, AT_REMOVEDIR) < 0)
+        return job_fail(job, errno, "cannot remove %s/" LOST_AND_FOUND, job_subject(job));
+    return 0;
+}
+
+static int make_lost_and_found(WipeJob *job)
+{
+    inode_unprotect(job->fd);
+    _cleanup_close_ int fd = mkdirat(job->fd, LOST_AND_FOUND, 0700) < 0
+                                 ? -1
+                                 : open_within(job->fd, LOST_AND_FOUND, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return job_fail(job, errno, "cannot make %s/" LOST_AND_FOUND, job_subject(job));
+    int r = reset_directory(job, fd, LOST_AND_FOUND_STATE, "/" LOST_AND_FOUND);
+    return r < 0 ? r : reset_directory(job, job->fd, job->request->root_state, "");
+}
+
+/* lost+found is made anew: it may be a tenant's, and the root must be empty for its casefold flag to change.
+ */
+static int reset_root(WipeJob *job, RootTraits first)
+{
+    if (first.known && !first.encrypted && !job->request->single_use && inode_is_encrypted(job->fd))
+        return job_fail(job, 0,
+                        "%s was given an encryption policy, which cannot be removed; unmount it, make its "
+                        "directory anew, and mount it again",
+                        job_subject(job));
+    bool lost_and_found = first.known ? first.lost_and_found : root_has_lost_and_found(job->fd);
+    int r = remove_lost_and_found(job);
+    if (r >= 0)
+        r = reset_directory(job, job->fd, job->request->root_state, "");
+    return r >= 0 && lost_and_found ? make_lost_and_found(job) : r;
+}
+
+/* A write to a frozen filesystem waits, and takes effect at the thaw though the wipe may have been called off
+ * by then. So the first is one that changes nothing: no filesystem has such an attribute. */
+static int await_thaw(WipeJob *job)
+{
+    int r = job_gate(job);
+    if (r < 0)
+        return r;
+    (void)fremovexattr(job->fd, "localvol.none");
+    return job_gate(job);
 }
 
 int tree_wipe(WipeJob *job)
@@ -249,21 +284,24 @@ int tree_wipe(WipeJob *job)
     Error error;
     if (root_state_check(job->request->root_state, &error) < 0)
         return job_fail(job, 0, "%s: %s", job_subject(job), error.message);
-    int r = job_gate(job);
+    RootTraits first = root_state_traits(job->request->root_state);
+    int r = await_thaw(job);
+    if (r >= 0 && !first.read_only && (r = subvolume_make_writable(job->fd)) < 0)
+        return job_fail(job, r, "cannot make the subvolume %s writable", job_subject(job));
     if (r >= 0)
         r = empty_tree(job);
     if (r >= 0)
         r = job_gate(job);
     if (r >= 0)
-        r = reset_lost_and_found(job);
-    if (r >= 0)
-        r = reset_directory(job, job->fd, job->request->root_state, "");
+        r = reset_root(job, first);
     if (r < 0)
         return r;
     if (syncfs(job->fd) < 0)
         return job_fail(job, errno, "cannot flush %s", job_subject(job));
 
     Finding left = content_check_blank(job->fd, &job->storage);
+    if (left.verdict == VERDICT_SNAPSHOTS)
+        return job_end(job, left);
     if (left.verdict != VERDICT_OK)
         r = job_fail(job, 0, "the read-back of %s failed: %s", job_subject(job), left.detail);
     finding_clear(&left);

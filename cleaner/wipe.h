@@ -22,6 +22,7 @@ typedef struct WipeRequest {
     const WipePolicy *policy;
     const char *lock_dir;
     const char *root_state; /* from root_state_capture(); if NULL, a tree's root keeps its owner and mode */
+    bool single_use;        /* a tree's root is removed afterwards, so no other tenant gets it */
     WipePosition resume;
 } WipeRequest;
 

@@ -11,6 +11,7 @@
 
 #include "discovery/path.h"
 #include "discovery/sysfs.h"
+#include "discovery/zfs.h"
 
 #define CHUNK_BYTES ((size_t)1 << 20)
 #define GIB (UINT64_C(1) << 30)
@@ -54,7 +55,8 @@ static DIR *open_directory(int parent, const char *name)
 static const char *next_name(DIR *stream)
 {
     for (const struct dirent *entry; errno = 0, (entry = readdir(stream));)
-        if (!text_equal(entry->d_name, ".") && !text_equal(entry->d_name, ".."))
+        if (!text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..") &&
+            !zfs_is_control_directory(dirfd(stream), entry->d_name))
             return entry->d_name;
     return NULL;
 }
@@ -85,7 +87,8 @@ static Finding check_tree(int fd, const Storage *storage)
     }
     if (errno != 0)
         return read_failure(storage);
-    return has_lost_and_found ? check_lost_and_found(fd, storage) : (Finding){0};
+    Finding finding = has_lost_and_found ? check_lost_and_found(fd, storage) : (Finding){0};
+    return finding.verdict == VERDICT_OK ? zfs_check_snapshots(fd, name_of(storage)) : finding;
 }
 
 /* Reads a device past the page cache, whatever flags the caller opened it with. */

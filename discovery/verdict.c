@@ -50,6 +50,8 @@ static const Reason reasons[VERDICT_COUNT] = {
     [VERDICT_POOLED] = {"PartOfPool", "leave it to its dynamic class, or once none of its volumes is needed "
                                       "erase it with `localvol release VOLUME --wipe`"},
     [VERDICT_NOT_ZERO] = {"NotZero", DATA_REMEDY},
+    [VERDICT_SNAPSHOTS] = {"HasSnapshots", "remove them with `zfs destroy`, or put them out of reach with "
+                                           "`zfs set snapdir=disabled`"},
     [VERDICT_REMOVABLE] = {"Removable", "to use it all the same, link it into a discovery directory"},
     [VERDICT_BOOT_PARTITION] = {"BootPartition", "leave it, or change its partition type if the machine does "
                                                  "not boot from it"},

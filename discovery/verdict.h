@@ -41,6 +41,8 @@ typedef enum Verdict {
     VERDICT_POOLED,
     VERDICT_NOT_ZERO,
 
+    VERDICT_SNAPSHOTS, /* data that no wipe can take */
+
     /* Only for disks that a selector found. */
     VERDICT_REMOVABLE,
     VERDICT_BOOT_PARTITION,

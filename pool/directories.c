@@ -23,6 +23,9 @@
 /* One part in this many is left for the filesystem's own records, which no quota counts. */
 #define HEADROOM_SHARE 100
 
+#define INODES_BESIDE_VOLUME 3 /* its directory and the two notes, which are in no project */
+#define INODES_LEAST 16
+
 static int open_directory(int parent, const char *name)
 {
     return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -150,6 +153,12 @@ static int read_members(int fd, const Storage *storage, PoolLayout *layout, Erro
     return r;
 }
 
+static bool lacks_inode_limit(const Storage *storage, bool quota, const PoolLayout *layout, size_t index)
+{
+    uint32_t project = layout->members[index].volume.number;
+    return quota && layout->fault == POOL_SOUND && project != 0 && quota_lacks_inode_limit(storage, project);
+}
+
 int directories_read(int fd, const Storage *storage, bool quota, PoolLayout *layout, Error *error)
 {
     struct statvfs space;
@@ -179,6 +188,8 @@ int directories_read(int fd, const Storage *storage, bool quota, PoolLayout *lay
 
     if (r > 0)
         r = read_members(fd, storage, layout, error);
+    for (size_t i = 0; i < layout->member_count && !layout->damaged; i++)
+        layout->damaged = lacks_inode_limit(storage, quota, layout, i);
     if (r < 0)
         error_prefix(error, "%s", storage->target);
     return r < 0 ? r : 0;
@@ -251,6 +262,18 @@ static int take_apart(const PoolChange *change, const char *name, const PoolLayo
     return 0;
 }
 
+/* A volume gets the same share of the filesystem's inodes as of its bytes. */
+static int limit_inodes(const PoolChange *change, const PoolVolume *volume, Error *error)
+{
+    struct statvfs space;
+    if (fstatvfs(change->fd, &space) < 0)
+        return error_set(error, errno, "cannot count the inodes");
+    double part = (double)volume->size / ((double)space.f_blocks * (double)space.f_frsize);
+    uint64_t share = (uint64_t)(part * (double)space.f_files);
+    share = share > INODES_LEAST + INODES_BESIDE_VOLUME ? share - INODES_BESIDE_VOLUME : INODES_LEAST;
+    return quota_limit_inodes(change->storage, volume->number, share, error);
+}
+
 static int mend(const PoolChange *change, const PoolLayout *layout, Error *error)
 {
     _cleanup_(text_list_clear) TextList names = {0};
@@ -258,6 +281,9 @@ static int mend(const PoolChange *change, const PoolLayout *layout, Error *error
     for (size_t i = 0; r >= 0 && i < names.count; i++)
         if (is_unfinished(names.items[i]))
             r = take_apart(change, names.items[i], layout, error);
+    for (size_t i = 0; r >= 0 && layout->damaged && i < layout->member_count; i++)
+        if (lacks_inode_limit(change->storage, change->request->quota, layout, i))
+            r = limit_inodes(change, &layout->members[i].volume, error);
     return r;
 }
 
@@ -272,6 +298,8 @@ static int make_data(const PoolChange *change, int parent, const PoolVolume *vol
     int r = volume->number == 0 ? 0 : quota_assign(fd, volume->number, error);
     if (r >= 0 && volume->number != 0)
         r = quota_set_limit(change->storage, volume->number, volume->size, error);
+    if (r >= 0 && volume->number != 0)
+        r = limit_inodes(change, volume, error);
     if (r >= 0 && (fsync(fd) < 0 || fsync(parent) < 0))
         return error_set(error, errno, "cannot flush the directory of %s", volume->id);
     return r;
@@ -315,23 +343,28 @@ static int hand_out(int root, const PoolVolume *volume, Error *error)
     return 0;
 }
 
-static int release(const PoolChange *change, PoolOp *op, Error *error)
+/* Returns 1 if the volume's data directory is empty or gone. */
+static int is_vacant(int root, const char *id, Error *error)
 {
-    _cleanup_free_ char *path = path_join(op->volume.id, CARVED_DATA);
-    _cleanup_close_ int fd = open_directory(change->fd, path);
+    _cleanup_free_ char *path = path_join(id, CARVED_DATA);
+    _cleanup_close_ int fd = open_directory(root, path);
     if (fd < 0)
-        return error_set(error, errno, "cannot open %s", path);
+        return errno == ENOENT ? 1 : error_set(error, errno, "cannot open %s", path);
 
-    /* A wipe leaves one of these, empty, if the tenant made it. */
+    /* A wipe may leave one of these, empty, if the tenant made it. */
     unlinkat(fd, "lost+found", AT_REMOVEDIR);
     _cleanup_(text_list_clear) TextList names = {0};
     int r = list(fd, &names, error);
-    if (r < 0 && r != -E2BIG)
-        return r;
-    if (r < 0 || names.count > 0) {
+    return r < 0 && r != -E2BIG ? r : r >= 0 && names.count == 0;
+}
+
+static int release(const PoolChange *change, PoolOp *op, Error *error)
+{
+    int r = is_vacant(change->fd, op->volume.id, error);
+    if (r == 0)
         op->refusal = ENOTEMPTY;
-        return 0;
-    }
+    if (r <= 0)
+        return r;
 
     _cleanup_free_ char *name = unfinished_name(change->fd, op->volume.id);
     if (renameat(change->fd, op->volume.id, change->fd, name) < 0 || fsync(change->fd) < 0)

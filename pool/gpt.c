@@ -16,6 +16,7 @@
 
 DEFINE_CLEANUP(struct fdisk_partition *, fdisk_unref_partition)
 DEFINE_CLEANUP(struct fdisk_parttype *, fdisk_unref_parttype)
+DEFINE_CLEANUP(struct fdisk_script *, fdisk_unref_script)
 
 /* libfdisk tells of damage, and asks its questions, through this. */
 static int say_nothing(struct fdisk_context *context, struct fdisk_ask *ask, void *userdata)
@@ -133,6 +134,11 @@ int gpt_describe(Gpt *gpt, PoolLayout *layout, Error *error)
     layout->marked = true;
     layout->damaged = fdisk_label_is_changed(fdisk_get_label(context, NULL));
 
+    /* A table that was made to suit the disk's optimal I/O size allows no partition before that. */
+    uint64_t first = pool_round(fdisk_get_first_lba(context) * gpt->sector);
+    if (first > layout->start)
+        layout->start = first < layout->end ? first : layout->end;
+
     size_t entries = fdisk_get_npartitions(context);
     if (entries != GPT_ENTRIES)
         layout_set_fault(layout, POOL_STRANGERS, xasprintf("the table of %s was resized", gpt->path));
@@ -175,7 +181,16 @@ int gpt_set_mark(Gpt *gpt, PoolMark mark, Error *error)
 
 int gpt_create(Gpt *gpt, PoolMark mark, Error *error)
 {
-    int r = changed(gpt, fdisk_create_disklabel(gpt->context, "gpt"), "make a partition table", error);
+    /* Left to itself, libfdisk has the usable space begin at the disk's optimal I/O size. */
+    _cleanup_(fdisk_unref_scriptp) struct fdisk_script *script = must(fdisk_new_script(gpt->context));
+    _cleanup_free_ char *first = xasprintf("%" PRIu64, POOL_GRAIN / gpt->sector);
+    int r = fdisk_script_set_header(script, "first-lba", first);
+    if (r == 0)
+        r = fdisk_set_script(gpt->context, script);
+    if (r == 0)
+        r = fdisk_create_disklabel(gpt->context, "gpt");
+    fdisk_set_script(gpt->context, NULL);
+    r = changed(gpt, r, "make a partition table", error);
     return r < 0 ? r : gpt_set_mark(gpt, mark, error);
 }
 

@@ -40,7 +40,8 @@ typedef struct PoolMember {
 typedef struct PoolLayout {
     bool marked; /* it is a pool, though perhaps someone else's */
     bool partitioned;
-    bool damaged; /* a change was cut short, the disk has grown, or the kernel's partitions differ */
+    bool
+        damaged; /* a change was cut short, the disk has grown, or the kernel's partitions or limits differ */
     PoolMark mark;
     PoolFault fault;
     char *fault_detail;

@@ -47,7 +47,7 @@ static Finding check_signatures(int fd, const Storage *storage, const PoolLayout
             blkid_probe_lookup_value(probe, "SBMAGIC_OFFSET", &text, NULL) < 0)
             continue;
         uint64_t offset = strtoull(text, NULL, 10);
-        if (offset < layout->start || offset >= layout->end)
+        if (offset < POOL_GRAIN || offset >= layout->end)
             return finding_make(VERDICT_SIGNATURE, "%s has a signature (%s) beside its partition table",
                                 storage->node, type);
     }
@@ -104,11 +104,11 @@ Finding margins_check(int fd, const Storage *storage, const PoolLayout *layout, 
     if (finding.verdict != VERDICT_OK)
         return finding;
 
-    _cleanup_free_ uint8_t *bytes = xcalloc(1, layout->start);
+    _cleanup_free_ uint8_t *bytes = xcalloc(1, POOL_GRAIN);
     uint64_t table_end = 2 * sector + ENTRIES_SIZE;
-    if (!read_at(fd, bytes, layout->start, 0))
+    if (!read_at(fd, bytes, POOL_GRAIN, 0))
         return read_failure(storage);
-    if (!is_zero(bytes + table_end, layout->start - table_end))
+    if (!is_zero(bytes + table_end, POOL_GRAIN - table_end))
         return foreign_bytes(storage, "between its partition table and its volumes");
     if (!torn)
         return (Finding){0};

@@ -49,14 +49,38 @@ int quota_find_project(const Storage *storage, const char *seed, uint32_t *ret, 
                      storage->target);
 }
 
-int quota_set_limit(const Storage *storage, uint32_t project, uint64_t size, Error *error)
+static int set_quota(const Storage *storage, uint32_t project, struct dqblk *quota, Error *error)
 {
-    struct dqblk quota = {.dqb_bhardlimit = size / QIF_DQBLKSIZE, .dqb_valid = QIF_BLIMITS};
-    int r = control(storage, Q_SETQUOTA, project, &quota);
+    int r = control(storage, Q_SETQUOTA, project, quota);
     if (r < 0)
         return error_set(error, r, "cannot set the quota of project %" PRIu32 " on %s", project,
                          storage->target);
     return 0;
+}
+
+int quota_set_limit(const Storage *storage, uint32_t project, uint64_t size, Error *error)
+{
+    struct dqblk quota = {.dqb_bhardlimit = size / QIF_DQBLKSIZE,
+                          .dqb_valid = size == 0 ? QIF_LIMITS : QIF_BLIMITS};
+    return set_quota(storage, project, &quota, error);
+}
+
+bool quota_lacks_inode_limit(const Storage *storage, uint32_t project)
+{
+    struct dqblk quota = {0};
+    int r = control(storage, Q_GETQUOTA, project, &quota);
+    return (r >= 0 || r == -ENOENT) && quota.dqb_ihardlimit == 0;
+}
+
+int quota_limit_inodes(const Storage *storage, uint32_t project, uint64_t inodes, Error *error)
+{
+    struct dqblk quota = {0};
+    int r = control(storage, Q_GETQUOTA, project, &quota);
+    if (r < 0 && r != -ENOENT)
+        return error_set(error, r, "cannot read the quotas of %s", storage->target);
+    uint64_t least = quota.dqb_curinodes + quota.dqb_curinodes / 4;
+    quota = (struct dqblk){.dqb_ihardlimit = inodes > least ? inodes : least, .dqb_valid = QIF_ILIMITS};
+    return set_quota(storage, project, &quota, error);
 }
 
 int quota_assign(int directory_fd, uint32_t project, Error *error)

@@ -31,6 +31,7 @@ typedef struct WipeJob {
     _Atomic(uint64_t) until;
     atomic_bool stop;
     _Atomic(uint64_t) began; /* when the checks were passed */
+    _Atomic(uint64_t) heard;
     _Atomic(uint64_t) done;
     _Atomic(uint64_t) total;
     _Atomic(uint64_t) done_before; /* UINT64_MAX until the first report */
@@ -59,6 +60,7 @@ static WipeSignal on_poll(void *userdata)
     uint64_t now = clock_now();
     uint64_t never = 0;
 
+    job->heard = now;
     if (job->stop)
         return WIPE_STOP;
     if (atomic_compare_exchange_strong(&job->began, &never, now))
@@ -106,6 +108,7 @@ static void wipe_work(Job *base)
         .policy = &job->policy,
         .lock_dir = job->wipes->lock_dir,
         .root_state = job->record->root_state,
+        .single_use = job->record->carved,
         .resume = job->record->position,
     };
     const WipeObserver observer = {
@@ -191,6 +194,7 @@ static void start(Wipes *wipes, Wipe *wipe, const Action *action)
         .kind = storage->kind,
         .size = storage->size,
         .until = action->until,
+        .heard = clock_now(),
         .done_before = UINT64_MAX,
         .position_lock = PTHREAD_MUTEX_INITIALIZER,
         .position = record->position,
@@ -248,6 +252,8 @@ void wipes_describe(Wipes *wipes, Snapshot *snapshot)
     for (size_t i = 0; i < wipes->count; i++) {
         WipeJob *job = wipe_at(wipes, i)->job;
         uint64_t began = job ? job->began : 0;
+        bool one_long_step = job && job->kind == STORAGE_DEVICE && job->policy.method == WIPE_FORMAT;
+        wipes->tasks[i]->heard = job && !one_long_step ? job->heard : 0;
         if (began == 0)
             continue;
         wipes->tasks[i]->progress = progress_make(job->method, job->done, job->total, job->done_before,

@@ -214,3 +214,15 @@ bool plan_carved(Planner *planner, Row *row)
         plan_handed_out(planner, row, claim);
     return true;
 }
+
+bool plan_carved_remains(Planner *planner, Row *row)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const Entry *entry = row->entry;
+    if (!entry->carved_from || entry->linked || entry->storage.finding.verdict != VERDICT_ABSENT ||
+        !pool_is_ours(planner, pool_row_of(planner, entry)) || snapshot->dry_run || !snapshot->pvs_listed ||
+        map_get(&planner->rows_by_pv_name, entry->name) || slot_pv(map_get(snapshot->slots, entry->name)))
+        return false;
+    change_volume(planner, row, POOL_FREE);
+    return true;
+}

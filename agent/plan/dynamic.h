@@ -32,6 +32,9 @@ int pool_check_order(const Row *row, const ControlRequest *request, Error *error
 /* carved.c. For a carved volume's row without a PV. False leaves it to the rules for wiping. */
 bool plan_carved(Planner *planner, Row *row);
 
+/* Frees a volume that has no PV and whose directory someone has removed. False if it is no such volume. */
+bool plan_carved_remains(Planner *planner, Row *row);
+
 /* allot.c */
 void plan_claims(Planner *planner);
 

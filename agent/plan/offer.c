@@ -5,6 +5,7 @@
 
 #include "agent/plan/exposure.h"
 #include "agent/plan/naming.h"
+#include "cleaner/root_state.h"
 
 #define INSPECTION_FRESH (20 * USEC_PER_SEC)
 
@@ -255,8 +256,9 @@ Record *plan_create(Planner *planner, Row *row)
     text_set(&record->path, entry->path);
     free(record->offer);
     record->offer = xasprintf("%016" PRIx64, planner->snapshot->random);
-    if (!record->root_state)
-        record->root_state = xstrdup(entry->inspection.root_state);
+    if (!record->root_state ||
+        (record->fallback == RECORD_CLEAN && root_state_is_partial(record->root_state)))
+        text_set(&record->root_state, entry->inspection.root_state);
 
     planner_act(planner, ACTION_CREATE, row)->record = record;
     map_put(&planner->rows_by_pv_name, row->status.name, row);

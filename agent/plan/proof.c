@@ -3,6 +3,8 @@
  */
 #include "agent/plan/planner.h"
 
+#include "cleaner/root_state.h"
+
 #define CAME_TO_DATA "the claim was bound while the storage may have held someone else's data"
 
 bool wipe_leaves_data(const WipePolicy *policy, StorageKind kind)
@@ -238,6 +240,10 @@ bool plan_proof(Planner *planner, Row *row)
         return false; /* a disk that is spinning up may take long to answer */
     if (finding->verdict != VERDICT_OK) {
         plan_delete(planner, row, finding->detail);
+        return true;
+    }
+    if (!record->used && inspection->root_state && root_state_is_partial(record->root_state)) {
+        text_set(&row_edit(planner, row)->root_state, inspection->root_state);
         return true;
     }
     if (record->fingerprint.known || !inspection->fingerprint.known)

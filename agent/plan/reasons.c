@@ -72,6 +72,9 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_FINALIZER] = {"Finalizer", "wait for the finalizer's owner, or remove the finalizer"},
     [WHY_UPSTREAM_JOB] = {"UpstreamJob", "wait for the Job to end, or delete it"},
     [WHY_WIPE_FAILED] = {"WipeFailed", "the agent keeps trying; check the disk and the class's cleaner"},
+    [WHY_WIPE_STALLED] = {"WipeStalled",
+                          "thaw a frozen filesystem with `fsfreeze --unfreeze`, or look for disk "
+                          "errors in the kernel log; the wipe then goes on"},
     [WHY_WIPE_INTERRUPTED] = {"WipeInterrupted", "do not rely on the data that is left"},
 };
 

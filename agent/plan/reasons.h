@@ -62,6 +62,7 @@ typedef enum Why {
     WHY_FINALIZER,
     WHY_UPSTREAM_JOB,
     WHY_WIPE_FAILED,
+    WHY_WIPE_STALLED,
     WHY_WIPE_INTERRUPTED,
     WHY_COUNT,
 } Why;

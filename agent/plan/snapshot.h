@@ -106,6 +106,7 @@ typedef struct WipeTask {
     Fingerprint fingerprint;
     Retry retry;
     WipeStatus progress; /* has a method once the checks are passed */
+    uint64_t heard;      /* when a running one last asked whether to go on; 0 if a long silence is usual */
 } WipeTask;
 
 typedef struct NodeInfo {

@@ -193,7 +193,8 @@ static void plan_new_entry(Planner *planner, Row *row)
     }
     if (!entry_has_storage(entry)) {
         row->hidden = entry->carved_from && entry->carved_from->pool->busy; /* it is being freed */
-        row_say_finding(row, VOLUME_SKIPPED, &entry->storage.finding);
+        if (!plan_carved_remains(planner, row))
+            row_say_finding(row, VOLUME_SKIPPED, &entry->storage.finding);
         return;
     }
     if (!is_nameable(entry->path)) {

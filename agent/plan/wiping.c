@@ -2,6 +2,7 @@
 #include "agent/plan/planner.h"
 
 #define WIPES_AT_ONCE 32
+#define WIPE_STALLED (10 * USEC_PER_SEC)
 
 static const WipeTask *current_task(const Row *row)
 {
@@ -113,10 +114,27 @@ bool wipe_may_run(Planner *planner, Row *row)
            upstream_job_is_done(planner, row, row->record->name);
 }
 
+/* No call tells whether a filesystem is frozen, so it shows only as a write that does not return. */
+static void say_if_stalled(Planner *planner, Row *row)
+{
+    uint64_t now = planner->snapshot->now;
+    uint64_t heard = row->task->heard;
+    if (heard == 0)
+        return;
+    bool stalled = now >= heard + WIPE_STALLED;
+    planner_wake(planner, (stalled ? now : heard) + WIPE_STALLED);
+    if (stalled && !row->status.reason)
+        row_say(planner, row, VOLUME_WAITING, WHY_WIPE_STALLED, "%s does not answer its wipe%s",
+                row->record->path,
+                row->entry->storage.kind == STORAGE_TREE ? "; its filesystem may be frozen" : "");
+}
+
 void plan_wipe(Planner *planner, Row *row, uint64_t until)
 {
     const WipeTask *task = current_task(row);
 
+    if (is_running(row))
+        say_if_stalled(planner, row);
     if (!is_running(row)) {
         /* A position that is void must be off the record before anything new is written. */
         if (until <= planner->snapshot->now || row->edited || !is_untouched(planner, row))

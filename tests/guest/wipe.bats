@@ -4,23 +4,25 @@
 
 load lib/guest
 
-@test "Format erases one NVMe namespace and not its neighbour, and falls back to zeroing elsewhere" {
+@test "Format erases an NVMe namespace that has no neighbour, and falls back to zeroing elsewhere" {
     guest_shut_down
     guest_disk_fit first nvme
     guest_disk_fit second namespace '{"bus": "first", "nsid": 2, "serial": null}'
+    guest_disk_fit alone nvme
     guest_disk_fit split nvme
     guest_disk_fit plain scsi
     guest_boot
-    first=$(guest_disk_node first) split=$(guest_disk_node split)
+    first=$(guest_disk_node first) alone=$(guest_disk_node alone) split=$(guest_disk_node split)
     printf 'label: gpt\nsize=8M\nsize=8M\n' | guest_sh "sfdisk --quiet --lock $split; udevadm settle"
     guest_fill "${split}p2" neighbour
 
-    unit_select "paths: ['${first%n1}n?', ${split}p1, /dev/sda], deviceTypes: [disk, part]" 'wipe: Format'
+    unit_select "paths: ['${first%n1}n?', $alone, ${split}p1, /dev/sda], deviceTypes: [disk, part]" 'wipe: Format'
     unit_start
     tenant_fill "$(disk_pv "${first%n1}n2")" neighbour
     sum=$(guest_disk_sum second)
 
-    declare -A journal=([$first]="formatted " [${split}p1]='instead of formatting' [/dev/sda]='instead of formatting')
+    declare -A journal=([$alone]="formatted " [$first]='other namespaces'
+        [${split}p1]='instead of formatting' [/dev/sda]='instead of formatting')
     for node in "${!journal[@]}"; do
         pv=$(disk_pv "$node")
         tenant_fill "$pv" secret
@@ -28,6 +30,7 @@ load lib/guest
         wait_new_pv "$pv" "$PV_UID"
         wait_for unit_has_logged "${journal[$node]}" "LOCALVOL_VOLUME=$pv"
     done
+    guest_disk_is_zero alone
     guest_disk_is_zero first
     guest_disk_is_zero plain
     not grep -qaF secret "$(guest_disk_file split)"

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <linux/fs.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "cleaner/guard.h"
@@ -25,6 +26,10 @@ long __real_syscall(long number, long a, long b, long c, long d, long e);
 long __wrap_syscall(long number, long a, long b, long c, long d, long e);
 int __real_nvme_format(Disk *disk);
 int __wrap_nvme_format(Disk *disk);
+Backing __real_backing_of(dev_t number);
+Backing __wrap_backing_of(dev_t number);
+int __real_statx(int fd, const char *name, int flags, unsigned mask, struct statx *ret);
+int __wrap_statx(int fd, const char *name, int flags, unsigned mask, struct statx *ret);
 
 /* A command's guard is this very program, whose main() is shared with the other tests. */
 __attribute__((constructor)) static void become_guard(int argc, char **argv)
@@ -49,6 +54,7 @@ int __wrap_fallocate(int fd, int mode, off_t offset, off_t length)
 ssize_t __wrap_pwrite(int fd, const void *bytes, size_t length, off_t offset)
 {
     faults.changes++;
+    faults.written += length;
     if (faults.failing_writes)
         return fail_with(EIO);
     return faults.lying_writes ? (ssize_t)length : __real_pwrite(fd, bytes, length, offset);
@@ -58,6 +64,15 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 {
     if ((request == BLKZEROOUT && faults.no_write_zeroes) || (request == BLKDISCARD && faults.no_discard))
         return fail_with(EOPNOTSUPP);
+    uint64_t *words = argument;
+    if (request == BLKDISCARD && faults.before_discard)
+        faults.before_discard(words[0], words[1]);
+    if (request == BLKDISCARD && faults.lying_discard)
+        return 0;
+    if (faults.zfs && _IOC_TYPE(request) == 0x83) {
+        *words = faults.zfs_flags = _IOC_NR(request) == 1 ? faults.zfs_flags : *words;
+        return 0;
+    }
     return __real_ioctl(fd, request, argument);
 }
 
@@ -77,7 +92,7 @@ int __wrap_unlinkat(int fd, const char *name, int flags)
     if (faults.before_unlink)
         faults.before_unlink();
     faults.changes++;
-    return __real_unlinkat(fd, name, flags);
+    return faults.zfs_flags & ZFS_NOUNLINK ? fail_with(EPERM) : __real_unlinkat(fd, name, flags);
 }
 
 long __wrap_syscall(long number, long a, long b, long c, long d, long e)
@@ -89,6 +104,19 @@ long __wrap_syscall(long number, long a, long b, long c, long d, long e)
 int __wrap_nvme_format(Disk *disk)
 {
     return faults.lying_format ? 1 : __real_nvme_format(disk);
+}
+
+Backing __wrap_backing_of(dev_t number)
+{
+    return faults.backing ? *faults.backing : __real_backing_of(number);
+}
+
+int __wrap_statx(int fd, const char *name, int flags, unsigned mask, struct statx *ret)
+{
+    int r = __real_statx(fd, name, flags, mask, ret);
+    if (r == 0 && faults.zfs && text_equal(name, ".zfs"))
+        ret->stx_ino = UINT64_C(0xffffffffffff);
+    return r;
 }
 
 static WipeSignal on_poll(void *userdata)
@@ -173,4 +201,6 @@ void add_tests(TCase *tests)
     add_device_tests(tests);
     add_command_tests(tests);
     add_tree_tests(tests);
+    add_root_tests(tests);
+    add_trim_tests(tests);
 }

@@ -40,6 +40,9 @@ START_TEST(damaged_root_states_are_rejected)
     static const char *const texts[] = {
         "",
         "v2 0 0 755 0",
+        "v3 0 0 755 0 0 0 0 0 0 0",
+        "v2 0 0 755 0 0 0 0 0 0",
+        "v1 0 0 755 0 0 0 0 0 0 0",
         "v1 0 0 755",
         "v1 -1 0 755 0",
         "v1 0 0 17777 0",
@@ -57,8 +60,10 @@ static const struct {
     uint8_t cmic, oacs, count, fna, flbas, dps, listed[2];
     uint32_t dword10; /* 0 if refused */
 } formats[] = {
-    {0, 0x2, 8, 0, 0, 0, {1, 2}, 0x200},       /* each namespace on its own */
-    {0, 0x2, 8, 4, 0x33, 0xa, {1, 2}, 0x1553}, /* cryptographic; format 19, metadata and protection kept */
+    {0, 0x2, 8, 0, 0, 0, {1, 0}, 0x200},       /* alone on its controller */
+    {0, 0x2, 8, 4, 0x33, 0xa, {1, 0}, 0x1553}, /* cryptographic; format 19, metadata and protection kept */
+    {0, 0x2, 8, 0, 0, 0, {1, 2}, 0},           /* freezes its neighbour */
+    {0, 0x2, 8, 0, 0, 0, {0, 0}, 0},           /* may freeze one */
     {0, 0x0, 1, 0, 0, 0, {1, 0}, 0},           /* no Format command */
     {0, 0x2, 8, 1, 0, 0, {1, 2}, 0},           /* formats its neighbour */
     {0, 0x2, 8, 2, 0, 0, {1, 2}, 0},           /* erases its neighbour */

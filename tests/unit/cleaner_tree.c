@@ -67,8 +67,9 @@ START_TEST(whatever_a_tenant_leaves_goes)
     expect_empty();
     _cleanup_free_ char *after = capture(root);
     ck_assert_str_eq(after, before);
-    _cleanup_free_ char *lost = capture(scratch_path("volume/lost+found"));
-    ck_assert_str_eq(lost, "v1 0 0 700 0");
+    run_script(text_equal(types[_i % 4], "ext4") ? "test \"$(stat -c '%u %g %a' $1)\" = '0 0 700'"
+                                                 : "test ! -e $1",
+               scratch_path("volume/lost+found"));
     ck_assert_int_eq(access(scratch_path("outside/precious"), F_OK), 0);
 }
 
@@ -80,7 +81,7 @@ START_TEST(without_a_record_the_root_keeps_owner_and_mode)
     run_script("cd $1; rmdir lost+found; ln -s .. lost+found; chown 12:34 .; chmod 750 .; chattr +i .", root);
     expect_empty();
     _cleanup_free_ char *after = capture(root);
-    ck_assert_str_eq(after, "v1 12 34 750 0");
+    ck_assert_str_eq(after, "v2 12 34 750 0 8 0 0 0 0 0");
 }
 
 START_TEST(a_full_filesystem_is_emptied)
