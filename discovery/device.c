@@ -142,9 +142,9 @@ static bool is_trusted_name(Host *host, const Block *disk, const char *name, con
 static char *choose_stable_link(Host *host, const Block *disk, const Device *device)
 {
     /* Best first. Links that are made from a device's content or from a chosen name are not among them. */
-    static const char *const sorts[] = {
-        "dm-uuid-*",      "md-uuid-*", "wwn-*", "nvme-eui.*", "nvme-uuid.*", "nvme-*_1",
-        "nvme-*_1-part*", "nvme-*",    "ata-*", "scsi-[!0]*", "scsi-0*",     "virtio-*",    "mmc-*"};
+    static const char *const sorts[] = {"dm-uuid-*", "md-uuid-*",      "wwn-*",  "nvme-eui.*", "nvme-uuid.*",
+                                        "nvme-*_1",  "nvme-*_1-part*", "nvme-*", "ata-*",      "scsi-[!0]*",
+                                        "scsi-0*",   "virtio-*",       "mmc-*"};
     const char *best = NULL;
     size_t best_rank = ARRAY_SIZE(sorts);
     for (size_t i = 0; i < device->links.count; i++) {

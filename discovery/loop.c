@@ -122,7 +122,8 @@ static int list_add(const Host *host, LoopList *list, const char *name, Error *e
     if (r < 0)
         return r == -ENOENT ? 0 : r;
 
-    /* The kernel cannot answer once the filesystem of the file has failed. That must not cost other storage. */
+    /* The kernel cannot answer once the filesystem of the file has failed. That must not cost other storage.
+     */
     Loop loop;
     r = loop_read(host, &block, &loop, NULL);
     if (r != 0)

@@ -69,7 +69,8 @@ bool is_link_name_of(const char *path, const Identity *identity)
     const uint64_t digest = strtoull(dash + 1, NULL, 16);
     const char *const texts[] = {identity->primary, identity->secondary, identity->attachment};
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-        if (texts[i] && text_digest(texts[i]) == digest)
+        if (texts[i] &&
+            (text_digest(texts[i]) == digest || (text_digest(texts[i]) ^ identity->size) == digest))
             return true;
     return false;
 }

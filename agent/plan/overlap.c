@@ -8,7 +8,8 @@ static void add(Planner *planner, Link link, const Identity *identity, const Tex
         link_add(planner, &planner->above_taken, beneath->items[i], link);
 }
 
-/* For a record whose storage is absent: whether another disk has its disk's key, which then proves no overlap. */
+/* For a record whose storage is absent: whether another disk has its disk's key, which then proves no
+ * overlap. */
 bool has_namesake(const Planner *planner, const Record *record)
 {
     const Identity *identity = &record->identity;
