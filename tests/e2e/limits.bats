@@ -60,7 +60,7 @@ users: [{name: c, user: {token: none}}]
 YAML
     config_class
     AGENT_KUBECONFIG=$WORK/kubeconfig agent_start
-    wait_status 'any(.problems[]; contains("8 MiB"))'
+    wait_status 'any(.problems[]; contains("16 MiB"))'
 }
 
 @test "slow and oversized requests to the HTTP endpoint stall nothing" {

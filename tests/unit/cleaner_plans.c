@@ -9,8 +9,8 @@
 
 static Verdict lock_verdict(const char *text, const char *attachment, bool weak)
 {
-    _cleanup_(identity_clear)
-        Identity identity = {IDENTITY_DISK, xstrdup(text), NULL, xstrdup(attachment), weak};
+    _cleanup_(identity_clear) Identity identity = {
+        .kind = IDENTITY_DISK, .primary = xstrdup(text), .attachment = xstrdup(attachment), .weak = weak};
     Finding finding = volume_lock_check(scratch_path("locks"), &identity);
     free(finding.detail);
     return finding.verdict;
@@ -22,8 +22,8 @@ START_TEST(the_lock_follows_the_storage)
     ck_assert_int_eq(lock_verdict("serial:a", "seq:1", weak), VERDICT_OK);
     ck_assert_int_lt(access(scratch_path("locks"), F_OK), 0);
 
-    _cleanup_(identity_clear)
-        Identity held = {IDENTITY_DISK, xstrdup("serial:a"), NULL, xstrdup("seq:1"), weak};
+    _cleanup_(identity_clear) Identity held = {
+        .kind = IDENTITY_DISK, .primary = xstrdup("serial:a"), .attachment = xstrdup("seq:1"), .weak = weak};
     int fd = volume_lock_take(scratch_path("locks"), &held, &(Finding){0});
     ck_assert_int_ge(fd, 0);
     ck_assert_int_eq(lock_verdict("serial:a", "seq:1", !weak), VERDICT_CLEANER_RUNNING);
