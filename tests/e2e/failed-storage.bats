@@ -33,7 +33,8 @@ STOPPED='FilesystemFailed|ReadOnly'
     tenant_arrives
     wait_pv "$(pv_name b)"
     echo tenant-secret >"$DISKS/a/file"
-    xfs_io -x -c 'shutdown -f' "$DISKS/a"
+    sync "$DISKS/a/file"
+    xfs_io -x -c shutdown "$DISKS/a"
     xfs_io -x -c shutdown "$DISKS/b"
 
     agent_signal HUP
@@ -62,8 +63,10 @@ STOPPED='FilesystemFailed|ReadOnly'
     disk_link b
     cat >"$WORK/contained" <<END
 #!/usr/bin/env -S unshare --mount --propagation slave bash -e
-mount -t tmpfs none /dev
-mknod -m 666 /dev/null c 1 3
+mount --mkdir -t tmpfs none "$WORK/dev"
+mknod -m 666 "$WORK/dev/null" c 1 3
+mount --mkdir --rbind /dev/shm "$WORK/dev/shm"
+mount --rbind "$WORK/dev" /dev
 container=test exec "$LOCALVOL" "\$@"
 END
     chmod +x "$WORK/contained"

@@ -17,6 +17,7 @@ not() {
     case $_status in
     0) fail "should have failed: $*" ;;
     126 | 127) fail "could not run: $*" ;;
+    2) [[ $1 != grep ]] || fail "could not read its input: $*" ;;
     esac
 }
 

@@ -7,7 +7,7 @@
 machine_boot() {
     MACHINE=$WORK/machine
     rm -rf "$MACHINE"/{sys,dev,run}
-    mkdir -p "$MACHINE"/{sys/{block,class/block,dev/block,kernel,fs},dev/disk/by-id,run/udev/data,real-sys}
+    mkdir -p "$MACHINE"/{sys/{block,class/block,dev/block,kernel,fs},dev/{shm,disk/by-id},run/udev/data,real-sys}
     cp -a /dev/{null,zero,urandom} "$MACHINE/dev/"
     echo 0 >"$MACHINE/sys/kernel/uevent_seqnum"
     echo "$(</proc/sys/kernel/random/uuid)" >"$MACHINE/boot_id"
@@ -18,6 +18,7 @@ machine_boot() {
 machine=${0%/*}
 mount --rbind /sys "$machine/real-sys"
 mount --rbind /sys/fs "$machine/sys/fs"
+mount --rbind /dev/shm "$machine/dev/shm"
 mount --bind "$machine/boot_id" /proc/sys/kernel/random/boot_id
 for directory in sys dev run; do
     mount --no-mtab --rbind "$machine/$directory" "/$directory"
