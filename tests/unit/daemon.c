@@ -126,7 +126,7 @@ START_TEST(a_denial_at_admission_is_not_taken_for_a_missing_right)
     writer.optional = true;
     fake_script(&fake, .status = 403,
                 .body = "{\"kind\":\"Status\",\"reason\":\"Forbidden\",\"message\":"
-                        "\"ValidatingAdmissionPolicy 'p' with binding 'p' denied request: no\"}");
+                        "\"ValidatingAdmissionPolicy p with binding p denied request: no\"}");
     fake_script(&fake, .body = OBJECT("a", "3"));
 
     ck_assert(update(&writer, "1", 7));
