@@ -261,8 +261,10 @@ static bool is_placeholder_wwid(const char *identifier)
 
 static bool is_placeholder_serial(const char *identifier)
 {
-    const char *serial = text_starts_with(identifier, "serial:") ? strrchr(identifier, ':') + 1 : NULL;
-    return serial && (strstr(serial, "123456789") || text_starts_with(serial, "0000000000"));
+    if (!identifier || !text_starts_with(identifier, "serial:"))
+        return false;
+    const char *serial = strrchr(identifier, ':') + 1;
+    return strstr(serial, "123456789") || text_starts_with(serial, "0000000000");
 }
 
 static bool is_behind_bridge(const Block *disk, const char *wwid)

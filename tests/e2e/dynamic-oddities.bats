@@ -22,20 +22,20 @@ pose() {
 }
 
 @test "a disk's optimal and minimum I/O size and its alignment offset cost no volume and no space" {
-    local -A disks
-    for name in large raid usb shifted; do disks[$name]=$(pool_disk "$name" 160M); done
-    pose "${disks[large]}" queue/optimal_io_size=2097152
-    pose "${disks[raid]}" queue/optimal_io_size=12582912 queue/minimum_io_size=4194304 alignment_offset=3145728
-    pose "${disks[usb]}" queue/optimal_io_size=33553920 queue/minimum_io_size=196608
-    pose "${disks[shifted]}" queue/physical_block_size=4096 queue/minimum_io_size=4096 alignment_offset=3584
-    contains "$(fdisk -l "${disks[large]}")" "/ 2097152 bytes"
+    local -A drives
+    for name in large raid usb shifted; do drives[$name]=$(pool_disk "$name" 160M); done
+    pose "${drives[large]}" queue/optimal_io_size=2097152
+    pose "${drives[raid]}" queue/optimal_io_size=12582912 queue/minimum_io_size=4194304 alignment_offset=3145728
+    pose "${drives[usb]}" queue/optimal_io_size=33553920 queue/minimum_io_size=196608
+    pose "${drives[shifted]}" queue/physical_block_size=4096 queue/minimum_io_size=4096 alignment_offset=3584
+    contains "$(fdisk -l "${drives[large]}")" "/ 2097152 bytes"
     config_partition
     agent_start
     wait_free $((4 * 158))
 
-    for name in "${!disks[@]}"; do provision "$name" Block 155Mi; done
-    for name in "${!disks[@]}"; do provision "$name-rest" Block 3Mi; done
-    for disk in "${disks[@]}"; do equal "$(extents "$disk")" "1+155 156+3"; done
+    for name in "${!drives[@]}"; do provision "$name" Block 155Mi; done
+    for name in "${!drives[@]}"; do provision "$name-rest" Block 3Mi; done
+    for disk in "${drives[@]}"; do equal "$(extents "$disk")" "1+155 156+3"; done
 }
 
 @test "a pool whose table allows no partition in its second MiB gives volumes after that" {

@@ -10,8 +10,8 @@ setup() { guest_test_begin && unit_install && node_create "$NODE"; }
 @test "Zero frees a thin volume that is larger than its pool, and leaves no data in the pool" {
     class_create "$CLASS"
     guest_disk_plug pool virtio
-    node=$(guest_disk_node pool)
-    guest_sh "dmsetup create meta --table '0 8192 linear $node 0'; dmsetup create data --table '0 49152 linear $node 8192'
+    device=$(guest_disk_node pool)
+    guest_sh "dmsetup create meta --table '0 8192 linear $device 0'; dmsetup create data --table '0 49152 linear $device 8192'
         dmsetup create pool --table '0 49152 thin-pool /dev/mapper/meta /dev/mapper/data 384 0 2 no_discard_passdown error_if_no_space'
         dmsetup message pool 0 create_thin 1
         dmsetup create thin --uuid test-thin --table '0 196608 thin /dev/mapper/pool 1'; udevadm settle

@@ -1,3 +1,4 @@
+# shellcheck disable=SC2034 # allowed and refused read $TOKEN
 load ../lib/e2e
 load policy
 

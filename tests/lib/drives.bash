@@ -6,7 +6,7 @@
 # machine_boot: starts the machine anew, with no drives. From then on $LOCALVOL runs in it.
 machine_boot() {
     MACHINE=$WORK/machine
-    rm -rf "$MACHINE"/{sys,dev,run}
+    rm -rf "${MACHINE:?}"/{sys,dev,run}
     mkdir -p "$MACHINE"/{sys/{block,class/block,dev/block,kernel,fs},dev/{shm,disk/by-id},run/udev/data,real-sys}
     cp -a /dev/{null,zero,urandom} "$MACHINE/dev/"
     echo 0 >"$MACHINE/sys/kernel/uevent_seqnum"
