@@ -114,6 +114,7 @@ static void read_life(Pv *pv, const json_t *object)
         pv->claim_uid = xstrdup(json_text_in(claim, "uid", NULL));
     }
     pv->unreserved = json_in(object, "metadata", "annotations", ANNOTATION_BOUND_BY_CONTROLLER, NULL) != NULL;
+    pv->seen_reserved = pv->claim && !pv->claim_uid;
     pv->was_claimed = pv->claim_uid || pv->phase >= PHASE_BOUND;
 
     const char *mark = json_text_in(object, "metadata", "annotations", ANNOTATION_CLEANUP, NULL);

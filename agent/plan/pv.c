@@ -42,10 +42,10 @@ bool pv_has_last_claim(const Pv *pv, const Record *record)
 {
     if (!pv || !pv->claim || !text_equal(pv->claim, record->claim))
         return false;
-    /* Any claim may have that name, and bind a copy that was saved before the last one came. */
+    /* Any claim may have that name. A copy keeps the binder's mark, so that says "unreserved" too often. */
     const char *last = record->claim_uid ? record->claim_uid : record->last_claim_uid;
-    return !pv->unreserved ||
-           (last && (text_equal(pv->claim_uid, last) || text_equal(pv->stamped_claim_uid, last)));
+    return !pv->unreserved || (last && (text_equal(pv->claim_uid, last) ||
+                                        (pv->seen_reserved && text_equal(pv->stamped_claim_uid, last))));
 }
 
 bool record_admits(const Record *record, const Pv *pv)
@@ -95,6 +95,8 @@ static void replace_cached(PvSlot *slot, Pv *pv)
     const Pv *old = slot->cached;
     if (pv && old && text_equal(pv->uid, old->uid)) {
         pv->was_claimed |= old->was_claimed;
+        pv->seen_reserved |= old->seen_reserved && text_equal(pv->claim, old->claim) &&
+                             (!old->claim_uid || text_equal(pv->claim_uid, old->claim_uid));
         pv->cleared_under_delete =
             !pv->claim_uid && (old->claim_uid ? pv->reclaim_delete : old->cleared_under_delete);
     }

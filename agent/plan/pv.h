@@ -64,6 +64,7 @@ typedef struct Pv {
     bool reclaim_delete;
     bool policy_patched; /* the policy is a patch's, and not its class's */
     bool unreserved;     /* the binder chose its claim: nobody had put one in its claimRef */
+    bool seen_reserved;  /* for its present claim, in any version seen */
     bool retained_by_hand;
     bool given_up; /* nodeCleanup gives up its claim, so it counts as Retain whatever its policy */
     bool terminating;

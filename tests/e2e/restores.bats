@@ -108,6 +108,22 @@ pv_erase() { pv_delete "$pv" && { pv_patch "$pv" '{"metadata": {"finalizers": nu
     disk_intact
 }
 
+@test "a claim with the name of the last one is a stranger too once the claimRef was cleared under Delete" {
+    tenant_block
+    saved=$(pv_save | jq -c 'del(.spec.claimRef)')
+    agent_stop
+    claim_delete
+    pv_erase
+    pv_restore "$saved"
+    claim_bind "$pv"
+
+    agent_start
+    wait_warning data OtherData "wipes nothing"
+    claim_delete
+    wait_state a Held OtherData
+    disk_intact
+}
+
 @test "a PV that is restored with its claim goes on as before, and its release wipes it" {
     tenant_block
     wait_stamped
