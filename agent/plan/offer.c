@@ -211,7 +211,8 @@ static bool is_presentable(Planner *planner, Row *row, Need need)
     }
 
     /* Its entry is being probed, or its PV withdrawn, which shows whether it was ever claimed. */
-    const Row *other = row->record ? NULL : lookalike_in_suspense(planner, row);
+    bool identified = row->record && !row->entry->storage.identity.weak;
+    const Row *other = identified ? NULL : lookalike_in_suspense(planner, row);
     if (other && !other->entry)
         row_say(planner, row, VOLUME_WAITING, WHY_OVERLAP, "it may be the storage behind the PV %s (%s)",
                 other->status.name, other->status.path);

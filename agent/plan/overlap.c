@@ -82,14 +82,14 @@ static bool may_be_lost_storage_of(const Row *row, const Row *other)
            identity_compare(lost, &row->entry->storage.identity) != IDENTITY_DIFFERENT;
 }
 
-/* A row whose storage this newcomer might be, and of which it is too early to say whether it is lost and
+/* A row whose storage this one might be, and of which it is too early to say whether it is lost and
  * used. */
 const Row *lookalike_in_suspense(const Planner *planner, const Row *row)
 {
     for (size_t i = 0; i < planner->row_count && planner->rows[i].record; i++) {
         const Row *other = &planner->rows[i];
         bool on_offer = record_has_pv(other->record) && !other->record->used;
-        if ((on_offer || other->entry) && may_be_lost_storage_of(row, other))
+        if (other != row && (on_offer || other->entry) && may_be_lost_storage_of(row, other))
             return other;
     }
     return NULL;
