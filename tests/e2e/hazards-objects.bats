@@ -261,7 +261,8 @@ SH
 @test "a PV is restored with a new UID, and its claim too: adopted, nothing wiped" {
     tenant_block
     agent_stop
-    backup=$(pv_get "$pv" 'del(.spec.claimRef.uid, .spec.claimRef.resourceVersion)')
+    backup=$(pv_get "$pv" 'del(.spec.claimRef.uid, .spec.claimRef.resourceVersion,
+        .metadata.annotations["pv.kubernetes.io/bound-by-controller"])')
     claim_delete
     pv_remove "$pv"
     pv_restore "$backup"

@@ -144,6 +144,25 @@ pv_erase() { pv_delete "$pv" && { pv_patch "$pv" '{"metadata": {"finalizers": nu
     wait_zeroed
 }
 
+@test "a copy that keeps the binder's mark and is bound unseen needs an operator's word" {
+    tenant_block
+    wait_stamped
+    saved=$(pv_save | jq -c 'del(.spec.claimRef.uid, .spec.claimRef.resourceVersion)')
+    agent_stop
+    claim_delete
+    pv_erase
+    pv_restore "$saved"
+    claim_bind "$pv"
+
+    agent_start
+    wait_warning data OtherData "wipes nothing"
+    agent_command release "$pv" --keep-data
+    equal "$(volume_get a '[.state, .reason]')" '["Claimed",null]'
+    disk_intact
+    claim_delete
+    wait_zeroed
+}
+
 @test "a claimRef that is cleared under Delete while the agent is down puts no data on offer" {
     tenant_block "onExistingData: Offer"
     wait_stamped
