@@ -12,6 +12,15 @@ pv_restore() { object_create "$PVS" "$pv" "$1"; }
 # Removes $pv as if it had never been, while no agent looks.
 pv_erase() { pv_delete "$pv" && { pv_patch "$pv" '{"metadata": {"finalizers": null}}' || true; } && wait_for pv_absent "$pv"; }
 
+# restore_unseen SAVED: stops the agent, replaces $pv by the copy, and binds it to a new claim of the old name.
+restore_unseen() {
+    agent_stop
+    claim_delete
+    pv_erase
+    pv_restore "$1"
+    claim_bind "$pv"
+}
+
 @test "a PV that etcd brings back as Available is withdrawn from the data written since" {
     e2e_own_cluster
     config_class "volumeMode: Block"
@@ -92,11 +101,7 @@ pv_erase() { pv_delete "$pv" && { pv_patch "$pv" '{"metadata": {"finalizers": nu
     wait_stamped
     disk_fill "$disk"
     sum=$(disk_sum "$disk")
-    agent_stop
-    claim_delete
-    pv_erase
-    pv_restore "$saved"
-    claim_bind "$pv"
+    restore_unseen "$saved"
 
     agent_start
     wait_warning data OtherData "wipes nothing"
@@ -111,11 +116,7 @@ pv_erase() { pv_delete "$pv" && { pv_patch "$pv" '{"metadata": {"finalizers": nu
 @test "a claim with the name of the last one is a stranger too once the claimRef was cleared under Delete" {
     tenant_block
     saved=$(pv_save | jq -c 'del(.spec.claimRef)')
-    agent_stop
-    claim_delete
-    pv_erase
-    pv_restore "$saved"
-    claim_bind "$pv"
+    restore_unseen "$saved"
 
     agent_start
     wait_warning data OtherData "wipes nothing"
@@ -148,11 +149,7 @@ pv_erase() { pv_delete "$pv" && { pv_patch "$pv" '{"metadata": {"finalizers": nu
     tenant_block
     wait_stamped
     saved=$(pv_save | jq -c 'del(.spec.claimRef.uid, .spec.claimRef.resourceVersion)')
-    agent_stop
-    claim_delete
-    pv_erase
-    pv_restore "$saved"
-    claim_bind "$pv"
+    restore_unseen "$saved"
 
     agent_start
     wait_warning data OtherData "wipes nothing"
