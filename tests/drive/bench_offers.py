@@ -143,6 +143,7 @@ def provision_times(node: Node, pvs: Watch, capacities: Watch) -> tuple[float, f
     """From the scheduler's choice of node to the PV, and to the capacity object."""
     claim = f"c{secrets.token_hex(6)}"
     uid = cluster.call("POST", CLAIMS, cluster.claim_object(claim, node.name, "Block"))["metadata"]["uid"]
+    cluster.call("POST", cluster.PODS, cluster.pod_object(claim))  # the controller waits a second for a claim's pod
     time.sleep(1.5)
     marks, start = (len(pvs.events), len(capacities.events)), time.monotonic()
     cluster.call("PATCH", f"{CLAIMS}/{claim}", {"metadata": {"annotations": {"volume.kubernetes.io/selected-node": node.name}}})

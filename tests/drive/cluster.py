@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 PVS = "/api/v1/persistentvolumes"
 CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
+PODS = "/api/v1/namespaces/default/pods"
 CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 DIRECTORY = Path(os.environ["LOCALVOL_CLUSTER"])
 PORT = urlsplit((DIRECTORY / "url").read_text().strip()).port or 443
@@ -89,6 +90,13 @@ def create_class(name: str, provisioner: str = "kubernetes.io/no-provisioner", b
 def claim_object(name: str, storage_class: str, mode: str, volume: str = "") -> Json:
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
     return {"metadata": {"name": name}, "spec": spec | {"storageClassName": storage_class, "volumeMode": mode, "volumeName": volume}}
+
+
+def pod_object(claim: str) -> Json:
+    """A pod of that claim, which no scheduler takes."""
+    volume = {"name": "data", "persistentVolumeClaim": {"claimName": claim}}
+    spec = {"schedulerName": "none", "containers": [{"name": "main", "image": "none"}], "volumes": [volume]}
+    return {"metadata": {"name": claim}, "spec": spec}
 
 
 def pv_object(name: str, node: str) -> Json:
