@@ -152,6 +152,42 @@ START_TEST(format_1_opens_whole_and_survives_a_rewrite)
     ck_assert_uint_lt(rewritten.length, fixture.length);
 }
 
+static void assert_kept_whole(const json_t *stored, const Record *record)
+{
+    json_auto_t *now = record_to_json(record);
+    const char *key;
+    const json_t *value;
+    json_object_foreach((json_t *)stored, key, value)
+        ck_assert_msg(json_equal(value, json_object_get(now, key)), "%s of %s has changed", key,
+                      record->name);
+}
+
+/* The released agent could have been stopped after any line. */
+START_TEST(a_released_agents_ledger_opens_whole_in_every_state)
+{
+    const char *root = getenv("srcdir");
+    _cleanup_free_ char *path = path_join(root ? root : ".", "tests/fixtures/released/0.1/ledger");
+    _cleanup_buffer_ Buffer text = read_whole(path);
+    bool seen[RECORD_STATE_COUNT] = {0};
+
+    for (const char *line = text.data, *end; (end = strchr(line, '\n')); line = end + 1) {
+        _cleanup_free_ char *so_far = xstrndup(text.data, (size_t)(end + 1 - text.data));
+        scratch_file("state/ledger", so_far);
+        _cleanup_ledger_ LedgerFile *file = open_as("released-node");
+        json_auto_t *change = json_loads(strchr(line, ' '), JSON_DISABLE_EOF_CHECK, NULL);
+        size_t index;
+        const json_t *stored;
+        json_array_foreach(json_object_get(change, "put"), index, stored) {
+            const Record *record =
+                record_of(file, (uint64_t)json_integer_value(json_object_get(stored, "id")));
+            assert_kept_whole(stored, record);
+            seen[record->state] = true;
+        }
+    }
+    for (size_t state = 0; state < RECORD_STATE_COUNT; state++)
+        ck_assert_msg(seen[state], "no record is in the state %zu", state);
+}
+
 START_TEST(changes_come_back_after_a_restart)
 {
     LedgerFile *first = open_ledger();
@@ -356,6 +392,7 @@ START_TEST(only_a_new_state_voids_work_under_way)
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, format_1_opens_whole_and_survives_a_rewrite);
+    tcase_add_test(tests, a_released_agents_ledger_opens_whole_in_every_state);
     tcase_add_test(tests, changes_come_back_after_a_restart);
     tcase_add_loop_test(tests, a_torn_tail_costs_no_earlier_record, 0, 3);
     tcase_add_loop_test(tests, only_a_torn_last_line_loses_no_record, 0, 2);
