@@ -20,7 +20,7 @@ sim_mutant() {
     build_make release mutant OUT="$mutant" --eval 'mutant: ; $(COMPILE) -w -c -o $(OUT).o $(OUT).c && \
         $(CCLD) $(CFLAGS) -pthread $(tests_sim_sim_LDFLAGS) $(LDFLAGS) -o $(OUT) $(OUT).o $(tests_sim_sim_OBJECTS) $(LDADD)' || return
 
-    "$mutant" 0 10000 >"$mutant.log"
+    { "$mutant" --scenarios | xargs -I{} "$mutant" {} 0 10 && "$mutant" 0 10000; } >"$mutant.log"
     grep -A1 'BROKEN: no ' "$mutant.log" | sed 's/^ *[0-9.]* BROKEN: //; s/;.*//; s/^/    /' | grep . ||
         fail "no promise was seen to be broken: $(tail -n2 "$mutant.log")"
 }
@@ -29,6 +29,9 @@ lane_run() {
     local what file text replacement
     build_release tests/sim/sim || return
     check "$SIM_SCHEDULES schedules keep the promises and settle" sim_schedules
+    for what in $("$BUILDS/release/tests/sim/sim" --scenarios); do
+        check "the scenario $what" "$BUILDS/release/tests/sim/sim" "$what" 0 100
+    done
     while IFS=$'\t' read -r what file text replacement; do
         check "the simulation fails without $what" sim_mutant "$file" "$text" "$replacement"
     done < <(sed '/^#/d; s/ | /\t/g' "$ROOT/tests/sim/mutants")

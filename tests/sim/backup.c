@@ -66,4 +66,5 @@ void backup_restore(void)
             rules_note_claim(pv);
         }
     }
+    tenants_follow_restore();
 }

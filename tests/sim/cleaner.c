@@ -59,6 +59,8 @@ static void wipe_cell(Run *run)
     promises_check_wipe(run->volume, cell);
     rules_check_wipe(cell);
     volume_count_write(run->volume);
+    if (run->volume->marked)
+        pool_erase_table(run->volume);
 
     if (cell->bytes.tenant)
         cell->unflushed = cell->bytes;

@@ -27,6 +27,7 @@ typedef struct News {
 } News;
 
 typedef struct Request {
+    Collection collection;
     KubeMethod method;
     char *name; /* NULL for a list */
     json_t *body;
@@ -40,7 +41,7 @@ typedef struct Request {
 
 static struct {
     unsigned life; /* counts the agent's processes */
-    KubeWatch *watches[COLLECTION_OTHER + 1];
+    KubeWatch *watches[COLLECTION_COUNT + 1];
     uint64_t cut_until;
     size_t travelling; /* requests that have yet to arrive */
 } client;
@@ -140,20 +141,29 @@ void client_break_watches(uint64_t span)
     }
 }
 
-static Collection collection_of(const char *path)
+/* COLLECTION_COUNT for any other. `ret_rest` may be NULL, and gets what follows in the path. */
+static Collection collection_of(const char *path, const char **ret_rest)
 {
-    static const char *const paths[] = {PV_COLLECTION, "/api/v1/nodes",
-                                        "/apis/storage.k8s.io/v1/storageclasses"};
-    int index = text_lookup(paths, ARRAY_SIZE(paths), path);
-    return index < 0 ? COLLECTION_OTHER : (Collection)index;
+    static const char *const names[COLLECTION_COUNT] = {"/persistentvolumes",    "/nodes",
+                                                        "/storageclasses",       "/persistentvolumeclaims",
+                                                        "/csistoragecapacities", "/localvolumenodes"};
+    for (size_t i = 0; i < COLLECTION_COUNT; i++) {
+        const char *at = strstr(path, names[i]);
+        const char *rest = at ? path_below(at, names[i]) : NULL;
+        if (rest && ret_rest)
+            *ret_rest = rest;
+        if (rest)
+            return (Collection)i;
+    }
+    return COLLECTION_COUNT;
 }
 
 STAND_IN(KubeWatch *, kube_watch_new, KubeClient *unused, const KubeQuery *query, KubeWatchCallback *callback,
          void *userdata)
 {
     KubeWatch *watch = xcalloc(1, sizeof *watch);
-    *watch =
-        (KubeWatch){.collection = collection_of(query->path), .callback = callback, .userdata = userdata};
+    *watch = (KubeWatch){
+        .collection = collection_of(query->path, NULL), .callback = callback, .userdata = userdata};
     agent_step_after(random_lag(ARRIVAL_LIMIT), list_and_follow, watch);
     return client.watches[watch->collection] = watch;
 }
@@ -169,6 +179,11 @@ STAND_IN(void, kube_watch_free, KubeWatch *watch)
 STAND_IN(const char *, kube_watch_trouble, const KubeWatch *watch)
 {
     return watch->troubled ? "the watch is broken" : NULL;
+}
+
+STAND_IN(long, kube_watch_status, const KubeWatch *watch)
+{
+    return 0;
 }
 
 static void deliver_reply(void *argument)
@@ -197,7 +212,10 @@ static void arrive(void *argument)
     _cleanup_json_ json_t *body = request->body;
 
     json_t *answer = name ? NULL : server_list(COLLECTION_PVS, false);
-    KubeOutcome outcome = name ? server_handle(request->method, name, body, &answer) : KUBE_OK;
+    KubeOutcome outcome = !name ? KUBE_OK
+                          : request->collection == COLLECTION_PVS
+                              ? server_handle(request->method, name, body, &answer)
+                              : objects_handle(request->collection, request->method, name, body);
     trace("    %s %s: %s%s", verbs[request->method], name ? name : "all PVs", outcomes[outcome],
           request->answered ? ", but the reply is lost" : "");
     client.travelling--;
@@ -224,17 +242,20 @@ static void send_request(Request request)
     world_provoke();
 }
 
-/* Requests about anything but PVs stay unanswered. */
+/* Requests about any other kind, such as Events, stay unanswered. */
 STAND_IN(void, kube_request, KubeClient *unused, KubeMethod method, const char *path, const json_t *body,
          KubeCallback *callback, void *userdata)
 {
-    const char *name = path_below(path, PV_COLLECTION);
-    if (!name)
+    const char *name;
+    Collection collection = collection_of(path, &name);
+    if (collection == COLLECTION_COUNT)
         return;
     process_may_die();
     tally->requests += method != KUBE_GET;
-    send_request((Request){.method = method,
-                           .name = xstrdup(*name ? name : json_text_in(body, "metadata", "name", NULL)),
+    send_request((Request){.collection = collection,
+                           .method = method,
+                           .name = *name ? xstrndup(name, strcspn(name, "/"))
+                                         : xstrdup(json_text_in(body, "metadata", "name", NULL)),
                            .body = json_incref((json_t *)body),
                            .callback = callback,
                            .userdata = userdata});
@@ -244,6 +265,6 @@ STAND_IN(void, kube_request, KubeClient *unused, KubeMethod method, const char *
 STAND_IN(void, kube_list, KubeClient *unused, const KubeQuery *query, KubeItemCallback *item,
          KubeCallback *done, void *userdata)
 {
-    if (collection_of(query->path) == COLLECTION_PVS)
+    if (collection_of(query->path, NULL) == COLLECTION_PVS)
         send_request((Request){.method = KUBE_GET, .item = item, .callback = done, .userdata = userdata});
 }

@@ -9,7 +9,7 @@
 #include "tests/sim/node.h"
 #include "tests/sim/process.h"
 
-#define DIRECTORY_FD (VOLUME_FD + VOLUME_COUNT) /* a file's descriptor is this plus its inode number */
+#define DIRECTORY_FD (VOLUME_FD + VOLUME_LIMIT) /* a file's descriptor is this plus its inode number */
 
 typedef struct Inode {
     Buffer content;

@@ -17,7 +17,7 @@ typedef struct Progress {
     Tally tally;
 } Progress;
 
-static bool run_batch(uint64_t first, uint64_t end, bool traced, Progress *progress)
+static bool run_batch(void (*run)(void), uint64_t first, uint64_t end, bool traced, Progress *progress)
 {
     fflush(stdout);
     pid_t child = fork();
@@ -25,7 +25,7 @@ static bool run_batch(uint64_t first, uint64_t end, bool traced, Progress *progr
         tally = &progress->tally;
         for (progress->seed = first; progress->seed < end; progress->seed++) {
             engine_reset(progress->seed, traced);
-            world_run();
+            run();
         }
         _exit(EXIT_SUCCESS);
     }
@@ -40,13 +40,35 @@ static bool parse_number(const char *text, uint64_t *ret)
     return *text >= '0' && *text <= '9' && *end == '\0';
 }
 
+static const Scenario *find_scenario(const char *name)
+{
+    for (const Scenario *scenario = scenarios; scenario->name; scenario++)
+        if (text_equal(scenario->name, name))
+            return scenario;
+    return NULL;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc == 2 && text_equal(argv[1], "--scenarios")) {
+        for (const Scenario *scenario = scenarios; scenario->name; scenario++)
+            puts(scenario->name);
+        return EXIT_SUCCESS;
+    }
+    const char *program = argv[0];
+    const Scenario *scenario = find_scenario(argv[1]);
+    void (*run)(void) = scenario ? scenario->run : world_run;
+    argc -= scenario != NULL;
+    argv += scenario != NULL;
+
     uint64_t first = 0;
     uint64_t count = 1;
     if (argc < 2 || argc > 3 || !parse_number(argv[1], &first) ||
         (argc == 3 && !parse_number(argv[2], &count))) {
-        fputs("Usage: sim SEED         trace one schedule\n       sim SEED COUNT   run so many\n", stderr);
+        fputs("Usage: sim [SCENARIO] SEED         trace one schedule\n"
+              "       sim [SCENARIO] SEED COUNT   run so many\n"
+              "       sim --scenarios             list the scenarios\n",
+              stderr);
         return 2;
     }
 
@@ -60,19 +82,21 @@ int main(int argc, char **argv)
     }
 
     for (uint64_t end = first + count, from = first; from < end; from += BATCH) {
-        if (run_batch(from, end - from > BATCH ? from + BATCH : end, argc == 2, progress))
+        if (run_batch(run, from, end - from > BATCH ? from + BATCH : end, argc == 2, progress))
             continue;
         uint64_t seed = progress->seed;
         if (argc == 3)
-            run_batch(seed, seed + 1, true, progress);
-        printf("seed %" PRIu64 " failed; to see it again: %s %" PRIu64 "\n", seed, argv[0], seed);
+            run_batch(run, seed, seed + 1, true, progress);
+        printf("seed %" PRIu64 " failed; to see it again: %s %s %" PRIu64 "\n", seed, program,
+               scenario ? scenario->name : "", seed);
         fflush(stdout);
         _exit(EXIT_FAILURE);
     }
 
     const Tally *sum = &progress->tally;
-    printf("%" PRIu64
-           " schedules: %zu steps, %zu offers (%zu by a shortcut), %zu tenants, %zu wipes, %zu crashes\n",
-           count, sum->steps, sum->offers, sum->shortcuts, sum->tenants, sum->wipes, sum->crashes);
+    printf("%" PRIu64 " schedules: %zu steps, %zu offers (%zu by a shortcut), %zu provisions, %zu API "
+           "orders, %zu tenants, %zu wipes, %zu crashes\n",
+           count, sum->steps, sum->offers, sum->shortcuts, sum->provisions, sum->api_orders, sum->tenants,
+           sum->wipes, sum->crashes);
     return EXIT_SUCCESS;
 }

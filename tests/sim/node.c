@@ -12,7 +12,7 @@
 #define BY_ID "/dev/disk/by-id/"
 #define KERNEL_NAME "/dev/sd"
 
-static const Volume models[VOLUME_COUNT] = {
+static const Volume models[STATIC_COUNT + POOL_DISK_COUNT] = {
     {"whole", "wwid:whole", IDENTITY_DISK, .unit = 0, .first_cell = 0, .cell_count = 4},
     {"part1", "part:1", IDENTITY_PARTITION, .unit = 0, .first_cell = 0, .cell_count = 2},
     {"part2", "part:2", IDENTITY_PARTITION, .unit = 0, .first_cell = 2, .cell_count = 2},
@@ -23,10 +23,13 @@ static const Volume models[VOLUME_COUNT] = {
     {"twin2", "serial:twin", IDENTITY_DISK, .weak = true, .unit = 6, .first_cell = 13, .cell_count = 2},
     {"tree", "fs:tree", IDENTITY_FILESYSTEM, .unit = 8, .first_cell = 15, .cell_count = 3},
     {"subtree", "fs:tree/sub", IDENTITY_FILESYSTEM, .unit = 8, .first_cell = 16, .cell_count = 2},
+    {"pool1", "wwid:pool1", IDENTITY_DISK, .unit = 10, .first_cell = 18, .cell_count = 3},
+    {"pool2", "wwid:pool2", IDENTITY_DISK, .unit = 11, .first_cell = 21, .cell_count = 3},
 };
 
 Cell cells[CELL_COUNT];
-Volume volumes[VOLUME_COUNT];
+Volume volumes[VOLUME_LIMIT];
+size_t volume_count;
 static unsigned attachments;
 
 static bool is_tree(const Volume *volume)
@@ -42,7 +45,7 @@ static Volume *volume_numbered(unsigned number)
     return NULL;
 }
 
-static char *kernel_name(const Volume *volume)
+char *volume_kernel_name(const Volume *volume)
 {
     return xasprintf(KERNEL_NAME "%u", volume->number);
 }
@@ -50,10 +53,11 @@ static char *kernel_name(const Volume *volume)
 void node_reset(void)
 {
     memset(cells, 0, sizeof cells);
-    memcpy(volumes, models, sizeof volumes);
+    memcpy(volumes, models, sizeof models);
+    volume_count = ARRAY_SIZE(models);
     attachments = 0;
     FOREACH_VOLUME(volume)
-    volume->size = (uint64_t)volume->cell_count << 30;
+    volume->size = volume->cell_count * CELL_BYTES;
     FOREACH_VOLUME(volume)
     node_plug(volume);
 }
@@ -69,56 +73,83 @@ void node_announce_links(void)
     }
 }
 
+bool volume_is_pool_disk(const Volume *volume)
+{
+    return volume >= volumes + STATIC_COUNT && volume < volumes + ARRAY_SIZE(models);
+}
+
+bool volume_is_pooled(const Volume *volume)
+{
+    return volume && volume >= volumes + ARRAY_SIZE(models);
+}
+
+static bool comes_with(const Volume *volume, const Volume *unit)
+{
+    if (!volume_is_pooled(volume))
+        return volume->unit == unit->unit;
+    FOREACH_POOL_DISK(disk)
+    if (volumes_overlap(disk, volume) && !disk->attachment)
+        return false;
+    return volume->in_table;
+}
+
 void node_plug(const Volume *unit)
 {
     FOREACH_VOLUME(volume)
     {
-        if (volume->unit != unit->unit || volume->attachment)
+        if (volume->attachment || !comes_with(volume, unit))
             continue;
         /* The kernel gives the lowest free name. Trees stay out of the disks' way. */
         for (volume->number = volume->weak ? 1 : is_tree(volume) ? 30 : 3; volume_numbered(volume->number);)
             volume->number++;
         volume->attachment = ++attachments;
         volume->appeared = process_is_up() ? clock_now() : 0;
-        if (attachments > VOLUME_COUNT)
+        if (attachments > ARRAY_SIZE(models))
             trace("%s comes as " KERNEL_NAME "%u", volume->name, volume->number);
         process_notify(CHANGE_DEVICE, NULL, volume->number);
     }
     node_announce_links();
 }
 
+void node_detach(Volume *volume)
+{
+    volume->attachment = 0;
+    volume->writes = 0;
+    rules_note_detached(volume);
+    process_notify(CHANGE_DEVICE, NULL, volume->number);
+}
+
 void node_pull(const Volume *unit)
 {
     FOREACH_VOLUME(volume)
     {
-        if (volume->unit != unit->unit || !volume->attachment)
+        bool goes = volume_is_pooled(volume) ? !comes_with(volume, unit) : volume->unit == unit->unit;
+        if (!goes || !volume->attachment)
             continue;
-        volume->attachment = 0;
-        volume->writes = 0;
-        rules_note_detached(volume);
         FOREACH_CELL(cell, volume)
         {
             if (cell->unflushed.tenant)
                 cell->bytes = cell->unflushed;
             cell->unflushed = (Bytes){0};
         }
-        process_notify(CHANGE_DEVICE, NULL, volume->number);
+        node_detach(volume);
     }
     node_announce_links();
 }
 
 void node_reboot(void)
 {
-    bool present[VOLUME_COUNT];
-    for (size_t i = 0; i < VOLUME_COUNT; i++)
+    const size_t count = ARRAY_SIZE(models);
+    bool present[ARRAY_SIZE(models)];
+    for (size_t i = 0; i < count; i++)
         present[i] = volumes[i].attachment > 0;
     FOREACH_VOLUME(volume)
     node_pull(volume);
 
-    size_t shift = one_in(2) ? random_below(VOLUME_COUNT) : 0;
-    for (size_t i = shift; i < shift + VOLUME_COUNT; i++)
-        if (present[i % VOLUME_COUNT])
-            node_plug(&volumes[i % VOLUME_COUNT]);
+    size_t shift = one_in(2) ? random_below(count) : 0;
+    for (size_t i = shift; i < shift + count; i++)
+        if (present[i % count])
+            node_plug(&volumes[i % count]);
 }
 
 void node_release_locks(void)
@@ -130,7 +161,7 @@ void node_release_locks(void)
 void volume_link(const Volume *volume, const char *path, bool lasting)
 {
     bool by_id = is_tree(volume) || (lasting && !volume->weak);
-    _cleanup_free_ char *target = by_id ? xasprintf(BY_ID "%s", volume->name) : kernel_name(volume);
+    _cleanup_free_ char *target = by_id ? xasprintf(BY_ID "%s", volume->name) : volume_kernel_name(volume);
     link_set(path, target);
 }
 
@@ -182,7 +213,7 @@ static bool is_clean(const Volume *volume)
 
 bool volume_is_blank(const Volume *volume)
 {
-    return is_tree(volume) ? is_clean(volume) : !cells[volume->first_cell].bytes.signature;
+    return is_tree(volume) ? is_clean(volume) : !volume->marked && !cells[volume->first_cell].bytes.signature;
 }
 
 /* A sample misses every other cell of a device. */
@@ -247,9 +278,10 @@ STAND_IN(void, storage_probe, Host *host, const char *path, Storage *ret)
                      .identity = identity_of(volume),
                      .size = volume->size,
                      .device_number = volume->number,
-                     .node = kernel_name(volume)};
-    const Volume *parent = &volumes[volume->unit];
-    if (parent != volume && volumes_overlap(parent, volume))
+                     .node = volume_kernel_name(volume)};
+    FOREACH_VOLUME(parent)
+    if (parent != volume && parent == &volumes[parent->unit] && volumes_overlap(parent, volume) &&
+        volume != &volumes[volume->unit])
         text_list_add(&ret->beneath, parent->id);
 }
 
@@ -272,21 +304,16 @@ STAND_IN(int, storage_list_directory, const char *path, TextList *ret, Error *er
 STAND_IN(int, device_list_read, Host *host, DeviceList *ret, Error *error)
 {
     FOREACH_VOLUME(volume)
-    if (volume->attachment && volume->selected && !is_tree(volume))
+    if (volume->attachment && (volume->selected || volume_is_pool_disk(volume)) && !is_tree(volume))
         *ARRAY_APPEND(ret->items, ret->count) = (Device){
-            .node = kernel_name(volume),
+            .node = volume_kernel_name(volume),
             .number = volume->number,
             .stable_link = volume->weak ? NULL : xasprintf(BY_ID "%s", volume->name),
-            .model = xstrdup("selected"),
+            .model = xstrdup(volume->selected ? "selected" : "pool"),
             .size = volume->size,
             .appeared = volume->appeared,
         };
     return 0;
-}
-
-STAND_IN(Finding, pool_check_outside, int fd, const Storage *storage)
-{
-    return (Finding){0};
 }
 
 static Finding verdict_if(bool condition, Verdict verdict, const Volume *volume)

@@ -2,10 +2,16 @@
 #pragma once
 
 #include "discovery/identity.h"
+#include "pool/layout.h"
 #include "tests/sim/engine.h"
 
-#define CELL_COUNT 18
-#define VOLUME_COUNT 10
+#define CELL_COUNT 24
+#define CELL_BYTES (UINT64_C(1) << 30)
+
+/* The volumes for static classes come first, then the pools' disks, then what the pools have made. */
+#define STATIC_COUNT 10
+#define POOL_DISK_COUNT 2
+#define VOLUME_LIMIT 128
 
 #define STRANGER 999 /* the tenant of data that was there before the agent */
 #define HOST 998     /* and of what the node's own programs write */
@@ -51,13 +57,21 @@ typedef struct Volume {
     uint64_t appeared;
     uint64_t size;
     uint64_t writes; /* since it was attached */
+
+    bool marked; /* these two are for a pool's disk */
+    PoolMark mark;
+    bool in_table; /* and these for a pool's volume */
+    PoolVolume member;
 } Volume;
 
 extern Cell cells[CELL_COUNT];
-extern Volume volumes[VOLUME_COUNT];
+extern Volume volumes[VOLUME_LIMIT];
+extern size_t volume_count;
 
 #define FOREACH_VOLUME(volume) \
-    for (Volume * (volume) = volumes; (volume) < volumes + VOLUME_COUNT; (volume)++)
+    for (Volume * (volume) = volumes; (volume) < volumes + volume_count; (volume)++)
+#define FOREACH_POOL_DISK(disk) \
+    for (Volume * (disk) = volumes + STATIC_COUNT; volume_is_pool_disk(disk); (disk)++)
 #define FOREACH_CELL(cell, volume) \
     for (Cell * (cell) = cells + (volume)->first_cell; \
          (cell) < cells + (volume)->first_cell + (volume)->cell_count; (cell)++)
@@ -65,6 +79,7 @@ extern Volume volumes[VOLUME_COUNT];
 void node_reset(void);
 void node_plug(const Volume *unit);
 void node_pull(const Volume *unit);
+void node_detach(Volume *volume);
 void node_reboot(void);
 void node_release_locks(void);
 
@@ -78,6 +93,9 @@ void volume_link(const Volume *volume, const char *path, bool lasting);
 Volume *volume_at(const char *path);
 Volume *volume_of(const Identity *identity);
 
+bool volume_is_pool_disk(const Volume *volume);
+bool volume_is_pooled(const Volume *volume);
+char *volume_kernel_name(const Volume *volume);
 bool volumes_overlap(const Volume *a, const Volume *b);
 bool volume_is_blank(const Volume *volume);
 bool volume_passes_sample(const Volume *volume);

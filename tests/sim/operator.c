@@ -55,7 +55,7 @@ static void allow(ControlCommand command, const Volume *volume)
     }
 }
 
-void operator_order(ControlCommand command, const Shown *volume)
+void operator_allow(ControlCommand command, const Shown *volume)
 {
     static const char *const names[CONTROL_COMMAND_COUNT] = {
         "status",   "release --wipe", "release --keep-data", "cordon",
@@ -63,9 +63,6 @@ void operator_order(ControlCommand command, const Shown *volume)
     trace("localvol %s %s (%s)", names[command], volume ? volume->name : "--all",
           volume && volume->identity ? volume->identity : "");
 
-    /* An agent that dies before it answers may have taken the order. */
-    Cell before[CELL_COUNT];
-    memcpy(before, cells, sizeof cells);
     if (volume)
         allow(command, volume->found ? volume->found : volume->recorded);
     else
@@ -76,6 +73,14 @@ void operator_order(ControlCommand command, const Shown *volume)
     ApiPv *pv = volume ? server_find(volume->name) : NULL;
     if (pv && command == CONTROL_FORGET)
         pv->forgotten = true;
+}
+
+void operator_order(ControlCommand command, const Shown *volume)
+{
+    /* An agent that dies before it answers may have taken the order. */
+    Cell before[CELL_COUNT];
+    memcpy(before, cells, sizeof cells);
+    operator_allow(command, volume);
 
     const ControlRequest request = {.command = command,
                                     .all = !volume,

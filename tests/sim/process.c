@@ -57,6 +57,10 @@ static char *config_text(unsigned bits)
         buffer_printf(&text, " b: {hostDir: /mnt/%s, %s}\n", bits & CONFIG_SAME_DIR ? "a" : "b", rest);
     if (bits & CONFIG_SELECTOR)
         buffer_printf(&text, " s: {deviceSelector: {models: [selected], settleTime: 1s}, %s}\n", rest);
+    if (bits & CONFIG_POOL)
+        buffer_printf(&text,
+                      " " POOL_CLASS
+                      ": {provisioning: Partition, deviceSelector: {models: [pool], settleTime: 1s}}\n");
     return buffer_take(&text);
 }
 
@@ -193,6 +197,13 @@ STAND_IN(void, kube_timer_arm, sd_event_source *timer, uint64_t delay)
 STAND_IN(void, kube_timer_disarm, sd_event_source *timer)
 {
     steps_cancel(timer);
+}
+
+STAND_IN(sd_event_source *, sd_event_source_disable_unref, sd_event_source *timer)
+{
+    if (timer)
+        steps_cancel(timer);
+    return NULL;
 }
 
 static void finish_task(void *argument)

@@ -13,7 +13,8 @@ typedef enum ConfigBit {
     CONFIG_SELECTOR = 8,
     CONFIG_QUICK = 16,
     CONFIG_OFFER = 32, /* onExistingData */
-    CONFIG_COUNT = 64,
+    CONFIG_POOL = 64,
+    CONFIG_COUNT = 128,
 } ConfigBit;
 
 typedef enum Death {

@@ -34,8 +34,39 @@ static bool is_traceable(const ApiPv *pv)
     return !pv->astray && (volume_at(pv->path) == pv->volume || (!pv->volume->weak && pv->stamped));
 }
 
+void promises_check_provisioned(const ApiPv *pv, const Tenant *claim)
+{
+    tally->provisions++;
+    if (pv->volume->size != claim->size)
+        sim_fail("%s is not of its claim's size", pv->name);
+    FOREACH_CELL(cell, pv->volume)
+    if (pv->volume->in_table && (cell->bytes.tenant || cell->unflushed.tenant))
+        sim_fail("no leak: %s is provisioned with data in cell %td", pv->name, cell - cells);
+}
+
+void promises_check_mark(const Volume *disk, PoolOpKind kind)
+{
+    if (kind == POOL_ADOPT && !cells[disk->first_cell].kept)
+        sim_fail("no loss: the agent takes over the pool %s without an order", disk->name);
+    FOREACH_CELL(cell, disk)
+    if (kind == POOL_FORMAT)
+        rules_check_wipe(cell);
+}
+
+void promises_check_freeing(const Volume *volume)
+{
+    FOREACH_CELL(cell, volume)
+    if (!volume->member.fresh)
+        rules_check_wipe(cell);
+    FOREACH_PV(pv)
+    if (pv->volume == volume && pv->claim && pv->claim->exists && !rules_ambushed())
+        sim_fail("no loss: the agent frees %s, which is claimed", volume->name);
+}
+
 void promises_check_offer(const ApiPv *pv)
 {
+    if (pv->claim)
+        return;
     tally->offers++;
     if (pv->volume->weak && volume_at(pv->path) != pv->volume)
         return; /* the create came late, and its path leads elsewhere by now */
@@ -67,7 +98,7 @@ static bool is_claimed(const Volume *volume)
 
 void promises_check_wipe(const Volume *volume, const Cell *cell)
 {
-    if (cell->condemned || clock_now() <= cell->wipe_until ||
+    if (volume->member.fresh || cell->condemned || clock_now() <= cell->wipe_until ||
         (cell->retiring && (!is_claimed(volume) || rules_ambushed())))
         return;
     sim_fail("no loss: nobody has given up cell %td, which holds %s", cell - cells,
@@ -110,6 +141,11 @@ void promises_note_lost(const Volume *volume)
 
 static bool has_status(const Plan *plan, const Entry *entry)
 {
+    /* A pool that is not in service, or is freeing the volume, speaks for it. */
+    for (size_t i = 0; entry->carved_from && i < plan->volume_count; i++)
+        if (plan->subjects[i].entry == entry->carved_from &&
+            (!plan->volumes[i].pool.present || entry->carved_from->pool->busy))
+            return true;
     for (size_t i = 0; i < plan->volume_count; i++)
         if (plan->subjects[i].entry == entry || plan->subjects[i].at_path == entry ||
             text_equal(plan->volumes[i].path, entry->path))
@@ -175,13 +211,16 @@ STAND_IN(void, plan_make, const Snapshot *snapshot, Plan *ret)
 {
     __real_plan_make(snapshot, ret);
     check_no_silence(snapshot, ret);
-    if (listing_wanted) {
+    if (listing_wanted)
         take_listing(ret);
-        return;
-    }
+}
+
+/* Every pass begins to carry out its plan with this call. */
+STAND_IN(void, announce_volumes, void *announcer, const Snapshot *snapshot, const Plan *plan)
+{
     if (tracing)
-        trace_change(&ret->change);
-    rules_check_plan(snapshot, ret);
+        trace_change(&plan->change);
+    rules_check_plan(snapshot, plan);
 }
 
 const Listing *status_read(void)

@@ -11,6 +11,8 @@ typedef struct Tally {
     size_t steps;
     size_t offers;
     size_t shortcuts;
+    size_t provisions;
+    size_t api_orders;
     size_t tenants;
     size_t wipes;
     size_t crashes;
@@ -39,6 +41,9 @@ const Listing *status_read(void);
 
 void promises_check(void);
 void promises_check_offer(const ApiPv *pv);
+void promises_check_provisioned(const ApiPv *pv, const Tenant *claim);
+void promises_check_mark(const Volume *disk, PoolOpKind kind);
+void promises_check_freeing(const Volume *volume);
 void promises_check_write(const ApiPv *pv, KubeMethod method);
 void promises_check_wipe(const Volume *volume, const Cell *cell);
 

@@ -194,6 +194,8 @@ static void note_seen(const Snapshot *snapshot, const ApiPv *pv, const Plan *pla
     if (!subject->entry || pv->astray || forgetting)
         return;
     if (pv->claim)
+        requests_note_tenant(pv);
+    if (pv->claim)
         pv->claim->recorded = true;
     if (claimed || pv->terminating || !is_alone(pv))
         return;

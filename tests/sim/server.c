@@ -21,6 +21,7 @@ void server_reset(void)
 {
     memset(pvs, 0, sizeof pvs);
     memset(&server, 0, sizeof server);
+    objects_reset();
     server_set_node(true);
 }
 
@@ -70,7 +71,7 @@ static json_t *render(const ApiPv *pv)
         json_object_set_new(spec, "claimRef",
                             json_pack("{ss so so*}", "namespace", "ns", "name",
                                       json_sprintf("data%u", pv->claim ? tenant_name(pv->claim) : 0), "uid",
-                                      pv->claim ? json_sprintf("claim-%u", pv->claim->id) : NULL));
+                                      pv->claim ? json_sprintf(CLAIM_UID, pv->claim->id) : NULL));
     json_object_set_new(object, "status", json_pack("{ss}", "phase", phases[pv->phase]));
     return object;
 }
@@ -207,6 +208,9 @@ ApiPv *server_create(const json_t *object, Volume *volume)
         .created = clock_now(),
         .stamped = volume_named_in(object) != NULL,
     };
+    const char *claim_uid = json_text_in(object, "spec", "claimRef", "uid", NULL);
+    if (claim_uid)
+        tenant_take_provisioned(tenant_by_id((unsigned)strtoul(strrchr(claim_uid, '-') + 1, NULL, 10)), pv);
     server_update(pv);
     return pv;
 }
@@ -231,8 +235,17 @@ json_t *server_list(Collection collection, bool by_label)
         json_array_append_new(items, pv->shown ? json_incref(pv->shown) : render(pv));
     if (collection == COLLECTION_NODES && server.node_exists)
         json_array_append(items, server.node);
-    for (const char *name = "abrs"; collection == COLLECTION_CLASSES && *name; name++)
-        json_array_append_new(items, json_pack("{s{ss#}}", "metadata", "name", name, 1));
+    for (const char *letter = "abrs"; collection == COLLECTION_CLASSES && *letter; letter++)
+        json_array_append_new(items, json_pack("{s{ss#}}", "metadata", "name", letter, 1));
+    if (collection == COLLECTION_CLASSES)
+        json_array_append_new(items,
+                              json_pack("{s{ss} ss ss}", "metadata", "name", POOL_CLASS, "provisioner",
+                                        DYNAMIC_PROVISIONER, "volumeBindingMode", "WaitForFirstConsumer"));
+
+    const char *name;
+    json_t *object;
+    json_object_foreach(objects_in(collection), name, object)
+        json_array_append(items, object);
     return items;
 }
 

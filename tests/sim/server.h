@@ -6,6 +6,8 @@
 #include "tests/sim/node.h"
 
 #define NODE_NAME "n1"
+#define POOL_CLASS "p"
+#define CLAIM_UID "00000000-0000-4000-8000-%012u" /* of a tenant's id */
 #define PV_LIMIT 32
 #define ARRIVAL_LIMIT (2 * USEC_PER_SEC) /* a request takes effect this soon, or never */
 #define CREATE_LIMIT (34 * USEC_PER_SEC) /* but for a create that gets no answer */
@@ -20,6 +22,7 @@ typedef struct Tenant {
     bool intrudes;  /* it was bound to another's data, of which the agent knows */
     uint64_t offer; /* a digest of the mark on its PV */
     Volume *mounted;
+    uint64_t size; /* that it asks a pool for; 0 if it took a PV that was on offer */
 } Tenant;
 
 typedef struct ApiPv {
@@ -61,7 +64,10 @@ typedef enum Collection {
     COLLECTION_PVS,
     COLLECTION_NODES,
     COLLECTION_CLASSES,
-    COLLECTION_OTHER,
+    COLLECTION_CLAIMS,
+    COLLECTION_CAPACITIES,
+    COLLECTION_INVENTORIES,
+    COLLECTION_COUNT,
 } Collection;
 
 /* server.c */
@@ -85,6 +91,13 @@ void server_restore(void);
 /* The results are new references. */
 json_t *server_list(Collection collection, bool by_label);
 KubeOutcome server_handle(KubeMethod method, const char *name, const json_t *body, json_t **ret);
+
+/* objects.c. An object never changes once it is put. */
+void objects_reset(void);
+json_t *objects_in(Collection collection); /* by name */
+void object_put(Collection collection, json_t *object);
+void object_remove(Collection collection, const char *name);
+KubeOutcome objects_handle(Collection collection, KubeMethod method, const char *name, const json_t *body);
 
 /* client.c: the way between the agent and the server. */
 void client_reset(void);

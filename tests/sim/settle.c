@@ -1,5 +1,7 @@
 /* Once the faults have ended, every volume comes to rest by itself, and the remedies bring all storage back.
  */
+#include "agent/kube/json_path.h"
+#include "common/quantity.h"
 #include "tests/sim/files.h"
 #include "tests/sim/process.h"
 #include "tests/sim/world.h"
@@ -40,6 +42,10 @@ static void apply_remedies(void *unused)
 /* For what no order settles, such as two released PVs that each stand in the way of the other's wipe. */
 static void delete_leftovers(void *unused)
 {
+    /* A link by kernel name may have come to lead to a pool's storage. */
+    for (const SimLink *link = sim_links; link < sim_links + LINK_LIMIT; link++)
+        if (text_starts_with(link->path, "/mnt/") && volume_at(link->path) >= volumes + STATIC_COUNT)
+            link_set(link->path, NULL);
     FOREACH_PV(pv)
     {
         if (pv->volume && (pv->held || pv->claim || pv->reserved)) {
@@ -75,6 +81,16 @@ static bool is_left_out(const Volume *volume)
     return is_wanted(volume);
 }
 
+/* Data that an operator kept stays on offer as a PV. */
+static bool is_withheld_from_pool(const Volume *volume)
+{
+    FOREACH_PV(pv)
+    if (pv->volume == volume)
+        return false;
+    return config_bits() & CONFIG_POOL &&
+           (volume->in_table || (volume_is_pool_disk(volume) && !volume->marked));
+}
+
 static bool is_all_on_offer(void)
 {
     FOREACH_PV(pv)
@@ -82,9 +98,30 @@ static bool is_all_on_offer(void)
                        volume_at(pv->path) != pv->volume))
         return false;
     FOREACH_VOLUME(volume)
-    if (is_left_out(volume))
+    if (is_left_out(volume) || is_withheld_from_pool(volume))
         return false;
     return true;
+}
+
+/* With all space back in the pools, the scheduler must be told just that. */
+static void check_capacity(void)
+{
+    operator_order(CONTROL_UNCORDON, NULL);
+    engine_run_for(ROUND);
+
+    uint64_t available = 0;
+    FOREACH_POOL_DISK(disk)
+    available += disk->marked ? disk->size : 0;
+    FOREACH_VOLUME(volume)
+    available -= volume->in_table ? volume->size : 0;
+
+    const char *name;
+    const json_t *object;
+    json_object_foreach(objects_in(COLLECTION_CAPACITIES), name, object)
+        if (text_equal(json_text_in(object, "storageClassName", NULL), POOL_CLASS) &&
+            quantity_from_api(json_text_in(object, "capacity", NULL)) == available)
+            return;
+    sim_fail("no silence: the pools' free space is not published");
 }
 
 static bool is_quiet(void)
@@ -109,4 +146,6 @@ void settle(void)
         step_after(0, round == 1 ? delete_leftovers : apply_remedies, NULL);
         engine_run_for(ROUND);
     }
+    if (world_has(FAULT_POOLS) && world_has(FAULT_API_ORDERS))
+        check_capacity();
 }

@@ -1,6 +1,9 @@
 /* Claims and their pods. Each writes its own marker. */
+#include <inttypes.h>
 #include <string.h>
 
+#include "agent/daemon/keys.h"
+#include "agent/kube/json_path.h"
 #include "tests/sim/process.h"
 #include "tests/sim/rules.h"
 #include "tests/sim/world.h"
@@ -32,6 +35,24 @@ static ApiPv *pv_of(const Tenant *claim)
     return NULL;
 }
 
+/* Shows the agent a claim that needs a volume from a pool, or stops showing it. */
+static void set_waiting(const Tenant *claim, bool waiting)
+{
+    _cleanup_free_ char *name = xasprintf("data%u", tenant_name(claim));
+    _cleanup_free_ char *uid = xasprintf(CLAIM_UID, claim->id);
+    if (!waiting &&
+        !text_equal(uid, json_text_in(objects_in(COLLECTION_CLAIMS), name, "metadata", "uid", NULL)))
+        return;
+    object_remove(COLLECTION_CLAIMS, name);
+    if (waiting)
+        object_put(COLLECTION_CLAIMS,
+                   json_pack("{s{ss ss ss s{ss}} s{ss ss s[s] s{s{so}}}}", "metadata", "namespace", "ns",
+                             "name", name, "uid", uid, "annotations", ANNOTATION_SELECTED_NODE, NODE_NAME,
+                             "spec", "storageClassName", POOL_CLASS, "volumeMode", "Block", "accessModes",
+                             "ReadWriteOnce", "resources", "requests", "storage",
+                             json_sprintf("%" PRIu64, claim->size)));
+}
+
 static void delete_claim(void *argument)
 {
     Tenant *claim = argument;
@@ -45,6 +66,7 @@ static void delete_claim(void *argument)
     trace("claim %u is deleted", claim->id);
     claim->exists = false;
     claim->let_go = true;
+    set_waiting(claim, false);
     ApiPv *pv = pv_of(claim);
     if (pv)
         server_update(pv);
@@ -108,6 +130,41 @@ void tenant_revive(Tenant *claim)
     run_pod(claim);
 }
 
+void tenant_request(size_t cell_count)
+{
+    if (claim_count == ARRAY_SIZE(claims))
+        return;
+    Tenant *claim = &claims[claim_count++];
+    *claim = (Tenant){.id = claim_count, .exists = true, .size = cell_count * CELL_BYTES};
+    trace("claim %u asks for %zu cells", claim->id, cell_count);
+    set_waiting(claim, true);
+    step_after(random_span(10 * USEC_PER_MINUTE) % USEC_PER_MINUTE, delete_claim, claim);
+}
+
+static void note_bound(void *claim)
+{
+    set_waiting(claim, false);
+}
+
+void tenant_take_provisioned(Tenant *claim, ApiPv *pv)
+{
+    promises_check_provisioned(pv, claim);
+    claim->offer = server_offer_mark(pv);
+    claim->let_go |= !claim->exists; /* it was lost before it could write anything */
+    pv->claim = claim;
+    pv->reserved = false;
+    promises_note_claim(pv);
+    step_after(random_lag(2 * USEC_PER_SEC), note_bound, claim);
+    step_after(random_span(USEC_PER_SEC), start_pod, claim);
+}
+
+void tenants_follow_restore(void)
+{
+    for (Tenant *claim = claims; claim < claims + claim_count; claim++)
+        if (claim->size > 0)
+            set_waiting(claim, claim->exists && !pv_of(claim));
+}
+
 void tenant_claim(ApiPv *pv)
 {
     if (claim_count == ARRAY_SIZE(claims))
@@ -147,4 +204,5 @@ void tenants_lose_claims(void)
 {
     for (size_t i = 0; i < claim_count; i++)
         claims[i].exists = false;
+    tenants_follow_restore();
 }

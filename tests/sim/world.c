@@ -18,6 +18,11 @@ static struct {
     Volume *cast[3]; /* the volumes that this schedule is about */
 } world;
 
+bool world_has(Fault fault)
+{
+    return world.faults[fault];
+}
+
 bool world_strikes(Fault fault, unsigned odds)
 {
     return world.events_left > 0 && world.faults[fault] && one_in(odds);
@@ -79,6 +84,11 @@ static void claim_one(void)
     ApiPv *pv = any_pv(is_available);
     if (pv)
         tenant_claim(pv);
+}
+
+static void request_one(void)
+{
+    tenant_request(1 + random_below(one_in(4) ? 4 : 2));
 }
 
 static void flip_policy(void)
@@ -191,8 +201,9 @@ static void plug(void *unit)
 
 static void change_hardware(void)
 {
-    Volume *volume = any_volume();
-    if (one_in(5)) {
+    bool pool = world.faults[FAULT_POOLS] && one_in(2);
+    Volume *volume = pool ? &volumes[STATIC_COUNT + random_below(POOL_DISK_COUNT)] : any_volume();
+    if (!pool && one_in(5)) {
         trace("%s grows", volume->name);
         volume->size += UINT64_C(1) << 30;
         process_notify(CHANGE_DEVICE, NULL, volume->number);
@@ -224,7 +235,8 @@ static void edit_config(void)
 {
     static const ConfigBit editable[] = {CONFIG_RENAMED, CONFIG_SECOND, CONFIG_SAME_DIR, CONFIG_SELECTOR,
                                          CONFIG_QUICK};
-    config_switch(config_bits() ^ editable[random_below(ARRAY_SIZE(editable))]);
+    bool pool = world.faults[FAULT_POOLS] && one_in(3);
+    config_switch(config_bits() ^ (pool ? CONFIG_POOL : editable[random_below(ARRAY_SIZE(editable))]));
 }
 
 static void register_node(void *unused)
@@ -283,28 +295,28 @@ static void give_order(void)
         operator_order(command, volume);
 }
 
+static void request_order(void)
+{
+    static const char *const actions[] = {"ReleaseWipe", "ReleaseWipe", "ReleaseKeepData",
+                                          "Cordon",      "Uncordon",    "Forget"};
+    requests_send(actions[random_below(ARRAY_SIZE(actions))]);
+}
+
 static const struct {
     Fault fault;
     unsigned weight;
     void (*happen)(void);
 } events[] = {
-    {FAULT_NONE, 10, claim_one},
-    {FAULT_POLICY, 3, flip_policy},
-    {FAULT_CLAIM_REF, 4, clear_claim_ref},
-    {FAULT_DELETIONS, 2, delete_pv},
-    {FAULT_METADATA, 2, edit_metadata},
-    {FAULT_KILLS, 2, kill_agent},
-    {FAULT_POWER, 2, cut_power},
-    {FAULT_FULL_DISK, 1, fill_disk},
-    {FAULT_AMNESIA, 1, lose_ledger},
-    {FAULT_REQUESTS, 1, cut_off},
-    {FAULT_WATCHES, 3, upset_watches},
-    {FAULT_HARDWARE, 2, change_hardware},
-    {FAULT_LINKS, 3, change_links},
-    {FAULT_CONFIG, 2, edit_config},
-    {FAULT_CLUSTER, 1, upset_cluster},
-    {FAULT_ORDERS, 5, give_order},
-    {FAULT_RESTORES, 3, back_up_or_restore},
+    {FAULT_NONE, 10, claim_one},          {FAULT_POOLS, 10, request_one},
+    {FAULT_API_ORDERS, 4, request_order}, {FAULT_API_ORDERS, 2, requests_send_again},
+    {FAULT_POLICY, 3, flip_policy},       {FAULT_CLAIM_REF, 4, clear_claim_ref},
+    {FAULT_DELETIONS, 2, delete_pv},      {FAULT_METADATA, 2, edit_metadata},
+    {FAULT_KILLS, 2, kill_agent},         {FAULT_POWER, 2, cut_power},
+    {FAULT_FULL_DISK, 1, fill_disk},      {FAULT_AMNESIA, 1, lose_ledger},
+    {FAULT_REQUESTS, 1, cut_off},         {FAULT_WATCHES, 3, upset_watches},
+    {FAULT_HARDWARE, 2, change_hardware}, {FAULT_LINKS, 3, change_links},
+    {FAULT_CONFIG, 2, edit_config},       {FAULT_CLUSTER, 1, upset_cluster},
+    {FAULT_ORDERS, 5, give_order},        {FAULT_RESTORES, 3, back_up_or_restore},
     {FAULT_HOST, 3, let_host_write},
 };
 
@@ -368,17 +380,26 @@ static void inherit_pv(const char *path)
 static void set_stage(void)
 {
     /* Neighbours in the table overlap or look alike. */
-    size_t first = random_below(VOLUME_COUNT);
+    size_t first = random_below(STATIC_COUNT);
     for (size_t i = 0; i < ARRAY_SIZE(world.cast); i++) {
         Volume *volume = world.cast[i] =
-            &volumes[one_in(3) ? random_below(VOLUME_COUNT) : (first + i) % VOLUME_COUNT];
+            &volumes[one_in(3) ? random_below(STATIC_COUNT) : (first + i) % STATIC_COUNT];
         volume->selected = one_in(3);
         if (i == 0 || (!volume->selected && !one_in(3)))
             volume_link(volume, i == 0 ? paths[0] : paths[1 + random_below(ARRAY_SIZE(paths) - 1)],
                         !one_in(4));
     }
     config_switch(random_below(CONFIG_QUICK) | (one_in(5) ? CONFIG_QUICK : 0) |
-                  (one_in(10) ? CONFIG_OFFER : 0));
+                  (one_in(10) ? CONFIG_OFFER : 0) | (world.faults[FAULT_POOLS] ? CONFIG_POOL : 0));
+
+    FOREACH_POOL_DISK(disk)
+    {
+        if (world.faults[FAULT_POOLS] && one_in(8))
+            pool_make_foreign(disk);
+        else if (world.faults[FAULT_POOLS] && one_in(2))
+            cells[disk->first_cell + 1].bytes =
+                (Bytes){.tenant = STRANGER}; /* where a sample does not look */
+    }
 
     if (one_in(5)) {
         inherit_pv(paths[0]);
@@ -390,21 +411,29 @@ static void set_stage(void)
     }
 }
 
-void world_run(void)
+void world_reset(const Fault *faults, size_t count)
 {
     memset(&world, 0, sizeof world);
-    unsigned rarity = 2 + random_below(3);
-    for (size_t i = 0; i < FAULT_COUNT; i++)
-        world.faults[i] = i == FAULT_NONE || one_in(rarity);
+    for (size_t i = 0; i < count; i++)
+        world.faults[faults[i]] = true;
 
     process_reset();
     client_reset();
     backup_reset();
+    requests_reset();
     rules_reset();
     files_reset();
     node_reset();
     server_reset();
     tenants_reset();
+}
+
+void world_run(void)
+{
+    world_reset(NULL, 0);
+    unsigned rarity = 2 + random_below(3);
+    for (size_t i = 0; i < FAULT_COUNT; i++)
+        world.faults[i] = i == FAULT_NONE || one_in(i == FAULT_API_ORDERS ? 8 : rarity);
     set_stage();
 
     world.events_left = EVENTS;
@@ -414,5 +443,7 @@ void world_run(void)
         engine_run_for(random_span(30 * USEC_PER_SEC));
     }
     process_doom(0, DEATH_KILL);
+    if (world.faults[FAULT_POOLS])
+        config_switch(config_bits() | CONFIG_POOL);
     settle();
 }

@@ -24,13 +24,19 @@ typedef enum Fault {
     FAULT_FAILED,
     FAULT_CLUSTER,
     FAULT_ORDERS,
+    FAULT_API_ORDERS,
     FAULT_RESTORES,
     FAULT_HOST,
+    FAULT_POOLS, /* no fault: there is a dynamic class */
     FAULT_COUNT,
 } Fault;
 
 /* world.c */
 void world_run(void);
+
+/* For a scenario: a new world with these faults, in which nothing happens by itself. */
+void world_reset(const Fault *faults, size_t count);
+bool world_has(Fault fault);
 uint64_t world_downtime(void);
 bool world_strikes(Fault fault, unsigned odds);
 
@@ -57,6 +63,9 @@ unsigned tenant_name(const Tenant *claim);
 void tenant_revive(Tenant *claim);
 void tenants_reset(void);
 void tenant_claim(ApiPv *pv);
+void tenant_request(size_t cell_count);
+void tenant_take_provisioned(Tenant *claim, ApiPv *pv);
+void tenants_follow_restore(void);
 void tenants_excuse(const Volume *volume);
 void tenants_give_up(const Volume *volume);
 void tenants_lose_power(void);
@@ -64,8 +73,27 @@ void tenants_lose_claims(void);
 
 /* operator.c */
 void operator_order(ControlCommand command, const Shown *volume); /* NULL for the whole node */
+void operator_allow(ControlCommand command, const Shown *volume);
 void operator_clear_claim_ref(ApiPv *pv);
 void operator_flip_policy(ApiPv *pv);
+
+/* pools.c */
+void pool_make_foreign(Volume *disk);
+void pool_erase_table(Volume *disk);
+
+/* requests.c */
+void requests_reset(void);
+void requests_send(const char *action); /* about any volume in the status */
+void requests_send_again(void);
+void requests_note_tenant(const ApiPv *pv);
+
+/* scenarios.c */
+typedef struct Scenario {
+    const char *name;
+    void (*run)(void);
+} Scenario;
+
+extern const Scenario scenarios[]; /* up to one with no name */
 
 /* settle.c */
 void settle(void);

@@ -1,0 +1,64 @@
+/* The API server's other objects, which it stores as they are: claims that wait for this node, capacity
+ * objects and the LocalVolumeNode. */
+#include "agent/kube/json_path.h"
+#include "tests/sim/server.h"
+
+static struct {
+    json_t *by_name[COLLECTION_COUNT];
+    unsigned serial;
+} store;
+
+void objects_reset(void)
+{
+    for (size_t i = 0; i < COLLECTION_COUNT; i++) {
+        json_decref(store.by_name[i]);
+        store.by_name[i] = json_object();
+    }
+    store.serial = 0;
+}
+
+json_t *objects_in(Collection collection)
+{
+    return store.by_name[collection];
+}
+
+void object_put(Collection collection, json_t *object)
+{
+    json_t *metadata = json_object_get(object, "metadata");
+    json_object_set_new(metadata, "resourceVersion", json_sprintf("%u", ++store.serial));
+    if (!json_object_get(metadata, "uid"))
+        json_object_set_new(metadata, "uid", json_sprintf("%u", store.serial));
+    json_object_set_new(store.by_name[collection], json_text_in(metadata, "name", NULL), object);
+    client_publish(collection, KUBE_CHANGED, object);
+}
+
+void object_remove(Collection collection, const char *name)
+{
+    json_t *object = json_object_get(store.by_name[collection], name);
+    if (object)
+        client_publish(collection, KUBE_DELETED, object);
+    json_object_del(store.by_name[collection], name);
+}
+
+KubeOutcome objects_handle(Collection collection, KubeMethod method, const char *name, const json_t *body)
+{
+    const json_t *old = json_object_get(store.by_name[collection], name);
+    const json_t *conditions = json_object_get(body, method == KUBE_DELETE ? "preconditions" : "metadata");
+    if (!old && method != KUBE_CREATE)
+        return KUBE_NOT_FOUND;
+    if (!text_equal(json_text_in(conditions, "resourceVersion", NULL),
+                    json_text_in(old, "metadata", "resourceVersion", NULL)))
+        return KUBE_CONFLICT;
+
+    /* The agent's only patch hands a claim back, which then leaves its watch. */
+    if (method == KUBE_DELETE || method == KUBE_MERGE_PATCH) {
+        trace("    %s is %s", name, method == KUBE_DELETE ? "deleted" : "handed back");
+        object_remove(collection, name);
+        return KUBE_OK;
+    }
+    json_t *object = json_deep_copy(body);
+    if (json_object_get(old, "spec"))
+        json_object_set(object, "spec", json_object_get(old, "spec"));
+    object_put(collection, object);
+    return KUBE_OK;
+}
