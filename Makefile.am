@@ -23,7 +23,9 @@ include agent/controller/Makemodule.am
 include agent/daemon/Makemodule.am
 include agent/kube/Makemodule.am
 include agent/manifests/Makemodule.am
+include agent/model/Makemodule.am
 include agent/node/Makemodule.am
+include agent/objects/Makemodule.am
 include agent/patch/Makemodule.am
 include agent/plan/Makemodule.am
 include agent/report/Makemodule.am

@@ -20,3 +20,8 @@ uint64_t clock_jitter(uint64_t span);
 
 /* The jittered delay after `failures` failures in a row: about `first`, doubling up to `limit`. */
 uint64_t clock_backoff(unsigned failures, uint64_t first, uint64_t limit);
+
+typedef struct Retry {
+    unsigned failures;
+    uint64_t at;
+} Retry;

@@ -182,3 +182,12 @@ void buffer_clear(Buffer *buffer)
     free(buffer->data);
     *buffer = (Buffer){0};
 }
+
+TextList text_split(const char *text, const char *separator)
+{
+    TextList parts = {0};
+    for (size_t length; text && *text; text += length + (text[length] != '\0'))
+        if ((length = strcspn(text, separator)) > 0)
+            *ARRAY_APPEND(parts.items, parts.count) = xstrndup(text, length);
+    return parts;
+}

@@ -39,6 +39,9 @@ typedef struct TextList {
     size_t count;
 } TextList;
 
+/* The parts between any of the separators, but for empty ones. `text` may be NULL. */
+TextList text_split(const char *text, const char *separator);
+
 void text_list_add(TextList *list, const char *text);
 bool text_list_contains(const TextList *list, const char *text);
 void text_list_sort(TextList *list);

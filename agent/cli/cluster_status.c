@@ -5,9 +5,13 @@
 
 #include "agent/cli/terminal.h"
 #include "agent/cli/view.h"
-#include "agent/daemon/guests.h"
-#include "agent/daemon/keys.h"
-#include "agent/kube/json_path.h"
+#include "agent/kube/list.h"
+#include "agent/model/keys.h"
+#include "agent/objects/capacity.h"
+#include "agent/objects/driver.h"
+#include "agent/objects/local_volume_node.h"
+#include "agent/objects/storage_class.h"
+#include "common/json.h"
 #include "common/quantity.h"
 
 typedef struct Census {
@@ -87,13 +91,6 @@ static int list(Census *census, const KubeQuery *query, KubeItemCallback *item)
     return -census->error.code;
 }
 
-static int list_capacities(Census *census, const char *namespace, bool beta)
-{
-    _cleanup_free_ char *path = capacity_collection(namespace, beta);
-    int r = list(census, &(KubeQuery){.path = path, .label_selector = LABEL_NODE}, on_capacity);
-    return r == -ENOENT && !beta ? list_capacities(census, namespace, true) : r;
-}
-
 /* Either kind will do, but a list that broke off would give wrong sums. */
 static int take_census(Census *census, const char *namespace)
 {
@@ -103,7 +100,8 @@ static int take_census(Census *census, const char *namespace)
     else if (inventories < 0 && inventories != -ENOENT)
         return inventories;
 
-    int r = list_capacities(census, namespace, false);
+    _cleanup_free_ char *path = capacity_collection(namespace);
+    int r = list(census, &(KubeQuery){.path = path, .label_selector = LABEL_NODE}, on_capacity);
     return inventories == 0 && (r == -EACCES || r == -ENOENT) ? 0 : r;
 }
 
@@ -147,7 +145,7 @@ static json_t *sorted_values(json_t *object)
 
 static json_t *sum_up(json_t *nodes)
 {
-    _cleanup_json_ json_t *sums = must(json_object());
+    json_auto_t *sums = must(json_object());
     const char *node_name;
     json_t *node;
     json_object_foreach(nodes, node_name, node) {
@@ -196,7 +194,7 @@ ExitCode command_cluster_status(const Invocation *invocation)
     if (take_census(&census, options->namespace) < 0)
         return fail_with(&census.error);
 
-    _cleanup_json_ json_t *status = sum_up(census.nodes);
+    json_auto_t *status = sum_up(census.nodes);
     const KubeQuery driver = {.path = DRIVER_COLLECTION, .field_selector = "metadata.name=" DRIVER_NAME};
     if (list(&census, &driver, on_driver) < 0)
         complain("not showing the class mapping: %s", census.error.message);

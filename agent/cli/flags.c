@@ -6,6 +6,7 @@
 #include "agent/cli/spelling.h"
 #include "agent/cli/table.h"
 #include "agent/config/config.h"
+#include "agent/manifests/trial.h"
 
 typedef enum FlagType {
     FLAG_SWITCH,
@@ -199,6 +200,7 @@ static const char *first_set(const char *first, const char *second)
 static int fill_in_defaults(Invocation *invocation, Error *error)
 {
     Options *options = &invocation->options;
+    options->load_config = config_load;
 
     options->config_given = options->config != NULL;
     if (!options->config)

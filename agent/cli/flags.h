@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "agent/cli/options.h"
+#include "agent/config/options.h"
 #include "common/error.h"
 
 /* Which commands a flag belongs to. Each command names its groups. */

@@ -1,9 +1,9 @@
 /* A status document, as the commands read it. */
 #pragma once
 
-#include "agent/kube/json_path.h"
 #include "agent/report/control.h"
 #include "agent/report/status.h"
+#include "common/json.h"
 
 typedef struct Progress {
     const char *method; /* NULL unless a wipe or check is under way */

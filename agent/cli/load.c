@@ -1,6 +1,7 @@
 #include "agent/cli/load.h"
 
 #include "agent/cli/terminal.h"
+#include "agent/manifests/trial.h"
 
 Config *load_config(const char *path, Source *source)
 {

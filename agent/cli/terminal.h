@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "agent/cli/options.h"
+#include "agent/config/options.h"
 #include "common/error.h"
 
 typedef enum Colour {

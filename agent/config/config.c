@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "agent/config/names.h"
+#include "agent/config/patches.h"
 #include "agent/config/sections.h"
 #include "agent/config/source.h"
-#include "agent/patch/patches.h"
 #include "common/clock.h"
 
 #define CONFIG_FILE "/etc/localvol/discovery.yaml"
@@ -156,7 +156,7 @@ static int settle_empty_classes(Source *source, Error *error)
     return 0;
 }
 
-int config_load_with_source(const char *path, Source *source, Config **ret, Error *error)
+int config_read(const char *path, Source *source, Config **ret, Error *error)
 {
     int r = source_load(path, &config_schema, source, error);
     if (r >= 0)
@@ -168,18 +168,10 @@ int config_load_with_source(const char *path, Source *source, Config **ret, Erro
     Reader reader = {
         .root = &source->root, .root_schema = &config_schema, .warnings = &config->warnings, .error = error};
     r = schema_read(&reader, &config_schema, &source->root, config);
-    if (r >= 0)
-        r = patches_try(&reader, yaml_get(&source->root, "customizeComponents"), config);
     if (r < 0)
         return r;
     *ret = take_ptr(&config);
     return 0;
-}
-
-int config_load(const char *path, Config **ret, Error *error)
-{
-    _cleanup_(source_clear) Source source = {0};
-    return config_load_with_source(path, &source, ret, error);
 }
 
 void config_free(Config *config)

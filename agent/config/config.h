@@ -150,12 +150,10 @@ typedef struct Config {
 /* The path to use when none is given. */
 const char *config_default_path(void);
 
-/* Loads a YAML or JSON file, a ConfigMap manifest or a directory with a file per key. */
-int config_load(const char *path, Config **ret, Error *error);
-
-/* Also gives the text as it was written. See source_load() for the care of `source`. */
+/* Reads a YAML or JSON file, a ConfigMap manifest or a directory with a file per key. See source_load() for
+ * the care of `source`. Its patches are yet to be tried, which config_load() does too. */
 struct Source;
-int config_load_with_source(const char *path, struct Source *source, Config **ret, Error *error);
+int config_read(const char *path, struct Source *source, Config **ret, Error *error);
 void config_free(Config *config);
 DEFINE_CLEANUP(Config *, config_free)
 

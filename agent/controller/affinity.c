@@ -1,7 +1,7 @@
 #include "agent/controller/affinity.h"
 
 #include "agent/config/operators.h"
-#include "agent/kube/json_path.h"
+#include "common/json.h"
 
 static bool is_among(const char *actual, const json_t *values)
 {

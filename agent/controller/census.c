@@ -37,13 +37,13 @@ void census_clear(Census *census)
 
 static bool is_served(const Cache *nodes, const ClusterPv *pv)
 {
-    _cleanup_json_ json_t *terms = json_loads(pv->affinity, 0, NULL);
+    json_auto_t *terms = json_loads(pv->affinity, 0, NULL);
 
-    const ClusterNode *likely = pv_named_node(nodes, pv);
-    if (likely && affinity_matches(terms, likely->item.name, &likely->labels))
+    const Node *likely = pv_named_node(nodes, pv);
+    if (likely && affinity_matches(terms, likely->meta.name, &likely->labels))
         return true;
-    MAP_FOREACH(const ClusterNode, node, &nodes->items)
-        if (affinity_matches(terms, node->item.name, &node->labels))
+    MAP_FOREACH(const Node, node, &nodes->items)
+        if (affinity_matches(terms, node->meta.name, &node->labels))
             return true;
     return false;
 }
@@ -56,11 +56,11 @@ Presence lookup_node(Lookup *lookup, const ClusterPv *pv)
     if (map_get(&lookup->served, pv->affinity))
         return NODE_PRESENT;
 
-    const ClusterNode *node = pv_named_node(lookup->nodes, pv);
+    const Node *node = pv_named_node(lookup->nodes, pv);
     if (!node)
         return NODE_GONE;
-    bool anew = pv->node_uid && text_equal(node->item.name, pv->node_name) &&
-                !text_equal(node->item.uid, pv->node_uid);
+    bool anew = pv->node_uid && text_equal(node->meta.name, pv->node_name) &&
+                !text_equal(node->meta.uid, pv->node_uid);
     return anew ? NODE_REGISTERED_ANEW : NODE_PRESENT;
 }
 

@@ -1,12 +1,12 @@
 /* Which Nodes exist: by the watch, or by a list made for the occasion. */
 #pragma once
 
-#include "agent/controller/objects.h"
+#include "agent/controller/caches.h"
 #include "agent/kube/list.h"
 
 /* A consistent list of the Nodes. A zeroed one is idle. */
 typedef struct Census {
-    Cache nodes; /* of ClusterNode; filled by the list, with no watch */
+    Cache nodes; /* of Node; filled by the list, with no watch */
     Wake wake;
     KubeList *list;
     uint64_t asked;

@@ -8,7 +8,7 @@
 #include "agent/controller/node_index.h"
 #include "agent/controller/recovery.h"
 #include "agent/controller/sightings.h"
-#include "agent/kube/json_path.h"
+#include "common/json.h"
 
 /* The watch of Nodes may lag behind that of PVs. */
 #define SETTLE USEC_PER_SEC
@@ -47,7 +47,7 @@ static const Reach *reach_of(Round *round, const ClusterPv *pv)
     return reach;
 }
 
-static bool shares_the_disk(const Reach *reach, const ClusterNode *node)
+static bool shares_the_disk(const Reach *reach, const Node *node)
 {
     for (size_t i = 1; i < json_array_size(reach->terms); i++)
         if (expressions_match(json_in(json_array_get(reach->terms, i), "matchExpressions", NULL),
@@ -56,7 +56,7 @@ static bool shares_the_disk(const Reach *reach, const ClusterNode *node)
     return false;
 }
 
-static const ClusterNode *find_other_node(const Reach *reach, const ClusterNode *own)
+static const Node *find_other_node(const Reach *reach, const Node *own)
 {
     for (size_t i = 0; i < reach->pinned.count; i++)
         if (reach->pinned.items[i] != own && !shares_the_disk(reach, reach->pinned.items[i]))
@@ -82,48 +82,47 @@ static char *pinned_labels(const Reach *reach)
 /* The name tells an agent's PV from a copy that an operator has edited for another node. */
 static bool is_agents_offer(const ClusterPv *pv)
 {
-    if (!pv->node_label || pv->claim || pv->item.terminating ||
-        !text_starts_with(pv->item.name, STATIC_PREFIX))
+    if (!pv->node_label || pv->claim || pv->meta.terminating ||
+        !text_starts_with(pv->meta.name, STATIC_PREFIX))
         return false;
-    const char *hash = pv->item.name + strlen(STATIC_PREFIX);
+    const char *hash = pv->meta.name + strlen(STATIC_PREFIX);
     return strspn(hash, "0123456789abcdef-") == strlen(hash);
 }
 
 static void warn(Round *round, const ClusterPv *pv, const char *reason, const char *message)
 {
-    const ClusterClaim *claim = recovery_claim(&round->caches[CACHE_CLAIMS], pv);
+    const Claim *claim = recovery_claim(&round->caches[CACHE_CLAIMS], pv);
     shift_warn_pv(round->shift, pv, reason, message);
     if (claim)
         shift_warn_claim(round->shift, claim, reason, message);
 }
 
-static void withdraw(Round *round, const ClusterPv *pv, const ClusterNode *other)
+static void withdraw(Round *round, const ClusterPv *pv, const Node *other)
 {
     _cleanup_free_ char *done =
-        xasprintf("withdrew the PV %s: its affinity selects the Node %s, and not its own", pv->item.name,
-                  other->item.name);
+        xasprintf("withdrew the PV %s: its affinity selects the Node %s, and not its own", pv->meta.name,
+                  other->meta.name);
     shift_write_pv(round->shift, pv, NULL, "withdraw a PV that selects another node", done);
 }
 
-static void warn_of_other_node(Round *round, const ClusterPv *pv, const Reach *reach,
-                               const ClusterNode *other)
+static void warn_of_other_node(Round *round, const ClusterPv *pv, const Reach *reach, const Node *other)
 {
     _cleanup_free_ char *labels = pinned_labels(reach);
     _cleanup_free_ char *message = xasprintf(
         "the PV %s was made on the node %s, but the Node %s has its labels (%s), so a pod would use what "
         "that node "
         "has at the same path; unless it is the same machine, cordon it, stop the pod and correct the labels",
-        pv->item.name, pv->node_name ? pv->node_name : pv->node_label, other->item.name, labels);
+        pv->meta.name, pv->node_name ? pv->node_name : pv->node_label, other->meta.name, labels);
     warn(round, pv, "AffinitySelectsOtherNode", message);
 }
 
-static void warn_of_relabelling(Round *round, const ClusterPv *pv, const Reach *reach, const ClusterNode *own)
+static void warn_of_relabelling(Round *round, const ClusterPv *pv, const Reach *reach, const Node *own)
 {
     _cleanup_free_ char *labels = pinned_labels(reach);
     _cleanup_free_ char *message = xasprintf(
         "no new pod can use the PV %s, since the Node %s no longer has the labels of its affinity; if it is "
         "still the same machine, run: kubectl label node %s --overwrite %s",
-        pv->item.name, own->item.name, own->item.name, labels);
+        pv->meta.name, own->meta.name, own->meta.name, labels);
     warn(round, pv, "NodeRelabelled", message);
 }
 
@@ -131,14 +130,14 @@ static void warn_of_relabelling(Round *round, const ClusterPv *pv, const Reach *
 static uint64_t tend_pv(Round *round, const ClusterPv *pv)
 {
     const Reach *reach = reach_of(round, pv);
-    const ClusterNode *own = pv_named_node(&round->caches[CACHE_NODES], pv);
-    const ClusterNode *other = find_other_node(reach, own);
-    bool selects_own = own && affinity_matches(reach->terms, own->item.name, &own->labels);
+    const Node *own = pv_named_node(&round->caches[CACHE_NODES], pv);
+    const Node *other = find_other_node(reach, own);
+    bool selects_own = own && affinity_matches(reach->terms, own->meta.name, &own->labels);
     bool stranded = own && !selects_own && pv->phase == PHASE_BOUND;
     if (!other && !stranded)
         return UINT64_MAX;
 
-    uint64_t due = sighted_since(round->shift->state, pv->item.uid, round->now) + SETTLE;
+    uint64_t due = sighted_since(round->shift->state, pv->meta.uid, round->now) + SETTLE;
     if (round->now < due)
         return due;
     /* While its own Node has the labels too, the agent would only offer the same PV again. */

@@ -131,10 +131,10 @@ static void check_crowd(Round *round)
 
 static Suspect *note_suspect(Round *round, const ClusterPv *pv, Loss loss)
 {
-    Suspect *suspect = map_get(&round->cleanup->suspects, pv->item.uid);
+    Suspect *suspect = map_get(&round->cleanup->suspects, pv->meta.uid);
     if (!suspect) {
         suspect = xcalloc(1, sizeof *suspect);
-        suspect->uid = xstrdup(pv->item.uid);
+        suspect->uid = xstrdup(pv->meta.uid);
         map_put(&round->cleanup->suspects, suspect->uid, suspect);
     }
     if (suspect->loss != loss) {
@@ -181,7 +181,7 @@ static void tend_pv(Round *round, const ClusterPv *pv)
     }
 
     Suspect *suspect = note_suspect(round, pv, loss);
-    const ClusterClaim *claim = recovery_claim(&round->caches[CACHE_CLAIMS], pv);
+    const Claim *claim = recovery_claim(&round->caches[CACHE_CLAIMS], pv);
     if (claim && cleanup->crowded)
         recovery_warn(round->shift, pv, "TooManyLostNodes", round->shift->trouble);
     if (claim && (cleanup->crowded || !config->delete_claims))

@@ -3,7 +3,7 @@
 #include "agent/controller/diagnosis.h"
 
 /* Another pod's claims get no node when this one is scheduled, so only those common to all count. */
-static void add_pod(Map *by_claim, const char *key, const ClusterPod *pod)
+static void add_pod(Map *by_claim, const char *key, const Pod *pod)
 {
     TextList *common = map_get(by_claim, key);
     TextList narrowed = {0};
@@ -17,27 +17,27 @@ static void add_pod(Map *by_claim, const char *key, const ClusterPod *pod)
     *common = narrowed;
 }
 
-ClaimList companions_of(Companions *companions, const ClusterClaim *claim)
+ClaimList companions_of(Companions *companions, const Claim *claim)
 {
     if (companions->by_claim.count == 0)
-        MAP_FOREACH(const ClusterPod, pod, &companions->caches[CACHE_PODS].active)
+        MAP_FOREACH(const Pod, pod, &companions->caches[CACHE_PODS].active)
             for (size_t i = 0; i < pod->claims.count; i++)
                 add_pod(&companions->by_claim, pod->claims.items[i], pod);
 
     ClaimList list = {0};
-    const TextList *keys = map_get(&companions->by_claim, claim->item.key);
+    const TextList *keys = map_get(&companions->by_claim, claim->meta.key);
     for (size_t i = 0; keys && i < keys->count; i++) {
-        const ClusterClaim *other = map_get(&companions->caches[CACHE_CLAIMS].items, keys->items[i]);
+        const Claim *other = map_get(&companions->caches[CACHE_CLAIMS].items, keys->items[i]);
         if (other)
             *ARRAY_APPEND(list.items, list.count) = other;
     }
     return list;
 }
 
-bool companion_is_waiting(const Companions *companions, const ClusterClaim *claim)
+bool companion_is_waiting(const Companions *companions, const Claim *claim)
 {
-    const ClusterClass *class = map_get(&companions->caches[CACHE_CLASSES].items, claim->class_name);
-    if (!class || !class->ours || claim->volume_name || claim->item.terminating)
+    const StorageClass *class = map_get(&companions->caches[CACHE_CLASSES].items, claim->class_name);
+    if (!class || !class->dynamic || claim->volume_name || claim->meta.terminating)
         return false;
     _cleanup_free_ char *fault = claim_fault(claim, class, companions->config);
     return !fault;

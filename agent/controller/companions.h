@@ -1,7 +1,7 @@
 /* The claims that a pod needs on one node. The first to get a volume ties the pod to that node. */
 #pragma once
 
-#include "agent/controller/objects.h"
+#include "agent/controller/caches.h"
 
 /* It borrows from the caches, so it lasts for one call of a duty. */
 typedef struct Companions {
@@ -11,15 +11,15 @@ typedef struct Companions {
 } Companions;
 
 typedef struct ClaimList {
-    const ClusterClaim **items;
+    const Claim **items;
     size_t count;
 } ClaimList;
 
 /* The claims that every unscheduled pod of this claim uses, itself among them. None without such a pod. */
-ClaimList companions_of(Companions *companions, const ClusterClaim *claim);
+ClaimList companions_of(Companions *companions, const Claim *claim);
 
 /* Whether a claim is one for which an agent has yet to make a volume. */
-bool companion_is_waiting(const Companions *companions, const ClusterClaim *claim);
+bool companion_is_waiting(const Companions *companions, const Claim *claim);
 
 void companions_clear(Companions *companions);
 void claim_list_clear(ClaimList *list);

@@ -2,8 +2,8 @@
  * should be. Both exist only while this process holds the Lease. */
 #pragma once
 
+#include "agent/controller/caches.h"
 #include "agent/controller/lease.h"
-#include "agent/controller/objects.h"
 #include "agent/daemon/daemon.h"
 #include "agent/daemon/events.h"
 #include "agent/daemon/writer.h"
@@ -86,15 +86,14 @@ void shift_wake(void *shift);
 void shift_say(Shift *shift, const char *trouble);
 
 /* A merge patch, or without one a delete, of the version in the cache. The rest is as for writer_send(). */
-bool shift_write_claim(Shift *shift, const ClusterClaim *claim, json_t *patch, const char *action,
-                       const char *done);
+bool shift_write_claim(Shift *shift, const Claim *claim, json_t *patch, const char *action, const char *done);
 
 /* The same for a PV. */
 bool shift_write_pv(Shift *shift, const ClusterPv *pv, json_t *patch, const char *action, const char *done);
 
 /* Warning Events, as for events_warn(). */
 void shift_warn_pv(Shift *shift, const ClusterPv *pv, const char *reason, const char *message);
-void shift_warn_claim(Shift *shift, const ClusterClaim *claim, const char *reason, const char *message);
+void shift_warn_claim(Shift *shift, const Claim *claim, const char *reason, const char *message);
 
 /* run.c */
 void controller_wake(void *controller);

@@ -2,37 +2,29 @@
 
 #include <string.h>
 
-#include "agent/plan/claim.h"
+#include "agent/plan/claim_class.h"
 #include "common/quantity.h"
 
 #define NODES_NAMED 3
 
-char *claim_fault(const ClusterClaim *claim, const ClusterClass *class, const Config *config)
+char *claim_fault(const Claim *claim, const StorageClass *class, const Config *config)
 {
     const ClassConfig *infra = config_find_class(config, class->infra_class);
     if (!infra)
         return xasprintf("the StorageClass %s draws on the infra class %s, which is not in storageClassMap",
-                         class->item.name, class->infra_class);
+                         class->meta.name, class->infra_class);
     if (infra->provisioning == PROVISIONING_STATIC)
         return NULL;
     if (!class->waits_for_consumer)
         return xasprintf("the StorageClass %s has volumeBindingMode Immediate, but a local volume needs "
                          "WaitForFirstConsumer",
-                         class->item.name);
+                         class->meta.name);
 
-    unsigned shared = claim->access_modes & (ACCESS_READ_ONLY_MANY | ACCESS_READ_WRITE_MANY);
-    _cleanup_free_ char *access_mode = access_modes_text(shared ? shared : ACCESS_READ_WRITE_ONCE);
-    const Claim asked = {.uid = claim->item.uid,
-                         .access_mode = access_mode,
-                         .mode = claim->mode,
-                         .has_source = claim->has_data_source,
-                         .has_selector = claim->has_selector,
-                         .has_attributes_class = claim->has_attributes_class};
-    return xstrdup(claim_obstacle(&asked, infra));
+    return xstrdup(claim_obstacle(claim, infra));
 }
 
 /* Only the chosen node's agent can hand a claim back, and the scheduler never moves one by itself. */
-char *claim_node_fault(const ClusterClaim *claim, const Cache *nodes, const Cache *inventories)
+char *claim_node_fault(const Claim *claim, const Cache *nodes, const Cache *inventories)
 {
     const char *node = claim->selected_node;
     if (!node)
@@ -93,7 +85,7 @@ static void stock_add(Stock *stock, size_t count, const char *node)
 /* All that a PV can tell, where no agent tells more. */
 static VolumeState state_of(const ClusterPv *pv)
 {
-    if (pv->phase == PHASE_FAILED || pv->item.terminating)
+    if (pv->phase == PHASE_FAILED || pv->meta.terminating)
         return VOLUME_WAITING;
     return pv->reclaim_delete ? VOLUME_WIPING : VOLUME_RETAINED;
 }
@@ -108,7 +100,7 @@ static void count_pv(Supply *supply, const ClusterPv *pv, const Cache *inventori
         map_put(&supply->promised, pv->claim, (void *)pv);
         class->stocks[VOLUME_CLAIMED].count += pv->claim_uid != NULL;
         class->reserved += pv->claim_uid == NULL;
-    } else if (!released && !pv->item.terminating) {
+    } else if (!released && !pv->meta.terminating) {
         *ARRAY_APPEND(class->free, class->free_count) = pv;
     } else if (!map_get(&inventories->items, pv->node_label)) {
         stock_add(&class->stocks[state_of(pv)], 1, pv->node_label);
@@ -128,7 +120,7 @@ void supply_count(Supply *supply, const Cache *pvs, const Cache *inventories)
                 continue;
             ClassSupply *class = obtain_class(supply, tally->class_name);
             class->ours = true;
-            stock_add(&class->stocks[tally->state], tally->count, node->item.name);
+            stock_add(&class->stocks[tally->state], tally->count, node->meta.name);
         }
 }
 
@@ -180,7 +172,7 @@ typedef struct Fit {
     unsigned access_modes;
 } Fit;
 
-static Fit measure(const ClassSupply *class, const ClusterClaim *claim)
+static Fit measure(const ClassSupply *class, const Claim *claim)
 {
     Fit fit = {0};
     for (size_t i = 0; i < class->free_count && !(fit.mode_and_access && fit.largest_suitable >= claim->size);
@@ -200,7 +192,7 @@ static Fit measure(const ClassSupply *class, const ClusterClaim *claim)
     return fit;
 }
 
-static Diagnosis explain_misfit(const ClusterClaim *claim, const Fit *fit)
+static Diagnosis explain_misfit(const Claim *claim, const Fit *fit)
 {
     const char *mode = volume_mode_names[claim->mode];
     uint64_t largest = fit->mode_and_access ? fit->largest_suitable : fit->largest;
@@ -228,9 +220,9 @@ static Diagnosis explain_misfit(const ClusterClaim *claim, const Fit *fit)
                                                      claim->class_name, causes.data + 1)};
 }
 
-Diagnosis supply_explain(const Supply *supply, const ClusterClaim *claim)
+Diagnosis supply_explain(const Supply *supply, const Claim *claim)
 {
-    if (map_get(&supply->promised, claim->item.key))
+    if (map_get(&supply->promised, claim->meta.key))
         return (Diagnosis){0};
 
     const ClassSupply *class = map_get(&supply->classes, claim->class_name);

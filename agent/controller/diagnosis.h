@@ -1,13 +1,13 @@
 /* Why a claim stays Pending. Pure. */
 #pragma once
 
-#include "agent/controller/objects.h"
+#include "agent/controller/caches.h"
 
 /* Why a claim on one of our dynamic StorageClasses can never be provisioned, or NULL. */
-char *claim_fault(const ClusterClaim *claim, const ClusterClass *class, const Config *config);
+char *claim_fault(const Claim *claim, const StorageClass *class, const Config *config);
 
 /* Why no agent will take up a claim on the node that the scheduler chose for it, or NULL. */
-char *claim_node_fault(const ClusterClaim *claim, const Cache *nodes, const Cache *inventories);
+char *claim_node_fault(const Claim *claim, const Cache *nodes, const Cache *inventories);
 
 /* What each class has to offer. It borrows from the caches, so it lasts for one call of a duty. */
 typedef struct Supply {
@@ -27,4 +27,4 @@ typedef struct Diagnosis {
 } Diagnosis;
 
 /* For a claim on a static class. */
-Diagnosis supply_explain(const Supply *supply, const ClusterClaim *claim);
+Diagnosis supply_explain(const Supply *supply, const Claim *claim);

@@ -1,8 +1,8 @@
 /* The table of duties, and when each runs. */
 #include "agent/controller/controller.h"
 
-#include "agent/node/pv_json.h"
-#include "agent/plan/claim.h"
+#include "agent/objects/pv.h"
+#include "agent/plan/claim_class.h"
 #include "common/log.h"
 
 #define WRITES_AT_ONCE 8
@@ -26,16 +26,15 @@ void shift_say(Shift *shift, const char *trouble)
     text_set(&shift->trouble, trouble);
 }
 
-bool shift_write_claim(Shift *shift, const ClusterClaim *claim, json_t *patch, const char *action,
-                       const char *done)
+bool shift_write_claim(Shift *shift, const Claim *claim, json_t *patch, const char *action, const char *done)
 {
-    _cleanup_free_ char *namespace = cache_item_namespace(&claim->item);
+    const char *namespace = claim->meta.namespace;
     _cleanup_free_ char *collection = xasprintf("/api/v1/namespaces/%s/persistentvolumeclaims", namespace);
     return writer_send(&shift->writer, &(Write){.method = patch ? KUBE_MERGE_PATCH : KUBE_DELETE,
                                                 .collection = collection,
-                                                .name = claim->item.name,
-                                                .uid = claim->item.uid,
-                                                .version = claim->item.version,
+                                                .name = claim->meta.name,
+                                                .uid = claim->meta.uid,
+                                                .version = claim->meta.version,
                                                 .body = patch,
                                                 .action = action,
                                                 .done = done});
@@ -45,9 +44,9 @@ bool shift_write_pv(Shift *shift, const ClusterPv *pv, json_t *patch, const char
 {
     return writer_send(&shift->writer, &(Write){.method = patch ? KUBE_MERGE_PATCH : KUBE_DELETE,
                                                 .collection = PV_COLLECTION,
-                                                .name = pv->item.name,
-                                                .uid = pv->item.uid,
-                                                .version = pv->item.version,
+                                                .name = pv->meta.name,
+                                                .uid = pv->meta.uid,
+                                                .version = pv->meta.version,
                                                 .body = patch,
                                                 .action = action,
                                                 .done = done});
@@ -55,14 +54,14 @@ bool shift_write_pv(Shift *shift, const ClusterPv *pv, json_t *patch, const char
 
 void shift_warn_pv(Shift *shift, const ClusterPv *pv, const char *reason, const char *message)
 {
-    const EventTarget target = {"PersistentVolume", NULL, pv->item.name, pv->item.uid};
+    const EventTarget target = {"PersistentVolume", NULL, pv->meta.name, pv->meta.uid};
     events_warn(&shift->controller->events, &target, reason, "", message);
 }
 
-void shift_warn_claim(Shift *shift, const ClusterClaim *claim, const char *reason, const char *message)
+void shift_warn_claim(Shift *shift, const Claim *claim, const char *reason, const char *message)
 {
-    _cleanup_free_ char *namespace = cache_item_namespace(&claim->item);
-    const EventTarget target = {"PersistentVolumeClaim", namespace, claim->item.name, claim->item.uid};
+    const char *namespace = claim->meta.namespace;
+    const EventTarget target = {"PersistentVolumeClaim", namespace, claim->meta.name, claim->meta.uid};
     events_warn(&shift->controller->events, &target, reason, "", message);
 }
 

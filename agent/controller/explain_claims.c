@@ -3,7 +3,7 @@
 
 #include "agent/controller/diagnosis.h"
 #include "agent/controller/sightings.h"
-#include "agent/plan/claim.h"
+#include "agent/plan/claim_class.h"
 
 /* The caches of claims, PVs and classes each lag a little, so a finding must last before it is believed. */
 #define SETTLE USEC_PER_SEC
@@ -25,14 +25,14 @@ typedef struct Round {
     bool counted;
 } Round;
 
-static Diagnosis diagnose(Round *round, const ClusterClaim *claim)
+static Diagnosis diagnose(Round *round, const Claim *claim)
 {
     const Controller *controller = round->controller;
-    const ClusterClass *class = map_get(&controller->caches[CACHE_CLASSES].items, claim->class_name);
-    const ClassConfig *infra =
-        config_find_class(controller->config, class && class->ours ? class->infra_class : claim->class_name);
+    const StorageClass *class = map_get(&controller->caches[CACHE_CLASSES].items, claim->class_name);
+    const ClassConfig *infra = config_find_class(
+        controller->config, class && class->dynamic ? class->infra_class : claim->class_name);
 
-    if (class && class->ours && !(infra && infra->provisioning == PROVISIONING_STATIC)) {
+    if (class && class->dynamic && !(infra && infra->provisioning == PROVISIONING_STATIC)) {
         char *fault = claim_fault(claim, class, controller->config);
         if (!fault)
             fault = claim_node_fault(claim, &controller->caches[CACHE_NODES],
@@ -51,9 +51,9 @@ static Diagnosis diagnose(Round *round, const ClusterClaim *claim)
     return supply_explain(&round->supply, claim);
 }
 
-static Case *open_case(Map *cases, const ClusterClaim *claim, const char *reason, uint64_t now)
+static Case *open_case(Map *cases, const Claim *claim, const char *reason, uint64_t now)
 {
-    Case *found = (Case *)sighting_note(cases, claim->item.uid, sizeof(Case), now);
+    Case *found = (Case *)sighting_note(cases, claim->meta.uid, sizeof(Case), now);
     if (!text_equal(found->reason, reason))
         found->sighting.since = now;
     found->reason = reason;
@@ -61,8 +61,7 @@ static Case *open_case(Map *cases, const ClusterClaim *claim, const char *reason
 }
 
 /* Returns when there may be more to say. */
-static uint64_t speak(Events *events, Case *found, const ClusterClaim *claim, const char *message,
-                      uint64_t now)
+static uint64_t speak(Events *events, Case *found, const Claim *claim, const char *message, uint64_t now)
 {
     uint64_t digest = text_digest(message);
     uint64_t due = digest == found->said ? found->said_at + REMIND_AFTER : found->sighting.since + SETTLE;
@@ -70,8 +69,8 @@ static uint64_t speak(Events *events, Case *found, const ClusterClaim *claim, co
     if (now < due)
         return due;
 
-    _cleanup_free_ char *namespace = cache_item_namespace(&claim->item);
-    const EventTarget target = {"PersistentVolumeClaim", namespace, claim->item.name, claim->item.uid};
+    const char *namespace = claim->meta.namespace;
+    const EventTarget target = {"PersistentVolumeClaim", namespace, claim->meta.name, claim->meta.uid};
     if (!events_restate(events, &target, found->reason, message))
         return now + SETTLE;
     found->said = digest;
@@ -85,8 +84,8 @@ static uint64_t tend(Shift *shift, uint64_t now)
     Round round = {.controller = shift->controller};
     uint64_t wake = UINT64_MAX;
 
-    MAP_FOREACH(const ClusterClaim, claim, &shift->controller->caches[CACHE_CLAIMS].active) {
-        if (claim->volume_name || !claim->class_name || !claim->item.uid || claim->item.terminating)
+    MAP_FOREACH(const Claim, claim, &shift->controller->caches[CACHE_CLAIMS].active) {
+        if (claim->volume_name || !claim->class_name || !claim->meta.uid || claim->meta.terminating)
             continue;
         Diagnosis diagnosis = diagnose(&round, claim);
         _cleanup_free_ char *message = diagnosis.message;

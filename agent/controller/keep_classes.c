@@ -1,55 +1,17 @@
 /* Keeps a StorageClass for each guest class, and publishes the mapping that is in force. */
 #include "agent/controller/controller.h"
 
-#include <inttypes.h>
-
-#include "agent/config/fields.h"
 #include "agent/controller/mapping.h"
-#include "agent/daemon/guests.h"
-#include "agent/kube/json_path.h"
+#include "agent/objects/storage_class.h"
 #include "agent/patch/patches.h"
-
-#define ANNOTATION_CLASS_HASH "localvol.io/class-hash"
+#include "common/json.h"
 
 static bool has_other_default(const Controller *controller, const char *name)
 {
-    MAP_FOREACH(const ClusterClass, class, &controller->caches[CACHE_CLASSES].items)
-        if (class->is_default && !text_equal(class->item.name, name))
+    MAP_FOREACH(const StorageClass, class, &controller->caches[CACHE_CLASSES].items)
+        if (class->is_default && !text_equal(class->meta.name, name))
             return true;
     return false;
-}
-
-static void annotate(json_t *object, const char *key, const char *value)
-{
-    _cleanup_json_ json_t *change = must(json_pack("{s{s{ss}}}", "metadata", "annotations", key, value));
-    json_object_update_recursive(object, change);
-}
-
-static json_t *render(const Controller *controller, const GuestClass *guest)
-{
-    json_t *object = must(json_pack("{ss ss s{ss} ss ss ss so*}", "apiVersion", "storage.k8s.io/v1", "kind",
-                                    "StorageClass", "metadata", "name", guest->name, "provisioner",
-                                    guest->dynamic ? DYNAMIC_PROVISIONER : "kubernetes.io/no-provisioner",
-                                    "volumeBindingMode", "WaitForFirstConsumer", "reclaimPolicy",
-                                    reclaim_policy_names[guest->reclaim_policy], "mountOptions",
-                                    field_write_list(NULL, &guest->mount_options)));
-    if (guest->dynamic)
-        json_object_set_new(object, "parameters",
-                            json_pack("{ss}", "infraStorageClassName", guest->infra_classes.items[0]));
-    if (config_driver_type(controller->config) == STORAGE_DRIVER_DEFAULT &&
-        !has_other_default(controller, guest->name))
-        annotate(object, ANNOTATION_DEFAULT_CLASS, "true");
-
-    _cleanup_(buffer_clear) Buffer names = {0};
-    for (size_t i = 0; i < guest->infra_classes.count; i++)
-        buffer_printf(&names, "%s%s", i > 0 ? "," : "", guest->infra_classes.items[i]);
-    annotate(object, ANNOTATION_INFRA_CLASSES, names.data);
-    mark_managed_by_us(object);
-
-    /* The hash shows that a field is no longer wanted. */
-    _cleanup_free_ char *hash = xasprintf("%016" PRIx64, json_digest(object));
-    annotate(object, ANNOTATION_CLASS_HASH, hash);
-    return object;
 }
 
 /* A field that is not wanted gets the server's default. */
@@ -70,7 +32,7 @@ static bool can_become(const json_t *present, const json_t *wanted)
     return json_object_size(old) + json_object_size(new) == 0 || json_equal(old, new);
 }
 
-static void write_class(Shift *shift, KubeMethod method, const char *name, const ClusterClass *present,
+static void write_class(Shift *shift, KubeMethod method, const char *name, const StorageClass *present,
                         json_t *wanted)
 {
     const char *verb = method == KUBE_CREATE ? "create" : method == KUBE_UPDATE ? "update" : "delete";
@@ -79,8 +41,8 @@ static void write_class(Shift *shift, KubeMethod method, const char *name, const
     writer_send(&shift->writer, &(Write){.method = method,
                                          .collection = CLASS_COLLECTION,
                                          .name = name,
-                                         .uid = present ? present->item.uid : NULL,
-                                         .version = present ? present->item.version : NULL,
+                                         .uid = present ? present->meta.uid : NULL,
+                                         .version = present ? present->meta.version : NULL,
                                          .body = wanted,
                                          .action = action,
                                          .done = done});
@@ -88,14 +50,16 @@ static void write_class(Shift *shift, KubeMethod method, const char *name, const
 
 static void keep_guest(Shift *shift, const GuestClass *guest, Buffer *trouble)
 {
-    const ClusterClass *present = map_get(&shift->controller->caches[CACHE_CLASSES].items, guest->name);
-    _cleanup_json_ json_t *wanted = render(shift->controller, guest);
+    const StorageClass *present = map_get(&shift->controller->caches[CACHE_CLASSES].items, guest->name);
+    bool is_default = config_driver_type(shift->controller->config) == STORAGE_DRIVER_DEFAULT &&
+                      !has_other_default(shift->controller, guest->name);
+    json_auto_t *wanted = storage_class_render(guest, is_default);
     Error error;
     if (patches_apply(shift->controller->config->patches, &wanted, &error) < 0)
         buffer_printf(trouble, "%s%s", trouble->data ? ". " : "", error.message);
     else if (!present)
         write_class(shift, KUBE_CREATE, guest->name, NULL, wanted);
-    else if (present->item.terminating)
+    else if (present->meta.terminating)
         return;
     else if (!can_become(present->json, wanted))
         write_class(shift, KUBE_DELETE, guest->name, present, NULL);
@@ -113,16 +77,16 @@ static void publish(Shift *shift, const json_t *report)
                    text))
         return;
 
-    _cleanup_json_ json_t *object = must(json_deep_copy(driver->json));
+    json_auto_t *object = must(json_deep_copy(driver->json));
     if (text)
-        annotate(object, ANNOTATION_CLASS_MAPPING, text);
+        object_annotate(object, ANNOTATION_CLASS_MAPPING, text);
     else
         json_object_del(json_in(object, "metadata", "annotations", NULL), ANNOTATION_CLASS_MAPPING);
     writer_send(&shift->writer, &(Write){.method = KUBE_UPDATE,
                                          .collection = DRIVER_COLLECTION,
                                          .name = DRIVER_NAME,
-                                         .uid = driver->item.uid,
-                                         .version = driver->item.version,
+                                         .uid = driver->meta.uid,
+                                         .version = driver->meta.version,
                                          .body = object,
                                          .action = "publish the class mapping"});
 }
@@ -143,12 +107,12 @@ static uint64_t tend(Shift *shift, uint64_t now)
             keep_guest(shift, &config->guests[i], &trouble);
     shift_say(shift, trouble.data);
 
-    MAP_FOREACH(const ClusterClass, class, &classes->items)
-        if (class->mapped_from.count > 0 && !class->item.terminating &&
-            !config_find_guest(config, class->item.name))
-            write_class(shift, KUBE_DELETE, class->item.name, class, NULL);
+    MAP_FOREACH(const StorageClass, class, &classes->items)
+        if (class->mapped_from.count > 0 && !class->meta.terminating &&
+            !config_find_guest(config, class->meta.name))
+            write_class(shift, KUBE_DELETE, class->meta.name, class, NULL);
 
-    _cleanup_json_ json_t *report = mapping_report(&verdict, classes);
+    json_auto_t *report = mapping_report(&verdict, classes);
     publish(shift, report);
     return UINT64_MAX;
 }

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "agent/kube/json_path.h"
 #include "agent/patch/patches.h"
+#include "common/json.h"
 
 /* On the CSIDriver of an installation that began with Auto as the default. Earlier ones began with Publish,
  * and may have an autoscaler that enforcement would stop. */
@@ -14,15 +14,15 @@ typedef struct Memory {
     bool began_with_publish; /* it outlasts a deletion of the CSIDriver */
 } Memory;
 
-static bool is_dynamic(const Controller *controller, const ClusterClass *class)
+static bool is_dynamic(const Controller *controller, const StorageClass *class)
 {
     const ClassConfig *infra = config_find_class(controller->config, class->infra_class);
-    return class->ours && class->waits_for_consumer && infra && infra->provisioning != PROVISIONING_STATIC;
+    return class->dynamic && class->waits_for_consumer && infra && infra->provisioning != PROVISIONING_STATIC;
 }
 
 static bool has_capacity(const Controller *controller, const char *class_name)
 {
-    MAP_FOREACH(const ClusterCapacity, capacity, &controller->caches[CACHE_CAPACITIES].items)
+    MAP_FOREACH(const CapacityObject, capacity, &controller->caches[CACHE_CAPACITIES].items)
         if (text_equal(capacity->class_name, class_name))
             return true;
     return false;
@@ -32,18 +32,18 @@ static bool has_capacity(const Controller *controller, const char *class_name)
 static const char *find_unpublished_class(const Controller *controller)
 {
     const char *first = NULL;
-    MAP_FOREACH(const ClusterClass, class, &controller->caches[CACHE_CLASSES].items)
-        if (is_dynamic(controller, class) && (!first || strcmp(class->item.name, first) < 0) &&
-            !has_capacity(controller, class->item.name))
-            first = class->item.name;
+    MAP_FOREACH(const StorageClass, class, &controller->caches[CACHE_CLASSES].items)
+        if (is_dynamic(controller, class) && (!first || strcmp(class->meta.name, first) < 0) &&
+            !has_capacity(controller, class->meta.name))
+            first = class->meta.name;
     return first;
 }
 
 /* One class shows that agents can publish. Waiting for all would let a class without nodes stop the rest. */
 static bool agents_publish(const Controller *controller)
 {
-    MAP_FOREACH(const ClusterClass, class, &controller->caches[CACHE_CLASSES].items)
-        if (is_dynamic(controller, class) && has_capacity(controller, class->item.name))
+    MAP_FOREACH(const StorageClass, class, &controller->caches[CACHE_CLASSES].items)
+        if (is_dynamic(controller, class) && has_capacity(controller, class->meta.name))
             return true;
     return false;
 }
@@ -60,35 +60,17 @@ static char *find_obstacle(const Controller *controller)
                  : NULL;
 }
 
-static json_t *render(bool enforce)
-{
-    json_t *object = must(json_pack("{ss ss s{ss} s{sb sb}}", "apiVersion", "storage.k8s.io/v1", "kind",
-                                    "CSIDriver", "metadata", "name", DRIVER_NAME, "spec", "attachRequired",
-                                    false, "storageCapacity", enforce));
-    mark_managed_by_us(object);
-    return object;
-}
-
-/* After the patches, since one may set the annotations as a whole. */
-static void mark_auto_enforces(json_t *object)
-{
-    _cleanup_json_ json_t *mark =
-        must(json_pack("{s{s{ss}}}", "metadata", "annotations", ANNOTATION_AUTO, "Enforce"));
-    json_object_update_recursive(object, mark);
-}
-
 static void send_driver(Shift *shift, const WholeObject *driver, json_t *wanted, bool enforce, bool flips)
 {
     const char *action = !driver  ? "create the CSIDriver " DRIVER_NAME
                          : !flips ? "update the CSIDriver " DRIVER_NAME
-                                  : "change storageCapacity on the CSIDriver " DRIVER_NAME
-                                    " (Kubernetes allows that from 1.23 on; it is left as it is)";
+                                  : "change storageCapacity on the CSIDriver " DRIVER_NAME;
     writer_send(&shift->writer,
                 &(Write){.method = driver ? KUBE_UPDATE : KUBE_CREATE,
                          .collection = DRIVER_COLLECTION,
                          .name = DRIVER_NAME,
-                         .uid = driver ? driver->item.uid : NULL,
-                         .version = driver ? driver->item.version : NULL,
+                         .uid = driver ? driver->meta.uid : NULL,
+                         .version = driver ? driver->meta.version : NULL,
                          .body = wanted,
                          .action = action,
                          .done = enforce ? "the scheduler now heeds the published capacity"
@@ -99,7 +81,7 @@ static uint64_t tend(Shift *shift, uint64_t now)
 {
     const Controller *controller = shift->controller;
     const WholeObject *driver = map_get(&controller->caches[CACHE_DRIVERS].items, DRIVER_NAME);
-    if (!controller->caches[CACHE_DRIVERS].listed || (driver && driver->item.terminating))
+    if (!controller->caches[CACHE_DRIVERS].listed || (driver && driver->meta.terminating))
         return UINT64_MAX;
 
     Memory *memory = shift->state;
@@ -125,13 +107,14 @@ static uint64_t tend(Shift *shift, uint64_t now)
                              : asked && !obstacle;
 
     Error error;
-    _cleanup_json_ json_t *wanted = render(enforce);
+    json_auto_t *wanted = driver_render(enforce);
     int r = patches_apply(controller->config->patches, &wanted, &error);
     shift_say(shift, r < 0 ? error.message : obstacle);
     if (r < 0)
         return UINT64_MAX;
+    /* After the patches, since one may set the annotations as a whole. */
     if (!memory->began_with_publish)
-        mark_auto_enforces(wanted);
+        object_annotate(wanted, ANNOTATION_AUTO, "Enforce");
     if (!driver || enforce != enforced || !whole_object_covers(driver, wanted))
         send_driver(shift, driver, wanted, enforce, enforce != enforced);
     return UINT64_MAX;

@@ -5,36 +5,36 @@
 #include "agent/controller/companions.h"
 #include "agent/controller/diagnosis.h"
 #include "agent/controller/sightings.h"
-#include "agent/daemon/keys.h"
-#include "agent/kube/json_path.h"
-#include "agent/plan/naming.h"
+#include "agent/model/keys.h"
+#include "agent/model/naming.h"
+#include "common/json.h"
 
 /* The watch of pods may lag behind that of claims. */
 #define POD_PATIENCE USEC_PER_SEC
 
-static char *wanted_label(const Controller *controller, const ClusterClaim *claim)
+static char *wanted_label(const Controller *controller, const Claim *claim)
 {
     if (!claim->selected_node)
         return NULL;
 
     /* An agent that may have begun on the claim must keep seeing it, whatever has become of its class. */
-    const ClusterClass *class = map_get(&controller->caches[CACHE_CLASSES].items, claim->class_name);
-    bool for_us = class && class->ours && !claim->item.terminating;
+    const StorageClass *class = map_get(&controller->caches[CACHE_CLASSES].items, claim->class_name);
+    bool for_us = class && class->dynamic && !claim->meta.terminating;
     _cleanup_free_ char *fault = for_us ? claim_fault(claim, class, controller->config) : NULL;
     return claim->node_label || (for_us && !fault) ? node_label_value(claim->selected_node) : NULL;
 }
 
-static char *wanted_companions(const Companions *companions, const ClaimList *list, const ClusterClaim *claim)
+static char *wanted_companions(const Companions *companions, const ClaimList *list, const Claim *claim)
 {
     Buffer uids = {0};
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i] != claim && companion_is_waiting(companions, list->items[i]))
-            buffer_printf(&uids, "%s%s", uids.length > 0 ? "," : "", list->items[i]->item.uid);
+            buffer_printf(&uids, "%s%s", uids.length > 0 ? "," : "", list->items[i]->meta.uid);
     return uids.data;
 }
 
 /* Returns when to look again. */
-static uint64_t tend_claim(Shift *shift, Companions *companions, const ClusterClaim *claim, uint64_t now)
+static uint64_t tend_claim(Shift *shift, Companions *companions, const Claim *claim, uint64_t now)
 {
     _cleanup_free_ char *label = wanted_label(shift->controller, claim);
     _cleanup_(claim_list_clear) ClaimList list = label ? companions_of(companions, claim) : (ClaimList){0};
@@ -43,12 +43,12 @@ static uint64_t tend_claim(Shift *shift, Companions *companions, const ClusterCl
         return UINT64_MAX;
 
     if (label && list.count == 0 && companions->caches[CACHE_PODS].listed) {
-        uint64_t due = sighted_since(shift->state, claim->item.uid, now) + POD_PATIENCE;
+        uint64_t due = sighted_since(shift->state, claim->meta.uid, now) + POD_PATIENCE;
         if (now < due)
             return due;
     }
-    _cleanup_json_ json_t *patch = must(json_pack("{s{s{ss?} s{ss?}}}", "metadata", "labels", LABEL_NODE,
-                                                  label, "annotations", ANNOTATION_COMPANIONS, uids));
+    json_auto_t *patch = must(json_pack("{s{s{ss?} s{ss?}}}", "metadata", "labels", LABEL_NODE, label,
+                                        "annotations", ANNOTATION_COMPANIONS, uids));
     shift_write_claim(shift, claim, patch, "label a claim with its node", NULL);
     return UINT64_MAX;
 }
@@ -59,7 +59,7 @@ static uint64_t tend(Shift *shift, uint64_t now)
     _cleanup_(companions_clear) Companions companions = {controller->caches, controller->config, {0}};
     uint64_t wake = UINT64_MAX;
 
-    MAP_FOREACH(const ClusterClaim, claim, &controller->caches[CACHE_CLAIMS].active) {
+    MAP_FOREACH(const Claim, claim, &controller->caches[CACHE_CLAIMS].active) {
         uint64_t due = tend_claim(shift, &companions, claim, now);
         wake = due < wake ? due : wake;
     }

@@ -3,9 +3,9 @@
 #include <time.h>
 
 #include "agent/kube/call.h"
-#include "agent/kube/json_path.h"
-#include "agent/kube/timer.h"
+#include "common/json.h"
 #include "common/text.h"
+#include "common/timer.h"
 
 #define RENEW_EVERY (2 * USEC_PER_SEC)
 #define LOOK_EVERY USEC_PER_SEC /* to double that */
@@ -73,7 +73,7 @@ static void conclude(Lease *lease, const char *failure, uint64_t delay)
     lease->busy = false;
     lease->resigned = lease->resigning && (failure || !is_ours(lease));
     if (!lease->resigned)
-        kube_timer_arm(lease->timer, lease->resigning ? 0 : delay);
+        oneshot_arm(lease->timer, lease->resigning ? 0 : delay);
     wake_up(&lease->wake);
 }
 
@@ -95,7 +95,7 @@ static void on_written(const KubeReply *reply, void *userdata)
 
 static void write_lease(Lease *lease)
 {
-    _cleanup_json_ json_t *body = render(lease);
+    json_auto_t *body = render(lease);
     _cleanup_free_ char *path =
         lease->object ? path_join(lease->collection, LEASE_NAME) : xstrdup(lease->collection);
     lease->sent = clock_now();
@@ -137,10 +137,10 @@ void lease_start(Lease *lease, KubeClient *client, const char *namespace, const 
                      .wake = wake,
                      .collection = xasprintf("/apis/coordination.k8s.io/v1/namespaces/%s/leases", escaped),
                      .identity = xstrdup(identity),
-                     .timer = kube_timer_new(kube_client_event(client), on_timer, lease)};
+                     .timer = oneshot_new(kube_client_event(client), on_timer, lease)};
     /* One request that hangs must leave time for another within the tenure. */
     kube_client_limits(client)->request = kube_client_limits(client)->attempt;
-    kube_timer_arm(lease->timer, 0);
+    oneshot_arm(lease->timer, 0);
 }
 
 void lease_resign(Lease *lease)
@@ -150,7 +150,7 @@ void lease_resign(Lease *lease)
     lease->resigning = true;
     lease->resigned = !lease->busy && !is_ours(lease);
     if (lease->resigned)
-        kube_timer_disarm(lease->timer);
+        oneshot_disarm(lease->timer);
     else if (!lease->busy)
-        kube_timer_arm(lease->timer, 0);
+        oneshot_arm(lease->timer, 0);
 }

@@ -2,9 +2,9 @@
  * has been seen unchanged for its duration, and its holder stops writing well before that. */
 #pragma once
 
-#include "agent/daemon/wake.h"
 #include "agent/kube/client.h"
 #include "common/clock.h"
+#include "common/wake.h"
 
 #define LEASE_NAME "localvol-controller"
 #define LEASE_DURATION (15 * USEC_PER_SEC)

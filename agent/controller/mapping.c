@@ -5,14 +5,14 @@
 #include "agent/config/fields.h"
 
 /* A PV that was claimed just as its infra class left the guest is no reason to refuse the next edit. */
-static bool would_be_stranded(const ClusterPv *pv, const GuestClass *guest, const ClusterClass *present)
+static bool would_be_stranded(const ClusterPv *pv, const GuestClass *guest, const StorageClass *present)
 {
     return pv->claim && pv->infra_class && text_equal(pv->class_name, guest->name) &&
            !text_list_contains(&guest->infra_classes, pv->infra_class) &&
            (!present || text_list_contains(&present->mapped_from, pv->infra_class));
 }
 
-static char *find_refusal(const GuestClass *guest, const ClusterClass *present, const Cache *pvs)
+static char *find_refusal(const GuestClass *guest, const StorageClass *present, const Cache *pvs)
 {
     if (present && present->mapped_from.count == 0)
         return xasprintf("the StorageClass %s was not made by localvol; delete it, or choose another name",
@@ -20,12 +20,12 @@ static char *find_refusal(const GuestClass *guest, const ClusterClass *present, 
 
     const ClusterPv *first = NULL;
     MAP_FOREACH(const ClusterPv, pv, &pvs->items)
-        if (would_be_stranded(pv, guest, present) && (!first || strcmp(pv->item.name, first->item.name) < 0))
+        if (would_be_stranded(pv, guest, present) && (!first || strcmp(pv->meta.name, first->meta.name) < 0))
             first = pv;
     return first ? xasprintf(
                        "%s cannot be re-pointed while it has claimed volumes of the infra class %s, such as "
                        "the PV %s; keep that mapping, or use a new guest name",
-                       guest->name, first->infra_class, first->item.name)
+                       guest->name, first->infra_class, first->meta.name)
                  : NULL;
 }
 
@@ -34,12 +34,12 @@ static char *find_conflict(const MappingVerdict *verdict, const GuestClass *gues
 {
     const Config *config = verdict->config;
     for (size_t i = 0; i < config->guest_count; i++) {
-        const ClusterClass *held =
+        const StorageClass *held =
             verdict->refusals[i] ? map_get(&classes->items, config->guests[i].name) : NULL;
         for (size_t j = 0; held && j < held->mapped_from.count; j++)
             if (text_list_contains(&guest->infra_classes, held->mapped_from.items[j]))
                 return xasprintf("%s cannot have the infra class %s, which %s keeps for now", guest->name,
-                                 held->mapped_from.items[j], held->item.name);
+                                 held->mapped_from.items[j], held->meta.name);
     }
     return NULL;
 }
@@ -73,12 +73,12 @@ void mapping_verdict_clear(MappingVerdict *verdict)
 json_t *mapping_report(const MappingVerdict *verdict, const Cache *classes)
 {
     const Config *config = verdict->config;
-    _cleanup_json_ json_t *in_force = must(json_object());
-    _cleanup_json_ json_t *refused = must(json_object());
+    json_auto_t *in_force = must(json_object());
+    json_auto_t *refused = must(json_object());
 
-    MAP_FOREACH(const ClusterClass, class, &classes->items)
+    MAP_FOREACH(const StorageClass, class, &classes->items)
         if (class->mapped_from.count > 0)
-            json_object_set_new(in_force, class->item.name, field_write_list(NULL, &class->mapped_from));
+            json_object_set_new(in_force, class->meta.name, field_write_list(NULL, &class->mapped_from));
     for (size_t i = 0; i < config->guest_count; i++)
         if (verdict->refusals[i])
             json_object_set_new(refused, config->guests[i].name, json_string(verdict->refusals[i]));

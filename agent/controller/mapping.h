@@ -1,7 +1,7 @@
 /* Which of the configured guest classes may come into force. Pure. */
 #pragma once
 
-#include "agent/controller/objects.h"
+#include "agent/controller/caches.h"
 
 typedef struct MappingVerdict {
     const Config *config;

@@ -17,9 +17,9 @@ static void mark(const ClusterPv *pv, const char *names, bool cut, void *userdat
     if (text_equal(names, pv->shared_with))
         return;
 
-    _cleanup_free_ char *done = xasprintf("the PV %s may share its storage with %s", pv->item.name,
+    _cleanup_free_ char *done = xasprintf("the PV %s may share its storage with %s", pv->meta.name,
                                           names ? names : "no other PV now");
-    _cleanup_json_ json_t *patch =
+    json_auto_t *patch =
         must(json_pack("{s{s{ss?}}}", "metadata", "annotations", ANNOTATION_SHARED_WITH, names));
     shift_write_pv(shift, pv, patch, "name the PVs that share a volume's storage", done);
 }

@@ -1,7 +1,7 @@
 #include "agent/controller/node_index.h"
 
 #include "agent/controller/affinity.h"
-#include "agent/kube/json_path.h"
+#include "common/json.h"
 
 typedef struct IndexedLabel {
     char *key;
@@ -23,7 +23,7 @@ static const Map *nodes_by_value(NodeIndex *index, const char *key)
     label = xcalloc(1, sizeof *label);
     label->key = xstrdup(key);
     map_put(&index->labels, label->key, label);
-    MAP_FOREACH(const ClusterNode, node, index->nodes) {
+    MAP_FOREACH(const Node, node, index->nodes) {
         const char *value = labels_get(&node->labels, key);
         if (!value)
             continue;
@@ -71,7 +71,7 @@ NodeList node_index_select(NodeIndex *index, const json_t *expressions)
     NodeList found = {0};
     const json_t *requirement = narrowest(index, expressions);
     if (!requirement) {
-        MAP_FOREACH(const ClusterNode, node, index->nodes)
+        MAP_FOREACH(const Node, node, index->nodes)
             if (expressions_match(expressions, &node->labels))
                 *ARRAY_APPEND(found.items, found.count) = node;
         return found;

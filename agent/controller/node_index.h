@@ -1,11 +1,11 @@
 /* Finds the Nodes that an affinity term selects, without trying each of them. */
 #pragma once
 
-#include "agent/controller/objects.h"
+#include "agent/controller/caches.h"
 
 /* Owns the array, and borrows the Nodes. */
 typedef struct NodeList {
-    const ClusterNode **items;
+    const Node **items;
     size_t count;
 } NodeList;
 
@@ -13,7 +13,7 @@ void node_list_clear(NodeList *list);
 
 /* Set `nodes` and leave the rest zeroed. They must not change while it is in use. */
 typedef struct NodeIndex {
-    const Map *nodes; /* of ClusterNode */
+    const Map *nodes; /* of Node */
     Map labels;       /* by key; filled as terms ask for them */
 } NodeIndex;
 

@@ -1,6 +1,6 @@
 #include "agent/controller/recovery.h"
 
-#include "agent/daemon/keys.h"
+#include "agent/model/keys.h"
 #include "common/log.h"
 
 #define ACTION "clean up after a lost node"
@@ -10,22 +10,22 @@ bool recovery_has_begun(const ClusterPv *pv)
     return pv->claim_uid && text_equal(pv->cleanup_mark, pv->claim_uid) && !pv->reclaim_delete;
 }
 
-const ClusterClaim *recovery_claim(const Cache *claims, const ClusterPv *pv)
+const Claim *recovery_claim(const Cache *claims, const ClusterPv *pv)
 {
-    const ClusterClaim *claim = map_get(&claims->items, pv->claim);
+    const Claim *claim = map_get(&claims->items, pv->claim);
     bool bound =
-        claim && text_equal(claim->item.uid, pv->claim_uid) && text_equal(claim->volume_name, pv->item.name);
+        claim && text_equal(claim->meta.uid, pv->claim_uid) && text_equal(claim->volume_name, pv->meta.name);
     return bound ? claim : NULL;
 }
 
 /* An agent that sees a Released PV go under Delete wipes its storage, so Retain always comes first. */
-Step recovery_next_step(const ClusterPv *pv, const ClusterClaim *claim)
+Step recovery_next_step(const ClusterPv *pv, const Claim *claim)
 {
     if (claim && !recovery_has_begun(pv))
         return STEP_RETAIN;
     if (claim)
-        return claim->item.terminating ? STEP_NONE : STEP_DELETE_CLAIM;
-    if (pv->item.terminating)
+        return claim->meta.terminating ? STEP_NONE : STEP_DELETE_CLAIM;
+    if (pv->meta.terminating)
         return STEP_NONE;
     if (!pv->claim)
         return pv->phase == PHASE_AVAILABLE ? STEP_DELETE_PV : STEP_NONE;
@@ -38,7 +38,7 @@ Step recovery_next_step(const ClusterPv *pv, const ClusterClaim *claim)
 
 void recovery_warn(Shift *shift, const ClusterPv *pv, const char *reason, const char *message)
 {
-    const ClusterClaim *claim = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv);
+    const Claim *claim = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv);
     if (claim)
         shift_warn_claim(shift, claim, reason, message);
     else
@@ -49,32 +49,31 @@ void recovery_warn(Shift *shift, const ClusterPv *pv, const char *reason, const 
  * it meanwhile, so that no write of the controller's can lead to a wipe. */
 static bool write_mark(Shift *shift, const ClusterPv *pv, const char *mark, const char *done)
 {
-    _cleanup_json_ json_t *patch =
-        must(json_pack("{s{s{ss?}} s{ss}}", "metadata", "annotations", ANNOTATION_CLEANUP, mark, "spec",
-                       "persistentVolumeReclaimPolicy", "Retain"));
+    json_auto_t *patch = must(json_pack("{s{s{ss?}} s{ss}}", "metadata", "annotations", ANNOTATION_CLEANUP,
+                                        mark, "spec", "persistentVolumeReclaimPolicy", "Retain"));
     return shift_write_pv(shift, pv, patch, ACTION, done);
 }
 
 static void retain(Shift *shift, const ClusterPv *pv, const char *cause)
 {
-    _cleanup_free_ char *done = xasprintf("set the PV %s to Retain: %s", pv->item.name, cause);
+    _cleanup_free_ char *done = xasprintf("set the PV %s to Retain: %s", pv->meta.name, cause);
     write_mark(shift, pv, pv->claim_uid, done);
 }
 
 static void delete_claim(Shift *shift, const ClusterPv *pv, const char *cause)
 {
-    const ClusterClaim *claim = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv);
+    const Claim *claim = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv);
     _cleanup_free_ char *done =
-        xasprintf("deleted the claim %s on the PV %s: %s", pv->claim, pv->item.name, cause);
+        xasprintf("deleted the claim %s on the PV %s: %s", pv->claim, pv->meta.name, cause);
     _cleanup_free_ char *message =
-        xasprintf("nodeCleanup deletes this claim and the PV %s: %s", pv->item.name, cause);
+        xasprintf("nodeCleanup deletes this claim and the PV %s: %s", pv->meta.name, cause);
     if (shift_write_claim(shift, claim, NULL, ACTION, done))
         recovery_warn(shift, pv, "VolumeLost", message);
 }
 
 static void delete_pv(Shift *shift, const ClusterPv *pv, const char *cause)
 {
-    _cleanup_free_ char *done = xasprintf("deleted the PV %s: %s", pv->item.name, cause);
+    _cleanup_free_ char *done = xasprintf("deleted the PV %s: %s", pv->meta.name, cause);
     shift_write_pv(shift, pv, NULL, ACTION, done);
 }
 
@@ -92,7 +91,7 @@ void recovery_rehearse(Shift *shift, const ClusterPv *pv, const char *cause)
 {
     bool claimed = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv) != NULL;
     _cleanup_free_ char *message =
-        xasprintf("dry run: would delete the PV %s%s%s: %s", pv->item.name, claimed ? " and its claim " : "",
+        xasprintf("dry run: would delete the PV %s%s%s: %s", pv->meta.name, claimed ? " and its claim " : "",
                   claimed ? pv->claim : "", cause);
     log_info("%s", message);
     recovery_warn(shift, pv, "NodeCleanupDryRun", message);
@@ -102,7 +101,7 @@ void recovery_call_off(Shift *shift, const ClusterPv *pv)
 {
     _cleanup_free_ char *message =
         xasprintf("the storage of the PV %s is back, so it stays; its reclaim policy was left at Retain",
-                  pv->item.name);
+                  pv->meta.name);
     if (write_mark(shift, pv, NULL, message))
         recovery_warn(shift, pv, "NodeCleanupCalledOff", message);
 }

@@ -15,10 +15,10 @@ typedef enum Step {
 bool recovery_has_begun(const ClusterPv *pv);
 
 /* The claim that is bound to the PV, or NULL. */
-const ClusterClaim *recovery_claim(const Cache *claims, const ClusterPv *pv);
+const Claim *recovery_claim(const Cache *claims, const ClusterPv *pv);
 
 /* For a PV that is lost. `claim` is recovery_claim(); the caller decides whether that may go. */
-Step recovery_next_step(const ClusterPv *pv, const ClusterClaim *claim);
+Step recovery_next_step(const ClusterPv *pv, const Claim *claim);
 
 /* Sends the step's write, unless the writer holds it back. `cause` is a clause for the log and Events. */
 void recovery_take_step(Shift *shift, Step step, const ClusterPv *pv, const char *cause);

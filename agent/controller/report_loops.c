@@ -13,7 +13,7 @@ typedef struct Journey {
 } Journey;
 
 /* A claim of the same pod that has a local volume, or NULL. */
-static const ClusterClaim *find_anchor(Companions *companions, const ClusterClaim *claim)
+static const Claim *find_anchor(Companions *companions, const Claim *claim)
 {
     _cleanup_(claim_list_clear) ClaimList list = companions_of(companions, claim);
     for (size_t i = 0; i < list.count; i++) {
@@ -24,13 +24,13 @@ static const ClusterClaim *find_anchor(Companions *companions, const ClusterClai
     return NULL;
 }
 
-static char *find_remedy(Companions *companions, const ClusterClaim *claim)
+static char *find_remedy(Companions *companions, const Claim *claim)
 {
-    const ClusterClaim *anchor = find_anchor(companions, claim);
+    const Claim *anchor = find_anchor(companions, claim);
     if (anchor)
         return xasprintf("the volume of the claim %s ties the pod to its node; make room there or, if that "
                          "claim's data can go, delete it and the pod",
-                         anchor->item.name);
+                         anchor->meta.name);
     if (driver_enforces(map_get(&companions->caches[CACHE_DRIVERS].items, DRIVER_NAME)))
         return xstrdup("no node that was tried has room for all of the pod's claims; free some space, add a "
                        "disk, or ask for less");
@@ -40,9 +40,9 @@ static char *find_remedy(Companions *companions, const ClusterClaim *claim)
                    "an autoscaler adds these nodes, keep the pod off the full ones with a node affinity");
 }
 
-static void follow(Shift *shift, Companions *companions, const ClusterClaim *claim, uint64_t now)
+static void follow(Shift *shift, Companions *companions, const Claim *claim, uint64_t now)
 {
-    Journey *journey = (Journey *)sighting_note(shift->state, claim->item.uid, sizeof(Journey), now);
+    Journey *journey = (Journey *)sighting_note(shift->state, claim->meta.uid, sizeof(Journey), now);
     bool returned = journey->has_node && !claim->selected_node;
     journey->has_node = claim->selected_node != NULL;
     if (!returned || ++journey->returns <= RETURNS_ALLOWED)
@@ -57,7 +57,7 @@ static uint64_t tend(Shift *shift, uint64_t now)
 {
     const Controller *controller = shift->controller;
     _cleanup_(companions_clear) Companions companions = {controller->caches, controller->config, {0}};
-    MAP_FOREACH(const ClusterClaim, claim, &controller->caches[CACHE_CLAIMS].active)
+    MAP_FOREACH(const Claim, claim, &controller->caches[CACHE_CLAIMS].active)
         if (companion_is_waiting(&companions, claim))
             follow(shift, &companions, claim, now);
     sightings_sweep(shift->state);

@@ -10,15 +10,15 @@
 #define PATIENCE (5 * USEC_PER_SEC)
 
 /* Why the claim will get no volume on its node, or NULL. */
-static char *find_cause(Companions *companions, const ClusterClaim *claim)
+static char *find_cause(Companions *companions, const Claim *claim)
 {
     const Cache *caches = companions->caches;
-    const ClusterClass *class = map_get(&caches[CACHE_CLASSES].items, claim->class_name);
-    if (!class || !class->ours || !claim->selected_node || claim->volume_name || claim->item.terminating)
+    const StorageClass *class = map_get(&caches[CACHE_CLASSES].items, claim->class_name);
+    if (!class || !class->dynamic || !claim->selected_node || claim->volume_name || claim->meta.terminating)
         return NULL;
 
     /* A PV that was made in time is about to be bound. */
-    _cleanup_free_ char *pv_name = xasprintf(CARVED_PREFIX "%s", claim->item.uid);
+    _cleanup_free_ char *pv_name = xasprintf(CARVED_PREFIX "%s", claim->meta.uid);
     if (map_get(&caches[CACHE_PVS].items, pv_name))
         return NULL;
     if (!map_get(&caches[CACHE_NODES].items, claim->selected_node))
@@ -29,16 +29,15 @@ static char *find_cause(Companions *companions, const ClusterClaim *claim)
         if (companion_is_waiting(companions, list.items[i]) &&
             !text_equal(list.items[i]->selected_node, claim->selected_node))
             return xasprintf("the claim %s of the same pod was not given the node %s",
-                             list.items[i]->item.key, claim->selected_node);
+                             list.items[i]->meta.key, claim->selected_node);
     return NULL;
 }
 
-static void hand_back(Shift *shift, const ClusterClaim *claim, const char *cause)
+static void hand_back(Shift *shift, const Claim *claim, const char *cause)
 {
     _cleanup_free_ char *done =
-        xasprintf("handed the claim %s back to the scheduler: %s", claim->item.key, cause);
-    _cleanup_json_ json_t *patch =
-        must(json_pack("{s{s{sn}}}", "metadata", "annotations", ANNOTATION_SELECTED_NODE));
+        xasprintf("handed the claim %s back to the scheduler: %s", claim->meta.key, cause);
+    json_auto_t *patch = must(json_pack("{s{s{sn}}}", "metadata", "annotations", ANNOTATION_SELECTED_NODE));
     shift_write_claim(shift, claim, patch, "hand a claim back to the scheduler", done);
 }
 
@@ -48,7 +47,7 @@ static uint64_t tend(Shift *shift, uint64_t now)
     _cleanup_(companions_clear) Companions companions = {controller->caches, controller->config, {0}};
     uint64_t wake = UINT64_MAX;
 
-    MAP_FOREACH(const ClusterClaim, claim, &controller->caches[CACHE_CLAIMS].active) {
+    MAP_FOREACH(const Claim, claim, &controller->caches[CACHE_CLAIMS].active) {
         _cleanup_free_ char *cause = find_cause(&companions, claim);
         if (!cause)
             continue;

@@ -3,15 +3,15 @@
 
 #include <inttypes.h>
 
-#include "agent/kube/timer.h"
 #include "common/log.h"
+#include "common/timer.h"
 
 #define STOP_PATIENCE (4 * USEC_PER_SEC)
 
 void controller_wake(void *userdata)
 {
     Controller *controller = userdata;
-    kube_timer_arm(controller->pass_timer, 0);
+    oneshot_arm(controller->pass_timer, 0);
 }
 
 static void allow_writes_until(const Controller *controller, uint64_t time)
@@ -114,7 +114,7 @@ static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
     if (controller->stop_by) {
         if (wind_down(controller, now))
             return sd_event_exit(controller->daemon.event, 0);
-        kube_timer_arm(controller->pass_timer, 50 * USEC_PER_MSEC);
+        oneshot_arm(controller->pass_timer, 50 * USEC_PER_MSEC);
         return 0;
     }
 
@@ -123,7 +123,7 @@ static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
         uint64_t tenure = lease_tenure(&controller->lease);
         wake = wake < tenure ? wake : tenure;
         now = clock_now();
-        kube_timer_arm(controller->pass_timer, wake > now ? wake - now : 0);
+        oneshot_arm(controller->pass_timer, wake > now ? wake - now : 0);
     }
     report(controller);
     return 0;
@@ -169,7 +169,7 @@ static void assemble(Controller *controller, KubeClient *lease_client)
     _cleanup_free_ char *identity = xasprintf("%s_%016" PRIx64, host, clock_jitter(UINT64_MAX / 4));
 
     allow_writes_until(controller, 0);
-    controller->pass_timer = kube_timer_new(daemon->event, on_pass, controller);
+    controller->pass_timer = oneshot_new(daemon->event, on_pass, controller);
     controller->events =
         (Events){.client = daemon->client, .node_name = daemon->options->node_name, .cluster_wide = true};
     duties_init(controller);

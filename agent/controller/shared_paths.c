@@ -6,7 +6,7 @@
 
 #include "agent/controller/affinity.h"
 #include "agent/controller/node_index.h"
-#include "agent/kube/json_path.h"
+#include "common/json.h"
 
 #define DEVICES "/dev/"
 
@@ -35,7 +35,7 @@ typedef struct Search {
     Map groups;      /* by their key */
     Map by_affinity; /* of GroupList, in the order of the terms */
     Map by_node;     /* of GroupList: those with PVs that select a Node, by its key */
-    Map past_nodes;  /* of ClusterNode, by the affinity of a PV that its own Node no longer satisfies */
+    Map past_nodes;  /* of Node, by the affinity of a PV that its own Node no longer satisfies */
 } Search;
 
 /* What was found for one PV of ours. */
@@ -87,13 +87,13 @@ static Group *obtain_group(Search *search, const json_t *term)
 /* Notes the labels that a PV's node had when the PV was made, if it has lost them or is gone. */
 static void note_past_node(Search *search, const ClusterPv *pv, const Group *first)
 {
-    const ClusterNode *node = pv_named_node(search->nodes, pv);
+    const Node *node = pv_named_node(search->nodes, pv);
     if (map_get(&search->past_nodes, pv->affinity) ||
         (node && expressions_match(first->expressions, &node->labels)))
         return;
 
-    ClusterNode *past = xcalloc(1, sizeof *past);
-    past->item.key = pv->affinity;
+    Node *past = xcalloc(1, sizeof *past);
+    past->meta.key = pv->affinity;
     size_t index;
     const json_t *requirement;
     json_array_foreach(first->expressions, index, requirement) {
@@ -101,7 +101,7 @@ static void note_past_node(Search *search, const ClusterPv *pv, const Group *fir
         if (value)
             labels_set(&past->labels, json_text_in(requirement, "key", NULL), value);
     }
-    map_put(&search->past_nodes, past->item.key, past);
+    map_put(&search->past_nodes, past->meta.key, past);
 }
 
 static const GroupList *groups_of(Search *search, const ClusterPv *pv)
@@ -110,7 +110,7 @@ static const GroupList *groups_of(Search *search, const ClusterPv *pv)
     if (groups->count > 0)
         return groups;
 
-    _cleanup_json_ json_t *terms = json_loads(pv->affinity, 0, NULL);
+    json_auto_t *terms = json_loads(pv->affinity, 0, NULL);
     size_t index;
     const json_t *term;
     json_array_foreach(terms, index, term)
@@ -139,7 +139,7 @@ static void add_pv(Search *search, const ClusterPv *pv)
 
 static int compare_names(const void *a, const void *b)
 {
-    return strcmp((*(const ClusterPv *const *)a)->item.name, (*(const ClusterPv *const *)b)->item.name);
+    return strcmp((*(const ClusterPv *const *)a)->meta.name, (*(const ClusterPv *const *)b)->meta.name);
 }
 
 static int compare_paths(const void *a, const void *b)
@@ -157,7 +157,7 @@ static void sort_pvs(PvList *list, int (*compare)(const void *, const void *))
 static void attach(Search *search, Group *group, const NodeList *nodes)
 {
     for (size_t i = 0; i < nodes->count; i++) {
-        GroupList *list = obtain_list(&search->by_node, nodes->items[i]->item.key);
+        GroupList *list = obtain_list(&search->by_node, nodes->items[i]->meta.key);
         *ARRAY_APPEND(list->items, list->count) = group;
     }
 }
@@ -254,7 +254,7 @@ static bool take_names(TextList *names, PvList *found)
             continue;
         if (names->count == SHARED_WITH_LIMIT)
             return false;
-        text_list_add(names, found->items[i]->item.name);
+        text_list_add(names, found->items[i]->meta.name);
     }
     return true;
 }
@@ -262,8 +262,8 @@ static bool take_names(TextList *names, PvList *found)
 static void visit_pv(const Search *search, const ClusterPv *pv, SharedPathsVisitor *visit, void *userdata)
 {
     Finds finds = {.ours = pv};
-    const ClusterNode *node = pv_named_node(search->nodes, pv);
-    search_groups(&finds, node ? map_get(&search->by_node, node->item.key) : NULL, false);
+    const Node *node = pv_named_node(search->nodes, pv);
+    search_groups(&finds, node ? map_get(&search->by_node, node->meta.key) : NULL, false);
     search_groups(&finds, map_get(&search->by_node, pv->affinity), true);
     keep_claimed(&finds, search->pvs);
 
@@ -301,7 +301,7 @@ static void search_clear(Search *search)
         free(group);
     }
     map_clear(&search->groups);
-    MAP_FOREACH(ClusterNode, node, &search->past_nodes) {
+    MAP_FOREACH(Node, node, &search->past_nodes) {
         labels_clear(&node->labels);
         free(node);
     }

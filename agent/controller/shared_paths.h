@@ -1,8 +1,8 @@
 /* Which other local PVs may lead to the storage of one of localvol's. Pure. */
 #pragma once
 
-#include "agent/controller/objects.h"
-#include "agent/daemon/keys.h"
+#include "agent/controller/caches.h"
+#include "agent/model/keys.h"
 
 /* `names` is the value for ANNOTATION_SHARED_WITH, or NULL for none. `cut` says that some were left out. */
 typedef void SharedPathsVisitor(const ClusterPv *pv, const char *names, bool cut, void *userdata);

@@ -1,56 +1,51 @@
 #include "agent/daemon/cache.h"
 
-#include <string.h>
-
 #include "agent/kube/call.h"
-#include "agent/kube/framing.h"
-#include "agent/kube/timer.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "common/timer.h"
 
-static void drop(Cache *cache, const char *key)
+/* Puts `new`, which may be NULL, in the place of what has the key. True if that calls for a wake-up. */
+static bool replace(Cache *cache, const char *key, ObjectMeta *new)
 {
-    CacheItem *item = map_remove(&cache->items, key);
-    if (!item)
-        return;
+    const CacheType *type = cache->type;
+    ObjectMeta *old = map_remove(&cache->items, key);
     map_remove(&cache->active, key);
-    if (cache->type->clear)
-        cache->type->clear(item);
-    free(item->key);
-    free(item->uid);
-    free(item->version);
-    free(item);
+    if (new)
+        map_put(&cache->items, new->key, new);
+    if (new && type->is_active && type->is_active(new))
+        map_put(&cache->active, new->key, new);
+
+    bool news = !type->notice || type->notice(old, new, cache->wake.userdata);
+    if (old && type->clear)
+        type->clear(old);
+    if (old)
+        object_meta_clear(old);
+    free(old);
+    return news;
 }
 
 static void drop_all(Cache *cache, bool keep_listed)
 {
-    MAP_FOREACH(CacheItem, item, &cache->items)
+    MAP_FOREACH(ObjectMeta, item, &cache->items)
         if (!keep_listed || !item->listed)
-            drop(cache, item->key);
+            replace(cache, item->key, NULL);
 }
 
-static void replace(Cache *cache, json_t *object, bool deleted)
+static bool take_object(Cache *cache, json_t *object, bool deleted)
 {
-    const char *name = kube_object_metadata(object, "name");
-    const char *namespace = kube_object_metadata(object, "namespace");
-    if (!name)
-        return;
-    _cleanup_free_ char *key = namespace ? xasprintf("%s/%s", namespace, name) : xstrdup(name);
-    drop(cache, key);
+    _cleanup_(object_meta_clear) ObjectMeta meta = {0};
+    if (!object_meta_read(&meta, object))
+        return false;
     if (deleted)
-        return;
+        return replace(cache, meta.key, NULL);
 
-    CacheItem *item = xcalloc(1, cache->type->size);
-    *item = (CacheItem){.key = take_ptr(&key),
-                        .uid = xstrdup(kube_object_metadata(object, "uid")),
-                        .version = xstrdup(kube_object_metadata(object, "resourceVersion")),
-                        .terminating = kube_object_metadata(object, "deletionTimestamp") != NULL,
-                        .listed = true};
-    item->name = item->key + strlen(item->key) - strlen(name);
+    ObjectMeta *item = xcalloc(1, cache->type->size);
+    *item = meta;
+    meta = (ObjectMeta){0};
+    item->listed = true;
     cache->type->read(item, object);
-    map_put(&cache->items, item->key, item);
-    if (cache->type->is_active && cache->type->is_active(item))
-        map_put(&cache->active, item->key, item);
+    return replace(cache, item->key, item);
 }
 
 static bool is_refused(const Cache *cache)
@@ -63,12 +58,12 @@ void cache_notice(Cache *cache, KubeEvent event, json_t *object)
 {
     switch (event) {
     case KUBE_LIST_BEGIN:
-        MAP_FOREACH(CacheItem, item, &cache->items)
+        MAP_FOREACH(ObjectMeta, item, &cache->items)
             item->listed = false;
         cache->listing = true;
         break;
     case KUBE_LISTED:
-        replace(cache, object, false);
+        take_object(cache, object, false);
         return;
     case KUBE_LIST_END:
         drop_all(cache, true);
@@ -79,12 +74,13 @@ void cache_notice(Cache *cache, KubeEvent event, json_t *object)
     case KUBE_CHANGED:
     case KUBE_DELETED:
         cache->said_refusal = 0;
-        replace(cache, object, event == KUBE_DELETED);
+        if (!take_object(cache, object, event == KUBE_DELETED))
+            return;
         break;
     case KUBE_TROUBLE:
         /* A watch cannot be freed from its own callback. */
         if (is_refused(cache))
-            kube_timer_arm(cache->timer, 0);
+            oneshot_arm(cache->timer, 0);
         break;
     }
     wake_up(&cache->wake);
@@ -113,14 +109,6 @@ static int on_refused(sd_event_source *source, uint64_t time, void *userdata)
     drop_all(cache, false);
     cache->listed = false;
 
-    if (status == 404 && cache->other_collection && !cache->tried_other) {
-        char *missing = cache->collection;
-        cache->collection = cache->other_collection;
-        cache->other_collection = missing;
-        cache->tried_other = true;
-        start_watch(cache);
-        return 0;
-    }
     if (cache->said_refusal != status)
         log_info("%s: %s", cache->type->if_refused, status == 404 ? "the cluster has no such kind" : cause);
     cache->refusal = cache->said_refusal = status;
@@ -128,15 +116,14 @@ static int on_refused(sd_event_source *source, uint64_t time, void *userdata)
     return 0;
 }
 
-void cache_start(Cache *cache, KubeClient *client, const CacheType *type, const KubeQuery *query,
-                 const char *older_path, Wake wake)
+void cache_start(Cache *cache, KubeClient *client, const CacheType *type, const KubeQuery *query, Wake wake)
 {
     *cache = (Cache){.type = type,
                      .wake = wake,
                      .client = client,
-                     .timer = kube_timer_new(kube_client_event(client), on_refused, cache),
+                     .timer = oneshot_new(kube_client_event(client), on_refused, cache),
                      .collection = xstrdup(query->path),
-                     .other_collection = xstrdup(older_path),
+
                      .label_selector = xstrdup(query->label_selector),
                      .field_selector = xstrdup(query->field_selector)};
     start_watch(cache);
@@ -150,7 +137,6 @@ void cache_stop(Cache *cache)
     map_clear(&cache->items);
     map_clear(&cache->active);
     free(cache->collection);
-    free(cache->other_collection);
     free(cache->label_selector);
     free(cache->field_selector);
     *cache = (Cache){0};
@@ -158,7 +144,6 @@ void cache_stop(Cache *cache)
 
 void cache_retry(Cache *cache)
 {
-    cache->tried_other = false;
     if (cache->client && !cache->watch)
         start_watch(cache);
 }
@@ -171,9 +156,4 @@ const char *cache_trouble(const Cache *cache)
 bool cache_is_current(const Cache *cache)
 {
     return cache->listed && !cache->listing && !(cache->watch && kube_watch_trouble(cache->watch));
-}
-
-char *cache_item_namespace(const CacheItem *item)
-{
-    return item->name == item->key ? NULL : xstrndup(item->key, (size_t)(item->name - item->key) - 1);
 }

@@ -1,25 +1,21 @@
 /* A collection of API objects as small structs, kept current by a watch. */
 #pragma once
 
-#include "agent/daemon/wake.h"
 #include "agent/kube/watch.h"
+#include "agent/objects/object.h"
 #include "common/map.h"
+#include "common/wake.h"
 
-/* The first member of each cached struct. The next event may free it, so keep keys and not pointers. */
-typedef struct CacheItem {
-    char *key;        /* namespace/name, or the name alone */
-    const char *name; /* the end of `key` */
-    char *uid;
-    char *version;
-    bool terminating;
-    bool listed;
-} CacheItem;
-
+/* Each cached struct begins with an ObjectMeta. The next event may free it, so keep keys and not pointers. */
 typedef struct CacheType {
     size_t size;
-    void (*read)(CacheItem *item, json_t *object); /* fills in the rest of a zeroed struct */
-    void (*clear)(CacheItem *item);                /* may be NULL */
-    bool (*is_active)(const CacheItem *item);      /* may be NULL */
+    void (*read)(ObjectMeta *item, json_t *object); /* fills in the rest of a zeroed struct */
+    void (*clear)(ObjectMeta *item);                /* may be NULL */
+    bool (*is_active)(const ObjectMeta *item);      /* may be NULL */
+
+    /* May be NULL. Told of each change, with the userdata of the cache's Wake; `old` or `new` is NULL where
+     * there is none. False if it is not worth a wake-up. */
+    bool (*notice)(ObjectMeta *old, ObjectMeta *new, void *userdata);
 
     /* For a collection that one can do without: what is lost then, as a sentence. If the server forbids or
      * lacks it, that is logged once and nothing is asked until cache_retry(). */
@@ -40,15 +36,11 @@ typedef struct Cache {
     KubeWatch *watch;
     sd_event_source *timer;
     char *collection;
-    char *other_collection;
-    bool tried_other;
     char *label_selector;
     char *field_selector;
 } Cache;
 
-/* `older_path` may name the collection in an older API version, for a server that lacks the query's. */
-void cache_start(Cache *cache, KubeClient *client, const CacheType *type, const KubeQuery *query,
-                 const char *older_path, Wake wake);
+void cache_start(Cache *cache, KubeClient *client, const CacheType *type, const KubeQuery *query, Wake wake);
 
 /* Leaves the cache zeroed. Accepts a zeroed one. */
 void cache_stop(Cache *cache);
@@ -64,6 +56,3 @@ const char *cache_trouble(const Cache *cache);
 
 /* What the watch does with its news. */
 void cache_notice(Cache *cache, KubeEvent event, json_t *object);
-
-/* The item's namespace, or NULL. */
-char *cache_item_namespace(const CacheItem *item);

@@ -6,9 +6,9 @@
 #include <systemd/sd-daemon.h>
 #include <systemd/sd-journal.h>
 
-#include "agent/kube/timer.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/timer.h"
 
 #define RELOAD_DELAY (100 * USEC_PER_MSEC) /* lets an editor finish saving */
 #define MMAP_THRESHOLD (128 * 1024)
@@ -30,7 +30,7 @@ static bool stderr_is_journal(void)
 
 static void arm_rescan(Daemon *daemon)
 {
-    kube_timer_arm(daemon->rescan_timer, clock_jitter(daemon->config->min_resync_usec));
+    oneshot_arm(daemon->rescan_timer, clock_jitter(daemon->config->min_resync_usec));
 }
 
 static void adopt_config(Daemon *daemon, Config *config)
@@ -52,8 +52,8 @@ static bool same_config(const Config *a, const Config *b)
         if (!text_list_contains(&b->warnings, a->warnings.items[i]))
             return false;
 
-    _cleanup_json_ json_t *first = config_to_json(a);
-    _cleanup_json_ json_t *second = config_to_json(b);
+    json_auto_t *first = config_to_json(a);
+    json_auto_t *second = config_to_json(b);
     return a->warnings.count == b->warnings.count && json_equal(first, second);
 }
 
@@ -63,7 +63,7 @@ static int on_reload(sd_event_source *source, uint64_t time, void *userdata)
     _cleanup_(config_freep) Config *config = NULL;
     Error error;
 
-    int r = config_load(daemon->options->config, &config, &error);
+    int r = daemon->options->load_config(daemon->options->config, &config, &error);
     if (r < 0)
         error_prefix(&error, "the last good configuration stays in force");
     bool news = r < 0 ? !text_equal(daemon->config_error, error.message)
@@ -95,7 +95,7 @@ static void on_change(const Change *change, void *userdata)
     Daemon *daemon = userdata;
     if (change->kind == CHANGE_LOST ||
         (change->kind == CHANGE_PATH && path_below(change->path, daemon->config_path)))
-        kube_timer_arm(daemon->reload_timer, RELOAD_DELAY);
+        oneshot_arm(daemon->reload_timer, RELOAD_DELAY);
     if (daemon->hooks.change)
         daemon->hooks.change(change, daemon->hooks.userdata);
 }
@@ -145,8 +145,8 @@ static int start_loop(Daemon *daemon, Error *error)
     if (r < 0)
         return error_set(error, r, "cannot set up the event loop");
 
-    daemon->reload_timer = kube_timer_new(daemon->event, on_reload, daemon);
-    daemon->rescan_timer = kube_timer_new(daemon->event, on_rescan, daemon);
+    daemon->reload_timer = oneshot_new(daemon->event, on_reload, daemon);
+    daemon->rescan_timer = oneshot_new(daemon->event, on_rescan, daemon);
     return 0;
 }
 
@@ -169,7 +169,7 @@ ExitCode daemon_open(Daemon *daemon, const Options *options, const DaemonHooks *
     Error error;
     if (start_loop(daemon, &error) < 0)
         return daemon_fail(EXIT_FAILED, &error);
-    if (config_load(options->config, &daemon->config, &error) < 0 ||
+    if (options->load_config(options->config, &daemon->config, &error) < 0 ||
         kube_client_new(daemon->event, options->kubeconfig, &daemon->client, &error) < 0)
         return daemon_fail(EXIT_USAGE, &error);
 
@@ -210,7 +210,7 @@ ExitCode daemon_run(Daemon *daemon)
 {
     adopt_config(daemon, daemon->config);
     /* An edit between the first load and the watch would be missed. */
-    kube_timer_arm(daemon->reload_timer, RELOAD_DELAY);
+    oneshot_arm(daemon->reload_timer, RELOAD_DELAY);
 
     /* Waiting for the API server is part of running, so systemd is not kept waiting for it. */
     sd_notify(0, "READY=1");

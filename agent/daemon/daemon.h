@@ -2,7 +2,7 @@
  * systemd, the API client, and a configuration that reloads. */
 #pragma once
 
-#include "agent/cli/options.h"
+#include "agent/config/options.h"
 #include "agent/kube/client.h"
 #include "agent/report/http.h"
 #include "agent/report/metrics.h"

@@ -50,7 +50,7 @@ static void on_created(const KubeReply *reply, void *userdata)
 
     event->count = event->count < 2 ? 2 : event->count;
     _cleanup_free_ char *path = path_join(event->collection, event->name);
-    _cleanup_json_ json_t *patch =
+    json_auto_t *patch =
         json_pack("{sI sO sO}", "count", event->count, "message", json_object_get(event->body, "message"),
                   "lastTimestamp", json_object_get(event->body, "lastTimestamp"));
     kube_request(event->events->client, KUBE_MERGE_PATCH, path, patch, on_patched, event);

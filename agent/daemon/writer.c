@@ -4,10 +4,11 @@
 
 #include "agent/kube/call.h"
 #include "agent/kube/framing.h"
-#include "agent/kube/timer.h"
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "common/timer.h"
 
 #define WATCH_PATIENCE USEC_PER_SEC
 #define RETRY_FIRST (200 * USEC_PER_MSEC)
@@ -28,12 +29,6 @@ typedef struct Target {
     bool busy;
 } Target;
 
-uint64_t json_digest(const json_t *json)
-{
-    _cleanup_free_ char *text = json_dumps(json, JSON_COMPACT | JSON_SORT_KEYS);
-    return text_digest(text ? text : "");
-}
-
 static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
 {
     Writer *writer = userdata;
@@ -47,7 +42,7 @@ void writer_start(Writer *writer, KubeClient *client, size_t width, Wake wake)
     *writer = (Writer){.client = client,
                        .wake = wake,
                        .width = width,
-                       .timer = kube_timer_new(kube_client_event(client), on_timer, writer),
+                       .timer = oneshot_new(kube_client_event(client), on_timer, writer),
                        .timer_at = UINT64_MAX};
 }
 
@@ -116,20 +111,19 @@ static bool must_wait(Writer *writer, const Target *target, const Write *write, 
         return false;
     if (target->not_before < writer->timer_at) {
         writer->timer_at = target->not_before;
-        kube_timer_arm(writer->timer, target->not_before - now);
+        oneshot_arm(writer->timer, target->not_before - now);
     }
     return true;
 }
 
 static json_t *guard(const Write *write)
 {
-    _cleanup_json_ json_t *pins =
-        must(json_pack("{ss* ss*}", "uid", write->uid, "resourceVersion", write->version));
+    json_auto_t *pins = must(json_pack("{ss* ss*}", "uid", write->uid, "resourceVersion", write->version));
     if (write->method == KUBE_DELETE)
         return must(
             json_pack("{ss ss sO}", "apiVersion", "v1", "kind", "DeleteOptions", "preconditions", pins));
 
-    _cleanup_json_ json_t *metadata = must(json_pack("{sO}", "metadata", pins));
+    json_auto_t *metadata = must(json_pack("{sO}", "metadata", pins));
     json_object_update_recursive(write->body, metadata);
     return json_incref(write->body);
 }
@@ -166,7 +160,7 @@ bool writer_send(Writer *writer, const Write *write)
     writer->in_flight++;
 
     _cleanup_free_ char *path = request_path(write, object_path);
-    _cleanup_json_ json_t *body = guard(write);
+    json_auto_t *body = guard(write);
     kube_request(writer->client, write->method, path, body, on_written, target);
     return true;
 }

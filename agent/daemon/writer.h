@@ -3,9 +3,9 @@
  * that failed a moment ago; and it asks for another pass when one is worth making. */
 #pragma once
 
-#include "agent/daemon/wake.h"
 #include "agent/kube/client.h"
 #include "common/map.h"
+#include "common/wake.h"
 
 typedef struct Write {
     KubeMethod method;
@@ -42,6 +42,3 @@ bool writer_send(Writer *writer, const Write *write);
 
 /* Forgets the past, so that everything is tried again. */
 void writer_rescan(Writer *writer);
-
-/* Equal for equal values. */
-uint64_t json_digest(const json_t *json);

@@ -8,8 +8,8 @@
 #include "agent/kube/credentials.h"
 #include "agent/kube/framing.h"
 #include "agent/kube/reply.h"
-#include "agent/kube/timer.h"
 #include "common/clock.h"
+#include "common/timer.h"
 
 #define FIRST_RETRY (100 * USEC_PER_MSEC)
 #define LONGEST_RETRY (10 * USEC_PER_SEC)
@@ -97,7 +97,7 @@ void kube_call_cancel(KubeCall *call)
         return;
     TAILQ_REMOVE(call->lane, call, link);
     if (!TAILQ_EMPTY(call->lane))
-        kube_timer_arm(call->client->dispatcher, 0);
+        oneshot_arm(call->client->dispatcher, 0);
     kube_transfer_free(call->transfer);
     sd_event_source_disable_unref(call->timer);
     free(call->path);
@@ -119,7 +119,7 @@ static void doom(KubeCall *call, const char *cause)
 {
     call->state = CALL_DOOMED;
     text_set(&call->doom, cause);
-    kube_timer_arm(call->timer, 0);
+    oneshot_arm(call->timer, 0);
 }
 
 /* Only what certainly had no effect is tried again: a read, a 401 or a 429. */
@@ -162,7 +162,7 @@ static void end_attempt(KubeCall *call, const char *failure)
         return;
     }
     call->state = CALL_RESTING;
-    kube_timer_arm(call->timer, delay);
+    oneshot_arm(call->timer, delay);
 }
 
 static int feed_sink(KubeCall *call, Buffer *body, Error *error)
@@ -175,7 +175,7 @@ static int feed_sink(KubeCall *call, Buffer *body, Error *error)
 
     int r = call->spec.sink(body->data, body->length, call->spec.userdata, error);
     buffer_clear(body);
-    kube_timer_arm(call->timer, is_watch ? limits->silence : limits->request);
+    oneshot_arm(call->timer, is_watch ? limits->silence : limits->request);
     return r;
 }
 
@@ -207,8 +207,8 @@ static int on_call_timer(sd_event_source *source, uint64_t usec, void *userdata)
     KubeCall *call = userdata;
     if (call->state == CALL_RESTING) {
         call->state = CALL_READY;
-        kube_timer_arm(call->timer, time_until(call->deadline));
-        kube_timer_arm(call->client->dispatcher, 0);
+        oneshot_arm(call->timer, time_until(call->deadline));
+        oneshot_arm(call->client->dispatcher, 0);
     } else if (call->transfer) {
         end_attempt(call, call->doom ? call->doom : "timed out");
     } else {
@@ -257,7 +257,7 @@ static void start_attempt(KubeCall *call)
     call->transfer = kube_transfer_start(client->transport, &client->credentials.profile, &exchange);
 
     uint64_t left = time_until(call->deadline);
-    kube_timer_arm(call->timer, left > client->limits.attempt ? left : client->limits.attempt);
+    oneshot_arm(call->timer, left > client->limits.attempt ? left : client->limits.attempt);
 }
 
 static KubeCall *next_ready(const KubeClient *client)
@@ -342,14 +342,14 @@ KubeCall *kube_call_start(KubeClient *client, const KubeCallSpec *spec)
         .spec = *spec,
         .path = xstrdup(spec->path),
         .body = spec->body ? json_dumps(spec->body, JSON_COMPACT) : NULL,
-        .timer = kube_timer_new(client->event, on_call_timer, call),
+        .timer = oneshot_new(client->event, on_call_timer, call),
         .deadline = clock_now() + client->limits.request,
     };
     call->spec.path = NULL;
     call->spec.body = NULL;
     TAILQ_INSERT_TAIL(call->lane, call, link);
-    kube_timer_arm(call->timer, client->limits.request);
-    kube_timer_arm(client->dispatcher, 0);
+    oneshot_arm(call->timer, client->limits.request);
+    oneshot_arm(client->dispatcher, 0);
 
     /* Sent without its body, a delete would lose its preconditions. */
     if (spec->body && !call->body)
@@ -371,7 +371,7 @@ int kube_client_new(sd_event *event, const char *kubeconfig, KubeClient **ret, E
 {
     KubeClient *client = xcalloc(1, sizeof *client);
     client->event = sd_event_ref(event);
-    client->dispatcher = kube_timer_new(event, on_dispatch, client);
+    client->dispatcher = oneshot_new(event, on_dispatch, client);
     client->limits = (KubeLimits){
         .request = 30 * USEC_PER_SEC,
         .attempt = 5 * USEC_PER_SEC,
@@ -424,10 +424,10 @@ void kube_client_observe(KubeClient *client, KubeObserver *observer, void *userd
 void kube_client_fence(KubeClient *client, uint64_t until, uint64_t grace)
 {
     if (!client->fence_timer)
-        client->fence_timer = kube_timer_new(client->event, on_dispatch, client);
+        client->fence_timer = oneshot_new(client->event, on_dispatch, client);
     client->fence = until;
     client->fence_grace = grace;
-    kube_timer_arm(client->fence_timer, time_until(until));
+    oneshot_arm(client->fence_timer, time_until(until));
 }
 
 const char *kube_client_namespace(const KubeClient *client)

@@ -6,8 +6,6 @@
 
 #include "common/error.h"
 
-#define _cleanup_json_ _cleanup_(json_decrefp)
-
 typedef struct KubeClient KubeClient;
 
 typedef enum KubeMethod {

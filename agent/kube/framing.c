@@ -11,7 +11,7 @@
 int kube_object_parse(const Buffer *text, json_t **ret, Error *error)
 {
     /* jansson's own message is left out because it quotes the text. */
-    _cleanup_json_ json_t *object = json_loadb(text->data, text->length, 0, NULL);
+    json_auto_t *object = json_loadb(text->data, text->length, 0, NULL);
     if (!object) {
         /* Anyone who may make a claim can bring this about, and it must not stop a list. */
         _cleanup_(buffer_clear) Buffer legible = kube_json_legible(text);
@@ -53,7 +53,7 @@ static int append(Buffer *buffer, const char *bytes, size_t length, Error *error
 
 static int deliver(KubeFramer *framer, Error *error)
 {
-    _cleanup_json_ json_t *object = NULL;
+    json_auto_t *object = NULL;
     int r = kube_object_parse(&framer->object, &object, error);
     framer->object.length = 0;
     if (framer->object.capacity > KEPT_CAPACITY)
@@ -110,7 +110,7 @@ int kube_framer_feed(KubeFramer *framer, const char *bytes, size_t length, Error
 int kube_framer_envelope(const KubeFramer *framer, json_t **ret, Error *error)
 {
     /* Taking any other reply for an empty list would make every object look deleted. */
-    _cleanup_json_ json_t *envelope = NULL;
+    json_auto_t *envelope = NULL;
     if (kube_object_parse(&framer->envelope, &envelope, NULL) < 0)
         return error_say(error, EBADMSG, "the reply is not a complete list");
     const json_t *items = json_object_get(envelope, "items");

@@ -287,7 +287,7 @@ static void read_plugin_environment(Loader *loader, const YamlNode *exec, const 
     }
 
     json_t *details = get_bool(loader, exec, "provideClusterInfo") ? describe_cluster(loader, cluster) : NULL;
-    _cleanup_json_ json_t *request =
+    json_auto_t *request =
         json_pack("{s:s, s:s*, s:{s:b, s:o*}}", "kind", "ExecCredential", "apiVersion",
                   loader->profile->plugin.api_version, "spec", "interactive", false, "cluster", details);
     _cleanup_free_ char *text = json_dumps(request, JSON_COMPACT);

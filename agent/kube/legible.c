@@ -43,7 +43,7 @@ static size_t copy_multibyte(Buffer *out, const char *at)
 {
     unsigned char lead = (unsigned char)*at;
     size_t length = strnlen(at, lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2);
-    _cleanup_json_ json_t *valid = json_stringn(at, length);
+    json_auto_t *valid = json_stringn(at, length);
     if (valid)
         return copy_bytes(out, at, length);
     copy_bytes(out, REPLACEMENT, strlen(REPLACEMENT));
@@ -66,7 +66,7 @@ static size_t copy_number(Buffer *out, const char *at)
 {
     size_t length = strspn(at, "0123456789+-.eE");
     json_error_t cause;
-    _cleanup_json_ json_t *number = json_loadb(at, length, JSON_DECODE_ANY, &cause);
+    json_auto_t *number = json_loadb(at, length, JSON_DECODE_ANY, &cause);
     if (number || json_error_code(&cause) != json_error_numeric_overflow)
         return copy_bytes(out, at, length);
     buffer_printf(out, "null");

@@ -90,7 +90,7 @@ static void on_page(const KubeReply *reply, void *userdata)
         return;
     }
 
-    _cleanup_json_ json_t *envelope = NULL;
+    json_auto_t *envelope = NULL;
     Error error;
     int r = kube_framer_envelope(&list->framer, &envelope, &error);
     const char *token = kube_object_metadata(envelope, "continue");

@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 
 #include "agent/kube/client.h"
-#include "agent/kube/timer.h"
 #include "common/clock.h"
 #include "common/spawn.h"
+#include "common/timer.h"
 
 #define OUTPUT_LIMIT ((size_t)1 << 20)
 #define COMPLAINT_LIMIT 400
@@ -63,7 +63,7 @@ static int copy_secret(const json_t *status, const char *key, KubeContent conten
 
 int kube_grant_parse(const char *output, const char *api_version, KubeGrant *ret, Error *error)
 {
-    _cleanup_json_ json_t *credential = json_loads(output, 0, NULL);
+    json_auto_t *credential = json_loads(output, 0, NULL);
     if (!text_equal(json_string_value(json_object_get(credential, "kind")), "ExecCredential"))
         return error_say(error, EBADMSG, "its output is not an ExecCredential in JSON");
     if (!text_equal(json_string_value(json_object_get(credential, "apiVersion")), api_version))
@@ -139,7 +139,7 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
                 plugin->output.overflowed ? "it printed more than 1 MiB" : "it timed out";
             kill(-plugin->pid, SIGKILL);
         }
-        kube_timer_arm(plugin->timer, clock_backoff(++plugin->exit_checks, USEC_PER_MSEC, USEC_PER_SEC / 4));
+        oneshot_arm(plugin->timer, clock_backoff(++plugin->exit_checks, USEC_PER_MSEC, USEC_PER_SEC / 4));
         return 0;
     }
     plugin->pid = 0;
@@ -159,7 +159,7 @@ static int on_readable(sd_event_source *source, int fd, uint32_t events, void *u
     KubePlugin *plugin = capture->plugin;
     capture_drain(capture);
     if (capture == &plugin->output && (!capture->source || capture->overflowed))
-        kube_timer_arm(plugin->timer, 0);
+        oneshot_arm(plugin->timer, 0);
     return 0;
 }
 
@@ -207,7 +207,7 @@ int kube_plugin_start(sd_event *event, const KubePluginSpec *spec, uint64_t time
         .api_version = xstrdup(spec->api_version),
         .output = {.plugin = plugin, .limit = OUTPUT_LIMIT},
         .complaint = {.plugin = plugin, .limit = COMPLAINT_LIMIT},
-        .timer = kube_timer_new(event, on_timer, plugin),
+        .timer = oneshot_new(event, on_timer, plugin),
         .deadline = clock_now() + timeout_usec,
         .callback = callback,
         .userdata = userdata,
@@ -220,7 +220,7 @@ int kube_plugin_start(sd_event *event, const KubePluginSpec *spec, uint64_t time
                              spec->install_hint);
         return error_set(error, r, "cannot run the credential plugin %s", spec->arguments.items[0]);
     }
-    kube_timer_arm(plugin->timer, timeout_usec);
+    oneshot_arm(plugin->timer, timeout_usec);
     *ret = plugin;
     return 0;
 }

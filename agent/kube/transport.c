@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "agent/kube/pool.h"
-#include "agent/kube/timer.h"
+#include "agent/kube/connections.h"
 #include "common/clock.h"
+#include "common/timer.h"
 
 #define CONNECT_TIMEOUT_SECONDS 10L
 #define RETRY_AFTER_LIMIT_SECONDS 3600
@@ -126,9 +126,9 @@ static int set_timer(CURLM *multi, long milliseconds, void *userdata)
 {
     const KubeTransport *transport = userdata;
     if (milliseconds < 0)
-        kube_timer_disarm(transport->timer);
+        oneshot_disarm(transport->timer);
     else
-        kube_timer_arm(transport->timer, (uint64_t)milliseconds * USEC_PER_MSEC);
+        oneshot_arm(transport->timer, (uint64_t)milliseconds * USEC_PER_MSEC);
     return 0;
 }
 
@@ -153,7 +153,7 @@ int kube_transport_new(sd_event *event, KubeTransport **ret, Error *error)
 
     KubeTransport *transport = xcalloc(1, sizeof *transport);
     transport->event = event;
-    transport->timer = kube_timer_new(event, on_timer, transport);
+    transport->timer = oneshot_new(event, on_timer, transport);
     transport->multi = must(curl_multi_init());
     curl_multi_setopt(transport->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
     curl_multi_setopt(transport->multi, CURLMOPT_SOCKETDATA, transport);
@@ -381,7 +381,7 @@ KubeTransfer *kube_transfer_start(KubeTransport *transport, const KubeProfile *p
                  tls_library());
     if (unfit || curl_multi_add_handle(transport->multi, transfer->easy) != CURLM_OK) {
         end_transfer(transfer, CURLE_FAILED_INIT);
-        kube_timer_arm(transport->timer, 0);
+        oneshot_arm(transport->timer, 0);
     }
     return transfer;
 }

@@ -5,8 +5,8 @@
 #include "agent/kube/call.h"
 #include "agent/kube/framing.h"
 #include "agent/kube/list.h"
-#include "agent/kube/timer.h"
 #include "common/clock.h"
+#include "common/timer.h"
 
 #define FIRST_RETRY (100 * USEC_PER_MSEC)
 #define LONGEST_RETRY (10 * USEC_PER_SEC)
@@ -69,7 +69,7 @@ static void note_answer(KubeWatch *watch)
 
 static void note_steady(KubeWatch *watch)
 {
-    kube_timer_disarm(watch->steady_timer);
+    oneshot_disarm(watch->steady_timer);
     watch->failures = watch->short_streams = 0;
     set_trouble(watch, NULL);
 }
@@ -83,7 +83,7 @@ static int on_steady(sd_event_source *source, uint64_t usec, void *userdata)
 static void retry_later(KubeWatch *watch, uint64_t retry_after)
 {
     uint64_t floor = retry_after < LONGEST_RETRY_AFTER ? retry_after : LONGEST_RETRY_AFTER;
-    kube_timer_arm(watch->retry_timer, floor + clock_backoff(++watch->failures, FIRST_RETRY, LONGEST_RETRY));
+    oneshot_arm(watch->retry_timer, floor + clock_backoff(++watch->failures, FIRST_RETRY, LONGEST_RETRY));
 }
 
 static int on_error_event(KubeWatch *watch, const json_t *status, Error *error)
@@ -128,7 +128,7 @@ static int on_bytes(const char *bytes, size_t length, void *userdata, Error *err
             return error_say(error, ESTALE, "the watch was interrupted for too long to be resumed");
         note_answer(watch);
         watch->short_streams++; /* until it proves steady */
-        kube_timer_arm(watch->steady_timer, STEADY_AFTER);
+        oneshot_arm(watch->steady_timer, STEADY_AFTER);
     }
 
     /* An event that cannot be read cannot be skipped either, so only a list can get past it. */
@@ -190,7 +190,7 @@ static void on_stream_end(const KubeReply *reply, void *userdata)
     KubeWatch *watch = userdata;
     watch->call = NULL;
     watch->status = reply->status;
-    kube_timer_disarm(watch->steady_timer);
+    oneshot_disarm(watch->steady_timer);
     kube_framer_reset(&watch->framer);
 
     bool outdated = version_is_unusable(reply);
@@ -280,10 +280,10 @@ KubeWatch *kube_watch_new(KubeClient *client, const KubeQuery *query, KubeWatchC
         .userdata = userdata,
         .renewal = kube_client_limits(client)->renewal,
         .framer = {.framing = KUBE_FRAMING_WATCH, .callback = on_event, .userdata = watch},
-        .retry_timer = kube_timer_new(kube_client_event(client), on_retry, watch),
-        .steady_timer = kube_timer_new(kube_client_event(client), on_steady, watch),
+        .retry_timer = oneshot_new(kube_client_event(client), on_retry, watch),
+        .steady_timer = oneshot_new(kube_client_event(client), on_steady, watch),
     };
-    kube_timer_arm(watch->retry_timer, 0);
+    oneshot_arm(watch->retry_timer, 0);
     return watch;
 }
 

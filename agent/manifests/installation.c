@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#include "agent/cli/options.h"
+#include "agent/config/options.h"
 #include "agent/config/sections.h"
-#include "agent/kube/json_path.h"
 #include "agent/manifests/templates.h"
 #include "agent/manifests/yaml_print.h"
 #include "agent/patch/patches.h"
+#include "common/json.h"
 
 #define NAME "localvol"
 #define VOLUME_NAME_MAX 63

@@ -2,16 +2,16 @@
 #pragma once
 
 #include "agent/daemon/daemon.h"
-#include "agent/node/announce.h"
-#include "agent/node/claims.h"
-#include "agent/node/inventory.h"
-#include "agent/node/ledger_file.h"
-#include "agent/node/links.h"
-#include "agent/node/permissions.h"
-#include "agent/node/taint.h"
-#include "agent/node/udev_marks.h"
+#include "agent/node/cluster/announce.h"
+#include "agent/node/cluster/claims.h"
+#include "agent/node/cluster/permissions.h"
+#include "agent/node/cluster/taint.h"
+#include "agent/node/storage/inventory.h"
+#include "agent/node/storage/ledger_file.h"
+#include "agent/node/storage/links.h"
+#include "agent/node/storage/udev_marks.h"
+#include "agent/node/storage/wipes.h"
 #include "agent/node/upward.h"
-#include "agent/node/wipes.h"
 
 /* What is wrong with the node as a whole. */
 typedef struct Health {

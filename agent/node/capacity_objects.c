@@ -1,14 +1,12 @@
 /* One CSIStorageCapacity object for each StorageClass that this node serves. */
 #include "agent/node/agent.h"
 
-#include <inttypes.h>
-#include <string.h>
-
+#include "agent/objects/capacity.h"
+#include "agent/objects/driver.h"
 #include "agent/patch/patches.h"
 #include "agent/plan/exposure.h"
 #include "agent/report/capacity.h"
 #include "common/log.h"
-#include "common/quantity.h"
 
 /* The client has eight writes in flight at most, and PVs come first. */
 #define WRITES_AT_ONCE 2
@@ -25,8 +23,9 @@ void capacity_objects_start(Agent *agent)
     const Wake wake = {upward_touch, agent};
     _cleanup_free_ char *selector = xasprintf(LABEL_NODE "=%s", agent->cluster.context.node_label);
 
-    capacity_cache_start(&capacity->objects, agent->daemon.client, &object_type, agent->daemon.namespace,
-                         selector, wake);
+    _cleanup_free_ char *path = capacity_collection(agent->daemon.namespace);
+    cache_start(&capacity->objects, agent->daemon.client, &object_type,
+                &(KubeQuery){.path = path, .label_selector = selector}, wake);
     writer_start(&capacity->writer, agent->daemon.client, WRITES_AT_ONCE, wake);
     capacity->writer.optional = true;
 }
@@ -49,52 +48,24 @@ static Upkeep decide_upkeep(Agent *agent)
     if (!driver->client)
         cache_start(driver, agent->daemon.client, &driver_type,
                     &(KubeQuery){.path = DRIVER_COLLECTION, .field_selector = "metadata.name=" DRIVER_NAME},
-                    NULL, (Wake){upward_touch, agent});
+                    (Wake){upward_touch, agent});
     if (!cache_is_current(driver))
         return UPKEEP_EXISTING;
     return driver_enforces(map_get(&driver->items, DRIVER_NAME)) ? UPKEEP_ALL : UPKEEP_NONE;
 }
 
-/* NULL if a label is missing: any fewer would select other nodes too. */
-static json_t *render_topology(const Snapshot *snapshot)
-{
-    const TextList *keys = &snapshot->config->topology_keys;
-    _cleanup_json_ json_t *labels = must(json_object());
-    for (size_t i = 0; i < keys->count; i++) {
-        const char *value = labels_get(&snapshot->node->labels, keys->items[i]);
-        if (!value)
-            return NULL;
-        json_object_set_new(labels, keys->items[i], json_string(value));
-    }
-    return must(json_pack("{sO}", "matchLabels", labels));
-}
-
 /* The figures that stand behind a StorageClass, or NULL if this node does not serve it. */
 static const ClassCapacity *find_figures(const Snapshot *snapshot, const Capacities *capacities,
-                                         const StorageClassInfo *storage_class)
+                                         const StorageClass *storage_class)
 {
     if (storage_class_is_fed(snapshot, storage_class))
-        return capacities_find(capacities, storage_class->name);
+        return capacities_find(capacities, storage_class->meta.name);
 
     const ClassConfig *class = config_find_class(snapshot->config, storage_class->infra_class);
     bool served = storage_class->dynamic && class_applies(snapshot, class) &&
                   class->provisioning != PROVISIONING_STATIC &&
                   class_is_allowed(snapshot->config, storage_class, class->name);
     return served ? capacities_find(capacities, class->name) : NULL;
-}
-
-/* As the API server spells it, or each object would seem to need a write. */
-static json_t *render_quantity(uint64_t bytes)
-{
-    static const char *const suffixes[] = {"", "k", "M", "G", "T", "P", "E"};
-    _cleanup_free_ char *binary = quantity_format(bytes);
-    if (strchr(binary, 'i'))
-        return must(json_string(binary));
-
-    size_t power = 0;
-    for (; bytes > 0 && bytes % 1000 == 0; bytes /= 1000)
-        power++;
-    return must(json_sprintf("%" PRIu64 "%s", bytes, suffixes[power]));
 }
 
 static uint64_t largest_to_publish(const Agent *agent, const char *class_name, const ClassCapacity *figures)
@@ -104,32 +75,14 @@ static uint64_t largest_to_publish(const Agent *agent, const char *class_name, c
     return may_be_heeded && ceiling < figures->largest ? ceiling : figures->largest;
 }
 
-static json_t *render(const Agent *agent, const char *name, const char *class_name, json_t *topology,
-                      const ClassCapacity *figures, bool open)
-{
-    const PvContext *context = &agent->cluster.context;
-    bool beta = strstr(agent->upward.capacity.objects.collection, "/storage.k8s.io/v1beta1/");
-    json_t *object = must(
-        json_pack("{ss ss s{ss ss so} ss sO so so}", "apiVersion",
-                  beta ? "storage.k8s.io/v1beta1" : "storage.k8s.io/v1", "kind", "CSIStorageCapacity",
-                  "metadata", "name", name, "namespace", agent->daemon.namespace, "ownerReferences",
-                  node_owner_references(context), "storageClassName", class_name, "nodeTopology", topology,
-                  "capacity", render_quantity(open ? figures->available : 0), "maximumVolumeSize",
-                  render_quantity(open ? largest_to_publish(agent, class_name, figures) : 0)));
-    json_t *labels = must(json_object());
-    label_for_affinity_check(context, labels);
-    json_object_set_new(json_object_get(object, "metadata"), "labels", labels);
-    return node_finish_object(context, object);
-}
-
 static void send_write(CapacityObjects *capacity, KubeMethod method, const char *name, const WholeObject *old,
                        json_t *body)
 {
     writer_send(&capacity->writer, &(Write){.method = method,
                                             .collection = capacity->objects.collection,
                                             .name = name,
-                                            .uid = old ? old->item.uid : NULL,
-                                            .version = old ? old->item.version : NULL,
+                                            .uid = old ? old->meta.uid : NULL,
+                                            .version = old ? old->meta.version : NULL,
                                             .body = body,
                                             .action = "publish capacity"});
 }
@@ -162,21 +115,23 @@ void capacity_objects_tend(Agent *agent, const AgentView *view)
     const Snapshot *snapshot = &view->snapshot;
     CapacityObjects *capacity = &agent->upward.capacity;
     Upkeep upkeep = decide_upkeep(agent);
-    _cleanup_json_ json_t *topology = render_topology(snapshot);
     if (!cache_is_current(&capacity->objects) || !snapshot->pvs_listed)
         return;
 
     _cleanup_(capacities_clear) Capacities capacities = capacities_sum(&view->status);
     _cleanup_(text_list_clear) TextList kept = {0};
     Error error = {0};
-    MAP_FOREACH(const StorageClassInfo, class, snapshot->storage_classes) {
+    MAP_FOREACH(const StorageClass, class, snapshot->storage_classes) {
         const ClassCapacity *figures = find_figures(snapshot, &capacities, class);
-        if (!figures || !topology || upkeep == UPKEEP_NONE)
+        if (!figures || upkeep == UPKEEP_NONE)
             continue;
-        _cleanup_free_ char *subject = xasprintf("%s %s", snapshot->node_name, class->name);
-        _cleanup_free_ char *name = xasprintf("localvol-%016" PRIx64, text_digest(subject));
-        _cleanup_json_ json_t *wanted =
-            render(agent, name, class->name, topology, figures, snapshot->ledger->node.cordon == CORDON_NONE);
+        bool open = snapshot->ledger->node.cordon == CORDON_NONE;
+        json_auto_t *wanted = capacity_render(
+            &agent->cluster.context, agent->daemon.namespace, class->meta.name, open ? figures->available : 0,
+            open ? largest_to_publish(agent, class->meta.name, figures) : 0);
+        if (!wanted)
+            continue;
+        _cleanup_free_ char *name = xstrdup(json_text_in(wanted, "metadata", "name", NULL));
         if (patches_apply(snapshot->config->patches, &wanted, &error) >= 0)
             keep(agent, name, wanted, upkeep, &kept);
         else
@@ -187,6 +142,6 @@ void capacity_objects_tend(Agent *agent, const AgentView *view)
     text_set(&capacity->patch_error, error.message);
 
     MAP_FOREACH(const WholeObject, old, &capacity->objects.items)
-        if (!old->item.terminating && !text_list_contains(&kept, old->item.name))
-            send_write(capacity, KUBE_DELETE, old->item.name, old, NULL);
+        if (!old->meta.terminating && !text_list_contains(&kept, old->meta.name))
+            send_write(capacity, KUBE_DELETE, old->meta.name, old, NULL);
 }

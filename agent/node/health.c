@@ -1,8 +1,8 @@
 /* What keeps the agent from acting, or from being ready. */
 #include "agent/node/agent.h"
 
-#include "agent/kube/timer.h"
-#include "agent/node/rival.h"
+#include "agent/node/storage/rival.h"
+#include "common/timer.h"
 
 /* Upstream makes PVs only now and then, so a quiet spell must be long before it counts as gone. */
 #define RIVAL_PV_MEMORY (10 * USEC_PER_MINUTE)
@@ -18,7 +18,7 @@ static void add_problem(Health *health, Obstacle *obstacle, Why why, char *text)
 
 static const char *watch_trouble(const Cluster *cluster)
 {
-    const KubeWatch *const watches[] = {cluster->node_watch, cluster->pv_watch, cluster->class_watch};
+    const KubeWatch *const watches[] = {cluster->nodes.watch, cluster->pv_watch, cluster->classes.watch};
     for (size_t i = 0; i < ARRAY_SIZE(watches); i++)
         if (watches[i] && kube_watch_trouble(watches[i]))
             return kube_watch_trouble(watches[i]);
@@ -55,7 +55,7 @@ static void assess_cluster(const Agent *agent, Snapshot *snapshot, Health *healt
     if (watch_trouble(cluster))
         add_problem(health, obstacle, WHY_API_UNAVAILABLE,
                     xasprintf("cannot follow the API server: %s", watch_trouble(cluster)));
-    if (cluster->node_listed && !cluster->node.exists)
+    if (cluster->nodes.listed && !cluster->node.exists)
         add_problem(health, obstacle, WHY_NO_NODE,
                     xasprintf("the Node %s does not exist", snapshot->node_name));
     for (size_t i = 0; cluster->node.exists && i < keys->count; i++)
@@ -64,7 +64,7 @@ static void assess_cluster(const Agent *agent, Snapshot *snapshot, Health *healt
                         xasprintf("the Node %s has no label %s, which a PV's affinity needs",
                                   snapshot->node_name, keys->items[i]));
 
-    if (informed && agent->rival_sought && cluster->classes_listed)
+    if (informed && agent->rival_sought && cluster->classes.listed)
         return;
     if (snapshot->no_ledger.reason && !snapshot->stop.reason)
         snapshot->stop = snapshot->no_ledger;
@@ -152,7 +152,7 @@ static void rival_done(Job *job)
     if (agent->rival_pid != search->found || !agent->rival_sought)
         agent_wake(agent);
     if (search->found > 0)
-        kube_timer_arm(agent->rival_timer, RIVAL_RECHECK);
+        oneshot_arm(agent->rival_timer, RIVAL_RECHECK);
     agent->rival_pid = search->found;
     agent->rival_sought = true;
     agent->seeking_rival = false;

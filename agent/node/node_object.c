@@ -1,11 +1,13 @@
 /* The node's LocalVolumeNode. The agent creates it, and from then on writes only its status. */
 #include "agent/node/agent.h"
 
+#include "agent/objects/local_volume_node.h"
+
 #define STATES_EVERY (2 * USEC_PER_SEC)
 #define REST_PER_VOLUME (20 * USEC_PER_MSEC) /* a long status is dear, above all to the API server */
 #define PROGRESS_EVERY (15 * USEC_PER_SEC)
 
-static void read_object(CacheItem *item, json_t *json)
+static void read_object(ObjectMeta *item, json_t *json)
 {
     NodeObject *object = (NodeObject *)item;
     object->requests = json_incref(json_in(json, "spec", "requests", NULL));
@@ -13,7 +15,7 @@ static void read_object(CacheItem *item, json_t *json)
     object->marks = summary_marks(json_object_get(json, "status"));
 }
 
-static void clear_object(CacheItem *item)
+static void clear_object(ObjectMeta *item)
 {
     json_decref(((NodeObject *)item)->requests);
     json_decref(((NodeObject *)item)->results);
@@ -29,23 +31,15 @@ void node_object_start(Agent *agent)
     _cleanup_free_ char *selector = xasprintf("metadata.name=%s", agent->options->node_name);
 
     cache_start(&upward->node_object, agent->daemon.client, &object_type,
-                &(KubeQuery){.path = INVENTORY_COLLECTION, .field_selector = selector}, NULL, wake);
+                &(KubeQuery){.path = INVENTORY_COLLECTION, .field_selector = selector}, wake);
     writer_start(&upward->node_writer, agent->daemon.client, 1, wake);
     upward->node_writer.optional = true;
 }
 
-static json_t *render_head(const Agent *agent)
-{
-    return must(json_pack("{ss ss s{ss}}", "apiVersion", INVENTORY_VERSION, "kind", "LocalVolumeNode",
-                          "metadata", "name", agent->options->node_name));
-}
-
 static void create(Agent *agent)
 {
-    const PvContext *context = &agent->cluster.context;
-    json_t *head = render_head(agent);
-    json_object_set_new(json_object_get(head, "metadata"), "ownerReferences", node_owner_references(context));
-    _cleanup_json_ json_t *body = node_finish_object(context, head);
+    const NodeContext *context = &agent->cluster.context;
+    json_auto_t *body = inventory_object_render(context, NULL);
     writer_send(&agent->upward.node_writer, &(Write){.method = KUBE_CREATE,
                                                      .collection = INVENTORY_COLLECTION,
                                                      .name = context->node_name,
@@ -55,14 +49,13 @@ static void create(Agent *agent)
 
 static bool write_status(Agent *agent, const NodeObject *object, json_t *status)
 {
-    _cleanup_json_ json_t *body = render_head(agent);
-    json_object_set(body, "status", status);
+    json_auto_t *body = inventory_object_render(&agent->cluster.context, status);
     return writer_send(&agent->upward.node_writer, &(Write){.method = KUBE_UPDATE,
                                                             .collection = INVENTORY_COLLECTION,
-                                                            .name = object->item.name,
+                                                            .name = object->meta.name,
                                                             .subresource = "status",
-                                                            .uid = object->item.uid,
-                                                            .version = object->item.version,
+                                                            .uid = object->meta.uid,
+                                                            .version = object->meta.version,
                                                             .body = body,
                                                             .action = "write the LocalVolumeNode's status"});
 }
@@ -83,7 +76,7 @@ uint64_t node_object_tend(Agent *agent, AgentView *view)
         return next;
 
     requests_issue_tokens(&upward->requests, &view->plan);
-    _cleanup_json_ json_t *status = summary_render(&view->status);
+    json_auto_t *status = summary_render(&view->status);
     if (json_array_size(upward->requests.results) > 0)
         json_object_set(status, "requests", upward->requests.results);
 

@@ -3,9 +3,9 @@
 
 #include <malloc.h>
 
-#include "agent/kube/timer.h"
-#include "agent/node/pool_site.h"
+#include "agent/node/storage/pool_site.h"
 #include "common/log.h"
+#include "common/timer.h"
 
 #define LEDGER_RETRY_FIRST USEC_PER_SEC
 #define LEDGER_RETRY_LIMIT (10 * USEC_PER_SEC)
@@ -27,8 +27,8 @@ static void schedule_pass(Agent *agent, uint64_t least_delay)
 {
     uint64_t now = clock_now();
     agent->pass_due = true;
-    kube_timer_arm(agent->pass_timer,
-                   agent->rest_until > now + least_delay ? agent->rest_until - now : least_delay);
+    oneshot_arm(agent->pass_timer,
+                agent->rest_until > now + least_delay ? agent->rest_until - now : least_delay);
 }
 
 void agent_wake(void *userdata)
@@ -42,7 +42,7 @@ void agent_wake_for_newcomer(void *userdata)
 {
     Agent *agent = userdata;
     if (!agent->pass_due)
-        kube_timer_arm(agent->shortcut_timer, 0);
+        oneshot_arm(agent->shortcut_timer, 0);
 }
 
 void agent_snapshot(Agent *agent, Snapshot *ret, Health *health)
@@ -254,8 +254,8 @@ static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
 {
     Agent *agent = userdata;
     agent->pass_due = agent->catching_up = false;
-    kube_timer_disarm(agent->shortcut_timer);
-    kube_timer_disarm(agent->catch_up_timer);
+    oneshot_disarm(agent->shortcut_timer);
+    oneshot_disarm(agent->catch_up_timer);
     uint64_t wake = run_pass(agent);
     uint64_t now = clock_now();
 
@@ -268,9 +268,9 @@ static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
         wake = earlier(wake, agent->stop_by);
     }
     if (!agent->pass_due && wake != UINT64_MAX)
-        kube_timer_arm(agent->pass_timer, wake > now ? wake - now : 0);
+        oneshot_arm(agent->pass_timer, wake > now ? wake - now : 0);
     upward_touch(agent);
-    kube_timer_arm(agent->trim_timer, TRIM_AFTER);
+    oneshot_arm(agent->trim_timer, TRIM_AFTER);
     return 0;
 }
 
@@ -293,7 +293,7 @@ static int on_shortcut(sd_event_source *source, uint64_t time, void *userdata)
         act(agent, &plan.actions[i]);
     store_and_create(agent, &plan, snapshot.now);
     if (!agent->catching_up)
-        kube_timer_arm(agent->catch_up_timer, CATCH_UP_AFTER);
+        oneshot_arm(agent->catch_up_timer, CATCH_UP_AFTER);
     agent->catching_up = true;
     return 0;
 }
@@ -312,9 +312,9 @@ static int on_trim(sd_event_source *source, uint64_t time, void *userdata)
 
 void agent_start_passes(Agent *agent)
 {
-    agent->pass_timer = kube_timer_new(agent->event, on_pass, agent);
-    agent->shortcut_timer = kube_timer_new(agent->event, on_shortcut, agent);
-    agent->catch_up_timer = kube_timer_new(agent->event, on_catch_up, agent);
-    agent->trim_timer = kube_timer_new(agent->event, on_trim, agent);
+    agent->pass_timer = oneshot_new(agent->event, on_pass, agent);
+    agent->shortcut_timer = oneshot_new(agent->event, on_shortcut, agent);
+    agent->catch_up_timer = oneshot_new(agent->event, on_catch_up, agent);
+    agent->trim_timer = oneshot_new(agent->event, on_trim, agent);
     agent_wake(agent);
 }

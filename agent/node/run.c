@@ -1,9 +1,9 @@
 /* Starts the agent, and routes signals, timers and changes on the node to it. */
 #include "agent/node/run.h"
 
-#include "agent/kube/timer.h"
 #include "agent/node/agent.h"
 #include "common/log.h"
+#include "common/timer.h"
 
 #define STOP_PATIENCE (4 * USEC_PER_SEC)
 
@@ -76,7 +76,7 @@ static void assemble(Agent *agent)
 
     agent->metrics = agent->daemon.metrics;
     agent->config = agent->daemon.config;
-    agent->rival_timer = kube_timer_new(agent->event, on_rival_timer, agent);
+    agent->rival_timer = oneshot_new(agent->event, on_rival_timer, agent);
     agent_start_passes(agent);
     agent->inventory = inventory_new(agent->host, agent->workers, agent->monitor, options->state_dir, wake,
                                      (Wake){agent_wake_for_newcomer, agent});

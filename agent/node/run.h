@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/cli/options.h"
+#include "agent/config/options.h"
 
 /* `localvol run`: the node agent. Returns on SIGTERM or SIGINT. */
 ExitCode command_run(const Options *options);

@@ -1,9 +1,10 @@
 /* The dry run: the agent's own inventory and planner, with no cluster and nothing carried out but looking. */
 #include "agent/node/scan.h"
 
-#include "agent/node/inventory.h"
-#include "agent/node/ledger_file.h"
+#include "agent/node/storage/inventory.h"
+#include "agent/node/storage/ledger_file.h"
 #include "agent/plan/plan.h"
+#include "agent/report/status.h"
 
 typedef struct Scan {
     sd_event *event;

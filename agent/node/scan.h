@@ -2,8 +2,8 @@
 
 #include <jansson.h>
 
-#include "agent/cli/options.h"
 #include "agent/config/config.h"
+#include "agent/config/options.h"
 
 /* A dry run with no cluster that writes nothing. Gives status_to_json() of every entry and of every disk,
  * where VOLUME_AVAILABLE means "would be offered". With a NULL `config` it means "blank and unused". */

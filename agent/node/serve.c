@@ -1,6 +1,7 @@
 /* Answers the operator's commands and the HTTP endpoint. */
 #include "agent/node/agent.h"
 
+#include "agent/report/control.h"
 #include "agent/report/http.h"
 #include "common/log.h"
 

@@ -1,6 +1,6 @@
 #include "agent/node/agent.h"
 
-#include "agent/kube/timer.h"
+#include "common/timer.h"
 
 #define COALESCE (250 * USEC_PER_MSEC)
 #define START_PATIENCE (15 * USEC_PER_SEC)
@@ -11,7 +11,7 @@ static void schedule(Upward *upward, uint64_t due)
     if (due >= upward->due)
         return;
     upward->due = due;
-    kube_timer_arm(upward->timer, due > now ? due - now : 0);
+    oneshot_arm(upward->timer, due > now ? due - now : 0);
 }
 
 void upward_touch(void *userdata)
@@ -60,7 +60,7 @@ static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
 void upward_start(Agent *agent)
 {
     Upward *upward = &agent->upward;
-    *upward = (Upward){.timer = kube_timer_new(agent->event, on_timer, agent),
+    *upward = (Upward){.timer = oneshot_new(agent->event, on_timer, agent),
                        .due = UINT64_MAX,
                        .started = clock_now(),
                        .usage = {.workers = agent->workers, .wake = {upward_touch, agent}},

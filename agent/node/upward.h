@@ -2,9 +2,9 @@
  * brings requests. All of it is optional, and runs on a timer of its own, so it never holds up a pass. */
 #pragma once
 
-#include "agent/daemon/kinds.h"
+#include "agent/daemon/cache.h"
 #include "agent/daemon/writer.h"
-#include "agent/node/usage.h"
+#include "agent/node/storage/usage.h"
 #include "agent/report/summary.h"
 
 typedef struct Agent Agent;
@@ -19,7 +19,7 @@ typedef struct CapacityObjects {
 
 /* The LocalVolumeNode, as its watch has it. */
 typedef struct NodeObject {
-    CacheItem item;
+    ObjectMeta meta;
     json_t *requests; /* from the spec; these two may be NULL */
     json_t *results;  /* from the status */
     SummaryMarks marks;

@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "agent/kube/json_path.h"
+#include "common/json.h"
 #include "common/text.h"
 
 typedef enum Access {

@@ -1,11 +1,10 @@
 #include "agent/patch/patches.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
-#include "agent/kube/json_path.h"
 #include "agent/patch/formats.h"
 #include "agent/patch/result.h"
+#include "common/json.h"
 
 /* More than the API server would store. */
 #define RESULT_MAX_BYTES ((size_t)4 << 20)
@@ -16,26 +15,6 @@ static int (*const formats[])(json_t **document, const json_t *patch, Error *err
     [PATCH_MERGE] = merge_patch_apply,
     [PATCH_STRATEGIC] = strategic_patch_apply,
 };
-
-bool patch_matches_kind(const Patch *patch, const char *kind)
-{
-    return kind && fnmatch(patch->kind, kind, FNM_CASEFOLD) == 0;
-}
-
-bool patch_matches(const Patch *patch, const char *kind, const char *name)
-{
-    return name && patch_matches_kind(patch, kind) && fnmatch(patch->name, name, 0) == 0;
-}
-
-/* It is stored on objects, and another value would roll every patched workload, so this never changes. */
-uint64_t patches_digest(const Patches *patches, const char *kind, const char *name)
-{
-    uint64_t digest = 0;
-    for (size_t i = 0; patches && i < patches->count; i++)
-        if (patch_matches(&patches->items[i], kind, name))
-            digest = (digest * UINT64_C(0x100000001b3) + patches->items[i].digest) | UINT64_C(1) << 63;
-    return digest;
-}
 
 uint64_t patched_with(const json_t *object)
 {
@@ -97,4 +76,39 @@ int patches_apply(const Patches *patches, json_t **object, Error *error)
     json_decref(*object);
     *object = take_ptr(&result);
     return 0;
+}
+
+static const char *find_directive(const json_t *value)
+{
+    const char *found = NULL;
+    const char *key;
+    size_t index;
+    const json_t *child;
+    json_object_foreach((json_t *)value, key, child)
+        if (!found)
+            found = key[0] == '$' ? key : find_directive(child);
+    json_array_foreach(value, index, child)
+        if (!found)
+            found = find_directive(child);
+    return found;
+}
+
+int patch_check(const Patch *patch, Error *error)
+{
+    Measure size = value_measure(patch->body);
+    if (size.values > PATCH_MAX_VALUES || size.depth > PATCH_MAX_DEPTH)
+        return error_say(error, E2BIG, "has more than %d values or %d levels", PATCH_MAX_VALUES,
+                         PATCH_MAX_DEPTH);
+    if (patch->type == PATCH_JSON)
+        return json_patch_check(patch->body, error);
+    if (!json_is_object(patch->body))
+        return error_say(error, EINVAL, "a %s patch is a map; for a list of operations, use the type json",
+                         patch_type_names[patch->type]);
+    if (patch->type == PATCH_MERGE) {
+        const char *directive = find_directive(patch->body);
+        return directive ? error_say(error, EINVAL, "%.80s needs the type strategic", directive) : 0;
+    }
+
+    json_auto_t *empty = must(json_object());
+    return strategic_patch_apply(&empty, patch->body, error);
 }

@@ -4,7 +4,7 @@
 
 #include "agent/config/config.h"
 #include "agent/config/names.h"
-#include "agent/kube/json_path.h"
+#include "common/json.h"
 
 #define PV "PersistentVolume"
 

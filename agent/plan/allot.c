@@ -5,16 +5,16 @@
 
 #include "common/quantity.h"
 
-const StorageClassInfo *storage_class_for(const Snapshot *snapshot, const ClassConfig *class,
-                                          const char *preferred)
+const StorageClass *storage_class_for(const Snapshot *snapshot, const ClassConfig *class,
+                                      const char *preferred)
 {
-    const StorageClassInfo *found = NULL;
-    MAP_FOREACH(const StorageClassInfo, candidate, snapshot->storage_classes) {
+    const StorageClass *found = NULL;
+    MAP_FOREACH(const StorageClass, candidate, snapshot->storage_classes) {
         if (!candidate->dynamic || class_resolve(snapshot->config, candidate, &(Refusal){0}) != class)
             continue;
-        if (text_equal(candidate->name, preferred))
+        if (text_equal(candidate->meta.name, preferred))
             return candidate;
-        if (!found || strcmp(candidate->name, found->name) < 0)
+        if (!found || strcmp(candidate->meta.name, found->meta.name) < 0)
             found = candidate;
     }
     return found;
@@ -22,7 +22,7 @@ const StorageClassInfo *storage_class_for(const Snapshot *snapshot, const ClassC
 
 const ClassConfig *class_for_claim(const Snapshot *snapshot, const Claim *claim, Refusal *ret)
 {
-    const StorageClassInfo *storage_class = map_get(snapshot->storage_classes, claim->storage_class);
+    const StorageClass *storage_class = map_get(snapshot->storage_classes, claim->class_name);
     if (!storage_class || !storage_class->dynamic)
         return NULL;
 
@@ -95,12 +95,12 @@ static const Row *find_volume(const Planner *planner, const Claim *claim)
     const Row *pool = NULL;
     for (size_t i = 0; i < planner->row_count; i++) {
         const Row *row = &planner->rows[i];
-        if (row->status.pool.present && layout_find(&row->entry->pool->layout, claim->uid))
+        if (row->status.pool.present && layout_find(&row->entry->pool->layout, claim->meta.uid))
             pool = row;
     }
     for (size_t i = 0; pool && i < planner->row_count; i++) {
         const Entry *entry = planner->rows[i].entry;
-        if (entry && entry->carved_from == pool->entry && text_equal(entry->volume.id, claim->uid))
+        if (entry && entry->carved_from == pool->entry && text_equal(entry->volume.id, claim->meta.uid))
             return &planner->rows[i];
     }
     return pool;
@@ -108,7 +108,7 @@ static const Row *find_volume(const Planner *planner, const Claim *claim)
 
 static bool has_pv(const Planner *planner, const Claim *claim)
 {
-    _cleanup_free_ char *name = xasprintf(CARVED_PREFIX "%s", claim->uid);
+    _cleanup_free_ char *name = xasprintf(CARVED_PREFIX "%s", claim->meta.uid);
     return map_get(&planner->rows_by_pv_name, name) || slot_pv(map_get(planner->snapshot->slots, name));
 }
 
@@ -146,7 +146,7 @@ static int compare_members(const void *left, const void *right)
 {
     const Member *a = left;
     const Member *b = right;
-    return a->size != b->size ? (a->size > b->size ? -1 : 1) : strcmp(a->claim->uid, b->claim->uid);
+    return a->size != b->size ? (a->size > b->size ? -1 : 1) : strcmp(a->claim->meta.uid, b->claim->meta.uid);
 }
 
 /* False if the group cannot be answered yet. `rooms` has an item for each class of the configuration. */
@@ -168,9 +168,10 @@ static bool gather(const Planner *planner, Rooms *rooms, const Claim *claim, Gro
 {
     if (!join(planner, rooms, group, claim))
         return false;
-    for (size_t i = 0; i < claim->companions.count; i++) {
-        const Claim *other = map_get(planner->snapshot->claims, claim->companions.items[i]);
-        if (!other || !text_equal(other->namespace, claim->namespace))
+    _cleanup_(text_list_clear) TextList companions = text_split(claim->companions, ",");
+    for (size_t i = 0; i < companions.count && i < POD_CLAIMS_LIMIT; i++) {
+        const Claim *other = map_get(planner->snapshot->claims, companions.items[i]);
+        if (!other || !text_equal(other->meta.namespace, claim->meta.namespace))
             return false;
         if (!is_provided_for(planner, other) && !join(planner, rooms, group, other))
             return false;
@@ -219,7 +220,7 @@ static void allot(Planner *planner, const Member *member)
     const Claim *claim = member->claim;
     PoolOp op = {.kind = POOL_CARVE,
                  .volume = {.raw = claim->mode == VOLUME_MODE_BLOCK, .size = member->size}};
-    memcpy(op.volume.id, claim->uid, sizeof op.volume.id);
+    memcpy(op.volume.id, claim->meta.uid, sizeof op.volume.id);
     const Room *room = take_room(member->rooms, member->size, &op.volume.start);
     if (room)
         pool_step(planner, room->row->entry, op);
@@ -253,7 +254,7 @@ static void hand_back_companion(Planner *planner, const Claim *claim, const Clai
 {
     Refusal refusal;
     refusal_set(&refusal, REASON_NO_ROOM, false,
-                "its pod also needs the claim %s, for which the node %s has no room", misfit->name,
+                "its pod also needs the claim %s, for which the node %s has no room", misfit->meta.name,
                 planner->snapshot->node_name);
     refuse(planner, claim, &refusal, false);
 }
@@ -263,7 +264,7 @@ static void plan_group(Planner *planner, const Group *group, Map *answered)
 {
     const Claim *misfit = group->unserved;
     for (const Member *member = group->members; member < group->members + group->count; member++) {
-        if (map_get(answered, member->claim->uid))
+        if (map_get(answered, member->claim->meta.uid))
             return;
         if (!misfit && !would_fit(group, member->rooms))
             misfit = member->claim;
@@ -271,7 +272,7 @@ static void plan_group(Planner *planner, const Group *group, Map *answered)
 
     for (const Member *member = group->members; member < group->members + group->count; member++) {
         /* The list is an annotation, so it may name a claim twice. */
-        if (map_put(answered, member->claim->uid, member->claim->uid))
+        if (map_put(answered, member->claim->meta.uid, member->claim->meta.uid))
             continue;
         if (!misfit)
             allot(planner, member);

@@ -88,8 +88,8 @@ static void plan_publishing(Planner *planner, Row *row, const Claim *claim)
     const PoolView *view = row->entry->carved_from->pool;
     const char *name = row->entry->name;
     const PvSlot *slot = map_get(snapshot->slots, name);
-    const StorageClassInfo *storage_class =
-        storage_class_for(snapshot, row->class, claim ? claim->storage_class : row->record->storage_class);
+    const StorageClass *storage_class =
+        storage_class_for(snapshot, row->class, claim ? claim->class_name : row->record->storage_class);
 
     /* A change that the layout does not show yet may be the one that frees this volume. */
     if (view->unreadable)
@@ -111,15 +111,16 @@ static void plan_publishing(Planner *planner, Row *row, const Claim *claim)
         return;
 
     Record *record = plan_create(planner, row);
-    text_set(&record->storage_class, storage_class->name);
+    text_set(&record->storage_class, storage_class->meta.name);
     if (!claim)
         return;
-    text_set(&record->access_mode, claim->access_mode);
+    free(record->access_mode);
+    record->access_mode = access_modes_text(claim->access_modes);
     record->proof = PROOF_NONE; /* the claim has used it up */
     record->fingerprint = (Fingerprint){0};
-    text_set(&record->claim_uid, claim->uid);
+    text_set(&record->claim_uid, claim->meta.uid);
     free(record->claim);
-    record->claim = xasprintf("%s/%s", claim->namespace, claim->name);
+    record->claim = xasprintf("%s/%s", claim->meta.namespace, claim->meta.name);
 }
 
 /* Nobody's data is on it, whatever the record says. A partition is zeroed by a wipe. */
@@ -142,7 +143,7 @@ static bool plan_fresh(Planner *planner, Row *row, const Claim *claim)
     } else {
         row_set_state(planner, row, is_tree ? RECORD_CLEAN : RECORD_CONDEMNED);
         free(row->edited->claim);
-        row->edited->claim = xasprintf("%s/%s", claim->namespace, claim->name);
+        row->edited->claim = xasprintf("%s/%s", claim->meta.namespace, claim->meta.name);
     }
     return true;
 }

@@ -43,5 +43,5 @@ void plan_claims(Planner *planner);
 const ClassConfig *class_for_claim(const Snapshot *snapshot, const Claim *claim, Refusal *ret);
 
 /* A StorageClass that draws on the class: the one named `preferred` if that does. */
-const StorageClassInfo *storage_class_for(const Snapshot *snapshot, const ClassConfig *class,
-                                          const char *preferred);
+const StorageClass *storage_class_for(const Snapshot *snapshot, const ClassConfig *class,
+                                      const char *preferred);

@@ -5,17 +5,17 @@
 #include "agent/plan/planner.h"
 
 /* While a class moves from one guest to another both may list it, and each pass must choose the same. */
-static const StorageClassInfo *find_guest(const Snapshot *snapshot, const ClassConfig *class)
+static const StorageClass *find_guest(const Snapshot *snapshot, const ClassConfig *class)
 {
-    const StorageClassInfo *found = NULL;
-    MAP_FOREACH(const StorageClassInfo, guest, snapshot->storage_classes)
+    const StorageClass *found = NULL;
+    MAP_FOREACH(const StorageClass, guest, snapshot->storage_classes)
         if (text_list_contains(&guest->mapped_from, class->name) &&
-            (!found || strcmp(guest->name, found->name) < 0))
+            (!found || strcmp(guest->meta.name, found->meta.name) < 0))
             found = guest;
     return found;
 }
 
-bool class_is_allowed(const Config *config, const StorageClassInfo *storage_class, const char *infra_class)
+bool class_is_allowed(const Config *config, const StorageClass *storage_class, const char *infra_class)
 {
     const Enforcement *rules = config->enforcement;
     bool is_guest = text_list_contains(&storage_class->mapped_from, infra_class);
@@ -26,10 +26,10 @@ bool class_is_allowed(const Config *config, const StorageClassInfo *storage_clas
            (rules->allow_default && !is_guest && !storage_class->names_infra_class);
 }
 
-Exposure class_exposure(const Snapshot *snapshot, const ClassConfig *class, const StorageClassInfo **ret)
+Exposure class_exposure(const Snapshot *snapshot, const ClassConfig *class, const StorageClass **ret)
 {
     const Config *config = snapshot->config;
-    const StorageClassInfo *storage_class = find_guest(snapshot, class);
+    const StorageClass *storage_class = find_guest(snapshot, class);
     if (!storage_class && config_driver_type(config) != STORAGE_DRIVER_NONE)
         return config_guest_of(config, class->name) ? EXPOSURE_AWAITED : EXPOSURE_UNMAPPED;
 
@@ -48,16 +48,16 @@ Exposure class_exposure(const Snapshot *snapshot, const ClassConfig *class, cons
 
 const char *class_public_name(const Snapshot *snapshot, const ClassConfig *class)
 {
-    const StorageClassInfo *guest =
+    const StorageClass *guest =
         class->provisioning == PROVISIONING_STATIC ? find_guest(snapshot, class) : NULL;
-    return guest ? guest->name : class->name;
+    return guest ? guest->meta.name : class->name;
 }
 
-bool storage_class_is_fed(const Snapshot *snapshot, const StorageClassInfo *storage_class)
+bool storage_class_is_fed(const Snapshot *snapshot, const StorageClass *storage_class)
 {
     for (size_t i = 0; i < snapshot->config->class_count; i++) {
         const ClassConfig *class = &snapshot->config->classes[i];
-        const StorageClassInfo *fed = NULL;
+        const StorageClass *fed = NULL;
         if (class->provisioning == PROVISIONING_STATIC && class_applies(snapshot, class) &&
             class_exposure(snapshot, class, &fed) == EXPOSURE_OPEN && fed == storage_class)
             return true;
@@ -106,7 +106,7 @@ static bool is_as_awaited(const Snapshot *snapshot, const Row *row)
 {
     const GuestClass *guest = config_guest_of(snapshot->config, row->class->name);
     const char *name = guest ? guest->name : row->class->name;
-    const StorageClassInfo *present = map_get(snapshot->storage_classes, name);
+    const StorageClass *present = map_get(snapshot->storage_classes, name);
     return text_equal(row->pv->class_name, name) && (!present || present->mapped_from.count == 0);
 }
 
@@ -114,14 +114,14 @@ const char *mapping_reason_to_withdraw(const Planner *planner, const Row *row)
 {
     const Snapshot *snapshot = planner->snapshot;
     const Pv *pv = row->pv;
-    const StorageClassInfo *storage_class = NULL;
+    const StorageClass *storage_class = NULL;
     if (snapshot->stop.reason)
         return NULL; /* the StorageClasses may be unread */
 
     if (class_exposure(snapshot, row->class, &storage_class) == EXPOSURE_AWAITED &&
         is_as_awaited(snapshot, row))
         return NULL;
-    if (!storage_class || !text_equal(storage_class->name, pv->class_name))
+    if (!storage_class || !text_equal(storage_class->meta.name, pv->class_name))
         return "it is no longer configured for that StorageClass";
 
     return !row->record->used && class_settings_changed(row, storage_class) ? "its StorageClass has changed"

@@ -12,13 +12,13 @@ typedef enum Exposure {
 } Exposure;
 
 /* For a static class. `ret` may be NULL, and is set only for EXPOSURE_OPEN. */
-Exposure class_exposure(const Snapshot *snapshot, const ClassConfig *class, const StorageClassInfo **ret);
+Exposure class_exposure(const Snapshot *snapshot, const ClassConfig *class, const StorageClass **ret);
 
 /* The name under which its volumes appear: for a static class, its guest's if there is one. */
 const char *class_public_name(const Snapshot *snapshot, const ClassConfig *class);
 
 /* Whether a static class on this node feeds the StorageClass. */
-bool storage_class_is_fed(const Snapshot *snapshot, const StorageClassInfo *storage_class);
+bool storage_class_is_fed(const Snapshot *snapshot, const StorageClass *storage_class);
 
 /* The verdict of infraStorageClassEnforcement. */
-bool class_is_allowed(const Config *config, const StorageClassInfo *storage_class, const char *infra_class);
+bool class_is_allowed(const Config *config, const StorageClass *storage_class, const char *infra_class);

@@ -1,7 +1,7 @@
 /* Works out, for each record, where its storage is and which PV is its own. */
 #include "agent/plan/planner.h"
 
-#include "agent/plan/naming.h"
+#include "agent/model/naming.h"
 
 typedef struct LinkBlock {
     struct LinkBlock *next;

@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
+#include "agent/model/naming.h"
 #include "agent/plan/exposure.h"
-#include "agent/plan/naming.h"
 #include "cleaner/root_state.h"
 
 #define INSPECTION_FRESH (20 * USEC_PER_SEC)

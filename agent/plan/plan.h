@@ -2,8 +2,8 @@
  * A plan borrows from its snapshot. docs/architecture.md has the life cycle that it follows. */
 #pragma once
 
-#include "agent/plan/claim.h"
-#include "agent/report/control.h"
+#include "agent/model/order.h"
+#include "agent/plan/claim_class.h"
 #include "common/sieve.h"
 
 typedef enum ActionKind {
@@ -47,14 +47,6 @@ typedef struct Subject {
     const Pv *pv;
     bool located; /* discovery has had its say on where the storage is */
 } Subject;
-
-/* The room in one dynamic class on this node, in bytes. */
-typedef struct PoolCapacity {
-    const ClassConfig *class;
-    uint64_t total;
-    uint64_t available;
-    uint64_t largest; /* the largest single claim that would succeed */
-} PoolCapacity;
 
 typedef struct PoolStep {
     const Entry *pool;

@@ -122,7 +122,7 @@ bool plan_noise(Planner *planner, Row *row);
 
 /* settings.c: a PV and its StorageClass. */
 bool class_now_retains(const Planner *planner, const Pv *pv);
-bool class_settings_changed(const Row *row, const StorageClassInfo *storage_class);
+bool class_settings_changed(const Row *row, const StorageClass *storage_class);
 bool plan_policy(Planner *planner, Row *row);
 
 /* repatch.c */

@@ -1,7 +1,7 @@
 /* Volumes that have a PV. */
 #include "agent/plan/planner.h"
 
-#include "agent/plan/naming.h"
+#include "agent/model/naming.h"
 
 static bool is_released(const Pv *pv)
 {

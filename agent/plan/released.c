@@ -1,7 +1,7 @@
 /* Volumes whose PV is Released or Failed. */
 #include "agent/plan/planner.h"
 
-#include "agent/daemon/keys.h"
+#include "agent/model/keys.h"
 
 /* The one test of whether a version of a PV lets its storage be wiped. */
 bool release_permits_wipe(const Pv *pv, const Record *record)

@@ -1,7 +1,7 @@
 /* Keeps PVs at their base plus the present patches. What that takes was worked out when each was read. */
 #include "agent/plan/planner.h"
 
-#include "agent/patch/patches.h"
+#include "agent/config/patches.h"
 
 static uint64_t wanted_digest(const Planner *planner, const Pv *pv)
 {

@@ -1,19 +1,7 @@
-#include "agent/plan/settings.h"
-
-#include <inttypes.h>
-
+/* What a PV takes from its StorageClass: the reclaim policy and mount options. */
 #include "agent/plan/planner.h"
 
-char *class_settings(const StorageClassInfo *storage_class)
-{
-    _cleanup_(buffer_clear) Buffer text = {0};
-    buffer_printf(&text, "%s", storage_class->reclaim_delete ? "Delete" : "Retain");
-    for (size_t i = 0; i < storage_class->mount_options.count; i++)
-        buffer_printf(&text, "\n%s", storage_class->mount_options.items[i]);
-    return xasprintf("%016" PRIx64, text_digest(text.data));
-}
-
-static bool was_made_from(const Pv *pv, const StorageClassInfo *storage_class)
+static bool was_made_from(const Pv *pv, const StorageClass *storage_class)
 {
     _cleanup_free_ char *settings = class_settings(storage_class);
     return text_equal(settings, pv->class_settings);
@@ -22,12 +10,12 @@ static bool was_made_from(const Pv *pv, const StorageClassInfo *storage_class)
 /* Whether the PV has Delete from a class that has since been made again with Retain. */
 bool class_now_retains(const Planner *planner, const Pv *pv)
 {
-    const StorageClassInfo *storage_class = map_get(planner->snapshot->storage_classes, pv->class_name);
+    const StorageClass *storage_class = map_get(planner->snapshot->storage_classes, pv->class_name);
     return storage_class && !storage_class->reclaim_delete && pv->reclaim_delete && !pv->policy_patched &&
            !was_made_from(pv, storage_class);
 }
 
-bool class_settings_changed(const Row *row, const StorageClassInfo *storage_class)
+bool class_settings_changed(const Row *row, const StorageClass *storage_class)
 {
     const Pv *pv = row->pv;
     if (pv->class_settings || storage_class->mapped_from.count > 0)

@@ -2,7 +2,7 @@
  * go through the same rules as in a full plan; only the rows that those would not find are left out. */
 #include "agent/plan/planner.h"
 
-#include "agent/plan/naming.h"
+#include "agent/model/naming.h"
 
 static void add_record(Footprint *footprint, const Record *record)
 {

@@ -1,8 +1,8 @@
 /* Volumes that have no PV: records between two PVs, and entries that are new. */
 #include "agent/plan/dynamic.h"
 
+#include "agent/model/naming.h"
 #include "agent/plan/exposure.h"
-#include "agent/plan/naming.h"
 
 /* Several seconds' worth, since udev and other probes open a disk for a moment, and a pod takes time to end.
  */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "agent/plan/plan.h"
+#include "common/map.h"
 
 /* What has been counted of one filesystem, or of one quota on it, in one class. */
 typedef struct Share {

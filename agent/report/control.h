@@ -4,29 +4,8 @@
 #include <jansson.h>
 #include <systemd/sd-event.h>
 
+#include "agent/model/order.h"
 #include "common/error.h"
-
-typedef enum ControlCommand {
-    CONTROL_STATUS,
-    CONTROL_RELEASE_WIPE,
-    CONTROL_RELEASE_KEEP,
-    CONTROL_CORDON,
-    CONTROL_UNCORDON,
-    CONTROL_RETIRE,
-    CONTROL_RETIRE_WIPE,
-    CONTROL_FORGET,
-    CONTROL_COMMAND_COUNT,
-} ControlCommand;
-
-/* The client finds the volume in a status and then names it exactly, so that the agent acts on the very
- * storage that the operator was shown, or refuses. */
-typedef struct ControlRequest {
-    ControlCommand command;
-    bool all;             /* the whole node, including disks that appear later */
-    const char *name;     /* the volume's, as in the status */
-    const char *identity; /* the same; NULL if the status had none */
-    const char *claim;    /* namespace/name, for CONTROL_RELEASE_KEEP */
-} ControlRequest;
 
 /* Returns once the order is on record, with the status after it in *ret_status. */
 typedef int ControlHandler(const ControlRequest *request, json_t **ret_status, Error *error, void *userdata);

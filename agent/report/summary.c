@@ -1,7 +1,6 @@
 #include "agent/report/summary.h"
 
-#include "agent/daemon/writer.h"
-#include "agent/kube/json_path.h"
+#include "common/json.h"
 
 #define TROUBLE_LIMIT 20
 
@@ -94,7 +93,7 @@ static void strip(json_t *summary, const char *list, const char *key)
 
 SummaryMarks summary_marks(const json_t *summary)
 {
-    _cleanup_json_ json_t *rest = json_copy((json_t *)summary);
+    json_auto_t *rest = json_copy((json_t *)summary);
     SummaryMarks marks = {.usage = json_digest(rest)};
     strip(rest, "volumes", "usage");
     strip(rest, "classes", "usage");

@@ -7,10 +7,11 @@
 
 #include "agent/kube/framing.h"
 #include "agent/kube/kubeconfig.h"
-#include "agent/node/ledger_file.h"
-#include "agent/node/pv_json.h"
+#include "agent/manifests/trial.h"
+#include "agent/node/storage/ledger_file.h"
+#include "agent/objects/pv.h"
+#include "agent/objects/pv_patches.h"
 #include "agent/patch/patches.h"
-#include "agent/patch/volume.h"
 #include "cleaner/root_state.h"
 #include "common/file.h"
 #include "common/quantity.h"
@@ -38,7 +39,7 @@ static char *effective_config(const char *directory, const char *bytes, size_t l
     _cleanup_(config_freep) Config *config = NULL;
     if (config_load(path, &config, error) < 0)
         return NULL;
-    _cleanup_(json_decrefp) json_t *json = config_to_json(config);
+    json_auto_t *json = config_to_json(config);
     return must(json_dumps(json, JSON_SORT_KEYS));
 }
 
@@ -77,7 +78,7 @@ static int on_frame(json_t *object, void *userdata, Error *error)
     static const NodeInfo node;
     const json_t *inner = json_object_get(object, "object");
     _cleanup_(pv_freep) Pv *pv = pv_from_json(
-        inner ? inner : object, &(PvContext){.node_name = "n1", .node_label = "n1", .node = &node});
+        inner ? inner : object, &(NodeContext){.node_name = "n1", .node_label = "n1", .node = &node});
     if (pv && pv->root_state)
         root_state_check(pv->root_state, error);
     return 0;
@@ -88,7 +89,7 @@ static char *frames_of(const Buffer *input, KubeFraming framing, size_t piece)
     Buffer seen = {0};
     _cleanup_(kube_framer_reset)
         KubeFramer framer = {.framing = framing, .callback = on_frame, .userdata = &seen};
-    _cleanup_(json_decrefp) json_t *envelope = NULL;
+    json_auto_t *envelope = NULL;
     Error error;
     int r = 0;
 
@@ -131,11 +132,11 @@ static void fuzz_quantity(const Buffer *input, const char *directory)
 
 static void require_storable(const Record *record)
 {
-    _cleanup_(json_decrefp) json_t *stored = record_to_json(record);
+    json_auto_t *stored = record_to_json(record);
     _cleanup_(record_freep) Record *loaded = NULL;
     Error error = {0};
     require(record_from_json(stored, &loaded, &error) >= 0, error.message);
-    _cleanup_(json_decrefp) json_t *again = record_to_json(loaded);
+    json_auto_t *again = record_to_json(loaded);
     require(json_equal(stored, again), "a record survives storing");
 }
 
@@ -176,7 +177,7 @@ static void require_harmless(const Patches *patches, const json_t *object)
 {
     _cleanup_(pv_freep) Pv *pv = xcalloc(1, sizeof *pv);
     *pv = (Pv){.name = xstrdup("pv"), .uid = xstrdup("1")};
-    volume_patch_judge(patches, object, pv);
+    pv_patches_judge(patches, object, pv);
 
     json_auto_t *update = pv->patching.update ? json_loads(pv->patching.update, 0, NULL) : NULL;
     require(!text_equal(json_text_in(update, "spec", "persistentVolumeReclaimPolicy", NULL), "Delete"),

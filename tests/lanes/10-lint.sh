@@ -21,6 +21,8 @@ shell_files() {
     git grep -InE '^#!.*\b(ba)?sh\b' -- ':!*.sh' ':!*.bash' ':!*.bats' | sed -n 's/:1:#!.*//p'
 }
 
+lint_layers() { git grep '^#include "' -- '*.c' '*.h' ':!tests' | awk -f tests/lib/layers.awk docs/architecture.md -; }
+
 lint_tarball() {
     local missing
     build_make release distdir distdir="$SCRATCH/dist" || return
@@ -31,6 +33,7 @@ lint_tarball() {
 lane_run() {
     cd "$ROOT" && git rev-parse --git-dir >/dev/null && build_configure release --enable-werror && build_make release config.h || return
     check clang-format lint_format < <(git ls-files '*.c' '*.h')
+    check "each folder uses only lower layers" lint_layers
     check shellcheck lint_shell < <(shell_files)
     check "the tarball has every tracked file" lint_tarball
     check clang-tidy lint_tidy < <(git ls-files '*.c')

@@ -1,7 +1,7 @@
 /* Stands in for agent/kube/: requests and watches that lag, fail and get lost. */
 #include <string.h>
 
-#include "agent/node/pv_json.h"
+#include "agent/objects/pv.h"
 #include "tests/sim/process.h"
 #include "tests/sim/promises.h"
 #include "tests/sim/server.h"
@@ -72,7 +72,7 @@ void client_cut_off(uint64_t span)
 static void deliver_news(void *argument)
 {
     _cleanup_free_ News *news = argument;
-    _cleanup_json_ json_t *object = news->object;
+    json_auto_t *object = news->object;
     KubeWatch *watch = news->watch;
     if (news->connection != watch->connection)
         return;
@@ -104,7 +104,7 @@ void client_publish(Collection collection, KubeEvent event, json_t *object)
 static void list_and_follow(void *argument)
 {
     KubeWatch *watch = argument;
-    _cleanup_json_ json_t *items = server_list(watch->collection, true);
+    json_auto_t *items = server_list(watch->collection, true);
     watch->following = true;
     send_news(watch, KUBE_LIST_BEGIN, NULL);
     for (size_t i = 0; i < json_array_size(items); i++)
@@ -189,7 +189,7 @@ STAND_IN(long, kube_watch_status, const KubeWatch *watch)
 static void deliver_reply(void *argument)
 {
     _cleanup_free_ Request *request = argument;
-    _cleanup_json_ json_t *body = request->reply.body;
+    json_auto_t *body = request->reply.body;
     for (size_t i = 0; request->item && i < json_array_size(body); i++)
         request->item(json_array_get(body, i), request->userdata);
     request->callback(&request->reply, request->userdata);
@@ -209,7 +209,7 @@ static void arrive(void *argument)
     static const char *const outcomes[] = {"done", "not found", "conflict"};
     _cleanup_free_ Request *request = argument;
     _cleanup_free_ char *name = request->name;
-    _cleanup_json_ json_t *body = request->body;
+    json_auto_t *body = request->body;
 
     json_t *answer = name ? NULL : server_list(COLLECTION_PVS, false);
     KubeOutcome outcome = !name ? KUBE_OK

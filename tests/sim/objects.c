@@ -1,6 +1,6 @@
 /* The API server's other objects, which it stores as they are: claims that wait for this node, capacity
  * objects and the LocalVolumeNode. */
-#include "agent/kube/json_path.h"
+#include "common/json.h"
 #include "tests/sim/server.h"
 
 static struct {

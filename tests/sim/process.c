@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "agent/manifests/trial.h"
 #include "agent/node/agent.h"
 #include "agent/node/run.h"
 #include "common/file.h"
@@ -43,8 +44,6 @@ static struct {
     ControlHandler *on_control;
 } process;
 
-int __real_config_load(const char *path, Config **ret, Error *error);
-
 static char *config_text(unsigned bits)
 {
     _cleanup_free_ char *rest =
@@ -72,8 +71,8 @@ void configs_load(void)
         _cleanup_free_ char *text = config_text(bits);
         _cleanup_close_ int fd = mkstemp(path);
         Error error = {.message = "cannot write a temporary file"};
-        bool loaded = file_write_all(fd, text, strlen(text)) >= 0 &&
-                      __real_config_load(path, &configs[bits], &error) >= 0;
+        bool loaded =
+            file_write_all(fd, text, strlen(text)) >= 0 && config_load(path, &configs[bits], &error) >= 0;
         remove(path);
         if (!loaded) {
             fprintf(stderr, "sim: %s\n", error.message);
@@ -94,7 +93,7 @@ unsigned config_bits(void)
     return process.config;
 }
 
-STAND_IN(int, config_load, const char *path, Config **ret, Error *error)
+static int load_config(const char *path, Config **ret, Error *error)
 {
     *ret = configs[process.config];
     return 0;
@@ -129,8 +128,11 @@ void process_start(void *unused)
         *agent = (Agent){0};
     process.up = true;
     rules_note_start();
-    const Options options = {
-        .config = CONFIG_PATH, .state_dir = STATE_DIR, .node_name = NODE_NAME, .listen_address = ""};
+    const Options options = {.config = CONFIG_PATH,
+                             .state_dir = STATE_DIR,
+                             .node_name = NODE_NAME,
+                             .listen_address = "",
+                             .load_config = load_config};
     if (command_run(&options) != EXIT_OK)
         sim_fail("the agent does not start");
 }
@@ -181,20 +183,20 @@ bool process_is_idle(void)
     return !agent_awaits_other_than(fire_timer);
 }
 
-STAND_IN(sd_event_source *, kube_timer_new, sd_event *event, sd_event_time_handler_t handler, void *userdata)
+STAND_IN(sd_event_source *, oneshot_new, sd_event *event, sd_event_time_handler_t handler, void *userdata)
 {
     Timer *timer = xcalloc(1, sizeof *timer);
     *timer = (Timer){handler, userdata};
     return (sd_event_source *)timer;
 }
 
-STAND_IN(void, kube_timer_arm, sd_event_source *timer, uint64_t delay)
+STAND_IN(void, oneshot_arm, sd_event_source *timer, uint64_t delay)
 {
     steps_cancel(timer);
     agent_step_after(delay + random_span(20 * USEC_PER_MSEC), fire_timer, timer);
 }
 
-STAND_IN(void, kube_timer_disarm, sd_event_source *timer)
+STAND_IN(void, oneshot_disarm, sd_event_source *timer)
 {
     steps_cancel(timer);
 }
@@ -279,7 +281,7 @@ STAND_IN(int, control_server_new, sd_event *event, const char *state_dir, Contro
 
 int process_order(const ControlRequest *request)
 {
-    _cleanup_json_ json_t *status = NULL;
+    json_auto_t *status = NULL;
     Error error;
     int r = process.on_control(request, &status, &error, agent);
     if (r < 0)

@@ -1,7 +1,7 @@
 /* The agent's process: the real `localvol run`, with its loop, threads and configuration simulated. */
 #pragma once
 
-#include "agent/node/workers.h"
+#include "agent/node/storage/workers.h"
 #include "agent/report/control.h"
 #include "discovery/monitor.h"
 

@@ -178,7 +178,7 @@ static void check_no_silence(const Snapshot *snapshot, const Plan *plan)
 static void trace_change(const LedgerChange *change)
 {
     for (size_t i = 0; i < change->put_count; i++) {
-        _cleanup_json_ json_t *record = record_to_json(change->puts[i]);
+        json_auto_t *record = record_to_json(change->puts[i]);
         json_object_del(record, "beneath");
         json_object_del(record, "offer");
         _cleanup_free_ char *text = json_dumps(record, JSON_COMPACT);

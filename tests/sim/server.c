@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "agent/daemon/keys.h"
-#include "agent/node/pv_json.h"
+#include "agent/model/keys.h"
+#include "agent/objects/pv.h"
 #include "tests/sim/promises.h"
 #include "tests/sim/world.h"
 
@@ -98,7 +98,7 @@ static void reconcile(void *argument)
 /* A filtered watch reports the last version that it matched. */
 static void leave_watch(ApiPv *pv)
 {
-    _cleanup_json_ json_t *last = take_ptr(&pv->shown);
+    json_auto_t *last = take_ptr(&pv->shown);
     if (last)
         client_publish(COLLECTION_PVS, KUBE_DELETED, last);
 }

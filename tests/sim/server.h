@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/kube/watch.h"
-#include "agent/plan/pv.h"
+#include "agent/model/pv.h"
 #include "tests/sim/node.h"
 
 #define NODE_NAME "n1"

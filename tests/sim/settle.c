@@ -1,6 +1,6 @@
 /* Once the faults have ended, every volume comes to rest by itself, and the remedies bring all storage back.
  */
-#include "agent/kube/json_path.h"
+#include "common/json.h"
 #include "common/quantity.h"
 #include "tests/sim/files.h"
 #include "tests/sim/process.h"

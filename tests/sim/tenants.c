@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "agent/daemon/keys.h"
-#include "agent/kube/json_path.h"
+#include "agent/model/keys.h"
+#include "common/json.h"
 #include "tests/sim/process.h"
 #include "tests/sim/rules.h"
 #include "tests/sim/world.h"

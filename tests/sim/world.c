@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "agent/daemon/keys.h"
-#include "agent/plan/naming.h"
+#include "agent/model/keys.h"
+#include "agent/model/naming.h"
 #include "tests/sim/files.h"
 #include "tests/sim/process.h"
 #include "tests/sim/rules.h"
@@ -352,7 +352,7 @@ static void inherit_pv(const char *path)
     bool foreign = sort == 1;
     _cleanup_free_ char *name =
         foreign ? xstrdup("foreign") : pv_short_name(strrchr(path, '/') + 1, NODE_NAME, "a");
-    _cleanup_json_ json_t *object = must(
+    json_auto_t *object = must(
         json_pack("{s{ss s{ss*}} s{s{ss} s{ss} s[s] ss ss s{s{s[{s[{ss ss s[s]}]}]}}}}", "metadata", "name",
                   name, "annotations", ANNOTATION_PROVISIONER,
                   elsewhere ? PROVISIONER_PREFIX "n10"

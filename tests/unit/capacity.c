@@ -1,8 +1,8 @@
 /* Sums by class, and the summary that a LocalVolumeNode carries. */
 #include "agent/report/capacity.h"
-#include "agent/kube/json_path.h"
 #include "agent/plan/plan.h"
 #include "agent/report/summary.h"
+#include "common/json.h"
 #include "tests/unit/support.h"
 
 static const Storage first_filesystem = {.kind = STORAGE_TREE, .device_number = 1};

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "agent/controller/controller.h"
-#include "agent/kube/timer.h"
+#include "common/timer.h"
 #include "tests/unit/fake_server.h"
 
 #define DELAY USEC_PER_MINUTE
@@ -62,7 +62,7 @@ static void begin(const char *pv)
     controller = (Controller){.daemon.client = fake.client,
                               .config = &config,
                               .events = {.client = fake.client, .node_name = "test"},
-                              .pass_timer = kube_timer_new(fake.event, on_pass, NULL)};
+                              .pass_timer = oneshot_new(fake.event, on_pass, NULL)};
     for (CacheId id = 0; id < CACHE_COUNT; id++)
         controller.caches[id] = (Cache){.type = cache_type_of(id), .wake = {ignore, NULL}};
     shift = (Shift){.duty = &duty_clean_nodes,

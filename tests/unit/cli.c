@@ -8,6 +8,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/starter.h"
 #include "agent/cli/table.h"
+#include "agent/manifests/trial.h"
 #include "agent/node/run.h"
 #include "agent/node/scan.h"
 #include "common/clock.h"

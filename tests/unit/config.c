@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "agent/manifests/trial.h"
 #include "common/clock.h"
 #include "tests/unit/support.h"
 

@@ -131,7 +131,7 @@ static void note_sharing(const ClusterPv *pv, const char *names, bool cut, void 
 {
     Sharing *sharing = userdata;
     sharing->marked += names != NULL;
-    if (text_equal(pv->item.name, "ours")) {
+    if (text_equal(pv->meta.name, "ours")) {
         sharing->names = xstrdup(names);
         sharing->cut = cut;
     }

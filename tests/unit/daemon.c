@@ -1,6 +1,6 @@
 /* Caches, the writer and the fence, against a scripted server. */
-#include "agent/daemon/kinds.h"
 #include "agent/daemon/writer.h"
+#include "agent/objects/object.h"
 #include "common/clock.h"
 #include "tests/unit/fake_server.h"
 
@@ -21,12 +21,10 @@ START_TEST(a_refused_collection_is_left_alone_until_a_retry)
     _cleanup_(fake_clear) Fake fake = {0};
     _cleanup_(cache_stop) Cache cache = {0};
     fake_start(&fake, "{token: t}");
-    fake_script(&fake, .status = 404, .body = "404 page not found");
     fake_script(&fake, .status = 403, .body = STATUS("Forbidden"));
-    cache_start(&cache, fake.client, &optional, &(KubeQuery){.path = "/new"}, "/old", no_wake);
+    cache_start(&cache, fake.client, &optional, &(KubeQuery){.path = "/things"}, no_wake);
 
     fake_run_until(&fake, cache.refusal == 403);
-    assert_contains(fake.requests.items[1], "GET /old");
     ck_assert(!cache.watch && !cache_trouble(&cache) && !cache_is_current(&cache));
 
     fake_script(&fake, .body = LIST(OBJECT("a", "1")));
@@ -43,11 +41,11 @@ START_TEST(a_new_list_drops_what_was_deleted_unseen)
     fake_script(&fake, .body = LIST(OBJECT("a", "1") "," OBJECT("b", "2")));
     fake_script(&fake, .status = 410, .body = STATUS("Expired"));
     fake_script(&fake, .body = LIST(OBJECT("b", "3")));
-    cache_start(&cache, fake.client, &optional, &(KubeQuery){.path = "/things"}, NULL, no_wake);
+    cache_start(&cache, fake.client, &optional, &(KubeQuery){.path = "/things"}, no_wake);
 
     fake_run_until(&fake, cache.items.count == 2);
     fake_run_until(&fake, cache.items.count == 1 && cache_is_current(&cache));
-    ck_assert_str_eq(((const CacheItem *)map_get(&cache.items, "b"))->version, "3");
+    ck_assert_str_eq(((const ObjectMeta *)map_get(&cache.items, "b"))->version, "3");
 }
 
 static unsigned lapses;
@@ -65,8 +63,7 @@ START_TEST(even_a_routine_new_list_is_told_as_a_lapse)
     fake_script(&fake, .body = LIST(OBJECT("a", "1")));
     fake_script(&fake, .status = 410, .body = STATUS("Expired"));
     fake_script(&fake, .body = LIST(""));
-    cache_start(&cache, fake.client, &optional, &(KubeQuery){.path = "/things"}, NULL,
-                (Wake){note_lapse, &cache});
+    cache_start(&cache, fake.client, &optional, &(KubeQuery){.path = "/things"}, (Wake){note_lapse, &cache});
 
     fake_run_until(&fake, cache_is_current(&cache));
     lapses = 0;

@@ -7,6 +7,7 @@
 
 #include "agent/controller/affinity.h"
 #include "agent/controller/recovery.h"
+#include "agent/manifests/trial.h"
 #include "agent/plan/exposure.h"
 #include "agent/plan/planner.h"
 
@@ -44,14 +45,14 @@ START_TEST(affinity_follows_kubernetes)
     _cleanup_free_ char *text = xasprintf("[%s]", affinities[_i].terms);
     for (char *quote = text; (quote = strchr(quote, '\''));)
         *quote = '"';
-    _cleanup_json_ json_t *terms = must(json_loads(text, 0, NULL));
+    json_auto_t *terms = must(json_loads(text, 0, NULL));
     const Labels labels = {(Label[]){{TEXT("host"), TEXT("h1")}, {TEXT("rack"), TEXT("10")}}, 2};
     ck_assert_msg(affinity_matches(terms, "n1", &labels) == affinities[_i].matches, "%s", text);
 }
 
 START_TEST(nothing_with_data_is_deleted_before_retain)
 {
-    ClusterClaim claim = {0};
+    Claim claim = {0};
     ClusterPv pv = {.claim = TEXT("a/b"),
                     .claim_uid = TEXT("1"),
                     .phase = PHASE_BOUND,
@@ -121,7 +122,7 @@ START_TEST(the_effective_configuration_loads_again)
     ck_assert_int_eq(
         load(MANUAL(PAIR("a", "x") PAIR("b", "x")) "\nnodeCleanup: {storageClassNames: x}", &first, &error),
         0);
-    _cleanup_json_ json_t *json = config_to_json(first);
+    json_auto_t *json = config_to_json(first);
     _cleanup_free_ char *text = must(json_dumps(json, 0));
     ck_assert_int_eq(load(text, &second, &error), 0);
 
@@ -135,9 +136,9 @@ START_TEST(the_effective_configuration_loads_again)
 START_TEST(allow_default_covers_only_a_class_that_names_none)
 {
     const Config config = {.enforcement = &(Enforcement){.allow_default = true}};
-    ck_assert(class_is_allowed(&config, &(StorageClassInfo){0}, "a"));
-    ck_assert(!class_is_allowed(&config, &(StorageClassInfo){.names_infra_class = true}, "a"));
-    ck_assert(class_is_allowed(&(Config){0}, &(StorageClassInfo){.names_infra_class = true}, "a"));
+    ck_assert(class_is_allowed(&config, &(StorageClass){0}, "a"));
+    ck_assert(!class_is_allowed(&config, &(StorageClass){.names_infra_class = true}, "a"));
+    ck_assert(class_is_allowed(&(Config){0}, &(StorageClass){.names_infra_class = true}, "a"));
 }
 
 /* A selected disk is gone, and a blank one has been offered. */

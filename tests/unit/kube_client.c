@@ -30,7 +30,7 @@ static void record(const KubeReply *reply, void *userdata)
 
 static void submit(const Fake *fake, KubeMethod method, Result *result)
 {
-    _cleanup_json_ json_t *body = method == KUBE_GET ? NULL : json_pack("{s:i}", "a", 1);
+    json_auto_t *body = method == KUBE_GET ? NULL : json_pack("{s:i}", "a", 1);
     *result = (Result){0};
     kube_request(fake->client, method, "/api/thing", body, record, result);
     ck_assert_uint_eq(result->calls, 0);

@@ -90,10 +90,10 @@ START_TEST(a_list_is_framed_in_pieces_of_any_size)
                        "{\"a\":\"}]\\\"{\\\\\",\"items\":[{\"b\":[]}]} , {\"c\":\"\\u0001\"}],"
                        "\"metadata\":{\"resourceVersion\":\"7\"}}\n";
     size_t length = strlen(text);
-    _cleanup_json_ json_t *whole = json_loads(text, 0, NULL);
+    json_auto_t *whole = json_loads(text, 0, NULL);
     for (size_t piece = 1; piece <= length; piece++) {
-        _cleanup_json_ json_t *items = json_array();
-        _cleanup_json_ json_t *envelope = NULL;
+        json_auto_t *items = json_array();
+        json_auto_t *envelope = NULL;
         _cleanup_(kube_framer_reset)
             KubeFramer framer = {.framing = KUBE_FRAMING_LIST, .callback = collect, .userdata = items};
         Error error;
@@ -128,7 +128,7 @@ static const struct {
 START_TEST(what_jansson_refuses_is_replaced_and_never_cut_short)
 {
     _cleanup_(buffer_clear) Buffer text = {0};
-    _cleanup_json_ json_t *object = NULL;
+    json_auto_t *object = NULL;
     buffer_printf(&text, "%s", oddities[_i].sent);
     kube_object_parse(&text, &object, NULL);
     _cleanup_free_ char *read = json_dumps(object, JSON_COMPACT);
@@ -144,7 +144,7 @@ START_TEST(deep_nesting_costs_only_itself)
     buffer_printf(&text, ",\"metadata\":{\"name\":\"a\"}}");
 
     Error error;
-    _cleanup_json_ json_t *object = NULL;
+    json_auto_t *object = NULL;
     assert_ok(kube_object_parse(&text, &object, &error), &error);
     ck_assert_str_eq(kube_object_metadata(object, "name"), "a");
 }

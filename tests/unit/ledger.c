@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "agent/node/ledger_file.h"
+#include "agent/node/storage/ledger_file.h"
 #include "common/file.h"
 #include "common/log.h"
 

@@ -1,9 +1,10 @@
 /* The three formats, and the loading of patches. tests/install/patches.bats holds them to kubectl. */
 #include "agent/config/config.h"
-#include "agent/kube/json_path.h"
+#include "agent/manifests/trial.h"
+#include "agent/objects/pv_patches.h"
 #include "agent/patch/formats.h"
 #include "agent/patch/patches.h"
-#include "agent/patch/volume.h"
+#include "common/json.h"
 #include "tests/unit/support.h"
 
 /* JSON, with ' for ". */
@@ -262,7 +263,7 @@ static json_t *new_pv(const char *policy, const char *patches, bool holds_data)
     _cleanup_(config_freep) Config *config = NULL;
     Error error;
     assert_ok(load(patches, &config, &error), &error);
-    assert_ok(volume_patch_new(config->patches, &object, holds_data, &error), &error);
+    assert_ok(pv_patches_apply(config->patches, &object, holds_data, &error), &error);
     return object;
 }
 
@@ -279,7 +280,7 @@ static Pv *judge(const json_t *object, const char *patches)
     assert_ok(load(patches, &config, &error), &error);
     Pv *pv = xcalloc(1, sizeof *pv);
     *pv = (Pv){.name = xstrdup("local-pv-1"), .uid = xstrdup("1")};
-    volume_patch_judge(config->patches, object, pv);
+    pv_patches_judge(config->patches, object, pv);
     return pv;
 }
 

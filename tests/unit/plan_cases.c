@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-#include "agent/plan/naming.h"
+#include "agent/manifests/trial.h"
+#include "agent/model/naming.h"
 #include "agent/plan/plan.h"
 #include "common/clock.h"
 
@@ -73,7 +74,7 @@ static Pv *publish(const Entry *entry, const char *name)
 static void set_up(void)
 {
     static const TextList no_links;
-    static StorageClassInfo class;
+    static StorageClass class;
     Error error;
     const char *path = scratch_file("config", "storageClassMap: {fast: {hostDir: /mnt/fast}}");
     assert_ok(config_load(path, &world.config, &error), &error);

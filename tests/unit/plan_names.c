@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "agent/plan/naming.h"
+#include "agent/model/naming.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)

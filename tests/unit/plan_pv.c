@@ -1,12 +1,12 @@
 #include "tests/unit/support.h"
 
-#include "agent/daemon/keys.h"
-#include "agent/node/pv_json.h"
+#include "agent/manifests/trial.h"
+#include "agent/model/keys.h"
+#include "agent/objects/pv.h"
 
 #define NODE_UID "5f0c1f0e-8a53-4c0b-9d55-0d3c1b6a7e21"
 #define IDENTITY "disk;id=wwid:eui.0025385b71b07e2f;also=serial:S9;at=boot:9"
 #define TEXT(literal) ((char[]){literal})
-#define _cleanup_json_ _cleanup_(json_decrefp)
 #define _cleanup_pv_ _cleanup_(pv_freep)
 
 static const NodeInfo node = {
@@ -14,7 +14,7 @@ static const NodeInfo node = {
     .uid = TEXT(NODE_UID),
     .labels = {&(Label){TEXT("kubernetes.io/hostname"), TEXT("host-1")}, 1},
 };
-static const PvContext context = {.node_name = "n1", .node_label = "n1", .node = &node};
+static const NodeContext context = {.node_name = "n1", .node_label = "n1", .node = &node};
 
 /* As release 0.1 writes it. Clusters keep such PVs for years, so never edit the file. */
 static json_t *load_fixture(void)
@@ -45,8 +45,8 @@ static json_t *stored_fixture(void)
 
 static Pv *parse_with(const char *overlay)
 {
-    _cleanup_json_ json_t *object = stored_fixture();
-    _cleanup_json_ json_t *patch = json_loads(overlay, 0, NULL);
+    json_auto_t *object = stored_fixture();
+    json_auto_t *patch = json_loads(overlay, 0, NULL);
     ck_assert_int_eq(json_object_update_recursive(object, patch), 0);
     return must(pv_from_json(object, &context));
 }
@@ -58,7 +58,7 @@ START_TEST(a_new_pv_is_the_fixture)
     _cleanup_(config_freep) Config *config = NULL;
     Error error;
     assert_ok(config_load(path, &config, &error), &error);
-    PvContext configured = context;
+    NodeContext configured = context;
     configured.config = config;
 
     Record record = {.name = TEXT("local-pv-1a2b3c4d"),
@@ -71,17 +71,17 @@ START_TEST(a_new_pv_is_the_fixture)
                                      .media = MEDIA_NVME,
                                      .size = 1000204886016,
                                      .model = TEXT("Fast Disk 9000")}};
-    const StorageClassInfo class = {.reclaim_delete = true};
+    const StorageClass class = {.reclaim_delete = true};
 
-    _cleanup_json_ json_t *expected = load_fixture();
+    json_auto_t *expected = load_fixture();
     json_object_set_new(json_in(expected, "metadata", "annotations", NULL), ANNOTATION_CLASS_SETTINGS,
                         json_string("dc673e73b5c13aea"));
-    _cleanup_json_ json_t *made = pv_render(&configured, &record, &entry, &class);
+    json_auto_t *made = pv_render(&configured, &record, &entry, &class);
     _cleanup_free_ char *text = json_dumps(made, JSON_COMPACT);
     ck_assert_msg(json_equal(made, expected), "%s", text);
 
     record.reserved_for = TEXT("db/data");
-    _cleanup_json_ json_t *reserved = pv_render(&configured, &record, &entry, &class);
+    json_auto_t *reserved = pv_render(&configured, &record, &entry, &class);
     ck_assert_str_eq(json_text_in(reserved, "spec", "persistentVolumeReclaimPolicy", NULL), "Retain");
     ck_assert_str_eq(json_text_in(reserved, "spec", "claimRef", "namespace", NULL), "db");
     ck_assert_str_eq(json_text_in(reserved, "spec", "claimRef", "name", NULL), "data");
@@ -104,7 +104,7 @@ START_TEST(the_fixture_is_read_whole)
     ck_assert(pv->owner == PV_OURS && pv->mode == VOLUME_MODE_FILESYSTEM && pv->phase == PHASE_PENDING);
     ck_assert(pv->reclaim_delete && !pv->was_claimed && !pv->terminating && !pv->claim);
 
-    _cleanup_json_ json_t *without_uid = load_fixture();
+    json_auto_t *without_uid = load_fixture();
     ck_assert_ptr_null(pv_from_json(without_uid, &context));
 }
 
@@ -143,7 +143,7 @@ static const struct {
 
 START_TEST(ownership_takes_label_provisioner_and_affinity)
 {
-    _cleanup_json_ json_t *object = stored_fixture();
+    json_auto_t *object = stored_fixture();
     set_text(json_in(object, "metadata", "labels", NULL), LABEL_NODE, ownerships[_i].label);
     set_text(json_in(object, "metadata", "annotations", NULL), ANNOTATION_PROVISIONER,
              ownerships[_i].provisioner);
@@ -160,8 +160,8 @@ START_TEST(ownership_takes_label_provisioner_and_affinity)
 
 START_TEST(a_digest_is_trusted_only_beside_the_full_name)
 {
-    const PvContext digested = {.node_name = "n1", .node_label = "n_1", .node = &node};
-    _cleanup_json_ json_t *object = stored_fixture();
+    const NodeContext digested = {.node_name = "n1", .node_label = "n_1", .node = &node};
+    json_auto_t *object = stored_fixture();
     json_t *annotations = json_in(object, "metadata", "annotations", NULL);
     set_text(json_in(object, "metadata", "labels", NULL), LABEL_NODE, "n_1");
     set_text(annotations, ANNOTATION_PROVISIONER, PROVISIONER_PREFIX "n2");

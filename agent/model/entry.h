@@ -1,0 +1,94 @@
+/* Something on the node that is or may become a volume, and what has been found out about it. */
+#pragma once
+
+#include "agent/model/status.h"
+#include "common/clock.h"
+#include "discovery/content.h"
+#include "pool/layout.h"
+
+/* What must be true of storage before it is offered. Each value implies the ones before it. */
+typedef enum Need {
+    NEED_UNUSED,
+    NEED_BLANK,
+    NEED_SAMPLE,
+    NEED_CLEAN,
+} Need;
+
+typedef struct Inspection {
+    bool running;
+    bool done;  /* there is a finding, perhaps from before the present run */
+    bool stale; /* something has happened since it began */
+    Need need;
+    uint64_t epoch; /* of the record that it is for, or 0 without one */
+    Finding finding;
+    Fingerprint fingerprint; /* known if the storage was unused, or has only idle mappings */
+    char *root_state;
+    uint64_t finished;
+    Retry retry; /* for a finding that may pass with no event to say so */
+    WipeStatus progress;
+} Inspection;
+
+typedef enum EntryOrigin {
+    ORIGIN_DIRECTORY,
+    ORIGIN_SELECTOR,
+    ORIGIN_RECORD, /* in no class; looked at only because a PV has this path */
+    ORIGIN_POOL,   /* carved from another entry */
+} EntryOrigin;
+
+/* The name of a carved volume is this and the UID of the claim that it was made for. */
+#define CARVED_PREFIX "pvc-"
+
+typedef struct PoolView {
+    bool known;      /* this very storage has been read, or an attempt has failed */
+    bool unreadable; /* the layout is then as last seen */
+    bool busy;       /* a change is under way, which the layout does not show yet */
+    PoolLayout layout;
+    char *error; /* of the last read or change */
+    Retry retry;
+} PoolView;
+
+typedef struct Entry {
+    EntryOrigin origin;
+    const ClassConfig *class;
+    char *name;
+    char *path;       /* on the host; for a selector's disk, the link that it gets once it is probed */
+    char *local_path; /* what the agent opens */
+    bool probed;
+    bool reprobing;   /* `storage` may be out of date */
+    bool planned;     /* it had storage when the last full plan was carried out */
+    uint64_t changed; /* when a probe last found other storage */
+    Storage storage;
+    Inspection inspection;
+
+    /* For a selector's disk. */
+    bool selected; /* the selector has been asked since this very storage was found */
+    char *stable_link;
+    Finding refusal;
+    uint64_t settled;
+
+    const PoolView *pool; /* for a dynamic class's own disk or filesystem */
+
+    /* For ORIGIN_POOL. `refusal` and `settled` say why it could not be freed, and when to try again. */
+    const struct Entry *carved_from;
+    PoolVolume volume;
+    bool linked; /* as for a selector's disk, its path is a link that the agent keeps */
+} Entry;
+
+/* `entry` may be NULL. */
+static inline bool entry_has_storage(const Entry *entry)
+{
+    return entry && entry->probed && entry->storage.identity.kind != IDENTITY_NONE;
+}
+
+static inline bool entry_is_linked(const Entry *entry)
+{
+    return entry->origin == ORIGIN_SELECTOR || entry->linked;
+}
+
+/* For an entry that has a class. */
+static inline VolumeMode entry_volume_mode(const Entry *entry)
+{
+    if (!entry->carved_from)
+        return entry->class->volume_mode;
+    return entry->volume.raw ? VOLUME_MODE_BLOCK : VOLUME_MODE_FILESYSTEM;
+}

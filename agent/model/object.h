@@ -1,0 +1,83 @@
+/* Kubernetes objects as small structs. A text is NULL where the object has none. */
+#pragma once
+
+#include "agent/config/config.h"
+#include "agent/model/keys.h"
+
+/* The first member of each. */
+typedef struct ObjectMeta {
+    char *key;        /* namespace/name, or the name alone */
+    const char *name; /* the end of `key` */
+    char *namespace;
+    char *uid;
+    char *version;
+    bool terminating;
+    bool listed; /* for its cache */
+} ObjectMeta;
+
+typedef enum AccessMode {
+    ACCESS_READ_WRITE_ONCE = 1 << 0,
+    ACCESS_READ_WRITE_ONCE_POD = 1 << 1,
+    ACCESS_READ_ONLY_MANY = 1 << 2,
+    ACCESS_READ_WRITE_MANY = 1 << 3,
+} AccessMode;
+
+extern const char *const access_mode_names[4]; /* by bit */
+
+/* "ReadWriteOnce and ReadOnlyMany" */
+char *access_modes_text(unsigned modes);
+
+typedef struct Claim {
+    ObjectMeta meta;
+    char *class_name;
+    char *volume_name;
+    char *selected_node;
+    char *node_label;
+    char *companions; /* UIDs of its pod's other claims that wait for a volume, with commas */
+    uint64_t size;
+    unsigned access_modes;
+    VolumeMode mode;
+    bool has_selector;
+    bool has_source;
+    bool has_attributes_class;
+
+    /* What the node agent has done about this version. */
+    bool answering;   /* it is being handed back */
+    const char *told; /* the reason of its last Event */
+} Claim;
+
+typedef struct StorageClass {
+    ObjectMeta meta;
+    char *infra_class; /* parameters.infraStorageClassName, else its own name */
+    bool names_infra_class;
+    bool dynamic; /* its provisioner is DYNAMIC_PROVISIONER */
+    bool provisioned_by_others;
+    bool waits_for_consumer;
+    bool is_default;
+    bool reclaim_delete;
+    TextList mount_options;
+    TextList mapped_from; /* infra classes; none unless the controller keeps it */
+    json_t *json;         /* likewise */
+} StorageClass;
+
+/* A digest of what a PV takes from it: the reclaim policy and mount options. PVs carry it, so it never
+ * changes. */
+char *class_settings(const StorageClass *storage_class);
+
+typedef struct Pod {
+    ObjectMeta meta;
+    TextList claims; /* namespace/name, sorted */
+} Pod;
+
+typedef struct Node {
+    ObjectMeta meta;
+    Labels labels;
+    json_t *taints;
+} Node;
+
+/* The agent's own Node. */
+typedef struct NodeInfo {
+    bool exists;
+    char *uid; /* these two stay as last seen */
+    Labels labels;
+} NodeInfo;

@@ -1,0 +1,279 @@
+#include "agent/model/record.h"
+
+#include <string.h>
+
+static const char *const state_names[RECORD_STATE_COUNT] = {
+    [RECORD_FREE] = "free",         [RECORD_CLEAN] = "clean",         [RECORD_KEPT] = "kept",
+    [RECORD_SUSPECT] = "suspect",   [RECORD_DIRTY] = "dirty",         [RECORD_CONDEMNED] = "condemned",
+    [RECORD_CREATING] = "creating", [RECORD_PUBLISHED] = "published", [RECORD_WIPING] = "wiping",
+    [RECORD_WIPED] = "wiped",       [RECORD_FOREIGN] = "foreign",
+};
+
+static const char *const order_names[ORDER_COUNT] = {
+    [ORDER_NONE] = "none",       [ORDER_WIPE] = "wipe",     [ORDER_KEEP] = "keep",
+    [ORDER_ABANDON] = "abandon", [ORDER_FORGET] = "forget",
+};
+
+const char *const cordon_names[CORDON_COUNT] = {
+    [CORDON_NONE] = "none",
+    [CORDON_ON] = "cordon",
+    [CORDON_RETIRE] = "retire",
+    [CORDON_RETIRE_WIPE] = "retire-wipe",
+};
+
+static const char *const proof_names[PROOF_COUNT] = {
+    [PROOF_NONE] = "none",         [PROOF_CLEAN] = "clean",
+    [PROOF_AS_IS] = "as-is",       [PROOF_SAME_CLAIM] = "same-claim",
+    [PROOF_UNJUDGED] = "unjudged",
+};
+
+const char *const hold_names[HOLD_COUNT] = {
+    [HOLD_OTHER_WRITER] = "OtherWriter",
+    [HOLD_OTHER_DATA] = "OtherData",
+};
+
+static const struct {
+    const char *key;
+    size_t offset;
+} text_fields[] = {
+    {"name", offsetof(Record, name)},
+    {"class", offsetof(Record, class_name)},
+    {"path", offsetof(Record, path)},
+    {"root", offsetof(Record, root_state)},
+    {"serial", offsetof(Record, serial)},
+    {"slot", offsetof(Record, slot)},
+    {"offer", offsetof(Record, offer)},
+    {"pvUID", offsetof(Record, pv_uid)},
+    {"claim", offsetof(Record, claim)},
+    {"claimUID", offsetof(Record, claim_uid)},
+    {"lastClaimUID", offsetof(Record, last_claim_uid)},
+    {"reservedFor", offsetof(Record, reserved_for)},
+    {"holdCause", offsetof(Record, hold_cause)},
+    {"storageClass", offsetof(Record, storage_class)},
+    {"accessMode", offsetof(Record, access_mode)},
+};
+
+static char **text_field(const Record *record, size_t index)
+{
+    return (char **)((const char *)record + text_fields[index].offset);
+}
+
+bool record_has_pv(const Record *record)
+{
+    return record && record->state >= RECORD_CREATING;
+}
+
+bool record_is_dirty(const Record *record)
+{
+    if (record_has_pv(record))
+        return record->used;
+    return record && record->state != RECORD_FREE && record->state != RECORD_CLEAN;
+}
+
+bool record_may_use(const Record *record, const Identity *identity)
+{
+    return identity_compare(&record->identity, identity) == IDENTITY_SAME ||
+           (record->carved && identity->kind == IDENTITY_PARTITION && identity->primary &&
+            text_equal(record->identity.primary, identity->primary));
+}
+
+bool record_same_epoch(const Record *a, const Record *b)
+{
+    return a->state == b->state && text_equal(a->pv_uid, b->pv_uid) &&
+           text_equal(a->claim_uid, b->claim_uid) && text_equal(a->identity.primary, b->identity.primary) &&
+           text_equal(a->identity.attachment, b->identity.attachment);
+}
+
+void record_hold(Record *record, Hold hold, const char *cause)
+{
+    if (hold >= record->hold) {
+        record->hold = hold;
+        text_set(&record->hold_cause, cause);
+    }
+    if (record->state == RECORD_WIPING || record->state == RECORD_WIPED) {
+        record->state = RECORD_PUBLISHED;
+        record->position = (WipePosition){0};
+    }
+    if (record->order == ORDER_WIPE)
+        record->order = ORDER_NONE;
+    if (record->cordon == CORDON_RETIRE_WIPE)
+        record->cordon = CORDON_RETIRE;
+}
+
+void record_distrust(Record *record)
+{
+    if (record->state == RECORD_WIPING || record->state == RECORD_WIPED)
+        record->state = RECORD_PUBLISHED;
+    else if (record->state == RECORD_CONDEMNED)
+        record->state = RECORD_DIRTY;
+    else if (!record_has_pv(record) && record->state != RECORD_DIRTY)
+        record->state = RECORD_SUSPECT;
+
+    if (!record_has_pv(record) && record->proof != PROOF_SAME_CLAIM)
+        record->proof = PROOF_NONE;
+    if (record->cordon == CORDON_RETIRE_WIPE)
+        record->cordon = CORDON_RETIRE;
+    record->order = ORDER_NONE;
+    record->position = (WipePosition){0};
+}
+
+Record *record_copy(const Record *record)
+{
+    Record *copy = xcalloc(1, sizeof *copy);
+    *copy = *record;
+    copy->identity = identity_copy(&record->identity);
+    copy->beneath = text_list_copy(&record->beneath);
+    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
+        *text_field(copy, i) = xstrdup(*text_field(record, i));
+    return copy;
+}
+
+void record_free(Record *record)
+{
+    if (!record)
+        return;
+    identity_clear(&record->identity);
+    text_list_clear(&record->beneath);
+    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
+        free(*text_field(record, i));
+    free(record);
+}
+
+/* JSON cannot hold a text that is not UTF-8. Only descriptive fields can be such: a path like that gets no
+ * PV. */
+static json_t *text_to_json(const char *text)
+{
+    json_t *exact = json_string(text);
+    _cleanup_free_ char *printable = exact ? NULL : text_printable(text);
+    return exact ? exact : json_string(printable);
+}
+
+json_t *record_to_json(const Record *record)
+{
+    json_t *object = must(
+        json_pack("{sI ss ss ss ss sb sb}", "id", (json_int_t)record->id, "state", state_names[record->state],
+                  "fallback", state_names[record->fallback], "order", order_names[record->order], "cordon",
+                  cordon_names[record->cordon], "used", record->used, "vouched", record->vouched));
+
+    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
+        if (*text_field(record, i))
+            json_object_set_new(object, text_fields[i].key, text_to_json(*text_field(record, i)));
+
+    if (record->identity.kind != IDENTITY_NONE) {
+        _cleanup_free_ char *identity = identity_format(&record->identity);
+        json_object_set_new(object, "identity", json_string(identity));
+    }
+
+    if (record->pool)
+        json_object_set_new(object, "pool", json_true());
+    if (record->carved)
+        json_object_set_new(object, "carved", json_true());
+
+    if (record->retain)
+        json_object_set_new(object, "retain", json_true());
+    if (record->forgotten)
+        json_object_set_new(object, "forgotten", json_true());
+    if (record->hold != HOLD_NONE)
+        json_object_set_new(object, "hold", json_string(hold_names[record->hold]));
+    if (record->state == RECORD_CREATING && record->sent_by > 0)
+        json_object_set_new(object, "sentBy", json_integer((json_int_t)record->sent_by));
+    json_object_set_new(object, "proof", json_string(proof_names[record->proof]));
+    if (record->fingerprint.known)
+        json_object_set_new(object, "fingerprint",
+                            json_pack("{sI sI}", "digest", (json_int_t)record->fingerprint.digest, "written",
+                                      (json_int_t)record->fingerprint.written));
+
+    json_t *beneath = json_array();
+    for (size_t i = 0; i < record->beneath.count; i++)
+        json_array_append_new(beneath, json_string(record->beneath.items[i]));
+    json_object_set_new(object, "beneath", beneath);
+
+    const WipePosition *position = &record->position;
+    if (position->size > 0)
+        json_object_set_new(object, "wipe",
+                            json_pack("{ss sI si sI}", "method", wipe_method_names[position->method], "size",
+                                      (json_int_t)position->size, "pass", (int)position->pass, "offset",
+                                      (json_int_t)position->offset));
+    return object;
+}
+
+static int lookup_field(const json_t *object, const char *key, const char *const *names, size_t count)
+{
+    return text_lookup(names, count, json_string_value(json_object_get(object, key)));
+}
+
+static WipePosition position_from_json(const json_t *object)
+{
+    int method = lookup_field(object, "method", wipe_method_names, WIPE_METHOD_COUNT);
+    if (method < 0)
+        return (WipePosition){0};
+    return (WipePosition){
+        .method = (WipeMethod)method,
+        .size = (uint64_t)json_integer_value(json_object_get(object, "size")),
+        .pass = (unsigned)json_integer_value(json_object_get(object, "pass")),
+        .offset = (uint64_t)json_integer_value(json_object_get(object, "offset")),
+    };
+}
+
+static void read_proof(const json_t *object, Record *record)
+{
+    int proof = lookup_field(object, "proof", proof_names, PROOF_COUNT);
+    int hold = lookup_field(object, "hold", hold_names, HOLD_COUNT);
+    const json_t *fingerprint = json_object_get(object, "fingerprint");
+
+    /* A record without the field is from an earlier release, whose claims stay as they are. */
+    record->proof = proof >= 0 ? (Proof)proof : record->claim_uid ? PROOF_NONE : PROOF_UNJUDGED;
+    record->hold = hold >= 0 ? (Hold)hold : HOLD_NONE;
+    record->fingerprint = (Fingerprint){
+        .known = fingerprint != NULL,
+        .digest = (uint64_t)json_integer_value(json_object_get(fingerprint, "digest")),
+        .written = (uint64_t)json_integer_value(json_object_get(fingerprint, "written")),
+    };
+}
+
+int record_from_json(const json_t *object, Record **ret, Error *error)
+{
+    json_int_t id = json_integer_value(json_object_get(object, "id"));
+    int state = lookup_field(object, "state", state_names, RECORD_STATE_COUNT);
+    int fallback = lookup_field(object, "fallback", state_names, RECORD_CREATING);
+    int order = lookup_field(object, "order", order_names, ORDER_COUNT);
+    int cordon = lookup_field(object, "cordon", cordon_names, CORDON_COUNT);
+    if (id <= 0 || state < 0 || fallback < 0 || order < 0 || cordon < 0)
+        return error_say(error, EBADMSG, "a record has no valid id or state");
+
+    _cleanup_(record_freep) Record *record = xcalloc(1, sizeof *record);
+    *record = (Record){
+        .id = (uint64_t)id,
+        .state = (RecordState)state,
+        .fallback = (RecordState)fallback,
+        .order = (Order)order,
+        .cordon = (Cordon)cordon,
+        .used = json_is_true(json_object_get(object, "used")),
+        .vouched = json_is_true(json_object_get(object, "vouched")),
+        .pool = json_is_true(json_object_get(object, "pool")),
+        .carved = json_is_true(json_object_get(object, "carved")),
+        .retain = json_is_true(json_object_get(object, "retain")),
+        .forgotten = json_is_true(json_object_get(object, "forgotten")),
+        .sent_by = (uint64_t)json_integer_value(json_object_get(object, "sentBy")),
+        .position = position_from_json(json_object_get(object, "wipe")),
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
+        *text_field(record, i) = xstrdup(json_string_value(json_object_get(object, text_fields[i].key)));
+    if (!record->name || !record->path)
+        return error_say(error, EBADMSG, "a record has no name or path");
+    read_proof(object, record);
+
+    size_t index;
+    const json_t *key;
+    json_array_foreach(json_object_get(object, "beneath"), index, key)
+        if (json_is_string(key))
+            text_list_add(&record->beneath, json_string_value(key));
+
+    const char *identity = json_string_value(json_object_get(object, "identity"));
+    int r = identity ? identity_parse(identity, &record->identity, error) : 0;
+    if (r < 0)
+        return r;
+
+    *ret = take_ptr(&record);
+    return 0;
+}

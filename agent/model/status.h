@@ -1,0 +1,93 @@
+/* What the agent, or a dry run, has to say about each volume. All text is borrowed, and may be NULL. */
+#pragma once
+
+#include "agent/config/config.h"
+
+typedef enum VolumeState {
+    VOLUME_PENDING, /* on its way to or from being offered, with nothing in the way */
+    VOLUME_AVAILABLE,
+    VOLUME_CLAIMED,
+    VOLUME_RETAINED, /* Released under Retain */
+    VOLUME_WIPING,
+    VOLUME_CHECKING, /* being read through, to see whether it is clean */
+    VOLUME_WAITING,
+    VOLUME_HELD,
+    VOLUME_MISSING,
+    VOLUME_CORDONED,
+    VOLUME_RETIRED, /* safe to pull */
+    VOLUME_SKIPPED,
+    VOLUME_STATE_COUNT,
+} VolumeState;
+
+/* "Pending", "Available", ... */
+extern const char *const volume_state_names[VOLUME_STATE_COUNT];
+
+typedef struct WipeStatus {
+    const char *method; /* NULL unless a wipe or check is under way */
+    uint64_t done_bytes;
+    uint64_t total_bytes; /* 0 if not known */
+    uint64_t bytes_per_second;
+    uint64_t elapsed_usec;
+} WipeStatus;
+
+/* Of a mounted volume. */
+typedef struct Usage {
+    bool known;
+    uint32_t project; /* the quota that the figures are of; 0 for the whole filesystem */
+    uint64_t used_bytes;
+    uint64_t inodes; /* 0 if the filesystem sets no limit */
+    uint64_t used_inodes;
+} Usage;
+
+typedef struct PoolStatus {
+    bool present; /* it is a pool in service, and its `capacity` is what is free */
+    uint64_t total;
+    uint64_t available;
+    uint64_t largest;
+    size_t volumes;
+} PoolStatus;
+
+typedef struct VolumeStatus {
+    const char *name; /* of the PV that it has or would have; NULL for a disk that no class selects */
+    const char *class_name;
+    const char *path;
+    VolumeMode volume_mode;
+    VolumeState state;
+    const Reason *reason;
+    const char *message;
+    const char *claim;        /* namespace/name of the present or last claim */
+    const Identity *identity; /* as recorded, else as found */
+    const Storage *storage;   /* NULL if it is not there */
+    const char *last_serial;  /* as recorded, for storage that no longer says */
+    const char *last_slot;
+    uint64_t capacity;
+    bool has_pv;
+    bool cordoned;
+    WipeStatus wipe;
+    Usage usage;
+    const char *token; /* for a request in the LocalVolumeNode */
+    PoolStatus pool;
+} VolumeStatus;
+
+/* The room in one dynamic class on this node, in bytes. */
+typedef struct PoolCapacity {
+    const ClassConfig *class;
+    uint64_t total;
+    uint64_t available;
+    uint64_t largest; /* the largest single claim that would succeed */
+} PoolCapacity;
+
+typedef struct NodeStatus {
+    const char *node_name;
+    const TextList *problems; /* why the agent is not ready; empty when it is */
+    const TextList *warnings; /* troubles that leave it ready, such as a refused config edit */
+    const VolumeStatus *volumes;
+    size_t volume_count;
+    const PoolCapacity *pools;
+    size_t pool_count;
+} NodeStatus;
+
+bool volume_is_present(const VolumeStatus *volume);
+
+/* The reason's remedy with the volume's name in place of the word VOLUME, or NULL. */
+char *volume_remedy(const VolumeStatus *volume);

@@ -1,0 +1,74 @@
+/* What the agent knows of the cluster: its Node, the StorageClasses and this node's PVs, all by watches. */
+#pragma once
+
+#include "agent/daemon/cache.h"
+#include "agent/objects/pv.h"
+#include "agent/plan/plan.h"
+#include "agent/report/metrics.h"
+#include "common/wake.h"
+
+typedef enum SurveyState {
+    SURVEY_IDLE,
+    SURVEY_WANTED,
+    SURVEY_RUNNING,
+} SurveyState;
+
+/* One pass through all PVs, for those on this node that lack our label. */
+typedef struct Survey {
+    SurveyState state;
+    bool done; /* at least once since the start */
+    Retry retry;
+    char *error;
+    bool notes_other_nodes;
+} Survey;
+
+typedef struct Cluster {
+    KubeClient *client;
+    Metrics *metrics;
+    Wake wake;
+    const char *namespace;
+    NodeContext context;
+
+    Cache nodes; /* its own alone */
+    NodeInfo node;
+    Cache classes;
+
+    /* Not a Cache: what matters about PVs includes the versions that have gone, and calls in flight. */
+    KubeWatch *pv_watch;
+    Map slots;
+    bool pvs_listed;
+    bool pvs_relisted;  /* since the last pass, so a whole tenancy may have been missed */
+    bool pvs_misjudged; /* they were read when the Node had other labels */
+
+    Survey survey;
+    OtherNodes other_nodes;
+    JobList jobs;
+    bool listing_jobs;
+
+    time_t started;
+    char *rival_pv; /* the last PV that upstream was seen to make */
+    uint64_t rival_seen;
+} Cluster;
+
+/* cluster.c */
+void cluster_start(Cluster *cluster, const char *node_name, const Config *config);
+
+/* Starts whatever is due. Returns when to call it again. */
+uint64_t cluster_tend(Cluster *cluster, const Ledger *ledger, uint64_t now);
+void cluster_describe(const Cluster *cluster, Snapshot *snapshot);
+
+/* Forgets what no watch keeps current. */
+void cluster_rescan(Cluster *cluster, const Ledger *ledger);
+
+/* survey.c */
+void survey_start(Cluster *cluster);
+void survey_meet(Cluster *cluster, PvSlot *slot, const Pv *pv, const json_t *object, bool expected);
+void jobs_list(Cluster *cluster);
+
+/* pv_calls.c */
+void pv_call(Cluster *cluster, const Action *action);
+void pv_refuse_create(Cluster *cluster, const Record *record, const char *error);
+bool pv_calls_in_flight(const Cluster *cluster);
+
+/* When to try again after a failed request. */
+uint64_t reply_retry_at(const KubeReply *reply, unsigned earlier_failures);

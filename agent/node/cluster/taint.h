@@ -1,0 +1,14 @@
+/* Removes the start-up taint once the node's volumes are on offer. */
+#pragma once
+
+#include "agent/node/cluster/cluster.h"
+
+typedef struct Taint {
+    Cluster *cluster;
+    bool busy;
+    Retry retry;
+    char *error;
+} Taint;
+
+/* For a pass without errors. Returns when to call it again. */
+uint64_t taint_tend(Taint *taint, const Snapshot *snapshot, const Plan *plan);

@@ -1,0 +1,474 @@
+#include "agent/node/storage/inventory.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "agent/model/naming.h"
+#include "agent/node/storage/pool_site.h"
+#include "agent/node/storage/roster.h"
+
+/* Where entries come from: one class's directory, or the devices for all selectors. */
+typedef struct Source {
+    Roster roster;
+    const ClassConfig *class; /* NULL for the devices */
+    size_t entry_count;
+} Source;
+
+struct Inventory {
+    SiteContext context;
+    char *state_dir;
+    const Config *config;
+    Source *sources;
+    size_t source_count;
+    Entry **entries; /* each is a Site; sorted by origin, class and local path */
+    size_t entry_count;
+    Entry **described; /* the pools' volumes, then those */
+    TextList link_dirs;
+    TextList watches;
+    TextList watch_errors;
+};
+
+static int compare_site(const Site *site, EntryOrigin origin, const char *class_name, const char *local_path)
+{
+    if (site->entry.origin != origin)
+        return site->entry.origin < origin ? -1 : 1;
+    int order = strcmp(site->class_name, class_name);
+    return order != 0 ? order : strcmp(site->entry.local_path, local_path);
+}
+
+static Site *site_at(const Inventory *inventory, size_t index)
+{
+    return site_of(inventory->entries[index]);
+}
+
+/* Where such a site is, or would go. */
+static size_t position_of(const Inventory *inventory, EntryOrigin origin, const char *class_name,
+                          const char *local_path)
+{
+    size_t low = 0;
+    for (size_t high = inventory->entry_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_site(site_at(inventory, middle), origin, class_name, local_path) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static char *link_dir_of(const Inventory *inventory, const ClassConfig *class)
+{
+    return class->host_dir ? xstrdup(class->host_dir)
+                           : xasprintf("%s/links/%s", inventory->state_dir, class->name);
+}
+
+static Site *obtain_site(Inventory *inventory, EntryOrigin origin, const ClassConfig *class,
+                         const char *local_path)
+{
+    const char *class_name = class ? class->name : "";
+    size_t at = position_of(inventory, origin, class_name, local_path);
+    if (at < inventory->entry_count &&
+        compare_site(site_at(inventory, at), origin, class_name, local_path) == 0)
+        return site_at(inventory, at);
+
+    Site *site = site_new(&inventory->context, origin, class, local_path);
+    inventory->entries = array_grow(inventory->entries, inventory->entry_count, sizeof(Entry *));
+    memmove(inventory->entries + at + 1, inventory->entries + at,
+            (inventory->entry_count++ - at) * sizeof(Entry *));
+    inventory->entries[at] = &site->entry;
+    if (class && class->provisioning != PROVISIONING_STATIC) {
+        _cleanup_free_ char *directory = link_dir_of(inventory, class);
+        pool_site_attach(site, directory);
+    }
+    site_probe(site);
+    return site;
+}
+
+static void remove_at(Inventory *inventory, size_t at)
+{
+    pool_site_detach(site_at(inventory, at));
+    site_free(site_at(inventory, at));
+    memmove(inventory->entries + at, inventory->entries + at + 1,
+            (--inventory->entry_count - at) * sizeof(Entry *));
+    wake_up(&inventory->context.wake);
+}
+
+void inventory_untrack(Inventory *inventory, const Entry *entry)
+{
+    remove_at(inventory,
+              position_of(inventory, entry->origin, site_of(entry)->class_name, entry->local_path));
+}
+
+char *local_path_of(const Config *config, const char *host_path)
+{
+    for (size_t i = 0; i < config->class_count; i++) {
+        const ClassConfig *class = &config->classes[i];
+        const char *rest = class->host_dir ? path_below(host_path, class->host_dir) : NULL;
+        if (rest && *rest)
+            return path_join(class->mount_dir, rest);
+    }
+    return xstrdup(host_path);
+}
+
+void inventory_track(Inventory *inventory, const char *host_path)
+{
+    _cleanup_free_ char *local_path = local_path_of(inventory->config, host_path);
+    text_set(&obtain_site(inventory, ORIGIN_RECORD, NULL, local_path)->entry.path, host_path);
+}
+
+static void name_selected(const Inventory *inventory, Entry *entry)
+{
+    text_set(&entry->name, NULL);
+    text_set(&entry->path, NULL);
+    if (entry->storage.identity.kind == IDENTITY_NONE)
+        return;
+
+    _cleanup_free_ char *directory = link_dir_of(inventory, entry->class);
+    entry->name = link_name(&entry->storage);
+    entry->path = path_join(directory, entry->name);
+}
+
+static void refresh_devices(Inventory *inventory)
+{
+    for (size_t i = 0; i < inventory->source_count; i++)
+        if (!inventory->sources[i].class)
+            roster_refresh(&inventory->sources[i].roster);
+}
+
+static bool is_weak_disk(const Entry *entry)
+{
+    return entry->storage.kind == STORAGE_DEVICE && entry->storage.identity.weak;
+}
+
+static void on_probed(Site *site, bool changed, void *userdata)
+{
+    Inventory *inventory = userdata;
+    Entry *entry = &site->entry;
+    const Identity *identity = &entry->storage.identity;
+
+    /* A twin makes the disk that was here first weak too. */
+    for (size_t i = 0; changed && identity->weak && identity->primary && i < inventory->entry_count; i++) {
+        const Identity *other = &inventory->entries[i]->storage.identity;
+        if (!other->weak && (text_equal(other->primary, identity->primary) ||
+                             text_equal(other->secondary, identity->primary)))
+            site_probe(site_at(inventory, i));
+    }
+
+    /* A weak disk may be one that another entry still shows as it was attached before. */
+    for (size_t i = 0; changed && is_weak_disk(entry) && i < inventory->entry_count; i++)
+        if (inventory->entries[i] != entry && is_weak_disk(inventory->entries[i]))
+            site_probe(site_at(inventory, i));
+
+    pool_site_probed(site, changed);
+    if (entry->origin == ORIGIN_SELECTOR && changed) {
+        /* The selector was asked about whatever had this kernel name before. */
+        entry->selected = false;
+        name_selected(inventory, entry);
+        refresh_devices(inventory);
+    } else if (entry->origin == ORIGIN_DIRECTORY && entry->storage.finding.verdict == VERDICT_ABSENT &&
+               !site->probe && !entry->pool) {
+        inventory_untrack(inventory, entry);
+    }
+}
+
+static bool name_matches(const ClassConfig *class, const char *name)
+{
+    for (size_t i = 0; i < class->name_patterns.count; i++)
+        if (fnmatch(class->name_patterns.items[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+static Site *obtain_named(Inventory *inventory, const ClassConfig *class, const char *name)
+{
+    _cleanup_free_ char *local_path = path_join(class->mount_dir, name);
+    Site *site = obtain_site(inventory, ORIGIN_DIRECTORY, class, local_path);
+    if (!site->entry.name) {
+        site->entry.name = xstrdup(name);
+        site->entry.path = path_join(class->host_dir, name);
+    }
+    return site;
+}
+
+static void on_directory_listed(Roster *roster, const RosterResult *result)
+{
+    Inventory *inventory = roster->userdata;
+    Source *source = (Source *)roster;
+
+    /* A name that has gone is dropped by its own probe, since an event may have added it after this list was
+     * read. */
+    for (size_t i = 0; i < inventory->entry_count; i++)
+        if (inventory->entries[i]->class == source->class)
+            site_probe(site_at(inventory, i));
+    for (size_t i = 0; i < result->names.count; i++)
+        if (name_matches(source->class, result->names.items[i]))
+            obtain_named(inventory, source->class, result->names.items[i]);
+    source->entry_count = result->names.count;
+}
+
+static void select_device(Inventory *inventory, const ClassConfig *class, const Device *device,
+                          uint64_t asked)
+{
+    Site *site = obtain_site(inventory, ORIGIN_SELECTOR, class, device->node);
+    site->listed = true;
+    finding_clear(&site->entry.refusal);
+    site->entry.refusal = selector_judge(class->device_selector, device, clock_now(), &site->entry.settled);
+    text_set(&site->entry.stable_link, device->stable_link);
+    site->entry.selected = asked > site->entry.changed && site->entry.probed;
+}
+
+static void on_devices_listed(Roster *roster, const RosterResult *result)
+{
+    Inventory *inventory = roster->userdata;
+    const Config *config = inventory->config;
+
+    for (size_t i = 0; i < inventory->entry_count; i++)
+        site_at(inventory, i)->listed = false;
+    for (size_t i = 0; i < config->class_count; i++)
+        for (size_t j = 0; config->classes[i].device_selector && j < result->devices.count; j++)
+            if (selector_matches(config->classes[i].device_selector, &result->devices.items[j]))
+                select_device(inventory, &config->classes[i], &result->devices.items[j], result->asked);
+    for (size_t i = inventory->entry_count; i-- > 0;)
+        if (inventory->entries[i]->origin == ORIGIN_SELECTOR && !site_at(inventory, i)->listed)
+            remove_at(inventory, i);
+}
+
+static void watch(Inventory *inventory, const char *path)
+{
+    Error error;
+    if (!inventory->context.monitor)
+        return;
+    if (monitor_watch(inventory->context.monitor, path, &error) < 0)
+        text_list_add(&inventory->watch_errors, error.message);
+    else
+        text_list_add(&inventory->watches, path);
+}
+
+static Source *add_source(Inventory *inventory, const ClassConfig *class)
+{
+    Source *source = &inventory->sources[inventory->source_count++];
+    source->class = class;
+    source->roster = (Roster){
+        .host = inventory->context.host,
+        .workers = inventory->context.workers,
+        .directory = class ? xstrdup(class->mount_dir) : NULL,
+        .listed = class ? on_directory_listed : on_devices_listed,
+        .wake = inventory->context.wake,
+        .userdata = inventory,
+    };
+    return source;
+}
+
+static void add_selector(Inventory *inventory, Source *devices, const ClassConfig *class)
+{
+    const DeviceSelector *selector = class->device_selector;
+    *ARRAY_APPEND(inventory->link_dirs.items, inventory->link_dirs.count) = link_dir_of(inventory, class);
+
+    for (size_t i = 0; i < selector->exclude_paths.count; i++)
+        text_list_add(&devices->roster.globs, selector->exclude_paths.items[i]);
+    for (size_t i = 0; i < selector->paths.count; i++) {
+        const char *glob = selector->paths.items[i];
+        text_list_add(&devices->roster.globs, glob);
+
+        /* A link can appear with no device event. /dev itself has those events, and much other traffic. */
+        const char *slash = memrchr(glob, '/', strcspn(glob, "*?["));
+        _cleanup_free_ char *directory = xstrndup(glob, slash ? (size_t)(slash - glob) : 0);
+        if (*directory && !text_equal(directory, "/dev"))
+            watch(inventory, directory);
+    }
+}
+
+static bool still_belongs(const Site *site, const Config *config, const ClassConfig *class)
+{
+    const Entry *entry = &site->entry;
+    if (entry->origin == ORIGIN_SELECTOR)
+        return false;
+
+    _cleanup_free_ char *local_path =
+        entry->origin == ORIGIN_RECORD ? local_path_of(config, entry->path) : NULL;
+    if (local_path)
+        return text_equal(local_path, entry->local_path);
+    return class && !class->device_selector && text_equal(class->host_dir, entry->class->host_dir) &&
+           text_equal(class->mount_dir, entry->class->mount_dir) &&
+           class->provisioning == entry->class->provisioning &&
+           (entry->pool || name_matches(class, entry->name));
+}
+
+static bool same_selection(const Site *site, const ClassConfig *class)
+{
+    return site->entry.origin == ORIGIN_SELECTOR && class && class->device_selector &&
+           text_equal(class->host_dir, site->entry.class->host_dir) &&
+           class->provisioning == site->entry.class->provisioning;
+}
+
+static void carry_over_entries(Inventory *inventory, const Config *config)
+{
+    for (size_t i = inventory->entry_count; i-- > 0;) {
+        Site *site = site_at(inventory, i);
+        const ClassConfig *class = site->entry.class ? config_find_class(config, site->class_name) : NULL;
+        if (same_selection(site, class))
+            site->entry.selected = false; /* until the new selector has been asked */
+        else if (!still_belongs(site, config, class)) {
+            remove_at(inventory, i);
+            continue;
+        }
+        site->entry.class = class;
+    }
+}
+
+void inventory_configure(Inventory *inventory, const Config *config)
+{
+    _cleanup_(text_list_clear) TextList old_watches = inventory->watches;
+    inventory->watches = (TextList){0};
+    text_list_clear(&inventory->watch_errors);
+    text_list_clear(&inventory->link_dirs);
+    for (size_t i = 0; i < inventory->source_count; i++)
+        roster_clear(&inventory->sources[i].roster);
+    free(inventory->sources);
+
+    carry_over_entries(inventory, config);
+    inventory->config = config;
+    inventory->sources = xcalloc(config->class_count, sizeof(Source));
+    inventory->source_count = 0;
+    *ARRAY_APPEND(inventory->link_dirs.items, inventory->link_dirs.count) =
+        path_join(inventory->state_dir, "links");
+
+    Source *devices = NULL;
+    for (size_t i = 0; i < config->class_count; i++) {
+        const ClassConfig *class = &config->classes[i];
+        if (class->device_selector) {
+            devices = devices ? devices : add_source(inventory, NULL);
+            add_selector(inventory, devices, class);
+        } else if (class->provisioning == PROVISIONING_DIRECTORY) {
+            Site *site = obtain_site(inventory, ORIGIN_DIRECTORY, class, class->mount_dir);
+            text_set(&site->entry.path, class->host_dir);
+            site_probe(site); /* `quota` may have changed */
+        } else {
+            add_source(inventory, class);
+            watch(inventory, class->mount_dir);
+        }
+    }
+
+    for (size_t i = 0; i < old_watches.count; i++)
+        monitor_unwatch(inventory->context.monitor, old_watches.items[i]);
+    for (size_t i = 0; i < inventory->source_count; i++)
+        roster_refresh(&inventory->sources[i].roster);
+}
+
+Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, const char *state_dir, Wake wake,
+                         Wake wake_for_newcomer)
+{
+    Inventory *inventory = xcalloc(1, sizeof *inventory);
+    inventory->state_dir = xstrdup(state_dir);
+    inventory->context = (SiteContext){
+        .host = host,
+        .workers = workers,
+        .monitor = monitor,
+        .lock_dir = path_join(state_dir, "locks"),
+        .wake = wake,
+        .wake_for_newcomer = wake_for_newcomer,
+        .probed = on_probed,
+        .userdata = inventory,
+    };
+    return inventory;
+}
+
+const char *inventory_lock_dir(const Inventory *inventory)
+{
+    return inventory->context.lock_dir;
+}
+
+static void notice_in_source(Inventory *inventory, Source *source, const Change *change)
+{
+    if (change->kind == CHANGE_USE)
+        return;
+    if (!source->class) {
+        bool near_links = false;
+        for (size_t i = 0; change->path && i < inventory->watches.count; i++)
+            near_links |= path_below(change->path, inventory->watches.items[i]) != NULL;
+        if (!change->path || near_links)
+            roster_refresh(&source->roster);
+        return;
+    }
+    if (change->kind == CHANGE_DEVICE)
+        return;
+
+    const char *name = change->path ? path_below(change->path, source->class->mount_dir) : NULL;
+    if (!change->path || path_below(source->class->mount_dir, change->path)) {
+        roster_refresh(&source->roster);
+    } else if (name && !strchr(name, '/') && name_matches(source->class, name)) {
+        /* The count only grows between lists. A list puts it right, or says that there really are too many.
+         */
+        if (source->entry_count++ >= DIRECTORY_ENTRY_LIMIT)
+            roster_refresh(&source->roster);
+        else
+            obtain_named(inventory, source->class, name);
+    }
+}
+
+void inventory_notice(Inventory *inventory, const Change *change)
+{
+    for (size_t i = 0; i < inventory->entry_count; i++) {
+        site_notice(site_at(inventory, i), change);
+        pool_site_notice(site_at(inventory, i), change);
+    }
+    for (size_t i = 0; i < inventory->source_count; i++)
+        notice_in_source(inventory, &inventory->sources[i], change);
+}
+
+void inventory_rescan(Inventory *inventory)
+{
+    for (size_t i = 0; i < inventory->entry_count; i++) {
+        Entry *entry = inventory->entries[i];
+        /* Reading a disk through again could take until the next rescan. */
+        if (!entry->inspection.running && entry->inspection.finding.verdict != VERDICT_NOT_ZERO)
+            entry->inspection.stale = true;
+        if (entry->origin != ORIGIN_DIRECTORY)
+            site_probe(site_of(entry));
+        pool_site_rescan(site_of(entry));
+    }
+    for (size_t i = 0; i < inventory->source_count; i++)
+        roster_refresh(&inventory->sources[i].roster);
+}
+
+void inventory_recheck_offers(Inventory *inventory)
+{
+    for (size_t i = 0; i < inventory->entry_count; i++)
+        inventory->entries[i]->inspection.stale |= site_at(inventory, i)->on_offer;
+}
+
+void inventory_describe(Inventory *inventory, Snapshot *snapshot)
+{
+    snapshot->link_dirs = &inventory->link_dirs;
+    snapshot->listed = true;
+    for (size_t i = 0; i < inventory->source_count; i++)
+        snapshot->listed &= inventory->sources[i].roster.known;
+
+    /* A volume comes first, so that its storage is its own though a static class finds it too. */
+    size_t count = 0;
+    free(take_ptr(&inventory->described));
+    for (size_t i = 0; i < inventory->entry_count; i++)
+        snapshot->listed &=
+            pool_site_describe(site_at(inventory, i), snapshot->now, &inventory->described, &count);
+    for (size_t i = 0; i < inventory->entry_count; i++) {
+        site_refresh(site_at(inventory, i), snapshot->now);
+        *ARRAY_APPEND(inventory->described, count) = inventory->entries[i];
+    }
+    snapshot->entries = inventory->described;
+    snapshot->entry_count = count;
+}
+
+void inventory_mark_planned(Inventory *inventory)
+{
+    for (size_t i = 0; i < inventory->entry_count; i++)
+        inventory->entries[i]->planned = entry_has_storage(inventory->entries[i]);
+}
+
+void inventory_warn(const Inventory *inventory, TextList *warnings)
+{
+    for (size_t i = 0; i < inventory->source_count; i++)
+        if (inventory->sources[i].roster.error)
+            text_list_add(warnings, inventory->sources[i].roster.error);
+    for (size_t i = 0; i < inventory->watch_errors.count; i++)
+        text_list_add(warnings, inventory->watch_errors.items[i]);
+}

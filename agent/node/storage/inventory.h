@@ -1,0 +1,40 @@
+/* The entries of every class, kept current by events. Never touches a disk on the loop. */
+#pragma once
+
+#include "agent/node/storage/site.h"
+
+typedef struct Inventory Inventory;
+
+/* `monitor` is NULL for a dry run. Lives as long as the process, as its workers do. */
+Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, const char *state_dir, Wake wake,
+                         Wake wake_for_newcomer);
+
+/* `config` must stay valid until the next call has returned. */
+void inventory_configure(Inventory *inventory, const Config *config);
+
+/* Safe to call from the monitor's callback. */
+void inventory_notice(Inventory *inventory, const Change *change);
+
+/* The backstop for events that never came. */
+void inventory_rescan(Inventory *inventory);
+
+/* Has the storage of each unclaimed PV inspected again. */
+void inventory_recheck_offers(Inventory *inventory);
+
+/* Keeps an entry for a PV's path that no class has. */
+void inventory_track(Inventory *inventory, const char *host_path);
+void inventory_untrack(Inventory *inventory, const Entry *entry);
+
+/* Fills in the snapshot's entries. They are valid until the loop runs again or the inventory is changed. */
+void inventory_describe(Inventory *inventory, Snapshot *snapshot);
+
+/* After a full plan: the entries that it saw are newcomers no longer. */
+void inventory_mark_planned(Inventory *inventory);
+
+/* Adds a sentence for each directory, or the list of devices, that cannot be read. */
+void inventory_warn(const Inventory *inventory, TextList *warnings);
+
+const char *inventory_lock_dir(const Inventory *inventory);
+
+/* Where the agent sees a path of the host. */
+char *local_path_of(const Config *config, const char *host_path);

@@ -1,0 +1,34 @@
+/* A list that is read on a worker, again and again: a directory's names, or the node's block devices. */
+#pragma once
+
+#include "agent/node/storage/workers.h"
+#include "common/wake.h"
+#include "discovery/device.h"
+
+typedef struct Roster Roster;
+
+typedef struct RosterResult {
+    uint64_t asked; /* it was read after this time */
+    TextList names;
+    DeviceList devices;
+} RosterResult;
+
+struct Roster {
+    Host *host;
+    Workers *workers;
+    char *directory; /* NULL for the devices */
+    TextList globs;  /* links to look for, for the devices */
+    void (*listed)(Roster *roster, const RosterResult *result);
+    Wake wake;
+    void *userdata;
+
+    bool known;  /* there has been an answer, or a long wait for one */
+    char *error; /* of the last attempt */
+    struct ListJob *job;
+    bool again;
+};
+
+/* A directory that does not exist counts as empty. Any other failure calls nothing, so the last list stands.
+ */
+void roster_refresh(Roster *roster);
+void roster_clear(Roster *roster);

@@ -1,0 +1,418 @@
+#include "agent/node/storage/site.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "cleaner/lock.h"
+#include "cleaner/root_state.h"
+#include "common/log.h"
+#include "discovery/content.h"
+#include "discovery/use.h"
+#include "pool/pool.h"
+
+#define RETRY_FIRST (100 * USEC_PER_MSEC)
+#define RETRY_LIMIT (10 * USEC_PER_MINUTE)
+#define BUSY_RETRY_LIMIT \
+    (30 * USEC_PER_SEC) /* no event tells of a close, or of an unmount in a container \
+                         */
+
+/* A job outlives a site that is freed meanwhile; its `site` is then NULL. */
+typedef struct ProbeJob {
+    Job job;
+    Site *site;
+    Host *host;
+    char *path;
+    Storage storage;
+} ProbeJob;
+
+typedef struct InspectJob {
+    Job job;
+    Site *site;
+    Host *host;
+    const char *lock_dir;
+    char *path;
+    Identity identity;
+    uint64_t size;
+    Need need;
+    UseProbe probe;
+    bool carved;
+    uint64_t epoch;
+    uint64_t submitted;
+    ContentScan scan;
+    Finding finding;
+    Fingerprint fingerprint;
+    char *root_state;
+} InspectJob;
+
+Site *site_new(const SiteContext *context, EntryOrigin origin, const ClassConfig *class,
+               const char *local_path)
+{
+    Site *site = xcalloc(1, sizeof *site);
+    site->context = context;
+    site->class_name = xstrdup(class ? class->name : "");
+    site->entry = (Entry){.origin = origin, .class = class, .local_path = xstrdup(local_path)};
+    return site;
+}
+
+Site *site_of(const Entry *entry)
+{
+    return (Site *)entry;
+}
+
+static void tell_change(const Site *site)
+{
+    wake_up(entry_is_newcomer(&site->entry) ? &site->context->wake_for_newcomer : &site->context->wake);
+}
+
+static bool wants_watch(const Site *site)
+{
+    const Entry *entry = &site->entry;
+    /* A tree in use changes all the time, so it is watched only on offer, or until it is emptied. */
+    if (entry->storage.kind == STORAGE_TREE)
+        return site->on_offer || verdict_is_data(entry->inspection.finding.verdict);
+
+    Verdict verdict = entry->storage.finding.verdict;
+    if (verdict == VERDICT_UNREADABLE)
+        return site->watched; /* even looking up its path might hang */
+    return entry->storage.kind == STORAGE_DEVICE || verdict == VERDICT_DANGLING_LINK ||
+           verdict == VERDICT_ABSENT;
+}
+
+/* True if a watch was added. What happened just before it must then be caught by looking again. */
+static bool set_watch(Site *site, bool wanted)
+{
+    Monitor *monitor = site->context->monitor;
+    if (!monitor || wanted == site->watched)
+        return false;
+
+    Error error;
+    if (!wanted) {
+        monitor_unwatch(monitor, site->entry.local_path);
+    } else if (monitor_watch(monitor, site->entry.local_path, &error) < 0) {
+        log_debug("%s; the next rescan will see any change", error.message);
+        return false;
+    }
+    site->watched = wanted;
+    return wanted;
+}
+
+static void drop_inspection(Site *site)
+{
+    if (site->inspect) {
+        site->inspect->scan.cancelled = true;
+        take_ptr(&site->inspect)->site = NULL;
+    }
+    finding_clear(&site->entry.inspection.finding);
+    free(site->entry.inspection.root_state);
+    site->entry.inspection = (Inspection){0};
+    site->on_offer = site->kept = false;
+}
+
+void site_forget_inspection(Site *site)
+{
+    drop_inspection(site);
+    if (site->entry.storage.kind == STORAGE_TREE)
+        set_watch(site, false);
+}
+
+void site_free(Site *site)
+{
+    Entry *entry = &site->entry;
+    if (site->probe)
+        site->probe->site = NULL;
+    drop_inspection(site);
+    set_watch(site, false);
+    storage_clear(&entry->storage);
+    finding_clear(&entry->refusal);
+    free(entry->name);
+    free(entry->path);
+    free(entry->local_path);
+    free(entry->stable_link);
+    free(site->class_name);
+    free(site);
+}
+
+static Finding no_answer(const char *path)
+{
+    return finding_make(VERDICT_UNREADABLE, "%s does not answer", path);
+}
+
+static void probe_work(Job *job)
+{
+    ProbeJob *probe = (ProbeJob *)job;
+    storage_probe(probe->host, probe->path, &probe->storage);
+}
+
+static void probe_overdue(Job *job)
+{
+    Site *site = ((ProbeJob *)job)->site;
+    if (!site)
+        return;
+    finding_clear(&site->entry.storage.finding);
+    site->entry.storage.finding = no_answer(site->entry.local_path);
+    site->entry.probed = true;
+    site->entry.reprobing = false;
+    tell_change(site);
+}
+
+static bool is_unchanged(const Storage *a, const Storage *b)
+{
+    return a->size == b->size && a->identity.weak == b->identity.weak &&
+           text_equal(a->identity.primary, b->identity.primary) &&
+           text_equal(a->identity.attachment, b->identity.attachment);
+}
+
+static void probe_done(Job *job)
+{
+    _cleanup_free_ ProbeJob *probe = (ProbeJob *)job;
+    Site *site = probe->site;
+    free(probe->path);
+    if (!site) {
+        storage_clear(&probe->storage);
+        return;
+    }
+
+    Entry *entry = &site->entry;
+    bool changed = !entry->probed || !is_unchanged(&entry->storage, &probe->storage);
+    if (changed) {
+        drop_inspection(site);
+        entry->changed = clock_now() - 1;
+    }
+    storage_clear(&entry->storage);
+    entry->storage = probe->storage;
+    entry->probed = true;
+    entry->reprobing = false;
+    site->probe = NULL;
+
+    if (set_watch(site, wants_watch(site)) || site->probe_again)
+        site_probe(site);
+    tell_change(site);
+    site->context->probed(site, changed, site->context->userdata);
+}
+
+void site_probe(Site *site)
+{
+    site->probe_again = site->probe != NULL;
+    site->entry.reprobing |= !site->probe;
+    if (site->probe)
+        return;
+
+    site->probe = xcalloc(1, sizeof *site->probe);
+    *site->probe = (ProbeJob){
+        .job = {.work = probe_work, .done = probe_done, .overdue = probe_overdue},
+        .site = site,
+        .host = site->context->host,
+        .path = xstrdup(site->entry.local_path),
+    };
+    workers_submit(site->context->workers, &site->probe->job);
+}
+
+static bool is_touched(const Entry *entry, const Change *change)
+{
+    const Storage *storage = &entry->storage;
+    switch (change->kind) {
+    case CHANGE_PATH: {
+        const char *rest = path_below(change->path, entry->local_path);
+        return rest && !strchr(rest, '/');
+    }
+    case CHANGE_MOUNT:
+        return path_below(entry->local_path, change->path) ||
+               (storage->target && path_below(storage->target, change->path));
+    case CHANGE_DEVICE:
+        return storage->device_number == change->number;
+    case CHANGE_LOST:
+        return true;
+    case CHANGE_USE:
+        break;
+    }
+    return false;
+}
+
+/* Whether someone may have begun to use storage that was unused. */
+static bool is_newly_mounted(const Site *site, const Change *change)
+{
+    const Storage *storage = &site->entry.storage;
+    if (change->kind != CHANGE_MOUNT)
+        return change->kind == CHANGE_USE && site->kept;
+    if (storage->kind == STORAGE_TREE)
+        return storage->target && path_below(change->path, storage->target);
+    return storage->device_number == change->number;
+}
+
+void site_notice(Site *site, const Change *change)
+{
+    Entry *entry = &site->entry;
+    Inspection *inspection = &entry->inspection;
+    bool touched = is_touched(entry, change);
+
+    /* Another device's coming or going can cure one that is unusable or weak. */
+    bool ailing = entry->storage.finding.verdict != VERDICT_OK || entry->storage.identity.weak;
+    if (touched || (change->kind == CHANGE_DEVICE && ailing && entry->storage.kind != STORAGE_TREE))
+        site_probe(site);
+
+    /* A finding of data or a long read is not worth repeating for what happens elsewhere. */
+    bool about_use = verdict_is_use(inspection->finding.verdict) ||
+                     (inspection->running && !inspection->done && site->inspect->need != NEED_CLEAN);
+    if ((inspection->done || inspection->running) &&
+        (touched || is_newly_mounted(site, change) || (change->kind != CHANGE_PATH && about_use))) {
+        inspection->stale = true;
+        tell_change(site);
+    }
+}
+
+/* A wipe that was cut short, or an operator's `rm`, may be undone by a power loss. */
+static Finding make_durable(int fd, const Storage *storage, const char *path)
+{
+    if ((storage->kind == STORAGE_TREE ? syncfs(fd) : fdatasync(fd)) == 0)
+        return (Finding){0};
+    Error error;
+    error_set(&error, errno, "cannot flush %s", path);
+    return finding_unreadable(&error);
+}
+
+static Finding inspect_open(InspectJob *inspect, int fd, const Storage *storage)
+{
+    Finding finding = volume_lock_check(inspect->lock_dir, &storage->identity);
+    if (finding.verdict == VERDICT_OK)
+        finding = use_check(inspect->host, storage, inspect->probe);
+    /* Before the content, so that a write between the two is not taken for part of what was checked. */
+    if (finding.verdict == VERDICT_OK && (storage->kind == STORAGE_DEVICE || inspect->need != NEED_SAMPLE))
+        finding = content_fingerprint(fd, storage, &inspect->fingerprint);
+    /* A tenant's idle mappings are no reason to doubt it, and the wipe may take them down. */
+    if (finding.verdict == VERDICT_HOLDERS && !finding.by_host) {
+        Finding ignored = content_fingerprint(fd, storage, &inspect->fingerprint);
+        finding_clear(&ignored);
+    }
+    if (finding.verdict == VERDICT_OK && !inspect->carved)
+        finding = pool_check_outside(fd, storage);
+    if (finding.verdict == VERDICT_OK && inspect->need == NEED_BLANK)
+        finding = content_check_blank(fd, storage);
+    if (finding.verdict == VERDICT_OK && inspect->need >= NEED_SAMPLE)
+        finding = content_check_sample(fd, storage);
+    if (finding.verdict == VERDICT_OK && inspect->need == NEED_CLEAN)
+        finding = content_check_clean(fd, storage, &inspect->scan);
+    if (finding.verdict == VERDICT_OK && inspect->need == NEED_CLEAN)
+        finding = make_durable(fd, storage, inspect->path);
+
+    Error error;
+    if (finding.verdict == VERDICT_OK && storage->kind == STORAGE_TREE &&
+        root_state_capture(fd, &inspect->root_state, &error) < 0)
+        return finding_make(VERDICT_UNREADABLE, "%s: %s", inspect->path, error.message);
+    return finding;
+}
+
+static void inspect_work(Job *job)
+{
+    InspectJob *inspect = (InspectJob *)job;
+    _cleanup_(storage_clear) Storage storage = {0};
+    _cleanup_close_ int fd =
+        storage_open(inspect->host, inspect->path, &inspect->identity, O_RDONLY, &storage);
+    if (fd >= 0)
+        inspect->finding = inspect_open(inspect, fd, &storage);
+    else
+        inspect->finding = finding_take(&storage.finding);
+}
+
+static void record_finding(InspectJob *inspect, Finding finding)
+{
+    Inspection *inspection = &inspect->site->entry.inspection;
+    bool passing = finding.verdict != VERDICT_OK && !verdict_is_data(finding.verdict);
+    bool unannounced = verdict_is_use(finding.verdict);
+    unsigned failures = inspection->retry.failures + 1;
+
+    finding_clear(&inspection->finding);
+    inspection->finding = finding;
+    inspection->done = true;
+    inspection->need = inspect->need;
+    inspection->epoch = inspect->epoch;
+    inspection->finished = clock_now();
+    inspection->retry = (Retry){0};
+    if (passing)
+        inspection->retry = (Retry){
+            failures, inspection->finished +
+                          clock_backoff(failures, RETRY_FIRST, unannounced ? BUSY_RETRY_LIMIT : RETRY_LIMIT)};
+    tell_change(inspect->site);
+}
+
+static void inspect_overdue(Job *job)
+{
+    InspectJob *inspect = (InspectJob *)job;
+    if (inspect->site && inspect->scan.done_bytes == 0)
+        record_finding(inspect, no_answer(inspect->path));
+}
+
+static void inspect_done(Job *job)
+{
+    _cleanup_free_ InspectJob *inspect = (InspectJob *)job;
+    Site *site = inspect->site;
+    free(inspect->path);
+    identity_clear(&inspect->identity);
+    if (!site) {
+        finding_clear(&inspect->finding);
+        free(inspect->root_state);
+        return;
+    }
+
+    Inspection *inspection = &site->entry.inspection;
+    record_finding(inspect, inspect->finding);
+    free(inspection->root_state);
+    inspection->root_state = inspect->root_state;
+    inspection->fingerprint = inspect->fingerprint;
+    inspection->running = false;
+    inspection->progress = (WipeStatus){0};
+    site->inspect = NULL;
+
+    inspection->stale |= set_watch(site, wants_watch(site));
+    if (inspection->retry.failures > 0 && !verdict_is_use(inspection->finding.verdict))
+        site_probe(site);
+}
+
+void site_inspect(Site *site, Need need, const Record *record)
+{
+    if (site->inspect)
+        return;
+
+    Entry *entry = &site->entry;
+    site->on_offer = record_has_pv(record) && !record->claim_uid;
+    site->kept = site->on_offer && record->used;
+    set_watch(site, wants_watch(site));
+
+    entry->inspection.running = true;
+    entry->inspection.stale = false;
+    site->inspect = xcalloc(1, sizeof *site->inspect);
+    *site->inspect = (InspectJob){
+        .job = {.work = inspect_work, .done = inspect_done, .overdue = inspect_overdue},
+        .site = site,
+        .host = site->context->host,
+        .lock_dir = site->context->lock_dir,
+        .path = xstrdup(entry->local_path),
+        .identity = identity_copy(&entry->storage.identity),
+        .size = entry->storage.size,
+        .need = need,
+        /* An exclusive open could fail the mount for a claim that binds just now. */
+        .probe = site->on_offer ? USE_HELD_BY_CALLER : USE_TRY_EXCLUSIVE,
+        .carved = entry->carved_from,
+        .epoch = record ? record->epoch : 0,
+        .submitted = clock_now(),
+    };
+    workers_submit(site->context->workers, &site->inspect->job);
+}
+
+WipeStatus progress_make(const char *method, uint64_t done, uint64_t total, uint64_t done_before,
+                         uint64_t elapsed)
+{
+    WipeStatus status = {.method = method, .done_bytes = done, .total_bytes = total, .elapsed_usec = elapsed};
+    if (elapsed > 0 && done > done_before)
+        status.bytes_per_second =
+            (uint64_t)((double)(done - done_before) * (double)USEC_PER_SEC / (double)elapsed);
+    return status;
+}
+
+void site_refresh(Site *site, uint64_t now)
+{
+    const InspectJob *inspect = site->inspect;
+    /* A check that ends at once would only make the state flicker. */
+    if (inspect && inspect->scan.done_bytes > 0 && now - inspect->submitted >= USEC_PER_SEC)
+        site->entry.inspection.progress =
+            progress_make("Check", inspect->scan.done_bytes, inspect->size, 0, now - inspect->submitted);
+}

@@ -1,0 +1,27 @@
+/* The wipes under way, each on a worker, and how the last attempt at each volume ended. */
+#pragma once
+
+#include "agent/node/storage/workers.h"
+#include "agent/plan/plan.h"
+#include "agent/report/metrics.h"
+#include "common/wake.h"
+
+typedef struct Wipes {
+    Host *host;
+    Workers *workers;
+    Metrics *metrics;
+    const char *lock_dir;
+    Wake wake;
+    WipeTask **tasks;
+    size_t count;
+} Wipes;
+
+void wipes_describe(Wipes *wipes, Snapshot *snapshot);
+
+/* Starts or extends each wipe that the plan names, and stops all others. */
+void wipes_follow(Wipes *wipes, const Snapshot *snapshot, const Plan *plan);
+
+/* A wipe that waits for its storage to be let go of should try again soon. */
+void wipes_nudge(Wipes *wipes);
+
+bool wipes_running(const Wipes *wipes);

@@ -1,0 +1,32 @@
+#include "agent/objects/local_volume_node.h"
+
+void inventory_object_read(ObjectMeta *meta, json_t *object)
+{
+    ClusterInventory *inventory = (ClusterInventory *)meta;
+    size_t index;
+    const json_t *class;
+    json_array_foreach(json_in(object, "status", "classes", NULL), index, class)
+        for (VolumeState state = 0; state < VOLUME_STATE_COUNT; state++) {
+            json_int_t count = json_integer_value(json_in(class, "states", volume_state_names[state], NULL));
+            if (count > 0)
+                *ARRAY_APPEND(inventory->tallies, inventory->tally_count) =
+                    (Tally){xstrdup(json_text_in(class, "name", NULL)), state, (size_t)count};
+        }
+}
+
+void inventory_object_clear(ObjectMeta *meta)
+{
+    ClusterInventory *inventory = (ClusterInventory *)meta;
+    for (size_t i = 0; i < inventory->tally_count; i++)
+        free(inventory->tallies[i].class_name);
+    free(inventory->tallies);
+}
+
+json_t *inventory_object_render(const NodeContext *context, json_t *status)
+{
+    json_t *object =
+        must(json_pack("{ss ss s{ss so*} sO*}", "apiVersion", INVENTORY_VERSION, "kind", "LocalVolumeNode",
+                       "metadata", "name", context->node_name, "ownerReferences",
+                       status ? NULL : node_owner_references(context), "status", status));
+    return status ? object : node_finish_object(context, object);
+}

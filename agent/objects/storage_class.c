@@ -1,0 +1,70 @@
+#include "agent/objects/storage_class.h"
+
+#include <inttypes.h>
+
+#include "agent/config/fields.h"
+
+#define ANNOTATION_CLASS_HASH "localvol.io/class-hash"
+
+void storage_class_read(ObjectMeta *meta, json_t *object)
+{
+    StorageClass *class = (StorageClass *)meta;
+    const json_t *annotations = json_in(object, "metadata", "annotations", NULL);
+    const char *infra_class = json_text_in(object, "parameters", "infraStorageClassName", NULL);
+    const char *provisioner = json_text_in(object, "provisioner", NULL);
+
+    class->names_infra_class = infra_class;
+    class->infra_class = xstrdup(infra_class ? infra_class : meta->name);
+    class->dynamic = text_equal(provisioner, DYNAMIC_PROVISIONER);
+    class->provisioned_by_others =
+        !class->dynamic && !text_equal(provisioner, "kubernetes.io/no-provisioner");
+    class->waits_for_consumer =
+        text_equal(json_text_in(object, "volumeBindingMode", NULL), "WaitForFirstConsumer");
+    class->reclaim_delete = !text_equal(json_text_in(object, "reclaimPolicy", NULL), "Retain");
+    class->is_default = text_equal(json_text_in(annotations, ANNOTATION_DEFAULT_CLASS, NULL), "true") ||
+                        text_equal(json_text_in(annotations, ANNOTATION_BETA_DEFAULT_CLASS, NULL), "true");
+    if (is_managed_by_us(object))
+        class->mapped_from = text_split(json_text_in(annotations, ANNOTATION_INFRA_CLASSES, NULL), ",");
+    class->json = class->mapped_from.count > 0 ? json_incref(object) : NULL;
+
+    size_t index;
+    const json_t *option;
+    json_array_foreach(json_object_get(object, "mountOptions"), index, option)
+        if (json_is_string(option))
+            text_list_add(&class->mount_options, json_string_value(option));
+}
+
+void storage_class_clear(ObjectMeta *meta)
+{
+    StorageClass *class = (StorageClass *)meta;
+    free(class->infra_class);
+    text_list_clear(&class->mount_options);
+    text_list_clear(&class->mapped_from);
+    json_decref(class->json);
+}
+
+json_t *storage_class_render(const GuestClass *guest, bool is_default)
+{
+    json_t *object = must(json_pack("{ss ss s{ss} ss ss ss so*}", "apiVersion", "storage.k8s.io/v1", "kind",
+                                    "StorageClass", "metadata", "name", guest->name, "provisioner",
+                                    guest->dynamic ? DYNAMIC_PROVISIONER : "kubernetes.io/no-provisioner",
+                                    "volumeBindingMode", "WaitForFirstConsumer", "reclaimPolicy",
+                                    reclaim_policy_names[guest->reclaim_policy], "mountOptions",
+                                    field_write_list(NULL, &guest->mount_options)));
+    if (guest->dynamic)
+        json_object_set_new(object, "parameters",
+                            json_pack("{ss}", "infraStorageClassName", guest->infra_classes.items[0]));
+    if (is_default)
+        object_annotate(object, ANNOTATION_DEFAULT_CLASS, "true");
+
+    _cleanup_(buffer_clear) Buffer names = {0};
+    for (size_t i = 0; i < guest->infra_classes.count; i++)
+        buffer_printf(&names, "%s%s", i > 0 ? "," : "", guest->infra_classes.items[i]);
+    object_annotate(object, ANNOTATION_INFRA_CLASSES, names.data);
+    mark_managed_by_us(object);
+
+    /* The hash shows that a field is no longer wanted. */
+    _cleanup_free_ char *hash = xasprintf("%016" PRIx64, json_digest(object));
+    object_annotate(object, ANNOTATION_CLASS_HASH, hash);
+    return object;
+}

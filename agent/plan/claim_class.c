@@ -1,0 +1,93 @@
+#include "agent/plan/claim_class.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "agent/plan/exposure.h"
+
+void refusal_set(Refusal *refusal, const char *reason, bool lasting, const char *format, ...)
+{
+    *refusal = (Refusal){.reason = reason, .lasting = lasting};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(refusal->message, sizeof refusal->message, format, arguments);
+    va_end(arguments);
+}
+
+uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class)
+{
+    /* The kubelet runs mkfs with its defaults, and that refuses less, or makes ext2 for ext3. */
+    static const struct {
+        const char *fs_type;
+        uint64_t mebibytes;
+    } minimums[] = {{"xfs", 300}, {"btrfs", 109}, {"f2fs", 64}, {"ext3", 8}};
+
+    bool formatted = claim->mode == VOLUME_MODE_FILESYSTEM && class->provisioning == PROVISIONING_PARTITION;
+    uint64_t least = 0;
+    for (size_t i = 0; formatted && i < ARRAY_SIZE(minimums); i++)
+        if (text_equal(class->fs_type, minimums[i].fs_type))
+            least = minimums[i].mebibytes << 20;
+    return pool_round(claim->size > least ? claim->size : least);
+}
+
+bool config_is_dynamic(const Config *config)
+{
+    for (size_t i = 0; i < config->class_count; i++)
+        if (config->classes[i].provisioning != PROVISIONING_STATIC)
+            return true;
+    return false;
+}
+
+const ClassConfig *class_resolve(const Config *config, const StorageClass *storage_class, Refusal *ret)
+{
+    const ClassConfig *class = config_find_class(config, storage_class->infra_class);
+    *ret = (Refusal){0};
+
+    if (!storage_class->waits_for_consumer)
+        refusal_set(ret, REASON_FAILED, true,
+                    "the StorageClass %s needs volumeBindingMode WaitForFirstConsumer",
+                    storage_class->meta.name);
+    else if (!class)
+        refusal_set(ret, REASON_FAILED, false, "this node's storageClassMap has no class %s",
+                    storage_class->infra_class);
+    else if (!class_is_allowed(config, storage_class, class->name))
+        refusal_set(
+            ret, REASON_FAILED, true,
+            "the StorageClass %s may not draw on the infra class %s; see infraStorageClassEnforcement",
+            storage_class->meta.name, class->name);
+    else if (class->provisioning == PROVISIONING_STATIC)
+        refusal_set(ret, REASON_FAILED, true,
+                    "the class %s is static; set its provisioning to Partition or Directory", class->name);
+    return ret->reason ? NULL : class;
+}
+
+const char *claim_obstacle(const Claim *claim, const ClassConfig *class)
+{
+    const struct {
+        bool applies;
+        const char *message;
+    } faults[] = {
+        {claim->mode == VOLUME_MODE_BLOCK && class->provisioning == PROVISIONING_DIRECTORY,
+         "a Directory class cannot serve volumeMode Block"},
+        {claim->access_modes & (ACCESS_READ_ONLY_MANY | ACCESS_READ_WRITE_MANY),
+         "accessModes must be ReadWriteOnce or ReadWriteOncePod"},
+        {claim->has_source, "a new volume is always empty, so a dataSource is not supported"},
+        {claim->has_selector, "a selector picks among existing PVs, so none can be made for it"},
+        {claim->has_attributes_class, "volumeAttributesClassName is not supported"},
+        {!pool_id_is_valid(claim->meta.uid), "its UID is not a UUID"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+        if (faults[i].applies)
+            return faults[i].message;
+    return NULL;
+}
+
+const ClassConfig *claim_resolve(const Config *config, const StorageClass *storage_class, const Claim *claim,
+                                 Refusal *ret)
+{
+    const ClassConfig *class = class_resolve(config, storage_class, ret);
+    const char *obstacle = class ? claim_obstacle(claim, class) : NULL;
+    if (obstacle)
+        refusal_set(ret, REASON_FAILED, true, "%s", obstacle);
+    return obstacle ? NULL : class;
+}
