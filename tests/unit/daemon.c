@@ -1,4 +1,5 @@
 /* Caches, the writer and the fence, against a scripted server. */
+#include "agent/daemon/cache.h"
 #include "agent/daemon/writer.h"
 #include "agent/objects/object.h"
 #include "common/clock.h"

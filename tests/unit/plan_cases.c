@@ -78,8 +78,8 @@ static void set_up(void)
     Error error;
     const char *path = scratch_file("config", "storageClassMap: {fast: {hostDir: /mnt/fast}}");
     assert_ok(config_load(path, &world.config, &error), &error);
-    class.name = world.config->classes[0].name;
-    map_put(&world.classes, class.name, &class);
+    class.meta.name = world.config->classes[0].name;
+    map_put(&world.classes, class.meta.name, &class);
     world.node.exists = true;
     world.snapshot = (Snapshot){.now = 1000,
                                 .config = world.config,

@@ -2,6 +2,7 @@
 
 #include "agent/manifests/trial.h"
 #include "agent/model/keys.h"
+#include "agent/model/pv_slot.h"
 #include "agent/objects/pv.h"
 
 #define NODE_UID "5f0c1f0e-8a53-4c0b-9d55-0d3c1b6a7e21"
