@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-static const char *const state_names[RECORD_STATE_COUNT] = {
+const char *const record_state_names[RECORD_STATE_COUNT] = {
     [RECORD_FREE] = "free",         [RECORD_CLEAN] = "clean",         [RECORD_KEPT] = "kept",
     [RECORD_SUSPECT] = "suspect",   [RECORD_DIRTY] = "dirty",         [RECORD_CONDEMNED] = "condemned",
     [RECORD_CREATING] = "creating", [RECORD_PUBLISHED] = "published", [RECORD_WIPING] = "wiping",
     [RECORD_WIPED] = "wiped",       [RECORD_FOREIGN] = "foreign",
 };
 
-static const char *const order_names[ORDER_COUNT] = {
+const char *const order_names[ORDER_COUNT] = {
     [ORDER_NONE] = "none",       [ORDER_WIPE] = "wipe",     [ORDER_KEEP] = "keep",
     [ORDER_ABANDON] = "abandon", [ORDER_FORGET] = "forget",
 };
@@ -73,7 +73,7 @@ bool record_is_dirty(const Record *record)
 bool record_may_use(const Record *record, const Identity *identity)
 {
     return identity_compare(&record->identity, identity) == IDENTITY_SAME ||
-           (record->carved && identity->kind == IDENTITY_PARTITION && identity->primary &&
+           (record->kind == KIND_POOL_VOLUME && identity->kind == IDENTITY_PARTITION && identity->primary &&
             text_equal(record->identity.primary, identity->primary));
 }
 
@@ -82,39 +82,6 @@ bool record_same_epoch(const Record *a, const Record *b)
     return a->state == b->state && text_equal(a->pv_uid, b->pv_uid) &&
            text_equal(a->claim_uid, b->claim_uid) && text_equal(a->identity.primary, b->identity.primary) &&
            text_equal(a->identity.attachment, b->identity.attachment);
-}
-
-void record_hold(Record *record, Hold hold, const char *cause)
-{
-    if (hold >= record->hold) {
-        record->hold = hold;
-        text_set(&record->hold_cause, cause);
-    }
-    if (record->state == RECORD_WIPING || record->state == RECORD_WIPED) {
-        record->state = RECORD_PUBLISHED;
-        record->position = (WipePosition){0};
-    }
-    if (record->order == ORDER_WIPE)
-        record->order = ORDER_NONE;
-    if (record->cordon == CORDON_RETIRE_WIPE)
-        record->cordon = CORDON_RETIRE;
-}
-
-void record_distrust(Record *record)
-{
-    if (record->state == RECORD_WIPING || record->state == RECORD_WIPED)
-        record->state = RECORD_PUBLISHED;
-    else if (record->state == RECORD_CONDEMNED)
-        record->state = RECORD_DIRTY;
-    else if (!record_has_pv(record) && record->state != RECORD_DIRTY)
-        record->state = RECORD_SUSPECT;
-
-    if (!record_has_pv(record) && record->proof != PROOF_SAME_CLAIM)
-        record->proof = PROOF_NONE;
-    if (record->cordon == CORDON_RETIRE_WIPE)
-        record->cordon = CORDON_RETIRE;
-    record->order = ORDER_NONE;
-    record->position = (WipePosition){0};
 }
 
 Record *record_copy(const Record *record)
@@ -150,10 +117,10 @@ static json_t *text_to_json(const char *text)
 
 json_t *record_to_json(const Record *record)
 {
-    json_t *object = must(
-        json_pack("{sI ss ss ss ss sb sb}", "id", (json_int_t)record->id, "state", state_names[record->state],
-                  "fallback", state_names[record->fallback], "order", order_names[record->order], "cordon",
-                  cordon_names[record->cordon], "used", record->used, "vouched", record->vouched));
+    json_t *object = must(json_pack(
+        "{sI ss ss ss ss sb sb}", "id", (json_int_t)record->id, "state", record_state_names[record->state],
+        "fallback", record_state_names[record->fallback], "order", order_names[record->order], "cordon",
+        cordon_names[record->cordon], "used", record->used, "vouched", record->vouched));
 
     for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
         if (*text_field(record, i))
@@ -164,9 +131,9 @@ json_t *record_to_json(const Record *record)
         json_object_set_new(object, "identity", json_string(identity));
     }
 
-    if (record->pool)
+    if (record->kind == KIND_POOL)
         json_object_set_new(object, "pool", json_true());
-    if (record->carved)
+    if (record->kind == KIND_POOL_VOLUME)
         json_object_set_new(object, "carved", json_true());
 
     if (record->retain)
@@ -231,11 +198,19 @@ static void read_proof(const json_t *object, Record *record)
     };
 }
 
+static RecordKind read_kind(const json_t *object, RecordState state)
+{
+    if (state < RECORD_CREATING && json_is_true(json_object_get(object, "pool")))
+        return KIND_POOL;
+    return state != RECORD_FOREIGN && json_is_true(json_object_get(object, "carved")) ? KIND_POOL_VOLUME
+                                                                                      : KIND_STATIC;
+}
+
 int record_from_json(const json_t *object, Record **ret, Error *error)
 {
     json_int_t id = json_integer_value(json_object_get(object, "id"));
-    int state = lookup_field(object, "state", state_names, RECORD_STATE_COUNT);
-    int fallback = lookup_field(object, "fallback", state_names, RECORD_CREATING);
+    int state = lookup_field(object, "state", record_state_names, RECORD_STATE_COUNT);
+    int fallback = lookup_field(object, "fallback", record_state_names, RECORD_CREATING);
     int order = lookup_field(object, "order", order_names, ORDER_COUNT);
     int cordon = lookup_field(object, "cordon", cordon_names, CORDON_COUNT);
     if (id <= 0 || state < 0 || fallback < 0 || order < 0 || cordon < 0)
@@ -244,14 +219,13 @@ int record_from_json(const json_t *object, Record **ret, Error *error)
     _cleanup_(record_freep) Record *record = xcalloc(1, sizeof *record);
     *record = (Record){
         .id = (uint64_t)id,
+        .kind = read_kind(object, (RecordState)state),
         .state = (RecordState)state,
         .fallback = (RecordState)fallback,
         .order = (Order)order,
         .cordon = (Cordon)cordon,
         .used = json_is_true(json_object_get(object, "used")),
         .vouched = json_is_true(json_object_get(object, "vouched")),
-        .pool = json_is_true(json_object_get(object, "pool")),
-        .carved = json_is_true(json_object_get(object, "carved")),
         .retain = json_is_true(json_object_get(object, "retain")),
         .forgotten = json_is_true(json_object_get(object, "forgotten")),
         .sent_by = (uint64_t)json_integer_value(json_object_get(object, "sentBy")),

@@ -6,6 +6,12 @@
 #include "cleaner/wipe.h"
 #include "discovery/content.h"
 
+typedef enum RecordKind {
+    KIND_STATIC,      /* offered whole */
+    KIND_POOL,        /* recognised as ours; volumes are made from it, and it never has a PV */
+    KIND_POOL_VOLUME, /* made for a claim; `beneath` names the disks of its pool that it lies on */
+} RecordKind;
+
 typedef enum RecordState {
     /* Without a PV. */
     RECORD_FREE,      /* unclaimed since it was last wiped or found: offer if its proof holds */
@@ -24,6 +30,8 @@ typedef enum RecordState {
     RECORD_STATE_COUNT,
 } RecordState;
 
+extern const char *const record_state_names[RECORD_STATE_COUNT];
+
 /* What is to become of the present PV. A new claim voids it. */
 typedef enum Order {
     ORDER_NONE,
@@ -33,6 +41,8 @@ typedef enum Order {
     ORDER_FORGET,  /* delete the PV and this record */
     ORDER_COUNT,
 } Order;
+
+extern const char *const order_names[ORDER_COUNT];
 
 /* Each value implies the ones before it. */
 typedef enum Cordon {
@@ -67,10 +77,16 @@ extern const char *const hold_names[HOLD_COUNT];
 
 typedef struct Record {
     uint64_t id;
+
+    /* Only record_apply() changes these. */
+    RecordKind kind;
     RecordState state;
-    RecordState fallback; /* while CREATING: the state to return to if the PV never comes to be */
     Order order;
     Cordon cordon;
+    bool vouched;   /* this PV's release is real, and not an effect of restoring it without its claim */
+    bool forgotten; /* no volume any more; kept only to know the storage if it returns */
+
+    RecordState fallback; /* while CREATING: the state to return to if the PV is never created */
 
     char *name; /* of the PV that it has or last had */
     char *class_name;
@@ -89,7 +105,6 @@ typedef struct Record {
     char *last_claim_uid; /* for PROOF_SAME_CLAIM */
     char *reserved_for;   /* the claim that the next PV is for */
     bool used;            /* claimed since it was last wiped */
-    bool vouched;         /* this PV's release is real, and not an effect of restoring it without its claim */
     WipePosition position;
     uint64_t sent_by; /* while CREATING: when the run that sent the create was first known to be over, or 0 */
 
@@ -97,12 +112,10 @@ typedef struct Record {
     Fingerprint fingerprint; /* from when nobody had a right to write there any more */
     Hold hold;
     char *hold_cause;
-    bool retain;    /* the next PV, or the claimed one, is to have the policy Retain */
-    bool forgotten; /* no volume any more; kept only to know the storage if it returns */
+    bool retain; /* the next PV, or the claimed one, is to have the policy Retain */
 
-    bool pool;           /* volumes are carved from it, and it has been recognised as ours */
-    bool carved;         /* from a pool */
-    char *storage_class; /* these two are those of a carved volume's PV */
+    /* Of the PV of a KIND_POOL_VOLUME. */
+    char *storage_class;
     char *access_mode;
 
     /* Not stored. Changes with the state, PV, claim or storage, which voids work begun before. */
@@ -120,12 +133,6 @@ bool record_is_dirty(const Record *record);
 bool record_may_use(const Record *record, const Identity *identity);
 
 bool record_same_epoch(const Record *a, const Record *b);
-
-/* A weaker hold than the present one changes nothing. A wipe that has begun is over. */
-void record_hold(Record *record, Hold hold, const char *cause);
-
-/* Makes a record safe to use when later versions of it may have been lost. */
-void record_distrust(Record *record);
 
 Record *record_copy(const Record *record);
 void record_free(Record *record);

@@ -220,6 +220,8 @@ static uint64_t run_pass(Agent *agent)
     health_clear(&agent->health);
     agent_snapshot(agent, &snapshot, &agent->health);
     plan_make(&snapshot, &plan);
+    if (plan.defect)
+        text_list_add(&agent->health.problems, plan.defect);
     inventory_mark_planned(agent->inventory);
     footprint_clear(&agent->footprint);
     agent->footprint = plan.footprint;

@@ -89,8 +89,8 @@ static json_t *render_spec(const NodeContext *context, const Record *record, con
     const ClassConfig *class = entry->class;
     VolumeMode mode = entry_volume_mode(entry);
     const char *access_mode =
-        record->carved && record->access_mode ? record->access_mode : class->access_mode;
-    const char *class_name = record->carved ? record->storage_class : record->class_name;
+        record->kind == KIND_POOL_VOLUME && record->access_mode ? record->access_mode : class->access_mode;
+    const char *class_name = record->kind == KIND_POOL_VOLUME ? record->storage_class : record->class_name;
     bool formatted = mode == VOLUME_MODE_FILESYSTEM && entry->storage.kind == STORAGE_DEVICE;
     bool delete = storage_class->reclaim_delete && !record->reserved_for && !record->retain;
 
@@ -107,7 +107,7 @@ static json_t *render_spec(const NodeContext *context, const Record *record, con
         json_object_set_new(spec, "mountOptions", options);
     }
 
-    const char *claim_uid = record->carved ? record->claim_uid : NULL;
+    const char *claim_uid = record->kind == KIND_POOL_VOLUME ? record->claim_uid : NULL;
     const char *claim = claim_uid ? record->claim : record->reserved_for;
     if (claim) {
         size_t split = strcspn(claim, "/");
@@ -129,8 +129,9 @@ json_t *pv_render(const NodeContext *context, const Record *record, const Entry 
         config->use_node_name_only
             ? xasprintf(PROVISIONER_PREFIX "%s", context->node_name)
             : xasprintf(PROVISIONER_PREFIX "%s-%s", context->node_name, context->node->uid);
-    set_text(annotations, ANNOTATION_PROVISIONER, record->carved ? DYNAMIC_PROVISIONER : provisioner);
-    set_text(annotations, ANNOTATION_NODE_UID, record->carved ? context->node->uid : NULL);
+    set_text(annotations, ANNOTATION_PROVISIONER,
+             record->kind == KIND_POOL_VOLUME ? DYNAMIC_PROVISIONER : provisioner);
+    set_text(annotations, ANNOTATION_NODE_UID, record->kind == KIND_POOL_VOLUME ? context->node->uid : NULL);
     set_text(annotations, ANNOTATION_NODE_NAME, context->node_name);
 
     _cleanup_free_ char *settings = class_settings(storage_class);

@@ -6,19 +6,22 @@
 
 static Record *record_pv(Planner *planner, const Pv *pv)
 {
-    Row row = {.status = {.name = pv->name, .class_name = pv->class_name, .path = pv->path}};
+    Row row = {.name = pv->name, .class_name = pv->class_name, .path = pv->path};
     Record *record = row_edit(planner, &row);
     const char *node_uid = planner->snapshot->node->uid;
+    bool pooled = pv->carved && pv->owner != PV_FOREIGN;
 
-    record->state = pv->owner == PV_FOREIGN ? RECORD_FOREIGN : RECORD_PUBLISHED;
+    row_apply(planner, &row,
+              pv->owner == PV_FOREIGN ? EVENT_FOREIGN_PV_FOUND
+              : pooled                ? EVENT_POOL_PV_ADOPTED
+                                      : EVENT_PV_ADOPTED);
     record->identity = identity_copy(&pv->identity);
     record->beneath = text_list_copy(&pv->beneath);
     record->proof = pv->owner == PV_FOREIGN ? PROOF_NONE : PROOF_UNJUDGED;
     record->offer = xstrdup(pv->offer);
     record->root_state = xstrdup(pv->root_state);
-    record->carved = pv->carved && pv->owner != PV_FOREIGN;
-    record->storage_class = record->carved ? xstrdup(pv->class_name) : NULL;
-    record->access_mode = record->carved ? xstrdup(pv->access_mode) : NULL;
+    record->storage_class = pooled ? xstrdup(pv->class_name) : NULL;
+    record->access_mode = pooled ? xstrdup(pv->access_mode) : NULL;
     record->slot = xstrdup(pv->slot);
     record->pv_uid = xstrdup(pv->uid);
     record->claim = xstrdup(pv->claim);
@@ -27,8 +30,9 @@ static Record *record_pv(Planner *planner, const Pv *pv)
     if (pv->hold != HOLD_NONE)
         record_hold(record, pv->hold, HOLD_FROM_PV);
     /* A PV that is restored into a new cluster turns Released without anyone having let go of its data. */
-    record->vouched = pv->phase == PHASE_BOUND || (pv->phase == PHASE_RELEASED && !pv->identity_unreadable &&
-                                                   node_uid && text_equal(pv->node_uid, node_uid));
+    if (pv->phase == PHASE_BOUND || (pv->phase == PHASE_RELEASED && !pv->identity_unreadable && node_uid &&
+                                     text_equal(pv->node_uid, node_uid)))
+        row_apply(planner, &row, EVENT_RELEASE_CONFIRMED);
     return record;
 }
 
@@ -64,35 +68,36 @@ bool plan_learn_identity(Planner *planner, Row *row)
     if (entry)
         row_pin(planner, row, &entry->storage);
     else if (record->vouched && row->pv && row->pv->phase == PHASE_RELEASED)
-        row_edit(planner, row)->vouched = false;
+        row_apply(planner, row, EVENT_RELEASE_DOUBTED);
     return row->edited != NULL;
 }
 
 /* What became of the storage of a PV that is gone. `last` is the PV's last version if its deletion was
  * watched. */
-static RecordState aftermath(const Row *row, const Pv *last)
+static RecordEvent aftermath(const Row *row, const Pv *last)
 {
     const Record *record = row->record;
     bool same_claim = last && text_equal(last->claim_uid, record->claim_uid);
     bool released = last && (last->phase == PHASE_RELEASED || last->phase == PHASE_FAILED);
 
     if (released && same_claim && record->state == RECORD_WIPED)
-        return RECORD_CLEAN;
+        return EVENT_GONE_WIPED;
     if (released && same_claim && record->order == ORDER_KEEP)
-        return RECORD_KEPT;
+        return EVENT_GONE_KEPT;
     if (record->order == ORDER_ABANDON)
-        return RECORD_DIRTY;
+        return EVENT_GONE_UNWIPED;
     if (released && record->state != RECORD_FOREIGN && release_permits_wipe(last, record)) {
         bool present = row->placement == PLACE_HOME || row->placement == PLACE_MOVED;
         /* Held by someone's finalizer, it may have left the watch by its label, and changed since. */
-        return present && !last->finalizer && last->shared_with.count == 0 ? RECORD_CONDEMNED : RECORD_DIRTY;
+        return present && !last->finalizer && last->shared_with.count == 0 ? EVENT_GONE_RELEASED
+                                                                           : EVENT_GONE_UNWIPED;
     }
     if (last && !last->was_claimed && !record->used && record->proof != PROOF_NONE)
-        return RECORD_FREE;
+        return EVENT_GONE_UNCLAIMED;
     /* No operator chose to pass this data on, whatever onExistingData says. */
     bool withheld =
         record->used && (record->hold != HOLD_NONE || (!record->claim_uid && record->proof == PROOF_NONE));
-    return record->state == RECORD_WIPING || withheld ? RECORD_DIRTY : RECORD_SUSPECT;
+    return record->state == RECORD_WIPING || withheld ? EVENT_GONE_UNWIPED : EVENT_GONE_UNSEEN;
 }
 
 /* Whether the storage of a PV that is gone has no data but that of its last claim. */
@@ -124,20 +129,18 @@ static void plan_gone(Planner *planner, Row *row, const Reading *reading)
     }
     if (record->state == RECORD_CREATING && !last && slot->created == CALL_UNKNOWN &&
         slot->unused_until >= reading->asked) {
-        row_set_state(planner, row, record->fallback);
+        row_apply(planner, row, EVENT_CREATE_FAILED);
         return;
     }
 
     Record *next = row_edit(planner, row);
-    if (last && !text_equal(last->claim_uid, record->claim_uid)) {
+    if (!last || !text_equal(last->claim_uid, record->claim_uid)) {
+        row_apply(planner, row, EVENT_CLAIM_MISSED);
         next->position = (WipePosition){0};
-        next->order = ORDER_NONE;
     }
-    if (next->cordon == CORDON_RETIRE_WIPE && (!last || !text_equal(last->claim_uid, record->claim_uid)))
-        next->cordon = CORDON_RETIRE; /* there may have been a claim since the order */
     if (last && last->claim_uid)
         text_set(&next->claim, last->claim);
-    row_set_state(planner, row, aftermath(row, last));
+    row_apply(planner, row, aftermath(row, last));
     if (next->state == RECORD_SUSPECT && has_one_tenant(record, last)) {
         next->proof = PROOF_SAME_CLAIM;
         next->fingerprint = record->fingerprint;
@@ -159,7 +162,8 @@ static void plan_unlabelled(Planner *planner, Row *row, const Pv *pv)
         row_say(planner, row, VOLUME_WAITING, WHY_LABELLED_ELSEWHERE, "the PV is labelled for another node");
         return;
     }
-    if (!row_is_stopped_by(row, &planner->snapshot->stop) && may_write(planner, row, row->slot))
+    if (require_no_obstacle(row, &planner->snapshot->stop) &&
+        require_write_turn(planner, row, row->slot, FOR_STEP))
         planner_act(planner, ACTION_STAMP, row)->pv = pv;
 }
 
@@ -200,7 +204,7 @@ void plan_unwatched(Planner *planner, Row *row)
         end_inspection(planner, row);
     if (record->state == RECORD_CREATING && slot &&
         (slot->created == CALL_REFUSED || slot->created == CALL_CONFLICT)) {
-        row_set_state(planner, row, record->fallback);
+        row_apply(planner, row, EVENT_CREATE_FAILED);
         return;
     }
 
@@ -208,7 +212,8 @@ void plan_unwatched(Planner *planner, Row *row)
     const Pv *known = slot ? slot->reading.pv : NULL;
     bool lasting = known && pv_is_of(known, record) && !known->labelled &&
                    (record->state == RECORD_FOREIGN || known->labelled_elsewhere);
-    const Reading *reading = fresh_reading(planner, row, record->name, lasting ? UINT64_MAX : READING_FRESH);
+    const Reading *reading =
+        require_reading(planner, row, record->name, lasting ? UINT64_MAX : READING_FRESH, FOR_STEP);
     if (!reading)
         return;
     if (slot && create_may_yet_land(row, reading)) {
@@ -223,7 +228,7 @@ void plan_unwatched(Planner *planner, Row *row)
 
     /* In one change, since after a crash nothing would lead to a successor that lacks or loses our label. */
     const Pv *next = reading->pv;
-    bool let_go = row->edited ? !record_has_pv(row->edited) : row->hidden;
+    bool let_go = row->edited ? !record_has_pv(row->edited) : row->dropped;
     if (!next || next->owner == PV_ELSEWHERE || !let_go)
         return;
     Record *successor = record_pv(planner, next);

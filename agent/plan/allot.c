@@ -63,6 +63,14 @@ static bool has_step(const Plan *plan, const Entry *pool, PoolOpKind kind)
     return false;
 }
 
+/* Whether a disk is on its way to taking claims, and that will not be long. */
+static bool is_about_to_serve(const Planner *planner, const Row *row)
+{
+    return !row->takes_claims && !row->blocked && !record_has_pv(row->record) &&
+           row_cordon(planner, row) == CORDON_NONE && !wipe_is_writing(row) &&
+           !row->entry->inspection.progress.method;
+}
+
 static Rooms rooms_of(const Planner *planner, const ClassConfig *class, PoolCapacity *capacity)
 {
     Rooms rooms = {.class = class};
@@ -71,20 +79,20 @@ static Rooms rooms_of(const Planner *planner, const ClassConfig *class, PoolCapa
         if (row->class != class || !row->entry->pool)
             continue;
 
-        const PoolStatus *status = &row->status.pool;
-        capacity->total += status->total;
-        rooms.changing |=
-            (row->entry->pool->busy && !row->entry->pool->unreadable) ||
-            has_step(planner->plan, row->entry, POOL_FREE) ||
-            (row->status.state == VOLUME_PENDING && !row->status.cordoned && !record_has_pv(row->record));
+        const PoolView *view = row->entry->pool;
+        if (pool_is_in_service(planner, row))
+            capacity->total += view->layout.end - view->layout.start;
+        rooms.changing |= (view->busy && !view->unreadable) ||
+                          has_step(planner->plan, row->entry, POOL_FREE) || is_about_to_serve(planner, row);
         if (!row->takes_claims) {
-            rooms.obstacle = row->status.reason ? row : rooms.obstacle;
+            rooms.obstacle = row->display.reason ? row : rooms.obstacle;
             continue;
         }
-        *ARRAY_APPEND(rooms.items, rooms.count) = (Room){row, space_of(&row->entry->pool->layout)};
-        capacity->available += status->available;
-        if (status->largest > capacity->largest)
-            capacity->largest = status->largest;
+        Room *room = ARRAY_APPEND(rooms.items, rooms.count);
+        *room = (Room){row, space_of(&view->layout)};
+        capacity->available += space_available(&room->space);
+        if (space_largest(&room->space) > capacity->largest)
+            capacity->largest = space_largest(&room->space);
     }
     return rooms;
 }
@@ -95,7 +103,7 @@ static const Row *find_volume(const Planner *planner, const Claim *claim)
     const Row *pool = NULL;
     for (size_t i = 0; i < planner->row_count; i++) {
         const Row *row = &planner->rows[i];
-        if (row->status.pool.present && layout_find(&row->entry->pool->layout, claim->meta.uid))
+        if (pool_is_in_service(planner, row) && layout_find(&row->entry->pool->layout, claim->meta.uid))
             pool = row;
     }
     for (size_t i = 0; pool && i < planner->row_count; i++) {
@@ -234,11 +242,11 @@ static void hand_back(Planner *planner, const Member *member)
         if (space_largest(&rooms->items[i].space) > largest)
             largest = space_largest(&rooms->items[i].space);
 
-    const VolumeStatus *obstacle = rooms->obstacle ? &rooms->obstacle->status : NULL;
+    const VolumeStatus obstacle = rooms->obstacle ? row_status(planner, rooms->obstacle) : (VolumeStatus){0};
     _cleanup_free_ char *wanted = quantity_human(member->size);
     _cleanup_free_ char *possible = quantity_human(largest);
-    _cleanup_free_ char *remedy = obstacle ? volume_remedy(obstacle) : NULL;
-    _cleanup_free_ char *note = obstacle ? xasprintf("; %s: %s", obstacle->message, remedy) : xstrdup("");
+    _cleanup_free_ char *remedy = volume_remedy(&obstacle);
+    _cleanup_free_ char *note = remedy ? xasprintf("; %s: %s", obstacle.message, remedy) : xstrdup("");
     const char *detail = member->size <= largest                          ? " beside the pod's other claims"
                          : member->size > pool_round(member->claim->size) ? ", the least for its fsType,"
                                                                           : "";
@@ -287,14 +295,14 @@ static void plan_group(Planner *planner, const Group *group, Map *answered)
 static void explain_delay(Planner *planner, const Claim *claim)
 {
     const Row *row = has_pv(planner, claim) ? NULL : find_volume(planner, claim);
-    const VolumeStatus *status = row ? &row->status : NULL;
-    if (!status || !status->reason || status->reason == verdict_reason(VERDICT_BUSY))
+    const VolumeStatus status = row ? row_status(planner, row) : (VolumeStatus){0};
+    if (!status.reason || status.reason == verdict_reason(VERDICT_BUSY))
         return;
 
     Refusal refusal;
-    _cleanup_free_ char *remedy = volume_remedy(status);
+    _cleanup_free_ char *remedy = volume_remedy(&status);
     refusal_set(&refusal, REASON_DELAYED, true, "its volume on the node %s has no PV yet (%s): %s; %s",
-                planner->snapshot->node_name, status->reason->name, status->message, remedy);
+                planner->snapshot->node_name, status.reason->name, status.message, remedy);
     refuse(planner, claim, &refusal, false);
 }
 

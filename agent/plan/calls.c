@@ -7,11 +7,12 @@
 #define WRITES_IN_FLIGHT 48
 #define JOBS_FRESH (5 * USEC_PER_SEC)
 
-static bool is_free(Planner *planner, Row *row, const PvSlot *slot, const Retry *retry)
+static bool require_idle_name(Planner *planner, Row *row, const PvSlot *slot, const Retry *retry,
+                              CallPurpose purpose)
 {
     if (retry->failures > 0 && slot->error)
-        row_say(planner, row, VOLUME_WAITING, slot->unpatchable ? WHY_PATCH_FAILED : WHY_API_ERROR, "%s",
-                slot->error);
+        row_say_call_failed(planner, row, purpose, slot->unpatchable ? WHY_PATCH_FAILED : WHY_API_ERROR,
+                            slot->error);
 
     uint64_t from = retry->at > slot->quiet_until ? retry->at : slot->quiet_until;
     planner_wake(planner, from);
@@ -19,7 +20,8 @@ static bool is_free(Planner *planner, Row *row, const PvSlot *slot, const Retry 
 }
 
 /* The answer to a read by name that is at most `max_age` old. Without one, it asks and returns NULL. */
-const Reading *fresh_reading(Planner *planner, Row *row, const char *name, uint64_t max_age)
+const Reading *require_reading(Planner *planner, Row *row, const char *name, uint64_t max_age,
+                               CallPurpose purpose)
 {
     const PvSlot *slot = map_get(planner->snapshot->slots, name);
     if (slot && slot->reading.valid && planner->snapshot->now - slot->reading.answered < max_age) {
@@ -27,15 +29,15 @@ const Reading *fresh_reading(Planner *planner, Row *row, const char *name, uint6
             planner_wake(planner, slot->reading.answered + max_age);
         return &slot->reading;
     }
-    if (!slot || is_free(planner, row, slot, &slot->read_retry))
+    if (!slot || require_idle_name(planner, row, slot, &slot->read_retry, purpose))
         planner_act(planner, ACTION_READ, row)->name = name;
     return NULL;
 }
 
 /* If this is true, the caller must plan the write. */
-bool may_write(Planner *planner, Row *row, const PvSlot *slot)
+bool require_write_turn(Planner *planner, Row *row, const PvSlot *slot, CallPurpose purpose)
 {
-    if (slot && !is_free(planner, row, slot, &slot->write_retry))
+    if (slot && !require_idle_name(planner, row, slot, &slot->write_retry, purpose))
         return false;
     if (planner->calls >= WRITES_IN_FLIGHT)
         return false;
@@ -45,18 +47,18 @@ bool may_write(Planner *planner, Row *row, const PvSlot *slot)
 
 void plan_delete(Planner *planner, Row *row, const char *because)
 {
-    row->status.state = VOLUME_PENDING;
+    row_show(row, VOLUME_PENDING);
     if (row->pv->terminating && row->pv->finalizer)
         row_say(planner, row, VOLUME_WAITING, WHY_FINALIZER, "the finalizer %s holds the PV",
                 row->pv->finalizer);
-    if (row->pv->terminating || row_is_stopped_by(row, &planner->snapshot->stop))
+    if (row->pv->terminating || !require_no_obstacle(row, &planner->snapshot->stop))
         return;
-    if (may_write(planner, row, row->slot))
+    if (require_write_turn(planner, row, row->slot, FOR_STEP))
         planner_act(planner, ACTION_DELETE, row)->message = because;
 }
 
 /* A Job of upstream's that still runs would write over our wipe and over the next tenant. */
-bool upstream_job_is_done(Planner *planner, Row *row, const char *name)
+bool require_no_upstream_job(Planner *planner, Row *row, const char *name)
 {
     const Snapshot *snapshot = planner->snapshot;
     const JobList *jobs = snapshot->jobs;

@@ -27,16 +27,16 @@ static const Claim *waiting_claim(const Planner *planner, const Row *row)
 }
 
 /* True if the volume is unused and as `need` asks. */
-static bool passes(Planner *planner, Row *row, Need need)
+static bool require_passed(Planner *planner, Row *row, Need need)
 {
-    const Finding *finding = inspected(planner, row, need);
+    const Finding *finding = require_finding(planner, row, need);
     if (!finding || finding->verdict == VERDICT_OK)
         return finding != NULL;
 
     if (!verdict_is_data(finding->verdict))
         row_say_finding(row, VOLUME_WAITING, finding);
     else if (row->record->state == RECORD_CLEAN)
-        row_set_state(planner, row, RECORD_SUSPECT);
+        row_apply(planner, row, EVENT_DATA_SUSPECTED);
     else
         row_say_finding(row, row_cordon(planner, row) >= CORDON_RETIRE ? VOLUME_RETIRED : VOLUME_HELD,
                         finding);
@@ -56,7 +56,7 @@ static void change_volume(Planner *planner, Row *row, PoolOpKind kind)
         row_say_finding(row, VOLUME_WAITING, &entry->refusal);
 
     planner_wake(planner, entry->settled);
-    if (planner->snapshot->now >= entry->settled && pool_is_free_to_change(planner, entry->carved_from))
+    if (planner->snapshot->now >= entry->settled && require_idle_pool(planner, entry->carved_from))
         pool_step(planner, entry->carved_from, (PoolOp){.kind = kind, .volume = entry->volume});
 }
 
@@ -65,7 +65,7 @@ static bool is_in_the_way(const Row *row, const Link *other)
     return record_has_pv(other->row->record);
 }
 
-static bool has_bytes_to_itself(Planner *planner, Row *row)
+static bool require_no_overlap(Planner *planner, Row *row)
 {
     const Row *namesake = map_get(&planner->rows_by_pv_name, row->entry->name);
     if (namesake && !namesake->entry && !row->entry->volume.fresh) {
@@ -77,7 +77,7 @@ static bool has_bytes_to_itself(Planner *planner, Row *row)
     const Link *link = overlap_find(planner, row, is_in_the_way);
     if (link)
         row_say(planner, row, VOLUME_WAITING, WHY_OVERLAP, "it shares storage with the volume %s (%s)",
-                link->row->status.name, link->row->status.path);
+                link->row->name, link->row->path);
     return !link;
 }
 
@@ -94,20 +94,21 @@ static void plan_publishing(Planner *planner, Row *row, const Claim *claim)
     /* A change that the layout does not show yet may be the one that frees this volume. */
     if (view->unreadable)
         row_say(planner, row, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
-    if (view->busy || view->unreadable || row_is_stopped_by(row, &snapshot->no_offer))
+    if (view->busy || view->unreadable || !require_no_obstacle(row, &snapshot->no_offer))
         return;
     if (!storage_class) {
         row_say(planner, row, VOLUME_WAITING, WHY_NO_STORAGE_CLASS, "no StorageClass draws on the class %s",
                 row->class->name);
         return;
     }
-    if (slot && slot->created == CALL_CONFLICT && !fresh_reading(planner, row, name, READING_FRESH))
+    if (slot && slot->created == CALL_CONFLICT &&
+        !require_reading(planner, row, name, READING_FRESH, FOR_STEP))
         return;
     if (slot_pv(slot) || map_get(&planner->rows_by_pv_name, name)) {
         row_say(planner, row, VOLUME_WAITING, WHY_NAME_TAKEN, "another PV has the name %s", name);
         return;
     }
-    if (!may_write(planner, row, slot))
+    if (!require_write_turn(planner, row, slot, FOR_STEP))
         return;
 
     Record *record = plan_create(planner, row);
@@ -130,18 +131,17 @@ static bool plan_fresh(Planner *planner, Row *row, const Claim *claim)
     bool is_tree = row->entry->storage.kind == STORAGE_TREE;
 
     if (!claim && (state != RECORD_FREE || row->record->cordon != CORDON_NONE)) {
-        row_set_state(planner, row, RECORD_FREE);
-        row->edited->cordon = CORDON_NONE;
+        row_apply(planner, row, EVENT_VOLUME_UNWANTED);
     } else if (!claim) {
         if (!row->task || !row->task->running)
             change_volume(planner, row, POOL_FREE);
     } else if (state == RECORD_CONDEMNED) {
         return false;
     } else if (state == RECORD_CLEAN) {
-        inspected(planner, row, NEED_SAMPLE); /* meanwhile, for the next step */
+        require_finding(planner, row, NEED_SAMPLE); /* meanwhile, for the next step */
         change_volume(planner, row, POOL_HAND_OUT);
     } else {
-        row_set_state(planner, row, is_tree ? RECORD_CLEAN : RECORD_CONDEMNED);
+        row_apply(planner, row, is_tree ? EVENT_VOLUME_CLEAN : EVENT_VOLUME_NEEDS_ZEROING);
         free(row->edited->claim);
         row->edited->claim = xasprintf("%s/%s", claim->meta.namespace, claim->meta.name);
     }
@@ -153,16 +153,16 @@ static void plan_handed_out(Planner *planner, Row *row, const Claim *claim)
     const Record *record = row->record;
 
     if (!record) {
-        row_set_state(planner, row, RECORD_SUSPECT);
+        row_apply(planner, row, EVENT_DATA_SUSPECTED);
     } else if (record->state == RECORD_KEPT && row_cordon(planner, row) == CORDON_NONE) {
-        if (passes(planner, row, NEED_UNUSED))
+        if (require_passed(planner, row, NEED_UNUSED))
             plan_publishing(planner, row, NULL);
     } else if (record->state == RECORD_KEPT && row_cordon(planner, row) == CORDON_ON) {
         row_say(planner, row, VOLUME_CORDONED, WHY_CORDONED, "its pool is cordoned");
     } else if (record->state != RECORD_CLEAN) {
-        if (passes(planner, row, NEED_CLEAN))
-            row_set_state(planner, row, RECORD_CLEAN);
-    } else if (passes(planner, row, NEED_SAMPLE)) {
+        if (require_passed(planner, row, NEED_CLEAN))
+            row_apply(planner, row, EVENT_VOLUME_CLEAN);
+    } else if (require_passed(planner, row, NEED_SAMPLE)) {
         if (claim)
             plan_publishing(planner, row, claim);
         else
@@ -173,7 +173,7 @@ static void plan_handed_out(Planner *planner, Row *row, const Claim *claim)
 static void describe_in_dry_run(Planner *planner, Row *row)
 {
     if (row->entry->volume.fresh || (row->record && row->record->state == RECORD_CLEAN))
-        row->status.state = VOLUME_WIPING;
+        row_show(row, VOLUME_WIPING);
     else
         row_say(planner, row, VOLUME_HELD, WHY_HOLDS_DATA,
                 "it may hold a tenant's data, and has no PV on record");
@@ -190,8 +190,8 @@ bool plan_carved(Planner *planner, Row *row)
         (record->state == RECORD_CONDEMNED || record->cordon == CORDON_RETIRE_WIPE))
         return false;
     if (!pool_is_ours(planner, pool)) {
-        row->hidden = !record;
-        if (!row_is_stopped_by(row, &snapshot->stop) && !planner->probing)
+        row->display.hidden = !record;
+        if (require_no_obstacle(row, &snapshot->stop) && !planner->probing)
             row_say(planner, row, VOLUME_WAITING, WHY_FOREIGN_POOL,
                     "its pool %s is not in service on this node", entry->carved_from->local_path);
         return true;
@@ -204,8 +204,8 @@ bool plan_carved(Planner *planner, Row *row)
         row_say_finding(row, VOLUME_WAITING, &entry->storage.finding);
         return true;
     }
-    if (row_is_stopped_by(row, &snapshot->stop) || planner->unsettled || !snapshot->claims ||
-        !has_bytes_to_itself(planner, row))
+    if (!require_no_obstacle(row, &snapshot->stop) || planner->unsettled || !snapshot->claims ||
+        !require_no_overlap(planner, row))
         return true;
 
     const Claim *claim = waiting_claim(planner, row);

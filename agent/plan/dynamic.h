@@ -18,16 +18,19 @@ bool pool_is_ours(const Planner *planner, const Row *row);
 bool pool_may_hold_strangers(const Planner *planner, const Row *row);
 
 /* Whether a step may be planned for it now. */
-bool pool_is_free_to_change(Planner *planner, const Entry *pool);
+bool require_idle_pool(Planner *planner, const Entry *pool);
 
 /* For a pool's row without a PV. False leaves it to the rules for any storage: it is no pool yet, or is to be
  * erased. Those rules end in plan_format(). */
 bool plan_pool(Planner *planner, Row *row);
 void plan_format(Planner *planner, Row *row);
 
-/* Once every row is planned: what each pool's volumes say about it. */
-void pools_conclude(Planner *planner);
-int pool_check_order(const Row *row, const ControlRequest *request, Error *error);
+bool pool_is_in_service(const Planner *planner, const Row *row);
+bool pool_has_volumes(const Planner *planner, const Row *pool);
+bool row_lies_on(const Row *row, const Row *pool);
+
+/* pool_status.c */
+void pools_describe(Planner *planner);
 
 /* carved.c. For a carved volume's row without a PV. False leaves it to the rules for wiping. */
 bool plan_carved(Planner *planner, Row *row);

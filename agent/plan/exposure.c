@@ -65,7 +65,7 @@ bool storage_class_is_fed(const Snapshot *snapshot, const StorageClass *storage_
     return false;
 }
 
-bool row_is_exposed(Planner *planner, Row *row)
+bool require_exposure(Planner *planner, Row *row)
 {
     /* A pool is open to any StorageClass that is allowed, which is settled claim by claim. */
     if (row->class->provisioning != PROVISIONING_STATIC)
@@ -74,17 +74,17 @@ bool row_is_exposed(Planner *planner, Row *row)
     const char *name = row->class->name;
     Exposure exposure = class_exposure(planner->snapshot, row->class, NULL);
     if (exposure == EXPOSURE_UNMAPPED)
-        row_say(planner, row, VOLUME_SKIPPED, WHY_CLASS_NOT_MAPPED,
-                "storageDriver maps no StorageClass to %s", name);
+        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_CLASS_NOT_MAPPED,
+                 "storageDriver maps no StorageClass to %s", name);
     else if (exposure == EXPOSURE_FORBIDDEN)
-        row_say(planner, row, VOLUME_SKIPPED, WHY_CLASS_NOT_ALLOWED,
-                "infraStorageClassEnforcement does not allow the class %s", name);
+        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_CLASS_NOT_ALLOWED,
+                 "infraStorageClassEnforcement does not allow the class %s", name);
     else
         return true;
     return false;
 }
 
-bool row_has_storage_class(Planner *planner, Row *row)
+bool require_storage_class(Planner *planner, Row *row)
 {
     const Snapshot *snapshot = planner->snapshot;
     const char *name = row->class->name;

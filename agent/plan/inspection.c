@@ -29,7 +29,7 @@ void end_inspection(Planner *planner, const Row *row)
 }
 
 /* The finding that applies to this row as it is now, or NULL while there is none. */
-const Finding *inspected_quietly(Planner *planner, const Row *row, Need need)
+const Finding *require_finding_quietly(Planner *planner, const Row *row, Need need)
 {
     const Inspection *inspection = &row->entry->inspection;
     const Finding *finding = &inspection->finding;
@@ -48,14 +48,14 @@ const Finding *inspected_quietly(Planner *planner, const Row *row, Need need)
 }
 
 /* The same, and a long read shows in the row's status. */
-const Finding *inspected(Planner *planner, Row *row, Need need)
+const Finding *require_finding(Planner *planner, Row *row, Need need)
 {
     const Inspection *inspection = &row->entry->inspection;
-    const Finding *finding = inspected_quietly(planner, row, need);
+    const Finding *finding = require_finding_quietly(planner, row, need);
     if (!inspection->running || !inspection->progress.method)
         return finding;
 
-    row->status.state = VOLUME_CHECKING;
-    row->status.wipe = inspection->progress;
+    row_show(row, VOLUME_CHECKING);
+    row->display.progress = inspection->progress;
     return NULL;
 }

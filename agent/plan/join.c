@@ -44,7 +44,7 @@ bool path_is_our_link(const Snapshot *snapshot, const char *path)
 bool record_has_our_link(const Snapshot *snapshot, const Record *record)
 {
     return path_is_our_link(snapshot, record->path) || is_link_name_of(record->path, &record->identity) ||
-           (record->carved && record->identity.kind == IDENTITY_PARTITION);
+           (record->kind == KIND_POOL_VOLUME && record->identity.kind == IDENTITY_PARTITION);
 }
 
 /* A selector's link, in what has since become a discovery directory. Nobody has chosen that disk. */
@@ -137,34 +137,6 @@ static Placement place(const Planner *planner, const Row *row)
     return planner->probing ? PLACE_UNKNOWN : PLACE_ABSENT;
 }
 
-static void describe(Planner *planner, Row *row)
-{
-    const Record *record = row->record;
-    const Entry *seen = row->placement == PLACE_IN_DOUBT ? row->at_path : row->entry;
-    const Pv *pv = pv_is_of(slot_pv(row->slot), record) ? slot_pv(row->slot) : NULL;
-
-    row->status = (VolumeStatus){
-        .name = record->name,
-        .class_name = record->class_name,
-        .path = record->path,
-        .claim = record->claim,
-        .identity = record->identity.kind == IDENTITY_NONE ? NULL : &record->identity,
-        .storage = seen ? &seen->storage : NULL,
-        .last_serial = record->serial,
-        .last_slot = record->slot,
-        .capacity = seen ? pv_capacity(seen->storage.size) : 0,
-        .volume_mode = row->class ? row->class->volume_mode : VOLUME_MODE_FILESYSTEM,
-        .has_pv = record_has_pv(record) && record->state != RECORD_CREATING,
-        .cordoned = row_cordon(planner, row) != CORDON_NONE,
-    };
-    if (row->entry && row->entry->carved_from)
-        row->status.class_name = row->entry->class->name;
-    if (pv) {
-        row->status.capacity = pv->capacity;
-        row->status.volume_mode = pv->mode;
-    }
-}
-
 static const Entry *find_carved_lookalike(const Planner *planner, const Record *record)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -206,13 +178,19 @@ static void join_record(Planner *planner, const Record *record)
 {
     const Snapshot *snapshot = planner->snapshot;
     Row *row = &planner->rows[planner->row_count++];
-    *row = (Row){.record = record, .entry = find_storage(planner, record)};
+    *row = (Row){.name = record->name,
+                 .class_name = record->class_name,
+                 .path = record->path,
+                 .record = record,
+                 .entry = find_storage(planner, record),
+                 .display.claim = record->claim};
     row->at_path = map_get(&planner->entries_by_path, record->path);
     if (row->entry && class_applies(snapshot, row->entry->class))
         row->class = row->entry->class;
     row->placement = place(planner, row);
 
-    const Entry *lookalike = record->carved && !row->entry ? find_carved_lookalike(planner, record) : NULL;
+    const Entry *lookalike =
+        record->kind == KIND_POOL_VOLUME && !row->entry ? find_carved_lookalike(planner, record) : NULL;
     if (lookalike) {
         row->at_path = lookalike;
         row->placement = PLACE_IN_DOUBT;
@@ -240,7 +218,8 @@ static void join_record(Planner *planner, const Record *record)
             planner->unsettled |= !row->at_path || !row->at_path->probed || row->at_path->reprobing;
         }
     }
-    describe(planner, row);
+    if (row->entry && row->entry->carved_from)
+        row->class_name = row->entry->class->name;
 }
 
 /* Folds a record without a PV into another of the same storage, keeping the worst that either knows. */
@@ -250,7 +229,7 @@ static void merge(Planner *planner, Row *into, Row *row)
     Record *record = row_edit(planner, into);
 
     if (old->cordon > record->cordon)
-        record->cordon = old->cordon == CORDON_RETIRE_WIPE ? CORDON_RETIRE : old->cordon;
+        row_apply(planner, into, old->cordon == CORDON_ON ? EVENT_CORDONED : EVENT_RETIRED);
     if (old->root_state)
         text_set(&record->root_state, old->root_state);
     if (record->beneath.count == 0)
@@ -259,7 +238,7 @@ static void merge(Planner *planner, Row *into, Row *row)
         record->fallback = record->state == RECORD_CREATING ? RECORD_DIRTY : record->fallback;
         record_meet_data(record, pv_is_of(slot_pv(into->slot), record) ? slot_pv(into->slot) : NULL, old);
     } else if (record_is_dirty(old) || record->state == RECORD_CONDEMNED) {
-        row_set_state(planner, into, RECORD_DIRTY);
+        row_apply(planner, into, EVENT_RECORDS_MERGED);
     }
     row_drop(planner, row);
     into->merged = row->merged = true;
@@ -315,63 +294,6 @@ void join_records(Planner *planner)
         }
         if (record_has_pv(row->record) || record_is_dirty(row->record))
             overlap_add(planner, row);
-    }
-}
-
-/* A Warning now could be a false alarm. */
-static bool may_yet_turn_up(Planner *planner, Row *row)
-{
-    const Snapshot *snapshot = planner->snapshot;
-    if (row->placement != PLACE_ABSENT && row->placement != PLACE_MOVED)
-        return false;
-    if (snapshot->now < BOOT_TIME) {
-        row_say(planner, row, VOLUME_PENDING, WHY_BOOTING,
-                "the node has just started, and %s is not there yet", row->record->path);
-        planner_wake(planner, BOOT_TIME);
-        return true;
-    }
-
-    bool sought = row->record->claim_uid && row->at_path && record_has_our_link(snapshot, row->record);
-    if (!sought || snapshot->now >= row->at_path->changed + DISK_FINDING_TIME)
-        return false;
-    row->status.state = VOLUME_PENDING;
-    planner_wake(planner, row->at_path->changed + DISK_FINDING_TIME);
-    return true;
-}
-
-/* For a row whose storage is not in good order at its path. */
-void row_say_misplaced(Planner *planner, Row *row, VolumeState state)
-{
-    const char *path = row->record->path;
-    const char *detail = row->at_path ? row->at_path->storage.finding.detail : NULL;
-
-    if (may_yet_turn_up(planner, row))
-        return;
-
-    switch (row->placement) {
-    case PLACE_UNKNOWN:
-        break;
-    case PLACE_HOME:
-        row_say_finding(row, state, &row->entry->storage.finding);
-        break;
-    case PLACE_MOVED:
-        row_say(planner, row, state, WHY_STORAGE_MOVED, "the storage is at %s, and no longer at %s",
-                row->entry->local_path, path);
-        break;
-    case PLACE_IN_DOUBT:
-        row_say(planner, row, state, WHY_IDENTITY_IN_DOUBT,
-                "nothing proves that %s still leads to the storage that was offered", path);
-        break;
-    case PLACE_REPLACED:
-        row_say(planner, row, state, WHY_STORAGE_REPLACED, "%s now leads to other storage", path);
-        break;
-    case PLACE_ABSENT:
-        if (row->at_path && row->at_path->storage.finding.verdict == VERDICT_FILESYSTEM_FAILED)
-            row_say_finding(row, state, &row->at_path->storage.finding);
-        else
-            row_say(planner, row, state, WHY_STORAGE_MISSING, "the storage of %s is gone%s%s", path,
-                    detail ? ": " : "", detail ? detail : "");
-        break;
     }
 }
 

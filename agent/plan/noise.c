@@ -22,21 +22,20 @@ bool plan_noise(Planner *planner, Row *row)
         return false;
 
     if (snapshot->dry_run) {
-        row->status.state = VOLUME_WIPING;
-        row->status.message = "it has data with no signature, and would be wiped";
+        row_show(row, VOLUME_WIPING);
+        row->display.message = "it has data with no signature, and would be wiped";
     } else if (has_pv_elsewhere(snapshot->other_nodes, &row->entry->storage)) {
-        row_say(planner, row, VOLUME_SKIPPED, WHY_USED_ELSEWHERE,
-                "%s has data, and a PV of another node names this disk", row->entry->storage.node);
-    } else if (!has_settled(planner, row) || !row_is_exposed(planner, row) ||
-               row_is_stopped_by(row, &snapshot->no_offer)) {
+        row_skip(planner, row, ADMISSION_CANDIDATE, WHY_USED_ELSEWHERE,
+                 "%s has data, and a PV of another node names this disk", row->entry->storage.node);
+    } else if (!require_settled(planner, row) || !require_exposure(planner, row) ||
+               !require_no_obstacle(row, &snapshot->no_offer)) {
         return true;
     } else if (snapshot->other_nodes->listed == 0 ||
                snapshot->now - snapshot->other_nodes->listed > PV_LIST_FRESH) {
         planner_act(planner, ACTION_LIST_PVS, NULL);
     } else {
         /* As an operator's order, it lapses if the disk leaves, is used or is written to meanwhile. */
-        row_set_state(planner, row, RECORD_CONDEMNED);
-        row->edited->order = ORDER_WIPE;
+        row_apply(planner, row, EVENT_WIPE_ORDERED);
         row->edited->fingerprint = row->entry->inspection.fingerprint;
     }
     return true;

@@ -53,7 +53,7 @@ void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan)
         plan_record(planner, &planner->rows[i]);
     plan_sharing(planner);
     plan_new_entries(planner);
-    pools_conclude(planner);
+    pools_describe(planner);
     plan_claims(planner);
 }
 
@@ -62,16 +62,20 @@ void plan_make(const Snapshot *snapshot, Plan *ret)
     _cleanup_(join_clear) Planner planner = {0};
     planner_run(&planner, snapshot, ret);
 
+    if (ret->defect) {
+        ledger_change_clear(&ret->change);
+        ret->action_count = ret->step_count = ret->refusal_count = 0;
+    }
     ret->footprint = footprint_take(&planner);
     ret->volumes = xcalloc(planner.row_count, sizeof(VolumeStatus));
     ret->subjects = xcalloc(planner.row_count, sizeof(Subject));
     for (size_t i = 0; i < planner.row_count; i++) {
         Row *row = &planner.rows[i];
-        if (row->hidden)
+        if (row->dropped || row->display.hidden)
             continue;
         if (row->edited)
-            row_is_stopped_by(row, &snapshot->no_ledger);
-        ret->volumes[ret->volume_count] = row->status;
+            require_no_obstacle(row, &snapshot->no_ledger);
+        ret->volumes[ret->volume_count] = row_status(&planner, row);
         ret->subjects[ret->volume_count++] = (Subject){
             .record = row->record,
             .entry = row->entry,

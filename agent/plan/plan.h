@@ -85,6 +85,7 @@ typedef struct Plan {
     size_t refusal_count;
     uint64_t wake; /* when to plan again if nothing happens; UINT64_MAX for never */
     Footprint footprint;
+    const char *defect; /* the planner asked for a transition that does not exist, so nothing is to be done */
     TextList texts;
 } Plan;
 

@@ -1,9 +1,6 @@
 /* The small steps that every part of the planner is made of. */
 #include "agent/plan/dynamic.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 const char *planner_keep(Planner *planner, char *text)
 {
     TextList *texts = &planner->plan->texts;
@@ -20,7 +17,7 @@ Action *planner_act(Planner *planner, ActionKind kind, const Row *row)
 {
     Action *action = ARRAY_APPEND(planner->plan->actions, planner->plan->action_count);
     if (row)
-        *action = (Action){.name = row->status.name,
+        *action = (Action){.name = row->name,
                            .record = row->record,
                            .entry = row->entry,
                            .class = row->class,
@@ -36,16 +33,16 @@ Record *row_edit(Planner *planner, Row *row)
         return row->edited;
 
     LedgerChange *change = &planner->plan->change;
-    row->edited = row->record ? record_copy(row->record) : xcalloc(1, sizeof(Record));
+    const Record first = {.kind = row->entry && row->entry->carved_from ? KIND_POOL_VOLUME : KIND_STATIC};
+    row->edited = record_copy(row->record ? row->record : &first);
     *ARRAY_APPEND(change->puts, change->put_count) = row->edited;
     if (row->record)
         return row->edited;
 
     row->edited->id = ++planner->last_id;
-    row->edited->name = xstrdup(row->status.name);
-    row->edited->class_name = xstrdup(row->status.class_name);
-    row->edited->path = xstrdup(row->status.path);
-    row->edited->carved = row->entry && row->entry->carved_from;
+    row->edited->name = xstrdup(row->name);
+    row->edited->class_name = xstrdup(row->class_name);
+    row->edited->path = xstrdup(row->path);
     if (row->entry)
         row_pin(planner, row, &row->entry->storage);
     return row->edited;
@@ -65,48 +62,24 @@ void row_drop(Planner *planner, Row *row)
 {
     LedgerChange *change = &planner->plan->change;
     *ARRAY_APPEND(change->drops, change->drop_count) = row->record->id;
-    row->hidden = true;
+    row->dropped = true;
+}
+
+void row_apply(Planner *planner, Row *row, RecordEvent event)
+{
+    Record *record = row_edit(planner, row);
+    if (!record_apply(record, event))
+        planner->plan->defect = planner_keep(
+            planner, xasprintf("internal error: the event \"%s\" does not apply to %s, whose record is %s; "
+                               "please report this",
+                               record_event_names[event], record->name, record_state_names[record->state]));
 }
 
 /* The record stays, out of sight, since the storage may return with its data. */
 void row_forget(Planner *planner, Row *row)
 {
-    row_set_state(planner, row, RECORD_DIRTY);
-    row->edited->forgotten = row->hidden = true;
-    row->edited->cordon = CORDON_NONE;
-}
-
-void row_set_state(Planner *planner, Row *row, RecordState state)
-{
-    Record *record = row_edit(planner, row);
-    record->state = state;
-    if (state != RECORD_WIPING && state != RECORD_CONDEMNED)
-        record->position = (WipePosition){0};
-    if (record_has_pv(record))
-        return;
-
-    if (record_is_dirty(record))
-        record->proof = state == RECORD_KEPT ? PROOF_AS_IS : PROOF_NONE;
-    if (record_is_dirty(record) && state != RECORD_CONDEMNED)
-        record->fingerprint = (Fingerprint){0};
-    record->hold = HOLD_NONE;
-    text_set(&record->hold_cause, NULL);
-    text_set(&record->pv_uid, NULL);
-    text_set(&record->claim_uid, NULL);
-    record->used = record_is_dirty(record);
-    record->vouched = false;
-    if (state != RECORD_CONDEMNED)
-        record->order = ORDER_NONE;
-    if (state != RECORD_KEPT)
-        text_set(&record->reserved_for, NULL);
-}
-
-/* As row_set_state(), and `retire --wipe` orders no further wipe. */
-void row_spare(Planner *planner, Row *row, RecordState state)
-{
-    row_set_state(planner, row, state);
-    if (row->edited->cordon == CORDON_RETIRE_WIPE)
-        row->edited->cordon = CORDON_RETIRE;
+    row_apply(planner, row, EVENT_FORGOTTEN);
+    row->dropped = true;
 }
 
 /* Makes the record name this storage. */
@@ -121,10 +94,9 @@ void row_pin(Planner *planner, Row *row, const Storage *storage)
         node_edit(planner)->weak_data_adrift = true;
 
     /* A wipe of that storage says nothing about this one. */
-    if (other && (record->state == RECORD_WIPING || record->state == RECORD_WIPED))
-        record->state = RECORD_PUBLISHED;
-    else if (other && record->state == RECORD_CLEAN)
-        record->state = RECORD_SUSPECT;
+    if (other &&
+        (record->state == RECORD_WIPING || record->state == RECORD_WIPED || record->state == RECORD_CLEAN))
+        row_apply(planner, row, EVENT_WIPE_VOIDED);
     if (other) {
         record->proof = PROOF_NONE;
         record->fingerprint = (Fingerprint){0};
@@ -137,10 +109,11 @@ void row_pin(Planner *planner, Row *row, const Storage *storage)
         else
             record->position.size = WIPE_SIZE_VOID;
         record->fingerprint.written = 0; /* the kernel counts anew */
-        record->state = record->state == RECORD_CLEAN ? RECORD_FREE : record->state;
+        if (record->state == RECORD_CLEAN)
+            row_apply(planner, row, EVENT_NOT_OFFERED);
     }
 
-    /* A twin that has left may come back in its place. */
+    /* Stays weak: a disk with the same serial may be plugged in again. */
     bool weak = record->identity.weak || storage->identity.weak;
     identity_clear(&record->identity);
     record->identity = identity_copy(&storage->identity);
@@ -151,39 +124,6 @@ void row_pin(Planner *planner, Row *row, const Storage *storage)
     text_set(&record->slot, storage->slot);
 }
 
-void row_say(Planner *planner, Row *row, VolumeState state, Why why, const char *format, ...)
-{
-    char message[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-
-    row->status.state = state;
-    row->status.reason = why_reason(why);
-    row->status.message = planner_keep(planner, xstrdup(message));
-}
-
-void row_say_finding(Row *row, VolumeState state, const Finding *finding)
-{
-    row->status.state = state;
-    row->status.reason = verdict_reason(finding->verdict);
-    row->status.message = finding->detail;
-}
-
-bool row_is_stopped_by(Row *row, const Obstacle *obstacle)
-{
-    if (!obstacle->reason)
-        return false;
-
-    bool passing =
-        obstacle->reason == why_reason(WHY_STARTING) || obstacle->reason == why_reason(WHY_STOPPING);
-    row->status.state = passing ? VOLUME_PENDING : VOLUME_WAITING;
-    row->status.reason = obstacle->reason;
-    row->status.message = obstacle->message;
-    return true;
-}
-
 Cordon row_cordon(const Planner *planner, const Row *row)
 {
     Cordon node = planner->snapshot->ledger->node.cordon;
@@ -191,4 +131,19 @@ Cordon row_cordon(const Planner *planner, const Row *row)
     if (pool && pool->record && pool->record->cordon > node)
         node = pool->record->cordon == CORDON_ON ? CORDON_ON : CORDON_RETIRE;
     return row->record && row->record->cordon > node ? row->record->cordon : node;
+}
+
+/* As recorded, else as found. NULL if neither is known. */
+const Identity *row_identity(const Row *row)
+{
+    if (row->record)
+        return row->record->identity.kind == IDENTITY_NONE ? NULL : &row->record->identity;
+    return entry_has_storage(row->entry) ? &row->entry->storage.identity : NULL;
+}
+
+/* The storage that an order would act on, or NULL if it is not there. */
+const Storage *row_storage(const Row *row)
+{
+    const Entry *entry = row->placement == PLACE_IN_DOUBT ? row->at_path : row->entry;
+    return entry && (row->record || entry_has_storage(entry)) ? &entry->storage : NULL;
 }

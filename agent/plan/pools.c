@@ -3,8 +3,6 @@
 
 #include <inttypes.h>
 
-#include "common/quantity.h"
-
 static PoolMark our_mark(const Planner *planner, const ClassConfig *class)
 {
     return pool_mark(planner->snapshot->node_name, class->name, planner->snapshot->node->uid);
@@ -14,10 +12,10 @@ void pool_describe(Planner *planner, Row *row)
 {
     const Entry *entry = row->entry;
     if (entry->origin == ORIGIN_SELECTOR)
-        row->status.path = entry->stable_link ? entry->stable_link : entry->local_path;
+        row->path = entry->stable_link ? entry->stable_link : entry->local_path;
 
-    const char *key = entry_has_storage(entry) ? identity_key(&entry->storage.identity) : row->status.path;
-    row->status.name = planner_keep(planner, xasprintf("pool-%08" PRIx32, (uint32_t)text_digest(key)));
+    const char *key = entry_has_storage(entry) ? identity_key(&entry->storage.identity) : row->path;
+    row->name = planner_keep(planner, xasprintf("pool-%08" PRIx32, (uint32_t)text_digest(key)));
 }
 
 static PoolStep *add_step(Planner *planner, const Entry *pool)
@@ -50,19 +48,19 @@ static bool has_our_mark(const Planner *planner, const Row *row)
 
 bool pool_is_ours(const Planner *planner, const Row *row)
 {
-    return row && row->class && row->record && row->record->pool && row->record->state == RECORD_FREE &&
-           has_our_mark(planner, row);
+    return row && row->class && row->record && row->record->kind == KIND_POOL &&
+           row->record->state == RECORD_FREE && has_our_mark(planner, row);
 }
 
 bool pool_may_hold_strangers(const Planner *planner, const Row *row)
 {
-    if (!row->record || !row->record->pool || row->record->state == RECORD_CONDEMNED)
+    if (!row->record || row->record->kind != KIND_POOL || row->record->state == RECORD_CONDEMNED)
         return false;
     return !row->class || !row->entry->pool || !has_our_mark(planner, row) ||
            row->entry->pool->layout.fault == POOL_STRANGERS;
 }
 
-bool pool_is_free_to_change(Planner *planner, const Entry *pool)
+bool require_idle_pool(Planner *planner, const Entry *pool)
 {
     const Snapshot *snapshot = planner->snapshot;
     const PoolView *view = pool->pool;
@@ -72,22 +70,27 @@ bool pool_is_free_to_change(Planner *planner, const Entry *pool)
            view->layout.fault != POOL_STRANGERS && pool->storage.finding.verdict == VERDICT_OK;
 }
 
-static bool say_fault(Planner *planner, Row *row, VolumeState state)
+/* A fault keeps a disk from becoming a pool, and makes one that is a pool wait. */
+static bool require_sound_pool(Planner *planner, Row *row)
 {
     static const Why whys[] = {[POOL_UNSUITABLE] = WHY_POOL_UNSUITABLE,
                                [POOL_NO_QUOTA] = WHY_QUOTAS_OFF,
                                [POOL_STRANGERS] = WHY_POOL_ALTERED};
     const PoolView *view = row->entry->pool;
-    if (view->layout.fault != POOL_SOUND)
-        row_say(planner, row, view->layout.fault == POOL_NO_QUOTA ? VOLUME_WAITING : state,
-                whys[view->layout.fault], "%s", view->layout.fault_detail);
-    else if (view->error)
-        row_say(planner, row, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
-    return view->layout.fault != POOL_SOUND;
+    const PoolLayout *layout = &view->layout;
+    if (layout->fault == POOL_SOUND) {
+        if (view->error)
+            row_say(planner, row, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
+    } else if (layout->marked || layout->fault == POOL_NO_QUOTA) {
+        row_say(planner, row, VOLUME_WAITING, whys[layout->fault], "%s", layout->fault_detail);
+    } else {
+        row_skip(planner, row, ADMISSION_EXCLUDED, whys[layout->fault], "%s", layout->fault_detail);
+    }
+    return layout->fault == POOL_SOUND;
 }
 
 /* Two pools on one filesystem would each promise the same free space. */
-static bool shares_filesystem(Planner *planner, Row *row)
+static bool require_own_filesystem(Planner *planner, Row *row)
 {
     const Snapshot *snapshot = planner->snapshot;
     const Entry *entry = row->entry;
@@ -103,29 +106,29 @@ static bool shares_filesystem(Planner *planner, Row *row)
         if (marked == entry->pool->layout.marked ? earlier : marked) {
             row_say(planner, row, VOLUME_WAITING, WHY_POOL_UNSUITABLE,
                     "its filesystem is the pool of the class %s", other->class->name);
-            return true;
+            return false;
         }
     }
-    return false;
+    return true;
 }
 
 void plan_format(Planner *planner, Row *row)
 {
     const Snapshot *snapshot = planner->snapshot;
-    if (say_fault(planner, row, VOLUME_SKIPPED) || shares_filesystem(planner, row))
+    if (!require_sound_pool(planner, row) || !require_own_filesystem(planner, row))
         return;
 
     if (snapshot->dry_run) {
-        row->status.state = VOLUME_AVAILABLE;
-        row->status.message = "it would become a pool";
-    } else if (row_is_stopped_by(row, &snapshot->no_offer)) {
+        row_show(row, VOLUME_AVAILABLE);
+        row->display.message = "it would become a pool";
+    } else if (!require_no_obstacle(row, &snapshot->no_offer)) {
         return;
     } else if (!storage_class_for(snapshot, row->class, NULL)) {
         row_say(planner, row, VOLUME_WAITING, WHY_NO_STORAGE_CLASS,
                 "no StorageClass with the provisioner " DYNAMIC_PROVISIONER
                 " and WaitForFirstConsumer draws on the class %s",
                 row->class->name);
-    } else if (pool_is_free_to_change(planner, row->entry)) {
+    } else if (require_idle_pool(planner, row->entry)) {
         pool_step(planner, row->entry, (PoolOp){.kind = POOL_FORMAT, .mark = our_mark(planner, row->class)});
     }
 }
@@ -155,26 +158,25 @@ static void plan_recognition(Planner *planner, Row *row)
     bool adopted = record && record->state == RECORD_KEPT;
 
     /* A dirty record is that of a whole volume, whose tenant could have written any mark. */
-    if (marked && (adopted || (record && record->pool) ||
+    if (marked && (adopted || (record && record->kind == KIND_POOL) ||
                    (!record_is_dirty(record) && is_evidently_ours(planner, row)))) {
-        row_set_state(planner, row, RECORD_FREE);
-        row->edited->pool = true;
-        text_set(&row->edited->name, row->status.name);
+        row_apply(planner, row, EVENT_POOL_RECOGNISED);
+        text_set(&row->edited->name, row->name);
         text_set(&row->edited->class_name, row->class->name);
-        text_set(&row->edited->path, row->status.path);
+        text_set(&row->edited->path, row->path);
         text_set(&row->edited->claim, NULL);
     } else if (!adopted) {
-        row_say(planner, row, VOLUME_SKIPPED, WHY_FOREIGN_POOL,
-                "%s is a pool of another %s, with %zu volumes", entry->local_path,
-                marked ? "cluster or an earlier Node" : "node or class", entry->pool->layout.member_count);
-    } else if (!say_fault(planner, row, VOLUME_WAITING) && pool_is_free_to_change(planner, entry)) {
+        row_skip(planner, row, ADMISSION_FOREIGN_POOL, WHY_FOREIGN_POOL,
+                 "%s is a pool of another %s, with %zu volumes", entry->local_path,
+                 marked ? "cluster or an earlier Node" : "node or class", entry->pool->layout.member_count);
+    } else if (require_sound_pool(planner, row) && require_idle_pool(planner, entry)) {
         pool_step(planner, entry, (PoolOp){.kind = POOL_ADOPT, .mark = our_mark(planner, row->class)});
     }
 }
 
 static bool is_other_volume(const Row *row, const Link *other)
 {
-    return record_has_pv(other->row->record) && !other->row->record->carved;
+    return record_has_pv(other->row->record) && other->row->record->kind != KIND_POOL_VOLUME;
 }
 
 static void plan_own_pool(Planner *planner, Row *row)
@@ -186,12 +188,12 @@ static void plan_own_pool(Planner *planner, Row *row)
 
     if (other) {
         row_say(planner, row, VOLUME_WAITING, WHY_OVERLAP, "it shares storage with the volume %s (%s)",
-                other->row->status.name, other->row->status.path);
+                other->row->name, other->row->path);
         return;
     }
-    if (view->layout.damaged && pool_is_free_to_change(planner, entry))
+    if (view->layout.damaged && require_idle_pool(planner, entry))
         pool_step(planner, entry, (PoolOp){.kind = POOL_MEND});
-    if (say_fault(planner, row, VOLUME_WAITING) || shares_filesystem(planner, row))
+    if (!require_sound_pool(planner, row) || !require_own_filesystem(planner, row))
         return;
 
     planner_wake(planner, view->retry.at);
@@ -202,8 +204,9 @@ static void plan_own_pool(Planner *planner, Row *row)
         row_say_finding(row, VOLUME_WAITING, &entry->refusal);
     } else if (planner->snapshot->now >= view->retry.at) {
         row->takes_claims = true;
-        if (!view->error)
-            row->status.state = VOLUME_AVAILABLE;
+        row->on_offer = !view->error;
+        if (row->on_offer)
+            row_show(row, VOLUME_AVAILABLE);
     }
 }
 
@@ -217,11 +220,10 @@ static bool plan_marked(Planner *planner, Row *row)
     if (record && record->state == RECORD_CLEAN) {
         /* The mark may be one that was read before the wipe. */
         add_step(planner, entry)->only_look = true;
-        row_set_state(planner, row, RECORD_FREE);
-        row->edited->pool = false;
+        row_apply(planner, row, EVENT_FOUND_CLEAN);
     } else if (pool_is_ours(planner, row)) {
         plan_own_pool(planner, row);
-    } else if (!row_is_stopped_by(row, &planner->snapshot->stop) && !planner->unsettled &&
+    } else if (require_no_obstacle(row, &planner->snapshot->stop) && !planner->unsettled &&
                (entry->origin != ORIGIN_SELECTOR || entry->selected)) {
         plan_recognition(planner, row);
     }
@@ -236,8 +238,8 @@ bool plan_pool(Planner *planner, Row *row)
     if (row->entry->storage.finding.verdict != VERDICT_OK)
         return false;
     if (row->entry->storage.kind == STORAGE_DEVICE && row->class->provisioning == PROVISIONING_DIRECTORY) {
-        row_say(planner, row, VOLUME_SKIPPED, WHY_POOL_UNSUITABLE, "%s is a device, not a mount point",
-                row->entry->path);
+        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_POOL_UNSUITABLE, "%s is a device, not a mount point",
+                 row->entry->path);
         return true;
     }
     if (record && record->state == RECORD_CONDEMNED)
@@ -250,39 +252,15 @@ bool plan_pool(Planner *planner, Row *row)
     }
     if (view->layout.marked)
         return plan_marked(planner, row);
-    if (!record || !record->pool)
+    if (!record || record->kind != KIND_POOL)
         return false;
 
     /* With the table gone, what its volumes held has no signature. */
-    row_set_state(planner, row, record->state == RECORD_FREE ? RECORD_SUSPECT : record->state);
-    row->edited->pool = false;
+    row_apply(planner, row, EVENT_POOL_MARK_LOST);
     return true;
 }
 
-static void describe_space(Planner *planner, Row *row)
-{
-    const PoolLayout *layout = &row->entry->pool->layout;
-    _cleanup_(space_clear) PoolSpace space = space_of(layout);
-    PoolStatus *pool = &row->status.pool;
-    *pool = (PoolStatus){.present = true,
-                         .total = layout->end - layout->start,
-                         .available = space_available(&space),
-                         .largest = space_largest(&space),
-                         .volumes = layout->member_count};
-
-    /* Its volumes are listed too, so only what is free counts as the pool's own. */
-    row->status.capacity = pool->available;
-    if (row->status.reason)
-        return;
-    _cleanup_free_ char *total = quantity_human(pool->total);
-    _cleanup_free_ char *available = quantity_human(pool->available);
-    _cleanup_free_ char *largest = quantity_human(pool->largest);
-    row->status.message = planner_keep(
-        planner, xasprintf("a pool of %s with %zu volume%s; %s free, at most %s in one piece", total,
-                           pool->volumes, pool->volumes == 1 ? "" : "s", available, largest));
-}
-
-static bool is_volume_of(const Row *row, const Row *pool)
+bool row_lies_on(const Row *row, const Row *pool)
 {
     const Entry *entry = row->placement == PLACE_IN_DOUBT ? row->at_path : row->entry;
     if (entry && entry->carved_from)
@@ -291,88 +269,20 @@ static bool is_volume_of(const Row *row, const Row *pool)
            text_list_contains(&row->record->beneath, identity_key(&pool->entry->storage.identity));
 }
 
-/* One that has died is as safe to pull as it will ever be. */
-static bool delays_retirement(const Row *row)
+bool pool_is_in_service(const Planner *planner, const Row *row)
 {
-    return record_has_pv(row->record) ||
-           (row->status.state != VOLUME_RETIRED && row->status.reason != verdict_reason(VERDICT_UNREADABLE));
+    return entry_has_storage(row->entry) && row->entry->pool && pool_is_ours(planner, row);
 }
 
-/* A pool is safe to pull once nothing can be using any of its volumes. Until then it shows what it waits for.
- */
-static void describe_retirement(Planner *planner, Row *pool)
+bool pool_has_volumes(const Planner *planner, const Row *pool)
 {
-    const VolumeStatus *obstacle = NULL;
-    for (size_t i = 0; i < planner->row_count; i++) {
-        const Row *row = &planner->rows[i];
-        VolumeState state = row->status.state;
-        if (!row->hidden && is_volume_of(row, pool) && delays_retirement(row) &&
-            (!obstacle || state == VOLUME_CLAIMED || state == VOLUME_RETAINED))
-            obstacle = &row->status;
-    }
+    if (!entry_has_storage(pool->entry) || record_has_pv(pool->record) ||
+        (!pool->entry->pool && !(pool->record && pool->record->kind == KIND_POOL)))
+        return false;
 
-    const PoolLayout *layout = &pool->entry->pool->layout;
-    size_t count = layout->member_count;
-    pool->status.reason = NULL;
-    pool->status.message = NULL;
-    if (obstacle) {
-        pool->status.state = obstacle->state == VOLUME_AVAILABLE ? VOLUME_PENDING : obstacle->state;
-        pool->status.claim = obstacle->claim;
-        if (obstacle->reason)
-            row_say(planner, pool, obstacle->state, WHY_POOL_OCCUPIED, "its volume %s is %s (%s)",
-                    obstacle->name, volume_state_names[obstacle->state], obstacle->reason->name);
-    } else if (pool->entry->pool->busy || planner->probing || planner->unsettled ||
-               planner->snapshot->stop.reason) {
-        pool->status.state = VOLUME_PENDING;
-    } else if (layout->fault == POOL_STRANGERS) {
-        row_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA, "%s", layout->fault_detail);
-    } else if (count > 0) {
-        row_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA, "%zu of its volumes are not wiped", count);
-    } else if (layout->stranded > 0) {
-        row_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA,
-                "it has an .unfinished directory that is not empty");
-    } else {
-        pool->status.state = VOLUME_RETIRED;
-    }
-}
-
-void pools_conclude(Planner *planner)
-{
-    for (size_t i = 0; i < planner->row_count; i++) {
-        Row *pool = &planner->rows[i];
-        if (!entry_has_storage(pool->entry) || record_has_pv(pool->record) ||
-            (!pool->entry->pool && !(pool->record && pool->record->pool)))
-            continue;
-
-        /* PVs count also where the table is unread or gone, or the class no longer applies. */
-        bool ours = pool->entry->pool && pool_is_ours(planner, pool);
-        pool->has_volumes = ours && pool->entry->pool->layout.member_count > 0;
-        for (size_t j = 0; j < planner->row_count; j++)
-            pool->has_volumes |=
-                record_has_pv(planner->rows[j].record) && is_volume_of(&planner->rows[j], pool);
-        if (!ours)
-            continue;
-        if (row_cordon(planner, pool) >= CORDON_RETIRE && !pool->edited)
-            describe_retirement(planner, pool);
-        describe_space(planner, pool);
-    }
-}
-
-int pool_check_order(const Row *row, const ControlRequest *request, Error *error)
-{
-    ControlCommand command = request->command;
-    const char *name = row->status.name;
-    bool releases = command == CONTROL_RELEASE_WIPE || command == CONTROL_RELEASE_KEEP;
-
-    if (row->entry && row->entry->carved_from && !releases && command != CONTROL_FORGET)
-        return error_say(error, EPERM, "%s is part of the pool %s; name that instead", name,
-                         row->entry->carved_from->local_path);
-    if (row->has_volumes &&
-        (command == CONTROL_RELEASE_WIPE || (command == CONTROL_RETIRE_WIPE && !row->record)))
-        return error_say(error, EBUSY, "%s still has volumes; delete their claims, or release each of them",
-                         name);
-    if (row->status.reason == why_reason(WHY_FOREIGN_POOL) &&
-        (command == CONTROL_CORDON || command == CONTROL_RETIRE))
-        return error_say(error, EPERM, "%s is not this node's pool, and is not used as it is", name);
-    return 0;
+    /* PVs count also where the table is unread or gone, or the class no longer applies. */
+    for (size_t i = 0; i < planner->row_count; i++)
+        if (record_has_pv(planner->rows[i].record) && row_lies_on(&planner->rows[i], pool))
+            return true;
+    return pool_is_in_service(planner, pool) && pool->entry->pool->layout.member_count > 0;
 }

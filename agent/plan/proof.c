@@ -64,7 +64,7 @@ void record_meet_data(Record *record, const Pv *pv, const Record *other)
             text_set(&record->last_claim_uid, other->last_claim_uid);
         }
     } else if (passed_on || (copy && is_same_claim(record, pv, other))) {
-        record->vouched = false; /* it may have been restored without that claim */
+        record_apply(record, EVENT_RELEASE_DOUBTED); /* it may have been restored without that claim */
     } else if (adopted) {
         record_hold(record, HOLD_OTHER_DATA,
                     "the PV was restored or made anew, and the storage has had another PV since");
@@ -155,7 +155,7 @@ void follow_claim(Planner *planner, Row *row)
     if (!record_admits(next, pv))
         record_hold(next, HOLD_OTHER_DATA, next->hold_cause ? next->hold_cause : CAME_TO_DATA);
     else if (next->proof == PROOF_SAME_CLAIM)
-        next->vouched = false; /* it may have been restored without that claim */
+        row_apply(planner, row, EVENT_RELEASE_DOUBTED); /* it may have been restored without that claim */
     else if (next->proof == PROOF_AS_IS && text_equal(pv->stamped_claim_uid, pv->claim_uid))
         record_hold(next, HOLD_OTHER_WRITER,
                     "a restore brought back a claim whose data an operator had kept");
@@ -192,11 +192,12 @@ static bool is_used_by_others(const Row *row)
 }
 
 /* The watch may be behind a claim whose pod has started. Only a later read shows that there is none. */
-static bool was_unclaimed_then(Planner *planner, Row *row)
+static bool require_still_unclaimed(Planner *planner, Row *row)
 {
     const Reading *last = &row->slot->reading;
     bool later = last->valid && last->asked >= row->entry->inspection.finished;
-    const Reading *reading = fresh_reading(planner, row, row->record->name, later ? READING_FRESH : 0);
+    const Reading *reading =
+        require_reading(planner, row, row->record->name, later ? READING_FRESH : 0, FOR_STEP);
     return reading && pv_is_of(reading->pv, row->record) && !reading->pv->claim_uid;
 }
 
@@ -205,7 +206,7 @@ static void lose_proof(Planner *planner, Row *row)
     /* Many tools open a disk for writing only to look, which the fingerprint will show. */
     const Finding *finding = &row->entry->inspection.finding;
     bool only_opened = finding->verdict == VERDICT_OPEN_FOR_WRITING;
-    if ((only_opened || !finding->by_host) && !was_unclaimed_then(planner, row))
+    if ((only_opened || !finding->by_host) && !require_still_unclaimed(planner, row))
         return;
 
     Record *record = row_edit(planner, row);
@@ -230,12 +231,12 @@ bool plan_proof(Planner *planner, Row *row)
     const Inspection *inspection = &row->entry->inspection;
     Need need = need_on_offer(row);
     if (inspection_applies(row, need) && (was_written_to(row) || is_used_by_others(row))) {
-        row->status.state = VOLUME_PENDING;
+        row_show(row, VOLUME_PENDING);
         lose_proof(planner, row);
         return true;
     }
 
-    const Finding *finding = inspected_quietly(planner, row, need);
+    const Finding *finding = require_finding_quietly(planner, row, need);
     if (!finding || inspection->running || verdict_is_use(finding->verdict))
         return false; /* a disk that is spinning up may take long to answer */
     if (finding->verdict != VERDICT_OK) {

@@ -30,7 +30,8 @@ static bool follow_pv(Planner *planner, Row *row)
 
     bool restart = new_claim || order_void || record->state == RECORD_CREATING;
     if (restart) {
-        row_set_state(planner, row, RECORD_PUBLISHED);
+        /* This also voids an order, which did not cover a claim that won the race with it. */
+        row_apply(planner, row, EVENT_PV_CHANGED);
         Record *next = row->edited;
         if (!text_equal(pv->claim_uid, record->claim_uid)) {
             follow_claim(planner, row);
@@ -46,12 +47,7 @@ static bool follow_pv(Planner *planner, Row *row)
         /* A restore keeps the offer's mark, so after a restart this is as good as an adoption. */
         if (record->state == RECORD_CREATING && row->slot->create_started == 0 &&
             !text_equal(pv->node_uid, planner->snapshot->node->uid))
-            next->vouched = false;
-        if (next->order != ORDER_FORGET)
-            next->order = ORDER_NONE;
-        /* A claim that won the race with `retire --wipe` was never named in that order. */
-        if (next->cordon == CORDON_RETIRE_WIPE)
-            next->cordon = CORDON_RETIRE;
+            row_apply(planner, row, EVENT_RELEASE_DOUBTED);
     }
     bool used =
         (pv->was_claimed && !record->used) || (pv->cleared_under_delete && record->proof == PROOF_AS_IS);
@@ -64,7 +60,7 @@ static bool follow_pv(Planner *planner, Row *row)
     /* Having seen it bound, or with no claim at all, we know that any later release is real. */
     bool vouched = !record->vouched && (pv->phase == PHASE_BOUND || (!pv->claim_uid && !is_released(pv)));
     if (vouched)
-        row_edit(planner, row)->vouched = true;
+        row_apply(planner, row, EVENT_RELEASE_CONFIRMED);
     return restart || used || vouched;
 }
 
@@ -89,9 +85,7 @@ static bool is_sound(const Row *row)
 /* Brings the PV up to date with its record, its storage and the patches. */
 void keep_current(Planner *planner, Row *row)
 {
-    const VolumeStatus before = row->status;
-    shared_pvs_are_known(planner, row, UINT64_MAX);
-    row->status = before;
+    require_shared_pvs(planner, row, UINT64_MAX, FOR_OTHERS);
 
     /* A write between the binder's two would fail its second, and the claim would wait for its next round. */
     if (row->pv->claim_uid && row->pv->phase < PHASE_BOUND)
@@ -100,17 +94,12 @@ void keep_current(Planner *planner, Row *row)
     bool grown =
         is_sound(row) && !is_released(row->pv) && pv_capacity(row->entry->storage.size) > row->pv->capacity;
     if (!grown && is_stamped(row))
-        plan_repatch(planner, row);
+        plan_repatch(planner, row, FOR_UPKEEP);
     if ((!grown && is_stamped(row)) || planner->snapshot->stop.reason || row->pv->terminating)
         return;
 
-    /* A failing patch does not make the volume any less available or claimed, and other trouble matters more.
-     */
-    if (may_write(planner, row, row->slot))
+    if (require_write_turn(planner, row, row->slot, FOR_UPKEEP))
         planner_act(planner, is_stamped(row) ? ACTION_RESIZE : ACTION_STAMP, row);
-    row->status.state = before.state;
-    if (before.reason)
-        row->status = before;
 }
 
 /* Of two PVs on the same bytes, one that is claimed, foreign or older stays. */
@@ -173,30 +162,35 @@ static const char *reason_to_withdraw(const Planner *planner, const Row *row)
 
 static void plan_unclaimed(Planner *planner, Row *row)
 {
-    row->status.state = VOLUME_AVAILABLE;
-    row->status.claim = NULL;
+    row_show(row, VOLUME_AVAILABLE);
+    row->display.claim = NULL;
 
     const char *because = reason_to_withdraw(planner, row);
-    if (because || row->pv->terminating)
+    if (because || row->pv->terminating) {
         plan_delete(planner, row, because);
-    else if (!plan_proof(planner, row))
+    } else if (!plan_proof(planner, row)) {
+        row->on_offer = true;
         keep_current(planner, row);
+    }
 }
 
-static bool is_unconfigured(Planner *planner, const Row *row)
+static void say_if_unconfigured(Planner *planner, Row *row)
 {
     if (row->class || !is_sound(row) || planner->probing || planner->snapshot->stop.reason)
-        return false;
+        return;
     /* A disk that returns may be seen through its PV's path before its class has found it. */
     uint64_t settled = row->entry->changed + DISK_FINDING_TIME;
     planner_wake(planner, settled);
-    return planner->snapshot->now >= settled;
+    if (planner->snapshot->now >= settled)
+        row_say(planner, row, VOLUME_CLAIMED, WHY_NOT_CONFIGURED,
+                "no class on this node has %s any more; it keeps working, but its release will not wipe it",
+                row->record->path);
 }
 
 static void plan_claimed(Planner *planner, Row *row)
 {
-    row->status.state = VOLUME_CLAIMED;
-    row->status.claim = row->pv->claim;
+    row_show(row, VOLUME_CLAIMED);
+    row->display.claim = row->pv->claim;
     if (!row->pv->claim_uid && plan_proof(planner, row))
         return; /* it is only reserved */
     if (row->pv->claim_uid)
@@ -207,14 +201,13 @@ static void plan_claimed(Planner *planner, Row *row)
     else if (!row->pv->pinned)
         row_say(planner, row, VOLUME_CLAIMED, WHY_NODE_RELABELLED,
                 "the Node's labels no longer match the PV's affinity, so no pod can start on it");
-    else if (is_unconfigured(planner, row))
-        row_say(planner, row, VOLUME_CLAIMED, WHY_NOT_CONFIGURED,
-                "no class on this node has %s any more; it keeps working, but its release will not wipe it",
-                row->record->path);
-    if (!is_sound(row) && row->record->hold != HOLD_OTHER_DATA) {
-        bool reachable = row->placement == PLACE_IN_DOUBT || row->placement == PLACE_HOME;
+    else
+        say_if_unconfigured(planner, row);
+
+    bool reachable = row->placement == PLACE_IN_DOUBT || row->placement == PLACE_HOME;
+    row->claimed = reachable || row->record->hold == HOLD_OTHER_DATA;
+    if (!is_sound(row) && row->record->hold != HOLD_OTHER_DATA)
         row_say_misplaced(planner, row, reachable ? VOLUME_CLAIMED : VOLUME_MISSING);
-    }
     if (!plan_replacement_report(planner, row))
         keep_current(planner, row);
 }
@@ -222,7 +215,7 @@ static void plan_claimed(Planner *planner, Row *row)
 static void plan_forgetting(Planner *planner, Row *row)
 {
     if (row->entry) {
-        row_edit(planner, row)->order = ORDER_NONE;
+        row_apply(planner, row, EVENT_STORAGE_RETURNED);
         return;
     }
     if (row->placement != PLACE_UNKNOWN)
@@ -235,18 +228,17 @@ static void plan_forgetting(Planner *planner, Row *row)
 static void plan_foreign(Planner *planner, Row *row)
 {
     if (row->pv && row->pv->owner == PV_OURS)
-        row_set_state(planner, row, RECORD_PUBLISHED);
+        row_apply(planner, row, EVENT_PV_ADOPTED);
     else if (!row->pv)
         plan_unwatched(planner, row);
 
-    row->status.has_pv = false;
-    row->hidden |= !row->class;
+    row->display.hidden = !row->class;
     if (row->class) {
-        row->status.path = row->entry->path;
-        row->status.class_name = row->class->name;
+        row->path = row->entry->path;
+        row->class_name = row->class->name;
     }
-    row_say(planner, row, VOLUME_SKIPPED, WHY_FOREIGN_PV,
-            "it is behind the PV %s, which localvol does not manage", row->record->name);
+    row_skip(planner, row, ADMISSION_EXCLUDED, WHY_FOREIGN_PV,
+             "it is behind the PV %s, which localvol does not manage", row->record->name);
 }
 
 void plan_published(Planner *planner, Row *row)
@@ -255,14 +247,14 @@ void plan_published(Planner *planner, Row *row)
     const Record *record = row->record;
 
     if (snapshot->dry_run) {
-        row->status.state =
-            record->claim_uid || record->state == RECORD_FOREIGN ? VOLUME_CLAIMED : VOLUME_AVAILABLE;
+        row_show(row,
+                 record->claim_uid || record->state == RECORD_FOREIGN ? VOLUME_CLAIMED : VOLUME_AVAILABLE);
         if (!is_sound(row))
             row_say_misplaced(planner, row, VOLUME_MISSING);
         return;
     }
     if (!snapshot->pvs_listed) {
-        row_is_stopped_by(row, &snapshot->stop);
+        require_no_obstacle(row, &snapshot->stop);
         return;
     }
     if (plan_learn_identity(planner, row))
@@ -277,7 +269,7 @@ void plan_published(Planner *planner, Row *row)
     else if (record->order == ORDER_FORGET)
         plan_forgetting(planner, row);
     else if (plan_policy(planner, row))
-        row->status.claim = row->pv->claim;
+        row->display.claim = row->pv->claim;
     else if (is_released(row->pv))
         plan_released(planner, row);
     else if (row->pv->claim)

@@ -48,9 +48,9 @@ static void say_why_not_wiped(Planner *planner, Row *row)
 }
 
 /* The cache may be behind, so only a recent read by name lets a wipe write, and only for a while. */
-static uint64_t confirmed_until(Planner *planner, Row *row)
+static uint64_t renew_lease(Planner *planner, Row *row)
 {
-    fresh_reading(planner, row, row->record->name, READING_FRESH);
+    require_reading(planner, row, row->record->name, READING_FRESH, FOR_STEP);
 
     const Reading *reading = &row->slot->reading;
     if (!reading->valid || !release_permits_wipe(reading->pv, row->record) ||
@@ -60,8 +60,9 @@ static uint64_t confirmed_until(Planner *planner, Row *row)
         return 0; /* the watch is behind */
     /* Once it runs, the wipe stops when such a PV goes on record. */
     bool running = row->task && row->task->running;
-    return shared_pvs_are_known(planner, row, running ? UINT64_MAX : WIPE_LEASE) ? reading->asked + WIPE_LEASE
-                                                                                 : 0;
+    return require_shared_pvs(planner, row, running ? UINT64_MAX : WIPE_LEASE, FOR_STEP)
+               ? reading->asked + WIPE_LEASE
+               : 0;
 }
 
 static void plan_permitted_wipe(Planner *planner, Row *row)
@@ -70,15 +71,15 @@ static void plan_permitted_wipe(Planner *planner, Row *row)
         hold_for_writer(planner, row, "more PVs may share its storage than the controller can name");
         return;
     }
-    if (!wipe_may_run(planner, row)) {
+    if (!require_wipe_conditions(planner, row)) {
         watch_for_writers(planner, row);
         return;
     }
-    uint64_t until = confirmed_until(planner, row);
+    uint64_t until = renew_lease(planner, row);
     if (row->record->state == RECORD_WIPING)
         plan_wipe(planner, row, until);
     else if (until > planner->snapshot->now)
-        row_set_state(planner, row, RECORD_WIPING);
+        row_apply(planner, row, EVENT_WIPE_STARTED);
 
     /* The read that confirms it fails, or is slow. */
     const PvSlot *slot = row->slot;
@@ -106,17 +107,12 @@ void plan_released(Planner *planner, Row *row)
             keep_current(planner, row);
     } else if (row->placement == PLACE_REPLACED) {
         /* On record first, or our own deletion of the PV would read as an order to wipe. */
-        if (!row_is_stopped_by(row, &planner->snapshot->stop)) {
-            row_set_state(planner, row, RECORD_PUBLISHED);
-            row->edited->order = ORDER_ABANDON;
-        }
+        if (require_no_obstacle(row, &planner->snapshot->stop))
+            row_apply(planner, row, EVENT_STORAGE_REPLACED);
     } else if (record->state != RECORD_WIPING && record->order != ORDER_WIPE &&
                patches_are_due(planner, row)) {
         /* They may well say Retain. */
-        row->status.state = VOLUME_WAITING;
-        plan_repatch(planner, row);
-        if (!row->status.reason)
-            row->status.state = VOLUME_PENDING;
+        plan_repatch(planner, row, FOR_STEP);
         watch_for_writers(planner, row);
     } else {
         plan_permitted_wipe(planner, row);

@@ -21,7 +21,7 @@ bool patches_need_new_pv(const Planner *planner, const Row *row)
 }
 
 /* The PV as judged by the present patches. After a reload that takes a read, and until then this is NULL. */
-static const Pv *judged_pv(Planner *planner, Row *row, uint64_t wanted)
+static const Pv *require_judged_pv(Planner *planner, Row *row, uint64_t wanted, CallPurpose purpose)
 {
     const Pv *read = row->slot->reading.pv;
     if (row->pv->patching.judged == wanted)
@@ -31,25 +31,19 @@ static const Pv *judged_pv(Planner *planner, Row *row, uint64_t wanted)
         return read;
 
     /* A reload concerns every PV at once, so these reads take turns as writes do. */
-    if (!row->slot->busy && may_write(planner, row, NULL))
-        fresh_reading(planner, row, row->pv->name, READING_FRESH);
+    if (!row->slot->busy && require_write_turn(planner, row, NULL, purpose))
+        require_reading(planner, row, row->pv->name, READING_FRESH, purpose);
     return NULL;
 }
 
-void plan_repatch(Planner *planner, Row *row)
+void plan_repatch(Planner *planner, Row *row, CallPurpose purpose)
 {
     if (!patches_are_due(planner, row))
         return;
 
-    /* Whatever happens here, the volume is as usable as it was, and any other trouble matters more. */
-    const VolumeStatus before = row->status;
-    const Pv *pv = judged_pv(planner, row, wanted_digest(planner, row->pv));
+    const Pv *pv = require_judged_pv(planner, row, wanted_digest(planner, row->pv), purpose);
     if (pv && pv->patching.error)
-        row_say(planner, row, before.state, WHY_PATCH_FAILED, "%s", pv->patching.error);
-    else if (pv && pv->patching.update && may_write(planner, row, row->slot))
+        row_say_call_failed(planner, row, purpose, WHY_PATCH_FAILED, pv->patching.error);
+    else if (pv && pv->patching.update && require_write_turn(planner, row, row->slot, purpose))
         planner_act(planner, ACTION_REPATCH, row)->pv = pv;
-
-    row->status.state = before.state;
-    if (before.reason)
-        row->status = before;
 }

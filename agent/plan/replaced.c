@@ -93,11 +93,11 @@ static const char *report_in_slot(Planner *planner, Row *row, uint64_t period)
 }
 
 /* The stamp in a report changes twice in each delay, which shows that the agent still stands by it. */
-static const char *find_report(Planner *planner, Row *row)
+static const char *prepare_report(Planner *planner, Row *row)
 {
     const NodeCleanup *cleanup = recovery_config(planner, row);
-    if (!cleanup || row->entry || row->record->carved || row->pv->phase != PHASE_BOUND || planner->probing ||
-        planner->unsettled)
+    if (!cleanup || row->entry || row->record->kind == KIND_POOL_VOLUME || row->pv->phase != PHASE_BOUND ||
+        planner->probing || planner->unsettled)
         return NULL;
     if (row->placement == PLACE_REPLACED)
         return report_at_path(planner, row, cleanup->delay_usec / 2);
@@ -109,13 +109,11 @@ bool plan_replacement_report(Planner *planner, Row *row)
     if (planner->snapshot->stop.reason ||
         (!row->entry && (row->placement == PLACE_UNKNOWN || planner->probing)))
         return false;
-    const char *report = find_report(planner, row);
+    const char *report = prepare_report(planner, row);
     if (text_equal(report, row->pv->replaced_report))
         return false;
 
-    VolumeStatus status = row->status;
-    if (may_write(planner, row, row->slot))
+    if (require_write_turn(planner, row, row->slot, FOR_OTHERS))
         planner_act(planner, ACTION_REPORT, row)->message = report;
-    row->status = status;
     return true;
 }

@@ -43,7 +43,8 @@ bool plan_policy(Planner *planner, Row *row)
     bool due = pv->claim_uid ? retain : (record->used || pv->claim) && class_now_retains(planner, pv);
     if (!due || pv->terminating)
         return false;
-    if (!row_is_stopped_by(row, &planner->snapshot->stop) && may_write(planner, row, row->slot))
+    if (require_no_obstacle(row, &planner->snapshot->stop) &&
+        require_write_turn(planner, row, row->slot, FOR_STEP))
         planner_act(planner, ACTION_RETAIN, row);
     return true;
 }

@@ -30,11 +30,11 @@ static void share_with_unpublished(Planner *planner, Row *row, const Record *rec
 {
     bool offerable =
         (!record_is_dirty(record) || record->state == RECORD_KEPT || record->proof == PROOF_SAME_CLAIM) &&
-        !record->pool && !record->carved;
+        record->kind == KIND_STATIC;
     if (offerable && overlap_find(planner, row, may_have_had_tenant))
-        row_spare(planner, row, RECORD_SUSPECT);
+        row_apply(planner, row, EVENT_DATA_SUSPECTED);
     else if (record->state == RECORD_CONDEMNED && overlap_find(planner, row, has_data_to_keep))
-        row_spare(planner, row, RECORD_DIRTY);
+        row_apply(planner, row, EVENT_WIPE_CALLED_OFF);
 }
 
 static void share_with_released(Planner *planner, Row *row, const Record *record)
@@ -42,12 +42,10 @@ static void share_with_released(Planner *planner, Row *row, const Record *record
     /* The tenant may write where the wipe has been. */
     bool begun = record->state == RECORD_WIPING || record->state == RECORD_WIPED;
     if (begun && overlap_find(planner, row, link_is_bound))
-        row_set_state(planner, row, RECORD_PUBLISHED);
+        row_apply(planner, row, EVENT_WIPE_VOIDED);
 
-    if (record->order == ORDER_WIPE && overlap_find(planner, row, has_data_to_keep)) {
-        row_spare(planner, row, RECORD_PUBLISHED);
-        row->edited->order = ORDER_NONE;
-    }
+    if (record->order == ORDER_WIPE && overlap_find(planner, row, has_data_to_keep))
+        row_apply(planner, row, EVENT_WIPE_CALLED_OFF);
 }
 
 static void share_with_published(Planner *planner, Row *row, const Record *record)
@@ -71,7 +69,7 @@ void plan_sharing(Planner *planner)
     for (size_t i = 0; i < planner->row_count; i++) {
         Row *row = &planner->rows[i];
         const Record *record = next_record(row);
-        if (row->hidden || record->state == RECORD_FOREIGN)
+        if (row->dropped || record->state == RECORD_FOREIGN)
             continue;
         if (!record_has_pv(record))
             share_with_unpublished(planner, row, record);

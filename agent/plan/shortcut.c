@@ -64,8 +64,8 @@ static bool rows_may_proceed(const Planner *planner, const Footprint *footprint)
         const Entry *entry = row->entry;
         _cleanup_free_ char *short_name =
             pv_short_name(entry->name, planner->snapshot->node_name, entry->class->name);
-        if (row->status.state != VOLUME_PENDING || sieve_may_have(&footprint->names, short_name) ||
-            sieve_may_have(&footprint->names, row->status.name))
+        if (row->display.state != VOLUME_PENDING || sieve_may_have(&footprint->names, short_name) ||
+            sieve_may_have(&footprint->names, row->name))
             return false;
     }
     return true;

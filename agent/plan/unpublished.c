@@ -11,15 +11,14 @@
 static void describe_entry(Planner *planner, Row *row)
 {
     const Entry *entry = row->entry;
-    row->status.class_name = class_public_name(planner->snapshot, entry->class);
-    row->status.path = entry->path ? entry->path : entry->local_path;
-    row->status.volume_mode = entry_volume_mode(entry);
+    row->class_name = class_public_name(planner->snapshot, entry->class);
+    row->path = entry->path ? entry->path : entry->local_path;
     if (entry->pool)
         pool_describe(planner, row);
     else if (entry->carved_from)
-        row->status.name = entry->name;
+        row->name = entry->name;
     else
-        row->status.name = entry->name ? offer_name(planner, row) : NULL;
+        row->name = entry->name ? planner_keep(planner, offer_name(planner, row)) : NULL;
 }
 
 /* False if the rules for any storage apply. */
@@ -36,16 +35,18 @@ static void plan_unavailable(Planner *planner, Row *row)
     Cordon cordon = row_cordon(planner, row);
 
     if (record->state == RECORD_CLEAN) {
-        row_set_state(planner, row, RECORD_FREE);
-    } else if (record->state == RECORD_FREE && (record->cordon == CORDON_NONE || record->carved)) {
+        row_apply(planner, row, EVENT_NOT_OFFERED);
+    } else if (record->state == RECORD_FREE &&
+               (record->cordon == CORDON_NONE || record->kind == KIND_POOL_VOLUME)) {
         /* As a new disk it would be held for what its wipe left, or lose its policy. */
-        row->hidden = !record->carved &&
-                      (record->proof == PROOF_AS_IS || record->proof == PROOF_UNJUDGED || record->retain);
-        if (!row->hidden)
+        if (record->kind != KIND_POOL_VOLUME &&
+            (record->proof == PROOF_AS_IS || record->proof == PROOF_UNJUDGED || record->retain))
+            row->display.hidden = true;
+        else
             row_drop(planner, row);
     } else if (cordon >= CORDON_RETIRE &&
                (!record_is_dirty(record) || record->cordon != CORDON_RETIRE_WIPE)) {
-        row->status.state = VOLUME_RETIRED;
+        row_show(row, VOLUME_RETIRED);
         if (record_is_dirty(record))
             row_say(planner, row, VOLUME_RETIRED, WHY_HOLDS_DATA,
                     "it has not been wiped since it was last used");
@@ -61,14 +62,12 @@ static void plan_unavailable(Planner *planner, Row *row)
  * worst. */
 static void settle_doubt(Planner *planner, Row *row)
 {
-    RecordState state = row->record->state;
     if (map_get(&planner->rows_by_storage, identity_key(&row->at_path->storage.identity)) != row) {
         row_say_misplaced(planner, row, VOLUME_MISSING);
         return;
     }
     row_pin(planner, row, &row->at_path->storage);
-    row_spare(planner, row,
-              state == RECORD_DIRTY || state == RECORD_CONDEMNED ? RECORD_DIRTY : RECORD_SUSPECT);
+    row_apply(planner, row, EVENT_DATA_SUSPECTED);
 }
 
 /* A wipe without a PV does not wait for storage to return or to be let go: by then it may hold other data, or
@@ -92,10 +91,10 @@ static bool wipe_has_lapsed(const Planner *planner, const Row *row)
 }
 
 /* A restore can bring back the PV whose deletion permitted the wipe, so that wipe holds a lease too. */
-static uint64_t pv_stays_gone_until(Planner *planner, Row *row)
+static uint64_t renew_lease_without_pv(Planner *planner, Row *row)
 {
     const char *name = row->record->name;
-    fresh_reading(planner, row, name, READING_FRESH);
+    require_reading(planner, row, name, READING_FRESH, FOR_STEP);
 
     const PvSlot *slot = map_get(planner->snapshot->slots, name);
     if (!slot || !slot->reading.valid)
@@ -109,12 +108,12 @@ static uint64_t pv_stays_gone_until(Planner *planner, Row *row)
 static void plan_condemned(Planner *planner, Row *row)
 {
     if (planner->snapshot->dry_run) {
-        row->status.state = VOLUME_WIPING;
-    } else if (!wipe_may_run(planner, row)) {
+        row_show(row, VOLUME_WIPING);
+    } else if (!require_wipe_conditions(planner, row)) {
         watch_for_writers(planner, row);
     } else {
         bool ordered = row->record->order == ORDER_WIPE || row->entry->volume.fresh;
-        plan_wipe(planner, row, ordered ? UINT64_MAX : pv_stays_gone_until(planner, row));
+        plan_wipe(planner, row, ordered ? UINT64_MAX : renew_lease_without_pv(planner, row));
     }
 }
 
@@ -130,18 +129,17 @@ void plan_unpublished(Planner *planner, Row *row)
     if (row->placement == PLACE_IN_DOUBT) {
         settle_doubt(planner, row);
     } else if (wipe_has_lapsed(planner, row)) {
-        row_spare(planner, row, RECORD_DIRTY);
+        row_apply(planner, row, EVENT_WIPE_CALLED_OFF);
     } else if (plan_dynamic(planner, row)) {
         return;
     } else if (record->state == RECORD_CONDEMNED) {
         plan_condemned(planner, row);
     } else if (record->cordon == CORDON_RETIRE_WIPE && row->entry) {
-        row_set_state(planner, row, RECORD_CONDEMNED);
-        row->edited->order = ORDER_WIPE;
+        row_apply(planner, row, EVENT_WIPE_ORDERED);
         row->edited->fingerprint = (Fingerprint){0};
     } else if (row->class) {
         plan_offer(planner, row);
-    } else if (!planner->probing && !row_is_stopped_by(row, &snapshot->stop)) {
+    } else if (!planner->probing && require_no_obstacle(row, &snapshot->stop)) {
         plan_unavailable(planner, row);
     }
 }
@@ -185,20 +183,21 @@ static void plan_new_entry(Planner *planner, Row *row)
         return;
     if (!row->class) {
         if (snapshot->node->uid)
-            row_say(planner, row, VOLUME_SKIPPED, WHY_NODE_NOT_SELECTED,
-                    "this node does not match the nodeSelector of the class %s", entry->class->name);
+            row_skip(planner, row, ADMISSION_EXCLUDED, WHY_NODE_NOT_SELECTED,
+                     "this node does not match the nodeSelector of the class %s", entry->class->name);
         else
-            row_is_stopped_by(row, &snapshot->stop);
+            require_no_obstacle(row, &snapshot->stop);
         return;
     }
     if (!entry_has_storage(entry)) {
-        row->hidden = entry->carved_from && entry->carved_from->pool->busy; /* it is being freed */
+        row->display.hidden = entry->carved_from && entry->carved_from->pool->busy; /* it is being freed */
         if (!plan_carved_remains(planner, row))
-            row_say_finding(row, VOLUME_SKIPPED, &entry->storage.finding);
+            row_skip_for(row, ADMISSION_EXCLUDED, &entry->storage.finding);
         return;
     }
     if (!is_nameable(entry->path)) {
-        row_say(planner, row, VOLUME_SKIPPED, WHY_BAD_NAME, "its name is not UTF-8, so no PV can hold it");
+        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_BAD_NAME,
+                 "its name is not UTF-8, so no PV can hold it");
         return;
     }
     if (row->class->volume_mode == VOLUME_MODE_BLOCK && entry->storage.kind == STORAGE_TREE) {
@@ -211,18 +210,18 @@ static void plan_new_entry(Planner *planner, Row *row)
     const ClassConfig *rival =
         entry->origin == ORIGIN_SELECTOR && !first ? rival_class(planner, entry) : NULL;
     if (rival) {
-        row_say(planner, row, VOLUME_SKIPPED, WHY_TWO_CLASSES, "the classes %s and %s both select %s",
-                row->class->name, rival->name, entry->local_path);
+        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_TWO_CLASSES, "the classes %s and %s both select %s",
+                 row->class->name, rival->name, entry->local_path);
     } else if (first && first->entry && is_second_path(&entry->storage, &first->entry->storage)) {
-        row->status.state = VOLUME_SKIPPED;
-        row->status.reason = verdict_reason(VERDICT_MULTIPATH_MEMBER);
-        row->status.message =
-            planner_keep(planner, xasprintf("%s and %s are two paths to one disk", entry->storage.node,
-                                            first->entry->storage.node));
+        char *detail =
+            xasprintf("%s and %s are two paths to one disk", entry->storage.node, first->entry->storage.node);
+        row_skip_for(row, ADMISSION_EXCLUDED,
+                     &(Finding){.verdict = VERDICT_MULTIPATH_MEMBER, .detail = detail});
+        planner_keep(planner, detail);
     } else if (first) {
-        row_say(planner, row, VOLUME_SKIPPED, WHY_SAME_STORAGE,
-                "it is the same storage as %s in the class %s", first->status.path,
-                first->status.class_name ? first->status.class_name : "\"\"");
+        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_SAME_STORAGE,
+                 "it is the same storage as %s in the class %s", first->path,
+                 first->class_name ? first->class_name : "\"\"");
     } else {
         map_put(&planner->rows_by_storage, key, row);
         if (!plan_dynamic(planner, row))
@@ -260,12 +259,6 @@ void plan_new_entries(Planner *planner)
         *row = (Row){.entry = entry, .placement = PLACE_HOME};
         row->class = class_applies(snapshot, entry->class) ? entry->class : NULL;
         describe_entry(planner, row);
-        row->status.cordoned = row_cordon(planner, row) != CORDON_NONE;
-        if (entry_has_storage(entry)) {
-            row->status.identity = &entry->storage.identity;
-            row->status.storage = &entry->storage;
-            row->status.capacity = pv_capacity(entry->storage.size);
-        }
         plan_new_entry(planner, row);
     }
 }

@@ -14,6 +14,11 @@ static bool is_running(const Row *row)
     return row->task && row->task->running;
 }
 
+bool wipe_is_writing(const Row *row)
+{
+    return is_running(row) && current_task(row) && row->task->progress.method;
+}
+
 static bool same_position(const WipePosition *a, const WipePosition *b)
 {
     return a->method == b->method && a->size == b->size && a->pass == b->pass && a->offset == b->offset;
@@ -27,7 +32,7 @@ bool plan_wipe_progress(Planner *planner, Row *row)
         return false;
 
     if (!task->running && task->outcome == WIPE_DONE) {
-        row_spare(planner, row, record_has_pv(row->record) ? RECORD_WIPED : RECORD_CLEAN);
+        row_apply(planner, row, EVENT_WIPE_FINISHED);
         row->edited->proof = task->proof;
         row->edited->fingerprint = task->fingerprint;
         row->edited->retain = false;
@@ -62,7 +67,7 @@ static void say_last_failure(Planner *planner, Row *row)
         row_say(planner, row, VOLUME_WAITING, WHY_WIPE_FAILED, "%s", task->finding.detail);
 }
 
-static bool storage_is_ready(Planner *planner, Row *row)
+static bool require_storage(Planner *planner, Row *row)
 {
     if (row->placement == PLACE_IN_DOUBT) {
         row_say_misplaced(planner, row, VOLUME_HELD);
@@ -80,16 +85,16 @@ static bool storage_is_ready(Planner *planner, Row *row)
     const Link *other = overlap_find(planner, row, stands_in_the_way);
     if (other)
         row_say(planner, row, VOLUME_WAITING, WHY_OVERLAP, "its storage is behind %s (%s) too",
-                other->row->status.name, other->row->status.path);
+                other->row->name, other->row->path);
     return !other;
 }
 
-bool wipe_may_run(Planner *planner, Row *row)
+bool require_wipe_conditions(Planner *planner, Row *row)
 {
     const Snapshot *snapshot = planner->snapshot;
     bool ordered = row->record->order == ORDER_WIPE;
 
-    if (row_is_stopped_by(row, &snapshot->stop) || !storage_is_ready(planner, row))
+    if (!require_no_obstacle(row, &snapshot->stop) || !require_storage(planner, row))
         return false;
     if (!ordered && !snapshot->node->exists) {
         row_say(planner, row, VOLUME_WAITING, WHY_NO_NODE, "the Node %s does not exist", snapshot->node_name);
@@ -111,7 +116,7 @@ bool wipe_may_run(Planner *planner, Row *row)
         return false;
     }
     return !planner->unsettled && planner->wipes < WIPES_AT_ONCE &&
-           upstream_job_is_done(planner, row, row->record->name);
+           require_no_upstream_job(planner, row, row->record->name);
 }
 
 /* No call tells whether a filesystem is frozen, so it shows only as a write that does not return. */
@@ -123,7 +128,7 @@ static void say_if_stalled(Planner *planner, Row *row)
         return;
     bool stalled = now >= heard + WIPE_STALLED;
     planner_wake(planner, (stalled ? now : heard) + WIPE_STALLED);
-    if (stalled && !row->status.reason)
+    if (stalled && !row->blocked)
         row_say(planner, row, VOLUME_WAITING, WHY_WIPE_STALLED, "%s does not answer its wipe%s",
                 row->record->path,
                 row->entry->storage.kind == STORAGE_TREE ? "; its filesystem may be frozen" : "");
@@ -137,16 +142,16 @@ void plan_wipe(Planner *planner, Row *row, uint64_t until)
         say_if_stalled(planner, row);
     if (!is_running(row)) {
         /* A position that is void must be off the record before anything new is written. */
-        if (until <= planner->snapshot->now || row->edited || !is_untouched(planner, row))
+        if (until <= planner->snapshot->now || row->edited || !require_untouched(planner, row))
             return;
         planner->wipes++;
     } else if (!task) {
         return; /* an earlier wipe has yet to stop */
     } else if (task->progress.method) {
         /* An error here is that of the confirming read, for want of which the wipe pauses. */
-        if (!row->status.reason)
-            row->status.state = VOLUME_WIPING;
-        row->status.wipe = task->progress;
+        if (!row->blocked)
+            row_show(row, VOLUME_WIPING);
+        row->display.progress = task->progress;
     } else {
         say_last_failure(planner, row);
     }

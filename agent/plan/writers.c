@@ -8,7 +8,7 @@
 void hold_for_writer(Planner *planner, Row *row, const char *cause)
 {
     if (!record_has_pv(row->record)) {
-        row_spare(planner, row, RECORD_DIRTY);
+        row_apply(planner, row, EVENT_WIPE_CALLED_OFF);
         return;
     }
     Record *record = row_edit(planner, row);
@@ -20,7 +20,7 @@ void hold_for_writer(Planner *planner, Row *row, const char *cause)
 /* The current finding, or NULL if there is none or it has led to a hold. */
 static const Finding *look_for_writers(Planner *planner, Row *row)
 {
-    const Finding *finding = inspected_quietly(planner, row, NEED_UNUSED);
+    const Finding *finding = require_finding_quietly(planner, row, NEED_UNUSED);
     if (row->entry->inspection.stale || row->entry->inspection.running)
         return NULL;
     if (finding && finding->by_host)
@@ -36,7 +36,7 @@ static const Finding *look_for_writers(Planner *planner, Row *row)
 /* Its partitions are missing for a moment while a torn table is repaired. */
 static bool pool_is_present(const Planner *planner, const Record *record)
 {
-    for (size_t i = 0; record->carved && i < record->beneath.count; i++)
+    for (size_t i = 0; record->kind == KIND_POOL_VOLUME && i < record->beneath.count; i++)
         for (const Link *link = map_get(&planner->entries_by_identifier, record->beneath.items[i]); link;
              link = link->next)
             if (link->entry->pool)
@@ -75,7 +75,7 @@ void watch_for_writers(Planner *planner, Row *row)
 }
 
 /* The last step before a wipe starts. The fingerprint then goes, since the wipe itself writes. */
-bool is_untouched(Planner *planner, Row *row)
+bool require_untouched(Planner *planner, Row *row)
 {
     if (!row->record->fingerprint.known)
         return true;
@@ -93,14 +93,14 @@ bool is_untouched(Planner *planner, Row *row)
 
 /* Reads each PV that the controller has named on this one. Those that exist then get a record, and count as
  * any other PV on the node does. */
-bool shared_pvs_are_known(Planner *planner, Row *row, uint64_t max_age)
+bool require_shared_pvs(Planner *planner, Row *row, uint64_t max_age, CallPurpose purpose)
 {
     bool known = true;
     for (size_t i = 0; i < row->pv->shared_with.count; i++) {
         const char *name = row->pv->shared_with.items[i];
         if (map_get(&planner->rows_by_pv_name, name))
             continue;
-        const Reading *reading = fresh_reading(planner, row, name, max_age);
+        const Reading *reading = require_reading(planner, row, name, max_age, purpose);
         known &= reading && (!reading->pv || reading->pv->owner == PV_ELSEWHERE);
     }
     return known;

@@ -284,6 +284,8 @@ int process_order(const ControlRequest *request)
     json_auto_t *status = NULL;
     Error error;
     int r = process.on_control(request, &status, &error, agent);
+    if (r < 0 && text_starts_with(error.message, "internal error"))
+        sim_fail("%s", error.message);
     if (r < 0)
         trace("    refused: %s", error.message);
     return r;

@@ -210,6 +210,8 @@ void __real_plan_make(const Snapshot *snapshot, Plan *ret);
 STAND_IN(void, plan_make, const Snapshot *snapshot, Plan *ret)
 {
     __real_plan_make(snapshot, ret);
+    if (ret->defect)
+        sim_fail("%s", ret->defect);
     check_no_silence(snapshot, ret);
     if (listing_wanted)
         take_listing(ret);

@@ -287,7 +287,7 @@ static Record *record_without_pv(const Entry *entry, RecordState state)
 START_TEST(a_former_pool_must_be_clean_to_be_offered_whole)
 {
     set_up();
-    record_without_pv(add_entry("old", OLD_IDENTITY, "wwid:disk"), RECORD_FREE)->pool = true;
+    record_without_pv(add_entry("old", OLD_IDENTITY, "wwid:disk"), RECORD_FREE)->kind = KIND_POOL;
     _cleanup_(plan_clear) Plan plan = {0};
     plan_make(&world.snapshot, &plan);
     ck_assert_uint_eq(plan.action_count, 1);

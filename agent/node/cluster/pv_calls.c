@@ -127,9 +127,10 @@ static json_t *prepare_write(const Cluster *cluster, const Action *action, Call 
         call->success =
             xasprintf("%s %s (%s, %s) in the class %s", record->claim_uid ? "provisioned" : "offered",
                       entry->path, size, volume_mode_names[call->mode], action->record->class_name);
-        return pv_render(
-            &cluster->context, action->record, entry,
-            map_get(&cluster->classes.items, record->carved ? record->storage_class : record->class_name));
+        return pv_render(&cluster->context, action->record, entry,
+                         map_get(&cluster->classes.items, record->kind == KIND_POOL_VOLUME
+                                                              ? record->storage_class
+                                                              : record->class_name));
     }
 
     /* The preconditions let a racing bind win. */

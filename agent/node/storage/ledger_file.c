@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "agent/model/pv.h"
+#include "agent/model/transition.h"
 #include "common/file.h"
 #include "common/log.h"
 

@@ -110,7 +110,8 @@ static bool has_tenant_data(const Record *record)
 static bool needs_mark(const Subject *subject)
 {
     return subject->entry && subject->pv && subject->pv->mode == VOLUME_MODE_BLOCK &&
-           !subject->record->carved && subject->entry->storage.identity.kind != IDENTITY_LOOP;
+           subject->record->kind != KIND_POOL_VOLUME &&
+           subject->entry->storage.identity.kind != IDENTITY_LOOP;
 }
 
 void udev_marks_follow(UdevMarks *marks, const Snapshot *snapshot, const Plan *plan, TextList *warnings)

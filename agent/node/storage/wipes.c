@@ -108,7 +108,7 @@ static void wipe_work(Job *base)
         .policy = &job->policy,
         .lock_dir = job->wipes->lock_dir,
         .root_state = job->record->root_state,
-        .single_use = job->record->carved,
+        .single_use = job->record->kind == KIND_POOL_VOLUME,
         .resume = job->record->position,
     };
     const WipeObserver observer = {
