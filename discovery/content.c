@@ -275,7 +275,7 @@ Finding content_check_sample(int fd, const Storage *storage)
     return finding.verdict == VERDICT_OK ? check_samples(&reader, storage) : finding;
 }
 
-Finding content_check_clean(int fd, const Storage *storage, ContentScan *scan)
+Finding content_check_clean(int fd, const Storage *storage, Progress *progress)
 {
     if (storage->kind == STORAGE_TREE)
         return check_tree(fd, storage);
@@ -283,13 +283,13 @@ Finding content_check_clean(int fd, const Storage *storage, ContentScan *scan)
     _cleanup_(reader_clear) Reader reader = {.fd = -1};
     Finding finding = reader_open(&reader, fd, CHUNK_BYTES, storage);
     for (uint64_t done = 0; finding.verdict == VERDICT_OK && done < reader.size;) {
-        if (scan && atomic_load(&scan->cancelled))
+        if (progress && atomic_load(&progress->cancelled))
             return finding_make(VERDICT_UNREADABLE, "the reading of %s was cancelled", name_of(storage));
 
         finding = check_erased(&reader, done, CHUNK_BYTES, storage);
         done = reader.size - done < CHUNK_BYTES ? reader.size : done + CHUNK_BYTES;
-        if (scan && finding.verdict == VERDICT_OK)
-            atomic_store(&scan->done_bytes, done);
+        if (progress && finding.verdict == VERDICT_OK)
+            atomic_store(&progress->done_bytes, done);
     }
     return finding;
 }

@@ -1,8 +1,7 @@
 /* What is on a piece of storage, read past the page cache. `fd` comes from storage_open(). */
 #pragma once
 
-#include <stdatomic.h>
-
+#include "common/progress.h"
 #include "discovery/storage.h"
 
 /* Blank: an empty tree (an empty lost+found aside), or a device with no signature and no partition table. */
@@ -11,13 +10,9 @@ Finding content_check_blank(int fd, const Storage *storage);
 /* As a new or erased drive: blank, and all zeros or all ones at both ends and in about 150 places between. */
 Finding content_check_sample(int fd, const Storage *storage);
 
-typedef struct ContentScan {
-    atomic_bool cancelled;        /* set by another thread; the verdict is then VERDICT_UNREADABLE */
-    _Atomic(uint64_t) done_bytes; /* for another thread to read */
-} ContentScan;
-
-/* Clean: an empty tree, or a device that is all zeros or all ones. Stops at the first other byte. */
-Finding content_check_clean(int fd, const Storage *storage, ContentScan *scan);
+/* Clean: an empty tree, or a device that is all zeros or all ones. Stops at the first other byte. If it is
+ * cancelled, the verdict is VERDICT_UNREADABLE. */
+Finding content_check_clean(int fd, const Storage *storage, Progress *progress);
 
 /* Cheap evidence of whether storage has been written to. */
 typedef struct Fingerprint {

@@ -59,8 +59,21 @@ void layout_clear(PoolLayout *layout)
     for (size_t i = 0; i < layout->member_count; i++)
         free(layout->members[i].path);
     free(layout->members);
+    space_clear(&layout->space);
     free(layout->fault_detail);
     *layout = (PoolLayout){0};
+}
+
+PoolLayout layout_copy(const PoolLayout *layout)
+{
+    PoolLayout copy = *layout;
+    copy.fault_detail = xstrdup(layout->fault_detail);
+    copy.space = space_copy(&layout->space);
+    copy.members = NULL;
+    copy.member_count = 0;
+    for (const PoolMember *member = layout->members; copy.member_count < layout->member_count; member++)
+        *ARRAY_APPEND(copy.members, copy.member_count) = (PoolMember){member->volume, xstrdup(member->path)};
+    return copy;
 }
 
 static int compare_gaps(const void *left, const void *right)
@@ -78,30 +91,19 @@ static void sort_gaps(PoolSpace *space)
         qsort(space->gaps, space->gap_count, sizeof(Gap), compare_gaps);
 }
 
-static void add_gap(PoolSpace *space, uint64_t start, uint64_t end)
+void space_add(PoolSpace *space, uint64_t start, uint64_t end)
 {
     if (end > start && end - start >= POOL_GRAIN)
         *ARRAY_APPEND(space->gaps, space->gap_count) = (Gap){start, round_down(end - start)};
+    sort_gaps(space);
 }
 
-PoolSpace space_of(const PoolLayout *layout)
+PoolSpace space_copy(const PoolSpace *space)
 {
-    PoolSpace space = {0};
-    if (layout->member_count < layout->member_limit)
-        space.slots = layout->member_limit - layout->member_count;
-
-    /* Directories have no place, so they count as if they lay end to end. */
-    uint64_t at = layout->start + layout->stranded;
-    for (size_t i = 0; i < layout->member_count; i++) {
-        const PoolVolume *volume = &layout->members[i].volume;
-        if (layout->partitioned)
-            add_gap(&space, at, volume->start);
-        at = (layout->partitioned ? volume->start : at) + volume->size;
-    }
-    bool limited = !layout->partitioned && at < layout->end && layout->end - at > layout->free_limit;
-    add_gap(&space, at, limited ? at + layout->free_limit : layout->end);
-    sort_gaps(&space);
-    return space;
+    PoolSpace copy = {.slots = space->slots};
+    for (size_t i = 0; i < space->gap_count; i++)
+        *ARRAY_APPEND(copy.gaps, copy.gap_count) = space->gaps[i];
+    return copy;
 }
 
 void space_clear(PoolSpace *space)
@@ -123,7 +125,7 @@ uint64_t space_largest(const PoolSpace *space)
     return space->slots > 0 && space->gap_count > 0 ? space->gaps[0].size : 0;
 }
 
-Gap *space_best_fit(const PoolSpace *space, uint64_t size)
+static Gap *best_gap(const PoolSpace *space, uint64_t size)
 {
     Gap *best = NULL;
     for (size_t i = 0; space->slots > 0 && i < space->gap_count && space->gaps[i].size >= size; i++)
@@ -132,11 +134,21 @@ Gap *space_best_fit(const PoolSpace *space, uint64_t size)
     return best;
 }
 
-uint64_t space_take(PoolSpace *space, Gap *gap, uint64_t size)
+uint64_t space_best_fit(const PoolSpace *space, uint64_t size)
 {
-    uint64_t start = gap->start;
-    *gap = (Gap){start + size, gap->size - size};
+    const Gap *gap = best_gap(space, size);
+    return gap ? gap->size : 0;
+}
+
+bool space_take(PoolSpace *space, uint64_t size, uint64_t *ret_start)
+{
+    Gap *gap = size > 0 && size % POOL_GRAIN == 0 ? best_gap(space, size) : NULL;
+    if (!gap)
+        return false;
+    if (ret_start)
+        *ret_start = gap->start;
+    *gap = (Gap){gap->start + size, gap->size - size};
     space->slots--;
     sort_gaps(space);
-    return start;
+    return true;
 }

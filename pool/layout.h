@@ -16,11 +16,11 @@ typedef struct PoolMark {
 
 typedef struct PoolVolume {
     char id[UUID_TEXT_SIZE];   /* the caller's name for it */
-    char uuid[UUID_TEXT_SIZE]; /* of a partition; never used twice */
+    char uuid[UUID_TEXT_SIZE]; /* the part of its identity that only this volume has */
     bool fresh;                /* never handed out, so what it holds is nobody's */
     bool raw;                  /* asked for as a device, not as a filesystem */
     uint32_t number;           /* of the partition, or of the project; 0 for a directory with no quota */
-    uint64_t start;
+    uint64_t start;            /* of a partition */
     uint64_t size;
 } PoolVolume;
 
@@ -34,25 +34,36 @@ typedef enum PoolFault {
 
 typedef struct PoolMember {
     PoolVolume volume;
-    char *path; /* NULL while the kernel lacks the partition */
+    char *path; /* NULL while the kernel lacks the device, or if another disk of the pool gives it */
 } PoolMember;
+
+typedef struct Gap {
+    uint64_t start;
+    uint64_t size;
+} Gap;
+
+/* A volume must fit in one gap. A pool whose volumes need not be in one piece has a single gap. */
+typedef struct PoolSpace {
+    Gap *gaps; /* the largest first */
+    size_t gap_count;
+    size_t slots; /* how many more volumes it can have */
+} PoolSpace;
 
 typedef struct PoolLayout {
     bool marked; /* it is a pool, though perhaps someone else's */
-    bool partitioned;
     bool
         damaged; /* a change was cut short, the disk has grown, or the kernel's partitions or limits differ */
     PoolMark mark;
     PoolFault fault;
     char *fault_detail;
 
-    uint64_t start; /* volumes lie between these two */
+    uint64_t start; /* its capacity lies between these two */
     uint64_t end;
-    uint64_t free_limit; /* what a filesystem really has left */
-    uint64_t stranded;   /* the size of directories that are no volumes any more, but cannot be removed */
-    size_t member_limit;
-    PoolMember *members; /* partitions by start, directories by id */
+    uint64_t stranded; /* bytes of former volumes that cannot be removed */
+    PoolSpace space;
+    PoolMember *members; /* in an order that lasts */
     size_t member_count;
+    uint64_t stamp; /* the members stay as they are while the pool shows this; 0 if it has no such sign */
 } PoolLayout;
 
 /* The order counts: from POOL_MEND on the pool must be the caller's, and from POOL_CARVE on a volume is
@@ -61,7 +72,7 @@ typedef enum PoolOpKind {
     POOL_FORMAT, /* mark: make a pool of storage that is blank and unused */
     POOL_ADOPT,  /* mark: replace the mark */
     POOL_MEND,   /* nothing more than every change begins with */
-    POOL_CARVE,  /* volume: id, raw, start and size. It starts out fresh. */
+    POOL_CARVE,  /* volume: id, raw and size. The pool places it, and it starts out fresh. */
     POOL_HAND_OUT,
     POOL_FREE,
 } PoolOpKind;
@@ -88,26 +99,19 @@ const PoolMember *layout_find(const PoolLayout *layout, const char *id);
 void layout_set_fault(PoolLayout *layout, PoolFault fault, char *detail);
 void layout_clear(PoolLayout *layout);
 
-typedef struct Gap {
-    uint64_t start;
-    uint64_t size;
-} Gap;
+PoolLayout layout_copy(const PoolLayout *layout);
 
-typedef struct PoolSpace {
-    Gap *gaps; /* the largest first */
-    size_t gap_count;
-    size_t slots; /* how many more volumes it can have */
-} PoolSpace;
-
-PoolSpace space_of(const PoolLayout *layout);
+/* Adds a free range, less what is over a multiple of POOL_GRAIN. */
+void space_add(PoolSpace *space, uint64_t start, uint64_t end);
+PoolSpace space_copy(const PoolSpace *space);
 void space_clear(PoolSpace *space);
 
 /* These count only what there are slots left for. */
 uint64_t space_available(const PoolSpace *space);
 uint64_t space_largest(const PoolSpace *space);
 
-/* The smallest gap that has room, or NULL. */
-Gap *space_best_fit(const PoolSpace *space, uint64_t size);
+/* The size of the smallest gap that has room, or 0. */
+uint64_t space_best_fit(const PoolSpace *space, uint64_t size);
 
-/* Takes the start of one of the gaps, and returns where that is. */
-uint64_t space_take(PoolSpace *space, Gap *gap, uint64_t size);
+/* Takes the start of that gap. False if there is none. `ret_start` may be NULL. */
+bool space_take(PoolSpace *space, uint64_t size, uint64_t *ret_start);

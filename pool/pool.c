@@ -2,8 +2,7 @@
 
 #include <fcntl.h>
 
-#include "pool/directories.h"
-#include "pool/partitions.h"
+#include "pool/kind.h"
 
 static int open_pool(Host *host, const PoolRequest *request, Storage *storage, Error *error)
 {
@@ -19,8 +18,12 @@ int pool_read(Host *host, const PoolRequest *request, PoolLayout *ret, Error *er
         return fd;
 
     _cleanup_(layout_clear) PoolLayout layout = {0};
-    int r = storage.kind == STORAGE_TREE ? directories_read(fd, &storage, request->quota, &layout, error)
-                                         : partitions_read(host, fd, &storage, &layout, error);
+    int r = 0;
+    if (storage.kind == request->kind->storage)
+        r = request->kind->read(&(PoolAccess){host, request, &storage, .fd = fd}, &layout, error);
+    else
+        layout_set_fault(&layout, POOL_UNSUITABLE,
+                         xasprintf("%s is no storage for a %s pool", request->path, request->kind->name));
     if (r < 0)
         return r;
     *ret = layout;
@@ -58,16 +61,18 @@ int pool_change(Host *host, const PoolRequest *request, PoolOp *ops, size_t coun
     if (fd < 0 || count == 0)
         return fd < 0 ? fd : 0;
 
-    const PoolChange change = {host, request, &storage, fd, ops, count};
-    return storage.kind == STORAGE_TREE ? directories_change(&change, error)
-                                        : partitions_change(&change, ret_guard, error);
+    if (storage.kind != request->kind->storage)
+        return error_say(error, ENODEV, "%s is no storage for a %s pool", request->path, request->kind->name);
+    return request->kind->change(&(PoolAccess){host, request, &storage, fd, ops, count}, ret_guard, error);
 }
 
 Finding pool_check_outside(int fd, const Storage *storage)
 {
     Error error;
     bool is_tree = storage->kind == STORAGE_TREE;
-    int r = is_tree ? directories_recognise(fd, storage, &error) : partitions_recognise(fd, storage, &error);
+    int r = 0;
+    for (const PoolKind *const *kind = pool_kinds; r == 0 && *kind; kind++)
+        r = (*kind)->storage == storage->kind ? (*kind)->recognise(fd, storage, &error) : 0;
     if (r < 0)
         return finding_unreadable(&error);
     if (r == 0)

@@ -1,15 +1,30 @@
-/* Storage that volumes are carved from: a disk with a GPT, or a filesystem with a directory for each. Both
- * describe themselves, in formats that docs/dynamic.md sets out. Every function may hang on a sick disk. */
+/* Storage that volumes are made from. Each kind describes itself on disk. Every function may hang on a sick
+ * disk. */
 #pragma once
 
 #include "discovery/storage.h"
 #include "pool/layout.h"
 
+typedef struct PoolKind PoolKind;
+
+typedef struct PoolDisk {
+    char *path;
+    Identity identity;
+} PoolDisk;
+
 typedef struct PoolRequest {
+    const PoolKind *kind;
     const char *path;
     const Identity *identity; /* proved on the descriptor that is then used */
     bool quota;               /* for a filesystem */
     uint32_t owner;           /* the mark that a pool must have to be changed, POOL_ADOPT aside */
+
+    /* For a kind that spans disks: the others that a new volume may lie on. */
+    const PoolDisk *peers;
+    size_t peer_count;
+
+    /* May be NULL. A copy of the last layout, which a kind may use up and renew to save reading it all. */
+    PoolLayout *known;
 } PoolRequest;
 
 /* Never writes. */

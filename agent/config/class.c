@@ -18,9 +18,6 @@ const char *const volume_access_modes[4] = {"ReadWriteOnce", "ReadOnlyMany", "Re
 static const char *const verify_names[] = {[VERIFY_SAMPLE] = "Sample", [VERIFY_FULL] = "Full"};
 static const char *const existing_data_names[] = {
     [EXISTING_DATA_HOLD] = "Hold", [EXISTING_DATA_OFFER] = "Offer", [EXISTING_DATA_WIPE] = "Wipe"};
-static const char *const provisioning_names[] = {[PROVISIONING_STATIC] = "Static",
-                                                 [PROVISIONING_PARTITION] = "Partition",
-                                                 [PROVISIONING_DIRECTORY] = "Directory"};
 
 /* The scripts in the image of sig-storage-local-static-provisioner, which built-in methods replace. */
 typedef struct Script {
@@ -160,9 +157,29 @@ static int read_quota(const Reader *reader, const Field *field, const YamlNode *
 static json_t *write_quota(const Field *field, const void *slot)
 {
     const ClassConfig *class = slot;
-    return class->provisioning == PROVISIONING_DIRECTORY ? json_boolean(class->quota) : NULL;
+    return class_has_pool_of(class, STORAGE_TREE) ? json_boolean(class->quota) : NULL;
 }
 
+static int read_provisioning(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
+{
+    _cleanup_free_ const char **names = NULL;
+    size_t count = 0;
+    *ARRAY_APPEND(names, count) = field->fallback;
+    for (const PoolKind *const *kind = pool_kinds; *kind; kind++)
+        *ARRAY_APPEND(names, count) = (*kind)->name;
+
+    int index = field_read_choice(reader, &(Field){.names = names, .name_count = count}, node);
+    *(const PoolKind **)slot = index > 0 ? pool_kinds[index - 1] : NULL;
+    return index < 0 ? index : 0;
+}
+
+static json_t *write_provisioning(const Field *field, const void *slot)
+{
+    const PoolKind *const *kind = slot;
+    return json_string(*kind ? (*kind)->name : field->fallback);
+}
+
+static const FieldType field_provisioning = {read_provisioning, write_provisioning, NULL};
 static const FieldType field_quota = {read_quota, write_quota, NULL};
 static const FieldType field_command = {read_command, write_command, clear_command};
 static const FieldType field_patterns = {read_patterns, write_patterns, field_clear_list};
@@ -177,7 +194,7 @@ static const Field fields[] = {
      .schema = &device_selector_schema},
     {"nodeSelector", &field_labels, AT(node_selector), .check = check_label_key,
      .if_blank = "the class applies on every node"},
-    {"provisioning", &field_choice, AT(provisioning), .fallback = "Static", FIELD_NAMES(provisioning_names),
+    {"provisioning", &field_provisioning, AT(pool), .fallback = "Static",
      .if_blank = "each entry or disk is offered whole"},
     {"quota", &field_quota, .fallback = "true"},
     {"volumeMode", &field_choice, AT(volume_mode), .fallback = "Filesystem", FIELD_NAMES(volume_mode_names)},
@@ -243,24 +260,27 @@ static int finish_wipe(const Reader *reader, const YamlNode *map, WipePolicy *po
 
 static int finish_provisioning(const Reader *reader, const YamlNode *map, const ClassConfig *class)
 {
-    bool partition = class->provisioning == PROVISIONING_PARTITION;
-    bool directory = class->provisioning == PROVISIONING_DIRECTORY;
+    bool on_disks = class_has_pool_of(class, STORAGE_DEVICE);
+    bool on_filesystem = class_has_pool_of(class, STORAGE_TREE);
     WipeMethod method = class->wipe.method;
     const struct {
         bool applies;
         const char *message;
     } faults[] = {
-        {partition && !class->device_selector, "Partition needs a deviceSelector to find its disks"},
-        {partition && method != WIPE_ZERO && method != WIPE_SHRED,
-         "Partition gives space back only once it reads as zeros; use wipe: Zero or Shred"},
-        {directory && class->device_selector, "Directory takes a hostDir, and no deviceSelector"},
-        {directory && class->volume_mode == VOLUME_MODE_BLOCK, "Directory cannot serve volumeMode Block"},
-        {(partition || directory) && class->selector, "a pool belongs to one node, so it takes no selector"},
+        {on_disks && !class->device_selector, "needs a deviceSelector to find its disks"},
+        {on_disks && method != WIPE_ZERO && method != WIPE_SHRED,
+         "gives space back only once it reads as zeros; use wipe: Zero or Shred"},
+        {on_filesystem && class->device_selector, "takes a hostDir, and no deviceSelector"},
+        {on_filesystem && class->volume_mode == VOLUME_MODE_BLOCK, "cannot serve volumeMode Block"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
         if (faults[i].applies)
-            return yaml_error(yaml_get(map, "provisioning"), reader->error, "%s", faults[i].message);
-    if (!directory && schema_given(map, "quota"))
+            return yaml_error(yaml_get(map, "provisioning"), reader->error, "%s %s", class->pool->name,
+                              faults[i].message);
+    if (class->pool && class->selector)
+        return yaml_error(yaml_get(map, "provisioning"), reader->error,
+                          "a pool belongs to one node, so it takes no selector");
+    if (!on_filesystem && schema_given(map, "quota"))
         reader_warn(reader, yaml_get(map, "quota"), "has no effect without provisioning: Directory");
     return 0;
 }

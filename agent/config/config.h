@@ -5,6 +5,7 @@
 
 #include "cleaner/policy.h"
 #include "discovery/selector.h"
+#include "pool/kind.h"
 
 typedef enum VolumeMode {
     VOLUME_MODE_FILESYSTEM,
@@ -19,12 +20,6 @@ typedef enum ExistingData {
     EXISTING_DATA_OFFER,
     EXISTING_DATA_WIPE,
 } ExistingData;
-
-typedef enum Provisioning {
-    PROVISIONING_STATIC,
-    PROVISIONING_PARTITION,
-    PROVISIONING_DIRECTORY,
-} Provisioning;
 
 typedef enum StorageCapacity {
     STORAGE_CAPACITY_OFF,
@@ -63,10 +58,16 @@ typedef struct ClassConfig {
     WipePolicy wipe;
     ExistingData on_existing_data;
     size_t min_volumes;
-    Provisioning provisioning;
-    bool quota;      /* for PROVISIONING_DIRECTORY */
-    bool is_default; /* for STORAGE_DRIVER_DEFAULT */
+    const PoolKind *pool; /* NULL for a static class */
+    bool quota;           /* for a pool on a filesystem */
+    bool is_default;      /* for STORAGE_DRIVER_DEFAULT */
 } ClassConfig;
+
+/* Whether the class makes volumes of that kind on demand. */
+static inline bool class_has_pool_of(const ClassConfig *class, StorageKind kind)
+{
+    return class->pool && class->pool->storage == kind;
+}
 
 typedef enum StorageDriverType {
     STORAGE_DRIVER_NONE,

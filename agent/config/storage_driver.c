@@ -96,7 +96,7 @@ const Schema enforcement_schema = {SCHEMA_OF(Enforcement, enforcement_fields),
 static GuestClass *add_guest(Config *config, const char *name, const ClassConfig *infra)
 {
     GuestClass *guest = ARRAY_APPEND(config->guests, config->guest_count);
-    *guest = (GuestClass){.name = xstrdup(name), .dynamic = infra->provisioning != PROVISIONING_STATIC};
+    *guest = (GuestClass){.name = xstrdup(name), .dynamic = infra->pool};
     text_list_add(&guest->infra_classes, infra->name);
     return guest;
 }
@@ -127,7 +127,7 @@ static int add_mapping(const Reader *reader, const YamlNode *node, const ClassMa
         guest->mount_options = text_list_copy(&mapping->mount_options);
         return 0;
     }
-    if (guest->dynamic || infra->provisioning != PROVISIONING_STATIC)
+    if (guest->dynamic || infra->pool)
         return yaml_error(guest_node, reader->error, "%s is mapped twice; only static classes can share one",
                           guest->name);
     if (guest->reclaim_policy != mapping->reclaim_policy ||

@@ -13,7 +13,7 @@ char *claim_fault(const Claim *claim, const StorageClass *class, const Config *c
     if (!infra)
         return xasprintf("the StorageClass %s draws on the infra class %s, which is not in storageClassMap",
                          class->meta.name, class->infra_class);
-    if (infra->provisioning == PROVISIONING_STATIC)
+    if (!infra->pool)
         return NULL;
     if (!class->waits_for_consumer)
         return xasprintf("the StorageClass %s has volumeBindingMode Immediate, but a local volume needs "

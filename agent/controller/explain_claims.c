@@ -32,7 +32,7 @@ static Diagnosis diagnose(Round *round, const Claim *claim)
     const ClassConfig *infra = config_find_class(
         controller->config, class && class->dynamic ? class->infra_class : claim->class_name);
 
-    if (class && class->dynamic && !(infra && infra->provisioning == PROVISIONING_STATIC)) {
+    if (class && class->dynamic && (!infra || infra->pool)) {
         char *fault = claim_fault(claim, class, controller->config);
         if (!fault)
             fault = claim_node_fault(claim, &controller->caches[CACHE_NODES],

@@ -17,7 +17,7 @@ typedef struct Memory {
 static bool is_dynamic(const Controller *controller, const StorageClass *class)
 {
     const ClassConfig *infra = config_find_class(controller->config, class->infra_class);
-    return class->dynamic && class->waits_for_consumer && infra && infra->provisioning != PROVISIONING_STATIC;
+    return class->dynamic && class->waits_for_consumer && infra && infra->pool;
 }
 
 static bool has_capacity(const Controller *controller, const char *class_name)

@@ -73,7 +73,7 @@ bool record_is_dirty(const Record *record)
 bool record_may_use(const Record *record, const Identity *identity)
 {
     return identity_compare(&record->identity, identity) == IDENTITY_SAME ||
-           (record->kind == KIND_POOL_VOLUME && identity->kind == IDENTITY_PARTITION && identity->primary &&
+           (record->kind == KIND_POOL_VOLUME && identity->kind != IDENTITY_FILESYSTEM && identity->primary &&
             text_equal(record->identity.primary, identity->primary));
 }
 

@@ -128,7 +128,7 @@ bool record_has_pv(const Record *record);
 bool record_is_dirty(const Record *record);
 
 /* Whether the record's claim may go on using storage with that identity. After a reboot nothing proves that a
- * weak disk is the same, but a carved partition's own UUID comes close: enough to use it, though not to wipe
+ * weak disk is the same, but the UUID of a pool's volume comes close: enough to use it, though not to wipe
  * it. */
 bool record_may_use(const Record *record, const Identity *identity);
 

@@ -58,7 +58,7 @@ typedef struct Agent {
     Retry ledger_retry;
     pid_t rival_pid;
     bool rival_sought;
-    bool seeking_rival;
+    Operation *rival_search;
     bool was_ready;
     char *status_line;
     uint64_t stop_by; /* 0 until it is told to stop */

@@ -62,8 +62,7 @@ static const ClassCapacity *find_figures(const Snapshot *snapshot, const Capacit
         return capacities_find(capacities, storage_class->meta.name);
 
     const ClassConfig *class = config_find_class(snapshot->config, storage_class->infra_class);
-    bool served = storage_class->dynamic && class_applies(snapshot, class) &&
-                  class->provisioning != PROVISIONING_STATIC &&
+    bool served = storage_class->dynamic && class_applies(snapshot, class) && class->pool &&
                   class_is_allowed(snapshot->config, storage_class, class->name);
     return served ? capacities_find(capacities, class->name) : NULL;
 }

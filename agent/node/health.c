@@ -125,23 +125,22 @@ void health_check_container(Agent *agent)
 }
 
 typedef struct RivalJob {
-    Job job;
-    Agent *agent;
+    Operation operation;
     char *proc_dir;
     const char *node_name;
     pid_t found;
 } RivalJob;
 
-static void rival_work(Job *job)
+static void rival_work(Operation *operation)
 {
-    RivalJob *search = (RivalJob *)job;
+    RivalJob *search = (RivalJob *)operation;
     search->found = rival_find(search->proc_dir, search->node_name);
 }
 
-static void rival_done(Job *job)
+static void rival_done(Operation *operation)
 {
-    _cleanup_free_ RivalJob *search = (RivalJob *)job;
-    Agent *agent = search->agent;
+    RivalJob *search = (RivalJob *)operation;
+    Agent *agent = operation->owner;
     free(search->proc_dir);
 
     /* A rival that was seen by its process is gone with it, whatever PVs it made. */
@@ -155,19 +154,15 @@ static void rival_done(Job *job)
         oneshot_arm(agent->rival_timer, RIVAL_RECHECK);
     agent->rival_pid = search->found;
     agent->rival_sought = true;
-    agent->seeking_rival = false;
 }
 
 void health_seek_rival(Agent *agent)
 {
-    if (agent->seeking_rival)
+    static const OperationType type = {sizeof(RivalJob), rival_work, .finish = rival_done};
+    RivalJob *search = operation_new(&type, &agent->rival_search, agent);
+    if (!search)
         return;
-    agent->seeking_rival = true;
-
-    RivalJob *search = xcalloc(1, sizeof *search);
-    *search = (RivalJob){.job = {.work = rival_work, .done = rival_done},
-                         .agent = agent,
-                         .proc_dir = host_proc_dir(agent->host),
-                         .node_name = agent->options->node_name};
-    workers_submit(agent->workers, &search->job);
+    search->proc_dir = host_proc_dir(agent->host);
+    search->node_name = agent->options->node_name;
+    operation_start(agent->rival_search, agent->workers);
 }

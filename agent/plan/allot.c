@@ -71,7 +71,31 @@ static bool is_about_to_serve(const Planner *planner, const Row *row)
            !row->entry->inspection.progress.method;
 }
 
-static Rooms rooms_of(const Planner *planner, const ClassConfig *class, PoolCapacity *capacity)
+/* The disks of a pool that spans them share one room, for which the first of them stands. */
+static void add_room(Rooms *rooms, const Row *row)
+{
+    const PoolSpace *space = &row->entry->pool->layout.space;
+    if (!rooms->class->pool->spans_disks || rooms->count == 0)
+        *ARRAY_APPEND(rooms->items, rooms->count) = (Room){row, space_copy(space)};
+    else {
+        PoolSpace *shared = &rooms->items[0].space;
+        PoolSpace sum = {.slots = shared->slots < space->slots ? shared->slots : space->slots};
+        space_add(&sum, 0, space_available(shared) + space_available(space));
+        space_clear(shared);
+        *shared = sum;
+    }
+}
+
+static uint64_t largest_room(const Rooms *rooms)
+{
+    uint64_t largest = 0;
+    for (size_t i = 0; i < rooms->count; i++)
+        if (space_largest(&rooms->items[i].space) > largest)
+            largest = space_largest(&rooms->items[i].space);
+    return largest;
+}
+
+static Rooms gather_rooms(Planner *planner, const ClassConfig *class, PoolCapacity *capacity)
 {
     Rooms rooms = {.class = class};
     for (size_t i = 0; i < planner->row_count; i++) {
@@ -88,12 +112,12 @@ static Rooms rooms_of(const Planner *planner, const ClassConfig *class, PoolCapa
             rooms.obstacle = row->display.reason ? row : rooms.obstacle;
             continue;
         }
-        Room *room = ARRAY_APPEND(rooms.items, rooms.count);
-        *room = (Room){row, space_of(&view->layout)};
-        capacity->available += space_available(&room->space);
-        if (space_largest(&room->space) > capacity->largest)
-            capacity->largest = space_largest(&room->space);
+        add_room(&rooms, row);
+        *ARRAY_APPEND(planner->plan->open_disks, planner->plan->open_disk_count) = row->entry;
     }
+    for (size_t i = 0; i < rooms.count; i++)
+        capacity->available += space_available(&rooms.items[i].space);
+    capacity->largest = largest_room(&rooms);
     return rooms;
 }
 
@@ -108,7 +132,8 @@ static const Row *find_volume(const Planner *planner, const Claim *claim)
     }
     for (size_t i = 0; pool && i < planner->row_count; i++) {
         const Entry *entry = planner->rows[i].entry;
-        if (entry && entry->carved_from == pool->entry && text_equal(entry->volume.id, claim->meta.uid))
+        if (entry && entry->carved_from && text_equal(entry->volume.id, claim->meta.uid) &&
+            pool_is_ours(planner, pool_row_of(planner, entry)))
             return &planner->rows[i];
     }
     return pool;
@@ -190,35 +215,25 @@ static bool gather(const Planner *planner, Rooms *rooms, const Claim *claim, Gro
 }
 
 /* Takes the smallest gap that has room. NULL if there is none. */
-static const Room *take_room(Rooms *rooms, uint64_t size, uint64_t *ret_start)
+static const Room *take_room(Rooms *rooms, uint64_t size)
 {
-    Room *room = NULL;
-    Gap *best = NULL;
+    Room *best = NULL;
     for (size_t i = 0; i < rooms->count; i++) {
-        Gap *gap = space_best_fit(&rooms->items[i].space, size);
-        if (gap && (!best || gap->size < best->size)) {
-            best = gap;
-            room = &rooms->items[i];
-        }
+        uint64_t gap = space_best_fit(&rooms->items[i].space, size);
+        if (gap > 0 && (!best || gap < space_best_fit(&best->space, size)))
+            best = &rooms->items[i];
     }
-    if (best)
-        *ret_start = space_take(&room->space, best, size);
-    return room;
+    return best && space_take(&best->space, size, NULL) ? best : NULL;
 }
 
 /* Whether the members of one class fit, tried on a copy of its pools. */
 static bool would_fit(const Group *group, const Rooms *rooms)
 {
     _cleanup_(rooms_clear) Rooms trial = {0};
-    for (size_t i = 0; i < rooms->count; i++) {
-        const PoolSpace *space = &rooms->items[i].space;
-        PoolSpace *copy = &ARRAY_APPEND(trial.items, trial.count)->space;
-        copy->slots = space->slots;
-        for (size_t gap = 0; gap < space->gap_count; gap++)
-            *ARRAY_APPEND(copy->gaps, copy->gap_count) = space->gaps[gap];
-    }
+    for (size_t i = 0; i < rooms->count; i++)
+        ARRAY_APPEND(trial.items, trial.count)->space = space_copy(&rooms->items[i].space);
     for (size_t i = 0; i < group->count; i++)
-        if (group->members[i].rooms == rooms && !take_room(&trial, group->members[i].size, &(uint64_t){0}))
+        if (group->members[i].rooms == rooms && !take_room(&trial, group->members[i].size))
             return false;
     return true;
 }
@@ -229,7 +244,7 @@ static void allot(Planner *planner, const Member *member)
     PoolOp op = {.kind = POOL_CARVE,
                  .volume = {.raw = claim->mode == VOLUME_MODE_BLOCK, .size = member->size}};
     memcpy(op.volume.id, claim->meta.uid, sizeof op.volume.id);
-    const Room *room = take_room(member->rooms, member->size, &op.volume.start);
+    const Room *room = take_room(member->rooms, member->size);
     if (room)
         pool_step(planner, room->row->entry, op);
 }
@@ -237,10 +252,7 @@ static void allot(Planner *planner, const Member *member)
 static void hand_back(Planner *planner, const Member *member)
 {
     const Rooms *rooms = member->rooms;
-    uint64_t largest = 0;
-    for (size_t i = 0; i < rooms->count; i++)
-        if (space_largest(&rooms->items[i].space) > largest)
-            largest = space_largest(&rooms->items[i].space);
+    uint64_t largest = largest_room(rooms);
 
     const VolumeStatus obstacle = rooms->obstacle ? row_status(planner, rooms->obstacle) : (VolumeStatus){0};
     _cleanup_free_ char *wanted = quantity_human(member->size);
@@ -337,11 +349,11 @@ void plan_claims(Planner *planner)
     _cleanup_free_ Rooms *rooms = xcalloc(config->class_count + 1, sizeof(Rooms));
     for (size_t i = 0; i < config->class_count; i++) {
         const ClassConfig *class = &config->classes[i];
-        if (class->provisioning == PROVISIONING_STATIC || !class_applies(planner->snapshot, class))
+        if (!class->pool || !class_applies(planner->snapshot, class))
             continue;
         PoolCapacity *capacity = ARRAY_APPEND(planner->plan->pools, planner->plan->pool_count);
         capacity->class = class;
-        rooms[i] = rooms_of(planner, class, capacity);
+        rooms[i] = gather_rooms(planner, class, capacity);
     }
     if (may_answer(planner))
         answer_claims(planner, rooms);

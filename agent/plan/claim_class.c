@@ -22,7 +22,7 @@ uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class)
         uint64_t mebibytes;
     } minimums[] = {{"xfs", 300}, {"btrfs", 109}, {"f2fs", 64}, {"ext3", 8}};
 
-    bool formatted = claim->mode == VOLUME_MODE_FILESYSTEM && class->provisioning == PROVISIONING_PARTITION;
+    bool formatted = claim->mode == VOLUME_MODE_FILESYSTEM && class_has_pool_of(class, STORAGE_DEVICE);
     uint64_t least = 0;
     for (size_t i = 0; formatted && i < ARRAY_SIZE(minimums); i++)
         if (text_equal(class->fs_type, minimums[i].fs_type))
@@ -33,7 +33,7 @@ uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class)
 bool config_is_dynamic(const Config *config)
 {
     for (size_t i = 0; i < config->class_count; i++)
-        if (config->classes[i].provisioning != PROVISIONING_STATIC)
+        if (config->classes[i].pool)
             return true;
     return false;
 }
@@ -55,7 +55,7 @@ const ClassConfig *class_resolve(const Config *config, const StorageClass *stora
             ret, REASON_FAILED, true,
             "the StorageClass %s may not draw on the infra class %s; see infraStorageClassEnforcement",
             storage_class->meta.name, class->name);
-    else if (class->provisioning == PROVISIONING_STATIC)
+    else if (!class->pool)
         refusal_set(ret, REASON_FAILED, true,
                     "the class %s is static; set its provisioning to Partition or Directory", class->name);
     return ret->reason ? NULL : class;
@@ -67,7 +67,7 @@ const char *claim_obstacle(const Claim *claim, const ClassConfig *class)
         bool applies;
         const char *message;
     } faults[] = {
-        {claim->mode == VOLUME_MODE_BLOCK && class->provisioning == PROVISIONING_DIRECTORY,
+        {claim->mode == VOLUME_MODE_BLOCK && class_has_pool_of(class, STORAGE_TREE),
          "a Directory class cannot serve volumeMode Block"},
         {claim->access_modes & (ACCESS_READ_ONLY_MANY | ACCESS_READ_WRITE_MANY),
          "accessModes must be ReadWriteOnce or ReadWriteOncePod"},

@@ -48,8 +48,7 @@ Exposure class_exposure(const Snapshot *snapshot, const ClassConfig *class, cons
 
 const char *class_public_name(const Snapshot *snapshot, const ClassConfig *class)
 {
-    const StorageClass *guest =
-        class->provisioning == PROVISIONING_STATIC ? find_guest(snapshot, class) : NULL;
+    const StorageClass *guest = !class->pool ? find_guest(snapshot, class) : NULL;
     return guest ? guest->meta.name : class->name;
 }
 
@@ -58,7 +57,7 @@ bool storage_class_is_fed(const Snapshot *snapshot, const StorageClass *storage_
     for (size_t i = 0; i < snapshot->config->class_count; i++) {
         const ClassConfig *class = &snapshot->config->classes[i];
         const StorageClass *fed = NULL;
-        if (class->provisioning == PROVISIONING_STATIC && class_applies(snapshot, class) &&
+        if (!class->pool && class_applies(snapshot, class) &&
             class_exposure(snapshot, class, &fed) == EXPOSURE_OPEN && fed == storage_class)
             return true;
     }
@@ -68,7 +67,7 @@ bool storage_class_is_fed(const Snapshot *snapshot, const StorageClass *storage_
 bool require_exposure(Planner *planner, Row *row)
 {
     /* A pool is open to any StorageClass that is allowed, which is settled claim by claim. */
-    if (row->class->provisioning != PROVISIONING_STATIC)
+    if (row->class->pool)
         return true;
 
     const char *name = row->class->name;

@@ -44,7 +44,8 @@ bool path_is_our_link(const Snapshot *snapshot, const char *path)
 bool record_has_our_link(const Snapshot *snapshot, const Record *record)
 {
     return path_is_our_link(snapshot, record->path) || is_link_name_of(record->path, &record->identity) ||
-           (record->kind == KIND_POOL_VOLUME && record->identity.kind == IDENTITY_PARTITION);
+           (record->kind == KIND_POOL_VOLUME && record->identity.kind != IDENTITY_NONE &&
+            record->identity.kind != IDENTITY_FILESYSTEM);
 }
 
 /* A selector's link, in what has since become a discovery directory. Nobody has chosen that disk. */

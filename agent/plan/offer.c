@@ -140,7 +140,7 @@ static Need need_of(const Row *row)
     if (state == RECORD_DIRTY || (state == RECORD_FREE && row->record && row->record->kind == KIND_POOL))
         return NEED_CLEAN;
     /* Making a pool of a disk writes over it, which nobody who keeps data has asked for. */
-    if (row->class->provisioning == PROVISIONING_PARTITION)
+    if (class_has_pool_of(row->class, STORAGE_DEVICE))
         return unclaimed ? NEED_SAMPLE : NEED_CLEAN;
     /* A selector's new disk is anyone's until it is seen to be blank. */
     if (row->class->on_existing_data == EXISTING_DATA_OFFER)

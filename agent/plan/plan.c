@@ -1,6 +1,20 @@
 #include "agent/plan/dynamic.h"
 
-/* A reboot renews the attachment, a twin makes the identity weak, and a PV does not say what is beneath. */
+/* A PV may not say what its storage is part of, and a pool may move a volume to other disks. */
+static bool knows_what_is_beneath(const Row *row)
+{
+    const TextList *recorded = &row->record->beneath;
+    const TextList *found = &row->entry->storage.beneath;
+    if (found->count == 0 || !row->entry->carved_from)
+        return found->count == 0 || recorded->count > 0;
+
+    bool same = recorded->count == found->count;
+    for (size_t i = 0; same && i < found->count; i++)
+        same = text_list_contains(recorded, found->items[i]);
+    return same;
+}
+
+/* A reboot renews the attachment, and a second disk with the same serial makes the identity weak. */
 static bool refresh_identity(Planner *planner, Row *row)
 {
     if (!row->entry)
@@ -10,7 +24,7 @@ static bool refresh_identity(Planner *planner, Row *row)
     const Identity *found = &row->entry->storage.identity;
     bool same_attachment = text_equal(recorded->attachment, found->attachment);
     if (same_attachment && (recorded->weak || !found->weak) && recorded->size == found->size &&
-        (row->record->beneath.count > 0 || row->entry->storage.beneath.count == 0))
+        knows_what_is_beneath(row))
         return false;
     /* A disk that stops telling its serial is failing or leaving, and must be known again on its return. */
     if (recorded->primary && !found->primary)
@@ -96,6 +110,7 @@ void plan_clear(Plan *plan)
     free(plan->subjects);
     free(plan->pools);
     free(plan->steps);
+    free(plan->open_disks);
     free(plan->refusals);
     *plan = (Plan){0};
 }

@@ -81,6 +81,8 @@ typedef struct Plan {
     size_t pool_count;
     PoolStep *steps;
     size_t step_count;
+    const Entry **open_disks; /* those of pools that take claims */
+    size_t open_disk_count;
     ClaimRefusal *refusals;
     size_t refusal_count;
     uint64_t wake; /* when to plan again if nothing happens; UINT64_MAX for never */

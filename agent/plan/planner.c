@@ -124,13 +124,17 @@ void row_pin(Planner *planner, Row *row, const Storage *storage)
     text_set(&record->slot, storage->slot);
 }
 
+/* The strictest of the node's, its own, and those of the pool disks that it lies on. */
 Cordon row_cordon(const Planner *planner, const Row *row)
 {
-    Cordon node = planner->snapshot->ledger->node.cordon;
-    const Row *pool = row->entry && row->entry->carved_from ? pool_row_of(planner, row->entry) : NULL;
-    if (pool && pool->record && pool->record->cordon > node)
-        node = pool->record->cordon == CORDON_ON ? CORDON_ON : CORDON_RETIRE;
-    return row->record && row->record->cordon > node ? row->record->cordon : node;
+    Cordon cordon = planner->snapshot->ledger->node.cordon;
+    const TextList *beneath = row->entry && row->entry->carved_from ? &row->entry->storage.beneath : NULL;
+    for (size_t i = 0; beneath && i < beneath->count; i++) {
+        const Row *pool = map_get(&planner->rows_by_storage, beneath->items[i]);
+        if (pool && pool->entry && pool->entry->pool && pool->record && pool->record->cordon > cordon)
+            cordon = pool->record->cordon == CORDON_ON ? CORDON_ON : CORDON_RETIRE;
+    }
+    return row->record && row->record->cordon > cordon ? row->record->cordon : cordon;
 }
 
 /* As recorded, else as found. NULL if neither is known. */

@@ -6,12 +6,11 @@
 static void describe_space(Planner *planner, Row *row)
 {
     const PoolLayout *layout = &row->entry->pool->layout;
-    _cleanup_(space_clear) PoolSpace space = space_of(layout);
     PoolStatus *pool = &row->display.pool;
     *pool = (PoolStatus){.present = true,
                          .total = layout->end - layout->start,
-                         .available = space_available(&space),
-                         .largest = space_largest(&space),
+                         .available = space_available(&layout->space),
+                         .largest = space_largest(&layout->space),
                          .volumes = layout->member_count};
 
     if (row->display.reason)

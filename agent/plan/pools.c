@@ -237,7 +237,7 @@ bool plan_pool(Planner *planner, Row *row)
 
     if (row->entry->storage.finding.verdict != VERDICT_OK)
         return false;
-    if (row->entry->storage.kind == STORAGE_DEVICE && row->class->provisioning == PROVISIONING_DIRECTORY) {
+    if (row->entry->storage.kind == STORAGE_DEVICE && class_has_pool_of(row->class, STORAGE_TREE)) {
         row_skip(planner, row, ADMISSION_EXCLUDED, WHY_POOL_UNSUITABLE, "%s is a device, not a mount point",
                  row->entry->path);
         return true;
@@ -263,10 +263,10 @@ bool plan_pool(Planner *planner, Row *row)
 bool row_lies_on(const Row *row, const Row *pool)
 {
     const Entry *entry = row->placement == PLACE_IN_DOUBT ? row->at_path : row->entry;
+    const char *key = identity_key(&pool->entry->storage.identity);
     if (entry && entry->carved_from)
-        return entry->carved_from == pool->entry;
-    return record_has_pv(row->record) &&
-           text_list_contains(&row->record->beneath, identity_key(&pool->entry->storage.identity));
+        return entry->carved_from == pool->entry || text_list_contains(&entry->storage.beneath, key);
+    return record_has_pv(row->record) && text_list_contains(&row->record->beneath, key);
 }
 
 bool pool_is_in_service(const Planner *planner, const Row *row)

@@ -5,7 +5,7 @@ load ../lib/base.sh
 
 @test "the troubleshooting page explains every reason, and no other" {
     local known documented
-    known=$(cat "$ROOT"/{agent/plan/reasons,discovery/verdict}.c | tr -d ' \n' | grep -oP '\[[A-Z_]+\]=\{"\K\w+' | sort)
+    known=$(cat "$ROOT"/{agent/model/reasons,discovery/verdict}.c | tr -d ' \n' | grep -oP '\[[A-Z_]+\]=\{"\K\w+' | sort)
     # shellcheck disable=SC2016 # the backquotes are Markdown's
     documented=$(grep -oP '^\| `\K\w+(?=` \| [^|]+ \| [^|]+ \|$)' "$ROOT/docs/troubleshooting.md" | sort)
     contains "$known" StorageMissing

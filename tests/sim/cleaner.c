@@ -19,8 +19,8 @@ typedef struct Run {
  * count. */
 static bool was_written_behind(const Volume *volume, const WipePosition *position)
 {
-    for (size_t i = 0; i < position->offset && i < volume->cell_count; i++)
-        if (cells[volume->first_cell + i].bytes.in_ambush)
+    for (size_t i = 0; i < position->offset && volume_cell(volume, i); i++)
+        if (volume_cell(volume, i)->bytes.in_ambush)
             return true;
     return false;
 }
@@ -54,7 +54,7 @@ static Run *begin(const WipeRequest *request, Finding *ret_finding)
 
 static void wipe_cell(Run *run)
 {
-    Cell *cell = &cells[run->volume->first_cell + run->position.offset++];
+    Cell *cell = volume_cell(run->volume, run->position.offset++);
     trace("    the wipe of %s takes cell %td", run->volume->name, cell - cells);
     promises_check_wipe(run->volume, cell);
     rules_check_wipe(cell);
@@ -105,7 +105,7 @@ STAND_IN(WipeOutcome, wipe_run, Host *host, const WipeRequest *request, const Wi
     WipeSignal signal = observer->poll(observer->userdata);
     if (signal == WIPE_STOP)
         return end(run, WIPE_STOPPED);
-    if (signal == WIPE_GO && run->position.offset == volume->cell_count) {
+    if (signal == WIPE_GO && !volume_cell(volume, run->position.offset)) {
         flush(run, observer);
         return end(run, WIPE_DONE);
     }

@@ -12,12 +12,12 @@
 #define BATCH 50
 #define NOBODY 65534
 
-typedef struct Progress {
+typedef struct Position {
     uint64_t seed;
     Tally tally;
-} Progress;
+} Position;
 
-static bool run_batch(void (*run)(void), uint64_t first, uint64_t end, bool traced, Progress *progress)
+static bool run_batch(void (*run)(void), uint64_t first, uint64_t end, bool traced, Position *progress)
 {
     fflush(stdout);
     pid_t child = fork();
@@ -73,7 +73,7 @@ int main(int argc, char **argv)
     }
 
     configs_load();
-    Progress *progress =
+    Position *progress =
         mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     /* A call that has no stand-in yet must not reach the real machine as root. */
     if (progress == MAP_FAILED || (geteuid() == 0 && setuid(NOBODY) < 0)) {

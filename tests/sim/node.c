@@ -197,10 +197,28 @@ Volume *volume_of(const Identity *identity)
     return NULL;
 }
 
+static uint32_t cells_of(const Volume *volume)
+{
+    return ((1U << volume->cell_count) - 1) << volume->first_cell & ~volume->holes;
+}
+
+Cell *volume_cell(const Volume *volume, size_t index)
+{
+    uint32_t rest = cells_of(volume);
+    for (; rest && index > 0; index--)
+        rest &= rest - 1;
+    return rest ? &cells[__builtin_ctz(rest)] : NULL;
+}
+
+Cell *volume_cell_after(const Volume *volume, const Cell *cell)
+{
+    uint32_t rest = cells_of(volume) & ~((2U << (cell - cells)) - 1);
+    return rest ? &cells[__builtin_ctz(rest)] : NULL;
+}
+
 bool volumes_overlap(const Volume *a, const Volume *b)
 {
-    return a && b && a->first_cell < b->first_cell + b->cell_count &&
-           b->first_cell < a->first_cell + a->cell_count;
+    return a && b && cells_of(a) & cells_of(b);
 }
 
 static bool is_clean(const Volume *volume)
@@ -219,8 +237,8 @@ bool volume_is_blank(const Volume *volume)
 /* A sample misses every other cell of a device. */
 bool volume_passes_sample(const Volume *volume)
 {
-    for (size_t i = 0; i < volume->cell_count; i += is_tree(volume) ? 1 : 2)
-        if (cells[volume->first_cell + i].bytes.tenant)
+    for (size_t i = 0; volume_cell(volume, i); i += is_tree(volume) ? 1 : 2)
+        if (volume_cell(volume, i)->bytes.tenant)
             return false;
     return true;
 }
@@ -359,7 +377,7 @@ STAND_IN(Finding, content_fingerprint, int fd, const Storage *storage, Fingerpri
     return (Finding){0};
 }
 
-STAND_IN(Finding, content_check_clean, int fd, const Storage *storage, ContentScan *scan)
+STAND_IN(Finding, content_check_clean, int fd, const Storage *storage, Progress *scan)
 {
     const Volume *volume = volume_of(&storage->identity);
     return verdict_if(!is_clean(volume), VERDICT_NOT_ZERO, volume);

@@ -51,6 +51,7 @@ typedef struct Volume {
     size_t unit;  /* the volume that it comes and goes with; its parent, unless that is a twin */
     size_t first_cell;
     size_t cell_count;
+    uint32_t holes; /* cells in that range, by bit, that are not its own */
 
     unsigned attachment; /* 0 while it is pulled */
     unsigned number;     /* of its kernel name */
@@ -73,8 +74,11 @@ extern size_t volume_count;
 #define FOREACH_POOL_DISK(disk) \
     for (Volume * (disk) = volumes + STATIC_COUNT; volume_is_pool_disk(disk); (disk)++)
 #define FOREACH_CELL(cell, volume) \
-    for (Cell * (cell) = cells + (volume)->first_cell; \
-         (cell) < cells + (volume)->first_cell + (volume)->cell_count; (cell)++)
+    for (Cell * (cell) = volume_cell(volume, 0); (cell); (cell) = volume_cell_after(volume, cell))
+
+/* Both give NULL past its end. */
+Cell *volume_cell(const Volume *volume, size_t index);
+Cell *volume_cell_after(const Volume *volume, const Cell *cell);
 
 void node_reset(void);
 void node_plug(const Volume *unit);

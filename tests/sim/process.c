@@ -57,9 +57,9 @@ static char *config_text(unsigned bits)
     if (bits & CONFIG_SELECTOR)
         buffer_printf(&text, " s: {deviceSelector: {models: [selected], settleTime: 1s}, %s}\n", rest);
     if (bits & CONFIG_POOL)
-        buffer_printf(&text,
-                      " " POOL_CLASS
-                      ": {provisioning: Partition, deviceSelector: {models: [pool], settleTime: 1s}}\n");
+        buffer_printf(
+            &text, " " POOL_CLASS ": {provisioning: %s, deviceSelector: {models: [pool], settleTime: 1s}}\n",
+            bits & CONFIG_SPANNING ? "Spanning" : "Partition");
     return buffer_take(&text);
 }
 

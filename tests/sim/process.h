@@ -14,7 +14,8 @@ typedef enum ConfigBit {
     CONFIG_QUICK = 16,
     CONFIG_OFFER = 32, /* onExistingData */
     CONFIG_POOL = 64,
-    CONFIG_COUNT = 128,
+    CONFIG_SPANNING = 128, /* the kind of that pool */
+    CONFIG_COUNT = 256,
 } ConfigBit;
 
 typedef enum Death {

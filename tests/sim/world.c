@@ -390,7 +390,8 @@ static void set_stage(void)
                         !one_in(4));
     }
     config_switch(random_below(CONFIG_QUICK) | (one_in(5) ? CONFIG_QUICK : 0) |
-                  (one_in(10) ? CONFIG_OFFER : 0) | (world.faults[FAULT_POOLS] ? CONFIG_POOL : 0));
+                  (one_in(10) ? CONFIG_OFFER : 0) |
+                  (world.faults[FAULT_POOLS] ? CONFIG_POOL | (one_in(2) ? CONFIG_SPANNING : 0) : 0));
 
     FOREACH_POOL_DISK(disk)
     {

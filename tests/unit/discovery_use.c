@@ -130,7 +130,7 @@ static const char *two_volumes(const char **ret_sibling)
     return rig_bind(scratch_path("m/a"), "a");
 }
 
-static Finding content_of(const char *path, ContentScan *scan)
+static Finding content_of(const char *path, Progress *scan)
 {
     _cleanup_(storage_clear) Storage storage = {0};
     _cleanup_close_ int fd = storage_open(test_host(), path, &probe_ok(path)->identity, O_RDONLY, &storage);
@@ -574,7 +574,7 @@ START_TEST(clean_means_zero_to_the_last_byte)
 {
     uint64_t size = 2 * RIG_MIB + 512;
     RigLoop loop = rig_loop("a.img", size, 0);
-    ContentScan scan = {0};
+    Progress scan = {0};
     assert_finding(content_of(loop.node, &scan), VERDICT_OK, "");
     ck_assert_uint_eq(scan.done_bytes, size);
 
@@ -597,7 +597,7 @@ START_TEST(only_an_empty_lost_and_found_is_blank)
     ck_assert_int_eq(symlink("nowhere", scratch_path("m/lost+found")), 0);
     assert_finding(content_of(path, NULL), VERDICT_FILES, "lost+found");
     scratch_file("m/.hidden", "");
-    assert_finding(content_of(path, &(ContentScan){0}), VERDICT_FILES, ".hidden");
+    assert_finding(content_of(path, &(Progress){0}), VERDICT_FILES, ".hidden");
 }
 END_TEST
 

@@ -1,4 +1,4 @@
-#include "pool/pool.h"
+#include "pool/kind.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -50,7 +50,10 @@ static void use(const char *path)
 {
     assert_ok(host_new(NULL, &host, &error), &error);
     storage_probe(host, path, &storage);
-    request = (PoolRequest){.path = storage.target, .identity = &storage.identity, .owner = our_mark().owner};
+    request = (PoolRequest){.kind = pool_kinds[storage.kind == STORAGE_TREE],
+                            .path = storage.target,
+                            .identity = &storage.identity,
+                            .owner = our_mark().owner};
     look();
 }
 
@@ -72,16 +75,16 @@ static int format(void)
     return change(&(PoolOp){.kind = POOL_FORMAT, .mark = our_mark()});
 }
 
-static PoolOp carving(const char *id, uint64_t start, uint64_t size)
+static PoolOp carving(const char *id, uint64_t size)
 {
-    PoolOp op = {.kind = POOL_CARVE, .volume = {.start = start, .size = size}};
+    PoolOp op = {.kind = POOL_CARVE, .volume = {.size = size}};
     snprintf(op.volume.id, sizeof op.volume.id, "%s", id);
     return op;
 }
 
-static int carve(const char *id, uint64_t start, uint64_t size)
+static int carve(const char *id, uint64_t size)
 {
-    PoolOp op = carving(id, start, size);
+    PoolOp op = carving(id, size);
     return change(&op);
 }
 
@@ -94,9 +97,8 @@ static PoolOp op_on(PoolOpKind kind, const char *id)
 
 static void assert_space(const PoolLayout *of, uint64_t available, uint64_t largest)
 {
-    _cleanup_(space_clear) PoolSpace space = space_of(of);
-    ck_assert_uint_eq(space_available(&space), available);
-    ck_assert_uint_eq(space_largest(&space), largest);
+    ck_assert_uint_eq(space_available(&of->space), available);
+    ck_assert_uint_eq(space_largest(&of->space), largest);
 }
 
 static const char *fixture(const char *name)
@@ -139,32 +141,23 @@ END_TEST
 
 START_TEST(space_is_best_fit_and_counts_only_gaps_with_a_slot)
 {
-    PoolMember members[] = {{.volume = {.start = 9 * MIB, .size = MIB}},
-                            {.volume = {.start = 13 * MIB, .size = MIB}}};
-    PoolLayout disk = {.partitioned = true,
-                       .start = MIB,
-                       .end = 19 * MIB,
-                       .member_limit = 128,
-                       .members = members,
-                       .member_count = 2};
+    _cleanup_(layout_clear) PoolLayout disk = {.space.slots = 128};
+    space_add(&disk.space, MIB, 9 * MIB);
+    space_add(&disk.space, 10 * MIB, 13 * MIB + 1);
+    space_add(&disk.space, 14 * MIB, 19 * MIB);
     assert_space(&disk, 16 * MIB, 8 * MIB);
 
-    _cleanup_(space_clear) PoolSpace space = space_of(&disk);
-    ck_assert_ptr_null(space_best_fit(&space, 9 * MIB));
-    ck_assert_uint_eq(space_take(&space, space_best_fit(&space, 4 * MIB), 4 * MIB), 14 * MIB);
-    ck_assert_uint_eq(space_take(&space, space_best_fit(&space, MIB), MIB), 18 * MIB);
-    ck_assert_uint_eq(space_take(&space, space_best_fit(&space, MIB), MIB), 10 * MIB);
+    _cleanup_(space_clear) PoolSpace space = space_copy(&disk.space);
+    uint64_t start;
+    ck_assert(!space_take(&space, 9 * MIB, &start) && !space_take(&space, MIB + 1, &start));
+    ck_assert(space_take(&space, 4 * MIB, &start) && start == 14 * MIB);
+    ck_assert(space_take(&space, MIB, &start) && start == 18 * MIB);
+    ck_assert(space_take(&space, MIB, &start) && start == 10 * MIB);
 
-    disk.member_limit = 4;
+    disk.space.slots = 2;
     assert_space(&disk, 13 * MIB, 8 * MIB);
-    disk.member_limit = 2;
+    disk.space.slots = 0;
     assert_space(&disk, 0, 0);
-
-    PoolLayout tree = {
-        .end = 19 * MIB, .free_limit = 50 * MIB, .member_limit = 9, .members = members, .member_count = 2};
-    assert_space(&tree, 17 * MIB, 17 * MIB);
-    tree.free_limit = 5 * MIB + 1;
-    assert_space(&tree, 5 * MIB, 5 * MIB);
 }
 END_TEST
 
@@ -197,12 +190,12 @@ START_TEST(a_disk_takes_128_volumes)
 
     static PoolOp ops[128];
     for (size_t i = 0; i < ARRAY_SIZE(ops); i++) {
-        ops[i] = (PoolOp){.kind = POOL_CARVE, .volume = {.start = (i + 1) * MIB, .size = MIB}};
+        ops[i] = (PoolOp){.kind = POOL_CARVE, .volume = {.size = MIB}};
         snprintf(ops[i].volume.id, sizeof ops[i].volume.id, "%08zx-0000-4000-8000-000000000000", i);
     }
     _cleanup_close_ int guard = -1;
     assert_ok(pool_change(host, &request, ops, ARRAY_SIZE(ops), &guard, &error), &error);
-    ck_assert_int_lt(carve(FIRST, 130 * MIB, MIB), 0);
+    ck_assert_int_lt(carve(FIRST, MIB), 0);
     ck_assert_uint_eq(layout.member_count, 128);
     assert_space(&layout, 0, 0);
 
@@ -222,10 +215,10 @@ START_TEST(a_wrong_change_leaves_every_byte_alone)
     rig_run("cp", loop.image, scratch_path("before"));
 
     ck_assert_int_lt(format(), 0);
-    ck_assert_int_lt(carve(THIRD, 2 * MIB, MIB), 0);
-    ck_assert_int_lt(carve(THIRD, 5 * MIB, 3 * MIB), 0);
-    ck_assert_int_lt(carve(THIRD, 14 * MIB, 2 * MIB), 0);
-    ck_assert_int_lt(carve(FIRST, 8 * MIB, MIB), 0);
+    ck_assert_int_eq(carve(THIRD, 9 * MIB), -ENOSPC);
+    ck_assert_int_lt(carve(THIRD, 0), 0);
+    ck_assert_int_lt(carve(THIRD, MIB + 512), 0);
+    ck_assert_int_lt(carve(FIRST, MIB), 0);
 
     PoolOp op = op_on(POOL_FREE, FIRST);
     assert_ok(change(&op), &error);
@@ -235,23 +228,19 @@ START_TEST(a_wrong_change_leaves_every_byte_alone)
     ck_assert_int_eq(change(&op), -ESTALE);
 
     request.owner++;
-    ck_assert_int_eq(carve(THIRD, 8 * MIB, MIB), -ESTALE);
+    ck_assert_int_eq(carve(THIRD, MIB), -ESTALE);
     rig_run("cmp", loop.image, scratch_path("before"));
 }
 END_TEST
 
-START_TEST(a_volume_that_ends_in_its_neighbour_writes_nothing)
+START_TEST(the_pool_puts_each_volume_in_the_smallest_gap)
 {
-    RigLoop loop = fixture_disk();
-    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
-    ck_assert_int_eq(pwrite(loop.fd, "data", 4, 6 * MIB), 4);
-    ck_assert_int_eq(fsync(loop.fd), 0);
-    rig_run("cp", loop.image, scratch_path("before"));
-
-    int r = carve(THIRD, 5 * MIB, 2 * MIB);
-    rig_run("cmp", loop.image, scratch_path("before"));
-    ck_assert_int_eq(r, -ERANGE);
-    assert_contains(error.message, SECOND);
+    fixture_disk();
+    PoolOp ops[] = {carving(THIRD, 2 * MIB), carving(FOURTH, 2 * MIB)};
+    assert_ok(change_all(ops, ARRAY_SIZE(ops)), &error);
+    ck_assert_uint_eq(op_on(POOL_FREE, THIRD).volume.start, 3 * MIB);
+    ck_assert_uint_eq(op_on(POOL_FREE, FOURTH).volume.start, 7 * MIB);
+    assert_space(&layout, 7 * MIB, 6 * MIB);
 }
 END_TEST
 
@@ -264,11 +253,11 @@ START_TEST(operations_that_conflict_write_nothing)
     rig_run("cp", loop.image, scratch_path("before"));
 
     PoolOp pairs[][2] = {
-        {carving(THIRD, 10 * MIB, MIB), carving(FOURTH, 9 * MIB, 2 * MIB)},
-        {carving(THIRD, 10 * MIB, MIB), carving(THIRD, 12 * MIB, MIB)},
-        {op_on(POOL_FREE, SECOND), carving(THIRD, 6 * MIB, MIB)},
+        {carving(THIRD, 5 * MIB), carving(FOURTH, 4 * MIB)},
+        {carving(THIRD, MIB), carving(THIRD, MIB)},
+        {op_on(POOL_FREE, SECOND), carving(THIRD, 9 * MIB)},
         {op_on(POOL_FREE, SECOND), op_on(POOL_HAND_OUT, SECOND)},
-        {{.kind = POOL_ADOPT}, carving(THIRD, 10 * MIB, MIB)},
+        {{.kind = POOL_ADOPT}, carving(THIRD, MIB)},
         {{.kind = POOL_MEND}, {.kind = POOL_ADOPT}},
     };
     for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
@@ -306,15 +295,15 @@ static RigLoop sound_pool(int count, unsigned sector_size)
     use(loop.node);
     assert_ok(format(), &error);
     for (int i = 0; i < count; i++)
-        assert_ok(carve(i ? SECOND : FIRST, (uint64_t)(1 + 4 * i) * MIB, 4 * MIB), &error);
+        assert_ok(carve(i ? SECOND : FIRST, 4 * MIB), &error);
     return loop;
 }
 
 static void assert_no_change_is_made(const RigLoop *loop, const char *reason)
 {
-    PoolOp ops[] = {{.kind = POOL_MEND},           {.kind = POOL_ADOPT, .mark = our_mark()},
-                    carving(THIRD, 10 * MIB, MIB), {.kind = POOL_MEND},
-                    {.kind = POOL_MEND},           {.kind = POOL_FORMAT, .mark = our_mark()}};
+    PoolOp ops[] = {{.kind = POOL_MEND}, {.kind = POOL_ADOPT, .mark = our_mark()},
+                    carving(THIRD, MIB), {.kind = POOL_MEND},
+                    {.kind = POOL_MEND}, {.kind = POOL_FORMAT, .mark = our_mark()}};
     if (layout.member_count > 0) {
         ops[3] = op_on(POOL_HAND_OUT, FIRST);
         ops[4] = op_on(POOL_FREE, FIRST);
@@ -334,7 +323,7 @@ START_TEST(a_disk_that_someone_holds_is_not_changed)
     ck_assert_int_ge(holder, 0);
     assert_no_change_is_made(&loop, "is open exclusively");
     close(holder);
-    assert_ok(carve(THIRD, 10 * MIB, MIB), &error);
+    assert_ok(carve(THIRD, MIB), &error);
 }
 END_TEST
 
@@ -353,7 +342,7 @@ START_TEST(a_volume_in_use_does_not_hold_the_disk)
         holder = open(node, (_i == 1 ? O_RDWR : O_RDONLY) | O_EXCL | O_CLOEXEC);
         ck_assert_int_ge(holder, 0);
     }
-    assert_ok(carve(THIRD, 10 * MIB, MIB), &error);
+    assert_ok(carve(THIRD, MIB), &error);
 }
 END_TEST
 
@@ -419,7 +408,7 @@ START_TEST(a_disk_may_grow_into_noise)
     rig_run("sh", "-c", "yes | head -c 4194304 >>\"$0\"", loop.image);
     ck_assert_int_eq(ioctl(loop.fd, LOOP_SET_CAPACITY, 0), 0);
     assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
-    assert_ok(carve(THIRD, 16 * MIB, 3 * MIB), &error);
+    assert_ok(carve(THIRD, 14 * MIB), &error);
     ck_assert(!layout.damaged && layout.fault == POOL_SOUND);
 }
 END_TEST
@@ -455,7 +444,7 @@ START_TEST(a_torn_change_has_happened_or_not)
     static SavedTable before;
     RigLoop loop = fixture_disk();
     save_table(loop.fd, before);
-    assert_ok(carve(THIRD, 8 * MIB, MIB), &error);
+    assert_ok(carve(THIRD, MIB), &error);
     tear_table(loop.fd, before, (size_t)_i);
 
     size_t count = _i < 3 ? 2 : 3;
@@ -477,7 +466,7 @@ START_TEST(a_torn_first_table_is_finished)
 
     ck_assert_int_eq(layout.marked, _i >= 2);
     assert_ok(layout.marked ? change(&(PoolOp){.kind = POOL_MEND}) : format(), &error);
-    assert_ok(carve(FIRST, MIB, 14 * MIB), &error);
+    assert_ok(carve(FIRST, 14 * MIB), &error);
     ck_assert(!layout.damaged);
 }
 END_TEST
@@ -500,8 +489,8 @@ START_TEST(the_released_directories_are_understood)
     ck_assert_int_eq(op.refusal, ENOTEMPTY);
     ck_assert(!layout.damaged && layout.member_count == 1);
 
-    ck_assert_int_eq(carve(SECOND, 0, layout.end - layout.start - MIB), -ENOSPC);
-    assert_ok(carve(SECOND, 0, MIB), &error);
+    ck_assert_int_eq(carve(SECOND, layout.end - layout.start - MIB), -ENOSPC);
+    assert_ok(carve(SECOND, MIB), &error);
     rig_run("diff", fixture("directory/.unfinished-" SECOND "/localvol-volume"),
             scratch_path("pool/" SECOND "/localvol-volume"));
     op = op_on(POOL_HAND_OUT, SECOND);
@@ -510,8 +499,44 @@ START_TEST(the_released_directories_are_understood)
     ck_assert(!op_on(POOL_FREE, SECOND).volume.fresh);
 
     request.quota = true;
-    ck_assert_int_eq(carve(THIRD, 0, MIB), -EPERM);
+    ck_assert_int_eq(carve(THIRD, MIB), -EPERM);
     ck_assert_int_eq(layout.fault, POOL_NO_QUOTA);
+}
+END_TEST
+
+/* As the agent does it: a change and the read after it, on what was last read. */
+static int change_known(PoolOp op)
+{
+    _cleanup_(layout_clear) PoolLayout known = layout_copy(&layout);
+    request.known = &known;
+    int r = change(&op);
+    request.known = NULL;
+    return r;
+}
+
+START_TEST(a_change_reads_no_other_volume_unless_the_root_has_changed)
+{
+    use(rig_filesystem("pool", "ext4", 32 * MIB));
+    assert_ok(format(), &error);
+    assert_ok(change_known(carving(THIRD, MIB)), &error);
+    uint64_t room = space_available(&layout.space);
+
+    scratch_file("pool/" THIRD "/localvol-volume", "never read");
+    assert_ok(change_known(carving(FIRST, 2 * MIB)), &error);
+    assert_ok(change_known(op_on(POOL_HAND_OUT, FIRST)), &error);
+    ck_assert(layout.fault == POOL_SOUND && layout.member_count == 2 && !layout.members[0].volume.fresh);
+    assert_space(&layout, room - 2 * MIB, room - 2 * MIB);
+    assert_ok(change_known(op_on(POOL_FREE, FIRST)), &error);
+    assert_space(&layout, room, room);
+    ck_assert_int_eq(change_known(op_on(POOL_FREE, THIRD)), -ESTALE);
+    ck_assert_int_eq(layout.fault, POOL_STRANGERS);
+
+    scratch_file("pool/" THIRD "/localvol-volume", "size=1048576\nproject=0\n");
+    look();
+    usleep(20000); /* a tick of the filesystem's clock */
+    rig_run("cp", "-r", fixture("directory/" FIRST), scratch_path("pool"));
+    assert_ok(change_known(carving(SECOND, MIB)), &error);
+    assert_space(&layout, room - 3 * MIB, room - 3 * MIB);
 }
 END_TEST
 
@@ -538,8 +563,8 @@ START_TEST(a_directory_that_cannot_be_removed_costs_only_its_own_space)
     assert_space(&layout, room - MIB, room - MIB);
 
     /* Even the claim that it was meant for is served. */
-    ck_assert_int_eq(carve(SECOND, 0, room), -ENOSPC);
-    assert_ok(carve(SECOND, 0, room - MIB), &error);
+    ck_assert_int_eq(carve(SECOND, room), -ENOSPC);
+    assert_ok(carve(SECOND, room - MIB), &error);
     PoolOp op = op_on(POOL_FREE, SECOND);
     assert_ok(change(&op), &error);
     ck_assert(!layout.damaged && layout.member_count == 1);
@@ -575,7 +600,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_released_table_is_understood);
     tcase_add_loop_test(tests, a_disk_takes_128_volumes, 0, 2);
     tcase_add_test(tests, a_wrong_change_leaves_every_byte_alone);
-    tcase_add_test(tests, a_volume_that_ends_in_its_neighbour_writes_nothing);
+    tcase_add_test(tests, the_pool_puts_each_volume_in_the_smallest_gap);
     tcase_add_test(tests, operations_that_conflict_write_nothing);
     tcase_add_loop_test(tests, a_disk_with_a_filesystem_is_never_changed, 0, 2);
     tcase_add_loop_test(tests, a_disk_that_someone_holds_is_not_changed, 0, 3);
@@ -588,6 +613,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_torn_change_has_happened_or_not, 0, ARRAY_SIZE(table_parts));
     tcase_add_loop_test(tests, a_torn_first_table_is_finished, 0, ARRAY_SIZE(table_parts));
     tcase_add_test(tests, the_released_directories_are_understood);
+    tcase_add_test(tests, a_change_reads_no_other_volume_unless_the_root_has_changed);
     tcase_add_loop_test(tests, a_directory_that_cannot_be_removed_costs_only_its_own_space, 0,
                         ARRAY_SIZE(obstacles));
     tcase_add_loop_test(tests, an_unfinished_directory_frees_its_project_unless_a_volume_has_it, 0, 2);

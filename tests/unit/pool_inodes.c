@@ -5,7 +5,7 @@
 #include <sys/quota.h>
 #include <sys/statvfs.h>
 
-#include "pool/pool.h"
+#include "pool/kind.h"
 #include "tests/unit/rig.h"
 
 #define ID "11111111-1111-4111-8111-111111111111"
@@ -57,7 +57,8 @@ static uint64_t carve_a_quarter(void)
     ck_assert_int_eq(statvfs(root, &space), 0);
     assert_ok(host_new(NULL, &host, &error), &error);
     storage_probe(host, root, &storage);
-    request = (PoolRequest){.path = root, .identity = &storage.identity, .quota = true};
+    request =
+        (PoolRequest){.kind = pool_kinds[1], .path = root, .identity = &storage.identity, .quota = true};
     change((PoolOp){.kind = POOL_FORMAT});
     change((PoolOp){.kind = POOL_CARVE, .volume = {.id = ID, .size = storage.size / 4 / RIG_MIB * RIG_MIB}});
     return space.f_files / 4;

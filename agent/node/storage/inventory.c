@@ -16,6 +16,7 @@ typedef struct Source {
 
 struct Inventory {
     SiteContext context;
+    PoolList pools;
     char *state_dir;
     const Config *config;
     Source *sources;
@@ -76,7 +77,7 @@ static Site *obtain_site(Inventory *inventory, EntryOrigin origin, const ClassCo
     memmove(inventory->entries + at + 1, inventory->entries + at,
             (inventory->entry_count++ - at) * sizeof(Entry *));
     inventory->entries[at] = &site->entry;
-    if (class && class->provisioning != PROVISIONING_STATIC) {
+    if (class && class->pool) {
         _cleanup_free_ char *directory = link_dir_of(inventory, class);
         pool_site_attach(site, directory);
     }
@@ -289,16 +290,14 @@ static bool still_belongs(const Site *site, const Config *config, const ClassCon
     if (local_path)
         return text_equal(local_path, entry->local_path);
     return class && !class->device_selector && text_equal(class->host_dir, entry->class->host_dir) &&
-           text_equal(class->mount_dir, entry->class->mount_dir) &&
-           class->provisioning == entry->class->provisioning &&
+           text_equal(class->mount_dir, entry->class->mount_dir) && class->pool == entry->class->pool &&
            (entry->pool || name_matches(class, entry->name));
 }
 
 static bool same_selection(const Site *site, const ClassConfig *class)
 {
     return site->entry.origin == ORIGIN_SELECTOR && class && class->device_selector &&
-           text_equal(class->host_dir, site->entry.class->host_dir) &&
-           class->provisioning == site->entry.class->provisioning;
+           text_equal(class->host_dir, site->entry.class->host_dir) && class->pool == site->entry.class->pool;
 }
 
 static void carry_over_entries(Inventory *inventory, const Config *config)
@@ -339,7 +338,7 @@ void inventory_configure(Inventory *inventory, const Config *config)
         if (class->device_selector) {
             devices = devices ? devices : add_source(inventory, NULL);
             add_selector(inventory, devices, class);
-        } else if (class->provisioning == PROVISIONING_DIRECTORY) {
+        } else if (class_has_pool_of(class, STORAGE_TREE)) {
             Site *site = obtain_site(inventory, ORIGIN_DIRECTORY, class, class->mount_dir);
             text_set(&site->entry.path, class->host_dir);
             site_probe(site); /* `quota` may have changed */
@@ -365,6 +364,7 @@ Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, const c
         .workers = workers,
         .monitor = monitor,
         .lock_dir = path_join(state_dir, "locks"),
+        .pools = &inventory->pools,
         .wake = wake,
         .wake_for_newcomer = wake_for_newcomer,
         .probed = on_probed,

@@ -5,59 +5,96 @@
 #include "common/log.h"
 #include "common/quantity.h"
 #include "common/timer.h"
-#include "discovery/note.h"
-#include "pool/pool.h"
 
 #define RETRY_FIRST (500 * USEC_PER_MSEC)
 #define RETRY_LIMIT (5 * USEC_PER_MINUTE)
 #define REFUSED_RETRY (2 * USEC_PER_SEC)
 #define GUARD_TIME (2 * USEC_PER_SEC) /* for udev to have dealt with a write */
 
-typedef struct PoolJob PoolJob;
-
 typedef struct Pool {
     PoolView view;
     Site *site;
     SiteContext context; /* of its volumes */
     char *directory;
-    Site **volumes;
+    Site **volumes; /* in the layout's order */
     size_t volume_count;
+    Map volumes_by_path;
 
-    PoolJob *job;
-    PoolOp *ops; /* for the next job */
+    Operation *operation;
+    PoolOp *ops; /* these are for the next operation */
     size_t op_count;
     uint32_t owner;
+    PoolDisk *peers;
+    size_t peer_count;
     bool look_wanted;
+    bool peer_changed; /* another disk of the pool was changed since this one's last read began */
 
     int guard;
     sd_event_source *timer; /* closes the guard, and looks again after a failure */
 } Pool;
 
-/* A job outlives a pool that is freed meanwhile; its `pool` is then NULL. */
-struct PoolJob {
-    Job job;
-    Pool *pool;
+typedef struct PoolJob {
+    Operation operation;
     Host *host;
+    const PoolKind *kind;
     char *path;
     Identity identity;
     bool quota;
     uint32_t owner;
     PoolOp *ops;
     size_t op_count;
-    bool outdated; /* the storage has changed since it began */
+    PoolDisk *peers;
+    size_t peer_count;
+    PoolLayout known;
+    bool follows_peer; /* it reads what a change on another disk has done to this one */
+    bool outdated;     /* the storage has changed since it began */
 
     int guard;
     int change_result;
     int read_result;
     Error error;
     PoolLayout layout;
-};
+} PoolJob;
 
 static void run_next(Pool *pool);
 
 static Pool *pool_of(const Entry *entry)
 {
     return (Pool *)entry->pool;
+}
+
+static PoolJob *job_of(const Pool *pool)
+{
+    return (PoolJob *)pool->operation;
+}
+
+static bool are_peers(const Pool *a, const Pool *b)
+{
+    const ClassConfig *class = a->site->entry.class;
+    return a != b && class == b->site->entry.class && class->pool->spans_disks;
+}
+
+static bool is_changing(const Pool *pool)
+{
+    return pool->op_count > 0 || (job_of(pool) && job_of(pool)->op_count > 0);
+}
+
+static bool is_busy(const Pool *pool)
+{
+    const PoolList *all = pool->context.pools;
+    bool busy = is_changing(pool) || pool->peer_changed || (job_of(pool) && job_of(pool)->follows_peer);
+    for (size_t i = 0; i < all->count; i++)
+        busy |= are_peers(pool, all->items[i]) && is_changing(all->items[i]);
+    return busy;
+}
+
+static void drop_peers(PoolDisk **peers, size_t *count)
+{
+    for (; *count > 0; --*count) {
+        free((*peers)[*count - 1].path);
+        identity_clear(&(*peers)[*count - 1].identity);
+    }
+    free(take_ptr(peers));
 }
 
 static void look(Pool *pool)
@@ -71,11 +108,10 @@ static bool is_proven(const Pool *pool, const Entry *entry)
 {
     const Identity *whole = &pool->site->entry.storage.identity;
     const Storage *storage = &entry->storage;
-    const char *own_mark = pool->view.layout.partitioned ? entry->volume.uuid : entry->volume.id;
     const char *text =
         storage->kind == STORAGE_TREE ? storage->identity.attachment : storage->identity.primary;
     return whole->kind != IDENTITY_NONE && text_list_contains(&storage->beneath, identity_key(whole)) &&
-           text && strstr(text, own_mark) && storage->size == entry->volume.size;
+           text && strstr(text, entry->volume.uuid) && storage->size == entry->volume.size;
 }
 
 static void on_volume_probed(Site *site, bool changed, void *userdata)
@@ -95,28 +131,33 @@ static void on_volume_probed(Site *site, bool changed, void *userdata)
     }
 }
 
-static Site *take_volume(Pool *pool, const PoolMember *member)
+static Site *find_volume(const Pool *pool, const PoolMember *member)
 {
-    for (size_t i = 0; i < pool->volume_count; i++) {
-        const Entry *entry = pool->volumes[i] ? &pool->volumes[i]->entry : NULL;
-        if (entry && text_equal(entry->local_path, member->path) &&
-            text_equal(entry->volume.id, member->volume.id) &&
-            text_equal(entry->volume.uuid, member->volume.uuid))
-            return take_ptr(&pool->volumes[i]);
-    }
-    return NULL;
+    Site *site = map_get(&pool->volumes_by_path, member->path);
+    bool same = site && text_equal(site->entry.volume.id, member->volume.id) &&
+                text_equal(site->entry.volume.uuid, member->volume.uuid);
+    return same ? site : NULL;
 }
 
 static Site *new_volume(Pool *pool, const PoolMember *member)
 {
+    const PoolKind *kind = pool->site->entry.class->pool;
     const char *id = member->volume.id;
     Site *site = site_new(&pool->context, ORIGIN_POOL, pool->site->entry.class, member->path);
     site->entry.carved_from = &pool->site->entry;
     site->entry.name = xasprintf(CARVED_PREFIX "%s", id);
-    site->entry.linked = pool->view.layout.partitioned;
+    site->entry.linked = kind->storage == STORAGE_DEVICE;
     site->entry.path = site->entry.linked ? path_join(pool->directory, site->entry.name)
-                                          : xasprintf("%s/%s/" CARVED_DATA, pool->directory, id);
+                                          : xasprintf("%s/%s/%s", pool->directory, id, kind->data_directory);
+    map_put(&pool->volumes_by_path, site->entry.local_path, site);
     return site;
+}
+
+static void drop_volume(Pool *pool, Site *site)
+{
+    if (map_get(&pool->volumes_by_path, site->entry.local_path) == site)
+        map_remove(&pool->volumes_by_path, site->entry.local_path);
+    site_free(site);
 }
 
 static void follow_layout(Pool *pool)
@@ -125,12 +166,15 @@ static void follow_layout(Pool *pool)
     Site **volumes = NULL;
     size_t count = 0;
 
+    for (size_t i = 0; i < pool->volume_count; i++)
+        pool->volumes[i]->listed = false;
     for (size_t i = 0; i < layout->member_count; i++) {
         const PoolMember *member = &layout->members[i];
         if (!member->path)
             continue;
-        Site *site = take_volume(pool, member);
+        Site *site = find_volume(pool, member);
         site = site ? site : new_volume(pool, member);
+        site->listed = true;
         site->entry.volume = member->volume;
         if (!site->entry.selected || site->entry.storage.finding.verdict != VERDICT_OK)
             site_probe(site);
@@ -138,17 +182,18 @@ static void follow_layout(Pool *pool)
     }
 
     for (size_t i = 0; i < pool->volume_count; i++)
-        if (pool->volumes[i])
-            site_free(pool->volumes[i]);
+        if (!pool->volumes[i]->listed)
+            drop_volume(pool, pool->volumes[i]);
     free(pool->volumes);
     pool->volumes = volumes;
     pool->volume_count = count;
 }
 
-static void job_work(Job *base)
+static void job_work(Operation *operation)
 {
-    PoolJob *job = (PoolJob *)base;
-    const PoolRequest request = {job->path, &job->identity, job->quota, job->owner};
+    PoolJob *job = (PoolJob *)operation;
+    const PoolRequest request = {job->kind,  job->path,  &job->identity,  job->quota,
+                                 job->owner, job->peers, job->peer_count, &job->known};
     if (job->op_count > 0)
         job->change_result =
             pool_change(job->host, &request, job->ops, job->op_count, &job->guard, &job->error);
@@ -156,16 +201,15 @@ static void job_work(Job *base)
         pool_read(job->host, &request, &job->layout, job->change_result < 0 ? NULL : &job->error);
 }
 
-static void job_overdue(Job *base)
+static void job_overdue(Operation *operation)
 {
-    PoolJob *job = (PoolJob *)base;
-    if (!job->pool)
-        return;
-    PoolView *view = &job->pool->view;
+    PoolJob *job = (PoolJob *)operation;
+    Pool *pool = operation->owner;
+    PoolView *view = &pool->view;
     free(view->error);
     view->error = xasprintf("%s does not answer", job->path);
     view->known = view->unreadable = true;
-    wake_up(&job->pool->context.wake);
+    wake_up(&pool->context.wake);
 }
 
 static void note_refusal(Pool *pool, const PoolOp *op)
@@ -237,60 +281,82 @@ static void take_outcome(Pool *pool, PoolJob *job)
     follow_layout(pool);
 }
 
-static void job_done(Job *base)
+static void tell_peers(const Pool *pool)
 {
-    _cleanup_free_ PoolJob *job = (PoolJob *)base;
-    Pool *pool = job->pool;
-    if (pool && !job->outdated) {
+    const PoolList *all = pool->context.pools;
+    for (size_t i = 0; i < all->count; i++) {
+        if (are_peers(pool, all->items[i])) {
+            all->items[i]->peer_changed = true;
+            look(all->items[i]);
+        }
+    }
+}
+
+static void job_done(Operation *operation)
+{
+    PoolJob *job = (PoolJob *)operation;
+    Pool *pool = operation->owner;
+    if (!job->outdated) {
         take_outcome(pool, job);
         if (job->guard >= 0)
             pool->guard = take_fd(&job->guard);
     }
-    close_fd(&job->guard);
-    layout_clear(&job->layout);
-    identity_clear(&job->identity);
-    free(job->ops);
-    free(job->path);
-    if (!pool)
-        return;
-
-    pool->job = NULL;
+    if (job->op_count > 0)
+        tell_peers(pool);
     run_next(pool);
     wake_up(&pool->context.wake);
 }
 
+static void job_clear(Operation *operation)
+{
+    PoolJob *job = (PoolJob *)operation;
+    close_fd(&job->guard);
+    layout_clear(&job->layout);
+    layout_clear(&job->known);
+    drop_peers(&job->peers, &job->peer_count);
+    identity_clear(&job->identity);
+    free(job->ops);
+    free(job->path);
+}
+
 static void run_next(Pool *pool)
 {
+    static const OperationType type = {sizeof(PoolJob), job_work, job_done, job_overdue, job_clear};
     const Entry *entry = &pool->site->entry;
-    if (pool->job)
+    if (pool->operation)
         return;
     if (entry->storage.finding.verdict != VERDICT_OK || !entry->probed) {
         pool->op_count = 0;
-        pool->view.busy = false;
+        pool->peer_changed = false;
         return;
     }
-    pool->view.busy = pool->op_count > 0;
-    if (!pool->view.busy && !pool->look_wanted)
+    if (pool->op_count == 0 && !pool->look_wanted)
         return;
 
-    if (pool->view.busy)
-        close_fd(&pool->guard);
-    pool->look_wanted = false;
-    pool->job = xcalloc(1, sizeof *pool->job);
-    *pool->job = (PoolJob){
-        .job = {.work = job_work, .done = job_done, .overdue = job_overdue},
-        .pool = pool,
+    PoolJob *job = operation_new(&type, &pool->operation, pool);
+    *job = (PoolJob){
+        .operation = job->operation,
         .host = pool->context.host,
+        .kind = entry->class->pool,
         .path = xstrdup(entry->local_path),
         .identity = identity_copy(&entry->storage.identity),
         .quota = entry->class->quota,
         .owner = pool->owner,
         .ops = take_ptr(&pool->ops),
         .op_count = pool->op_count,
+        .peers = take_ptr(&pool->peers),
+        .peer_count = pool->peer_count,
+        .follows_peer = pool->peer_changed,
         .guard = -1,
     };
-    pool->op_count = 0;
-    workers_submit(pool->context.workers, &pool->job->job);
+    if (job->op_count > 0)
+        close_fd(&pool->guard);
+    /* Whoever asks for a look has a reason to doubt the layout. */
+    if (!pool->look_wanted && pool->view.layout.stamp != 0)
+        job->known = layout_copy(&pool->view.layout);
+    pool->op_count = pool->peer_count = 0;
+    pool->look_wanted = pool->peer_changed = false;
+    operation_start(pool->operation, pool->context.workers);
 }
 
 static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
@@ -313,6 +379,7 @@ void pool_site_attach(Site *site, const char *directory)
     pool->context.userdata = pool;
     pool->timer = oneshot_new(workers_event(pool->context.workers), on_timer, pool);
     site->entry.pool = &pool->view;
+    *ARRAY_APPEND(pool->context.pools->items, pool->context.pools->count) = pool;
 }
 
 static void forget_layout(Pool *pool)
@@ -327,11 +394,18 @@ void pool_site_detach(Site *site)
     Pool *pool = pool_of(&site->entry);
     if (!pool)
         return;
-    if (pool->job)
-        pool->job->pool = NULL;
+    PoolList *all = pool->context.pools;
+    for (size_t i = all->count; i-- > 0;)
+        if (all->items[i] == pool)
+            all->items[i] = all->items[--all->count];
+    if (is_changing(pool))
+        tell_peers(pool);
+    operation_abandon(&pool->operation);
+    drop_peers(&pool->peers, &pool->peer_count);
     forget_layout(pool);
     sd_event_source_disable_unref(pool->timer);
     free(pool->view.error);
+    map_clear(&pool->volumes_by_path);
     free(pool->directory);
     free(pool->ops);
     free(pool);
@@ -341,8 +415,8 @@ void pool_site_detach(Site *site)
 /* What was read, or is about to be done, is of other storage. */
 static void start_over(Pool *pool)
 {
-    if (pool->job)
-        pool->job->outdated = true;
+    if (job_of(pool))
+        job_of(pool)->outdated = true;
     pool->op_count = 0;
     pool->view.known = false;
     pool->view.retry = (Retry){0};
@@ -389,12 +463,24 @@ bool pool_site_describe(Site *site, uint64_t now, Entry ***entries, size_t *coun
     Pool *pool = pool_of(&site->entry);
     if (!pool)
         return true;
+    pool->view.busy = is_busy(pool);
     for (size_t i = 0; i < pool->volume_count; i++) {
         pool->volumes[i]->entry.class = site->entry.class;
         site_refresh(pool->volumes[i], now);
         *ARRAY_APPEND(*entries, *count) = &pool->volumes[i]->entry;
     }
     return pool->view.known || (site->entry.probed && site->entry.storage.finding.verdict != VERDICT_OK);
+}
+
+static void find_peers(Pool *pool, const Plan *plan)
+{
+    drop_peers(&pool->peers, &pool->peer_count);
+    for (size_t i = 0; i < plan->open_disk_count; i++) {
+        const Entry *disk = plan->open_disks[i];
+        if (are_peers(pool, pool_of(disk)))
+            *ARRAY_APPEND(pool->peers, pool->peer_count) =
+                (PoolDisk){xstrdup(disk->local_path), identity_copy(&disk->storage.identity)};
+    }
 }
 
 void pool_sites_follow(const Plan *plan)
@@ -408,7 +494,7 @@ void pool_sites_follow(const Plan *plan)
             pool->look_wanted = true;
         } else {
             *ARRAY_APPEND(pool->ops, pool->op_count) = step->op;
-            pool->view.busy = true;
+            find_peers(pool, plan);
         }
     }
     for (size_t i = 0; i < plan->step_count; i++)

@@ -1,8 +1,7 @@
 #include "agent/node/storage/roster.h"
 
 typedef struct ListJob {
-    Job job;
-    Roster *roster; /* NULL once it is cleared */
+    Operation operation;
     Host *host;
     char *directory;
     TextList globs;
@@ -10,9 +9,9 @@ typedef struct ListJob {
     Error error;
 } ListJob;
 
-static void list_work(Job *job)
+static void list_work(Operation *operation)
 {
-    ListJob *list = (ListJob *)job;
+    ListJob *list = (ListJob *)operation;
     int r = list->directory ? storage_list_directory(list->directory, &list->result.names, &list->error)
                             : device_list_read(list->host, &list->result.devices, &list->error);
     if (r >= 0 && !list->directory)
@@ -20,34 +19,31 @@ static void list_work(Job *job)
     list->error.code = r < 0 ? -r : 0;
 }
 
-static void list_overdue(Job *job)
+static void list_overdue(Operation *operation)
 {
-    Roster *roster = ((ListJob *)job)->roster;
-    if (!roster)
-        return;
+    Roster *roster = operation->owner;
     free(roster->error);
     roster->error = xasprintf("%s does not answer", roster->directory ? roster->directory : "sysfs");
     roster->known = true;
     wake_up(&roster->wake);
 }
 
-static void deliver(Roster *roster, const ListJob *list)
+static void list_done(Operation *operation)
 {
-    roster->job = NULL;
+    const ListJob *list = (ListJob *)operation;
+    Roster *roster = operation->owner;
     roster->known = true;
     text_set(&roster->error, list->error.code ? list->error.message : NULL);
     if (list->error.code == 0 || (list->directory && list->error.code == ENOENT))
         roster->listed(roster, &list->result);
-    if (roster->again)
+    if (operation->wanted_again)
         roster_refresh(roster);
     wake_up(&roster->wake);
 }
 
-static void list_done(Job *job)
+static void list_clear(Operation *operation)
 {
-    _cleanup_free_ ListJob *list = (ListJob *)job;
-    if (list->roster)
-        deliver(list->roster, list);
+    ListJob *list = (ListJob *)operation;
     free(list->directory);
     text_list_clear(&list->globs);
     text_list_clear(&list->result.names);
@@ -56,26 +52,21 @@ static void list_done(Job *job)
 
 void roster_refresh(Roster *roster)
 {
-    roster->again = roster->job != NULL;
-    if (roster->job)
+    static const OperationType type = {sizeof(ListJob), list_work, list_done, list_overdue, list_clear};
+    ListJob *list = operation_new(&type, &roster->operation, roster);
+    if (!list)
         return;
 
-    roster->job = xcalloc(1, sizeof *roster->job);
-    *roster->job = (ListJob){
-        .job = {.work = list_work, .done = list_done, .overdue = list_overdue},
-        .roster = roster,
-        .host = roster->host,
-        .directory = xstrdup(roster->directory),
-        .globs = text_list_copy(&roster->globs),
-        .result.asked = clock_now(),
-    };
-    workers_submit(roster->workers, &roster->job->job);
+    list->host = roster->host;
+    list->directory = xstrdup(roster->directory);
+    list->globs = text_list_copy(&roster->globs);
+    list->result.asked = clock_now();
+    operation_start(roster->operation, roster->workers);
 }
 
 void roster_clear(Roster *roster)
 {
-    if (roster->job)
-        roster->job->roster = NULL;
+    operation_abandon(&roster->operation);
     free(roster->directory);
     free(roster->error);
     text_list_clear(&roster->globs);

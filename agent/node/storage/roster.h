@@ -1,7 +1,7 @@
 /* A list that is read on a worker, again and again: a directory's names, or the node's block devices. */
 #pragma once
 
-#include "agent/node/storage/workers.h"
+#include "agent/node/storage/operation.h"
 #include "common/wake.h"
 #include "discovery/device.h"
 
@@ -24,8 +24,7 @@ struct Roster {
 
     bool known;  /* there has been an answer, or a long wait for one */
     char *error; /* of the last attempt */
-    struct ListJob *job;
-    bool again;
+    Operation *operation;
 };
 
 /* A directory that does not exist counts as empty. Any other failure calls nothing, so the last list stands.

@@ -16,29 +16,24 @@
     (30 * USEC_PER_SEC) /* no event tells of a close, or of an unmount in a container \
                          */
 
-/* A job outlives a site that is freed meanwhile; its `site` is then NULL. */
 typedef struct ProbeJob {
-    Job job;
-    Site *site;
+    Operation operation;
     Host *host;
     char *path;
     Storage storage;
 } ProbeJob;
 
 typedef struct InspectJob {
-    Job job;
-    Site *site;
+    Operation operation;
     Host *host;
     const char *lock_dir;
     char *path;
     Identity identity;
-    uint64_t size;
     Need need;
     UseProbe probe;
     bool carved;
     uint64_t epoch;
     uint64_t submitted;
-    ContentScan scan;
     Finding finding;
     Fingerprint fingerprint;
     char *root_state;
@@ -98,10 +93,7 @@ static bool set_watch(Site *site, bool wanted)
 
 static void drop_inspection(Site *site)
 {
-    if (site->inspect) {
-        site->inspect->scan.cancelled = true;
-        take_ptr(&site->inspect)->site = NULL;
-    }
+    operation_abandon(&site->inspect);
     finding_clear(&site->entry.inspection.finding);
     free(site->entry.inspection.root_state);
     site->entry.inspection = (Inspection){0};
@@ -118,8 +110,7 @@ void site_forget_inspection(Site *site)
 void site_free(Site *site)
 {
     Entry *entry = &site->entry;
-    if (site->probe)
-        site->probe->site = NULL;
+    operation_abandon(&site->probe);
     drop_inspection(site);
     set_watch(site, false);
     storage_clear(&entry->storage);
@@ -137,17 +128,15 @@ static Finding no_answer(const char *path)
     return finding_make(VERDICT_UNREADABLE, "%s does not answer", path);
 }
 
-static void probe_work(Job *job)
+static void probe_work(Operation *operation)
 {
-    ProbeJob *probe = (ProbeJob *)job;
+    ProbeJob *probe = (ProbeJob *)operation;
     storage_probe(probe->host, probe->path, &probe->storage);
 }
 
-static void probe_overdue(Job *job)
+static void probe_overdue(Operation *operation)
 {
-    Site *site = ((ProbeJob *)job)->site;
-    if (!site)
-        return;
+    Site *site = operation->owner;
     finding_clear(&site->entry.storage.finding);
     site->entry.storage.finding = no_answer(site->entry.local_path);
     site->entry.probed = true;
@@ -162,16 +151,10 @@ static bool is_unchanged(const Storage *a, const Storage *b)
            text_equal(a->identity.attachment, b->identity.attachment);
 }
 
-static void probe_done(Job *job)
+static void probe_done(Operation *operation)
 {
-    _cleanup_free_ ProbeJob *probe = (ProbeJob *)job;
-    Site *site = probe->site;
-    free(probe->path);
-    if (!site) {
-        storage_clear(&probe->storage);
-        return;
-    }
-
+    ProbeJob *probe = (ProbeJob *)operation;
+    Site *site = operation->owner;
     Entry *entry = &site->entry;
     bool changed = !entry->probed || !is_unchanged(&entry->storage, &probe->storage);
     if (changed) {
@@ -180,31 +163,34 @@ static void probe_done(Job *job)
     }
     storage_clear(&entry->storage);
     entry->storage = probe->storage;
+    probe->storage = (Storage){0};
     entry->probed = true;
     entry->reprobing = false;
-    site->probe = NULL;
 
-    if (set_watch(site, wants_watch(site)) || site->probe_again)
+    if (set_watch(site, wants_watch(site)) || operation->wanted_again)
         site_probe(site);
     tell_change(site);
     site->context->probed(site, changed, site->context->userdata);
 }
 
+static void probe_clear(Operation *operation)
+{
+    ProbeJob *probe = (ProbeJob *)operation;
+    free(probe->path);
+    storage_clear(&probe->storage);
+}
+
 void site_probe(Site *site)
 {
-    site->probe_again = site->probe != NULL;
-    site->entry.reprobing |= !site->probe;
-    if (site->probe)
+    static const OperationType type = {sizeof(ProbeJob), probe_work, probe_done, probe_overdue, probe_clear};
+    ProbeJob *probe = operation_new(&type, &site->probe, site);
+    if (!probe)
         return;
 
-    site->probe = xcalloc(1, sizeof *site->probe);
-    *site->probe = (ProbeJob){
-        .job = {.work = probe_work, .done = probe_done, .overdue = probe_overdue},
-        .site = site,
-        .host = site->context->host,
-        .path = xstrdup(site->entry.local_path),
-    };
-    workers_submit(site->context->workers, &site->probe->job);
+    site->entry.reprobing = true;
+    probe->host = site->context->host;
+    probe->path = xstrdup(site->entry.local_path);
+    operation_start(site->probe, site->context->workers);
 }
 
 static bool is_touched(const Entry *entry, const Change *change)
@@ -251,8 +237,9 @@ void site_notice(Site *site, const Change *change)
         site_probe(site);
 
     /* A finding of data or a long read is not worth repeating for what happens elsewhere. */
-    bool about_use = verdict_is_use(inspection->finding.verdict) ||
-                     (inspection->running && !inspection->done && site->inspect->need != NEED_CLEAN);
+    bool about_use =
+        verdict_is_use(inspection->finding.verdict) ||
+        (inspection->running && !inspection->done && ((InspectJob *)site->inspect)->need != NEED_CLEAN);
     if ((inspection->done || inspection->running) &&
         (touched || is_newly_mounted(site, change) || (change->kind != CHANGE_PATH && about_use))) {
         inspection->stale = true;
@@ -290,7 +277,7 @@ static Finding inspect_open(InspectJob *inspect, int fd, const Storage *storage)
     if (finding.verdict == VERDICT_OK && inspect->need >= NEED_SAMPLE)
         finding = content_check_sample(fd, storage);
     if (finding.verdict == VERDICT_OK && inspect->need == NEED_CLEAN)
-        finding = content_check_clean(fd, storage, &inspect->scan);
+        finding = content_check_clean(fd, storage, &inspect->operation.progress);
     if (finding.verdict == VERDICT_OK && inspect->need == NEED_CLEAN)
         finding = make_durable(fd, storage, inspect->path);
 
@@ -301,9 +288,9 @@ static Finding inspect_open(InspectJob *inspect, int fd, const Storage *storage)
     return finding;
 }
 
-static void inspect_work(Job *job)
+static void inspect_work(Operation *operation)
 {
-    InspectJob *inspect = (InspectJob *)job;
+    InspectJob *inspect = (InspectJob *)operation;
     _cleanup_(storage_clear) Storage storage = {0};
     _cleanup_close_ int fd =
         storage_open(inspect->host, inspect->path, &inspect->identity, O_RDONLY, &storage);
@@ -315,7 +302,8 @@ static void inspect_work(Job *job)
 
 static void record_finding(InspectJob *inspect, Finding finding)
 {
-    Inspection *inspection = &inspect->site->entry.inspection;
+    Site *site = inspect->operation.owner;
+    Inspection *inspection = &site->entry.inspection;
     bool passing = finding.verdict != VERDICT_OK && !verdict_is_data(finding.verdict);
     bool unannounced = verdict_is_use(finding.verdict);
     unsigned failures = inspection->retry.failures + 1;
@@ -331,45 +319,48 @@ static void record_finding(InspectJob *inspect, Finding finding)
         inspection->retry = (Retry){
             failures, inspection->finished +
                           clock_backoff(failures, RETRY_FIRST, unannounced ? BUSY_RETRY_LIMIT : RETRY_LIMIT)};
-    tell_change(inspect->site);
+    tell_change(site);
 }
 
-static void inspect_overdue(Job *job)
+static void inspect_overdue(Operation *operation)
 {
-    InspectJob *inspect = (InspectJob *)job;
-    if (inspect->site && inspect->scan.done_bytes == 0)
+    InspectJob *inspect = (InspectJob *)operation;
+    if (operation->progress.done_bytes == 0)
         record_finding(inspect, no_answer(inspect->path));
 }
 
-static void inspect_done(Job *job)
+static void inspect_done(Operation *operation)
 {
-    _cleanup_free_ InspectJob *inspect = (InspectJob *)job;
-    Site *site = inspect->site;
-    free(inspect->path);
-    identity_clear(&inspect->identity);
-    if (!site) {
-        finding_clear(&inspect->finding);
-        free(inspect->root_state);
-        return;
-    }
-
+    InspectJob *inspect = (InspectJob *)operation;
+    Site *site = operation->owner;
     Inspection *inspection = &site->entry.inspection;
-    record_finding(inspect, inspect->finding);
+    record_finding(inspect, finding_take(&inspect->finding));
     free(inspection->root_state);
-    inspection->root_state = inspect->root_state;
+    inspection->root_state = take_ptr(&inspect->root_state);
     inspection->fingerprint = inspect->fingerprint;
     inspection->running = false;
     inspection->progress = (WipeStatus){0};
-    site->inspect = NULL;
 
     inspection->stale |= set_watch(site, wants_watch(site));
     if (inspection->retry.failures > 0 && !verdict_is_use(inspection->finding.verdict))
         site_probe(site);
 }
 
+static void inspect_clear(Operation *operation)
+{
+    InspectJob *inspect = (InspectJob *)operation;
+    free(inspect->path);
+    identity_clear(&inspect->identity);
+    finding_clear(&inspect->finding);
+    free(inspect->root_state);
+}
+
 void site_inspect(Site *site, Need need, const Record *record)
 {
-    if (site->inspect)
+    static const OperationType type = {sizeof(InspectJob), inspect_work, inspect_done, inspect_overdue,
+                                       inspect_clear};
+    InspectJob *inspect = operation_new(&type, &site->inspect, site);
+    if (!inspect)
         return;
 
     Entry *entry = &site->entry;
@@ -379,15 +370,12 @@ void site_inspect(Site *site, Need need, const Record *record)
 
     entry->inspection.running = true;
     entry->inspection.stale = false;
-    site->inspect = xcalloc(1, sizeof *site->inspect);
-    *site->inspect = (InspectJob){
-        .job = {.work = inspect_work, .done = inspect_done, .overdue = inspect_overdue},
-        .site = site,
+    *inspect = (InspectJob){
+        .operation = inspect->operation,
         .host = site->context->host,
         .lock_dir = site->context->lock_dir,
         .path = xstrdup(entry->local_path),
         .identity = identity_copy(&entry->storage.identity),
-        .size = entry->storage.size,
         .need = need,
         /* An exclusive open could fail the mount for a claim that binds just now. */
         .probe = site->on_offer ? USE_HELD_BY_CALLER : USE_TRY_EXCLUSIVE,
@@ -395,24 +383,15 @@ void site_inspect(Site *site, Need need, const Record *record)
         .epoch = record ? record->epoch : 0,
         .submitted = clock_now(),
     };
-    workers_submit(site->context->workers, &site->inspect->job);
-}
-
-WipeStatus progress_make(const char *method, uint64_t done, uint64_t total, uint64_t done_before,
-                         uint64_t elapsed)
-{
-    WipeStatus status = {.method = method, .done_bytes = done, .total_bytes = total, .elapsed_usec = elapsed};
-    if (elapsed > 0 && done > done_before)
-        status.bytes_per_second =
-            (uint64_t)((double)(done - done_before) * (double)USEC_PER_SEC / (double)elapsed);
-    return status;
+    site->inspect->progress.total_bytes = entry->storage.size;
+    operation_start(site->inspect, site->context->workers);
 }
 
 void site_refresh(Site *site, uint64_t now)
 {
-    const InspectJob *inspect = site->inspect;
+    const InspectJob *inspect = (InspectJob *)site->inspect;
     /* A check that ends at once would only make the state flicker. */
-    if (inspect && inspect->scan.done_bytes > 0 && now - inspect->submitted >= USEC_PER_SEC)
+    if (inspect && site->inspect->progress.done_bytes > 0 && now - inspect->submitted >= USEC_PER_SEC)
         site->entry.inspection.progress =
-            progress_make("Check", inspect->scan.done_bytes, inspect->size, 0, now - inspect->submitted);
+            operation_status(site->inspect, "Check", 0, now - inspect->submitted);
 }

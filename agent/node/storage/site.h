@@ -1,18 +1,24 @@
 /* One entry, and the work of keeping it current: probes and inspections, each on a worker. */
 #pragma once
 
-#include "agent/node/storage/workers.h"
+#include "agent/node/storage/operation.h"
 #include "agent/plan/plan.h"
 #include "common/wake.h"
 #include "discovery/monitor.h"
 
 typedef struct Site Site;
 
+typedef struct PoolList {
+    struct Pool **items;
+    size_t count;
+} PoolList;
+
 typedef struct SiteContext {
     Host *host;
     Workers *workers;
     Monitor *monitor; /* NULL in a dry run */
     const char *lock_dir;
+    PoolList *pools;
     Wake wake;
     Wake wake_for_newcomer;
     void (*probed)(Site *site, bool changed, void *userdata); /* may free the site */
@@ -23,9 +29,8 @@ struct Site {
     Entry entry;
     const SiteContext *context;
     char *class_name; /* outlives a reload, which entry.class does not */
-    struct ProbeJob *probe;
-    struct InspectJob *inspect;
-    bool probe_again;
+    Operation *probe;
+    Operation *inspect;
     bool watched;
     bool on_offer; /* the last inspection was for an unclaimed PV, so any write is news */
     bool kept;     /* that PV has data, which the host could mount anywhere */
@@ -51,7 +56,3 @@ void site_forget_inspection(Site *site);
 
 /* Brings the progress of a running inspection up to date. */
 void site_refresh(Site *site, uint64_t now);
-
-/* Fills in the rate and elapsed time. */
-WipeStatus progress_make(const char *method, uint64_t done, uint64_t total, uint64_t done_before,
-                         uint64_t elapsed);

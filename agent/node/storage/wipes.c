@@ -14,9 +14,8 @@
 #define FAILED_RETRY_LIMIT (10 * USEC_PER_MINUTE)
 
 typedef struct WipeJob {
-    Job job;
+    Operation operation;
     Wipes *wipes;
-    struct Wipe *wipe;
 
     /* Fixed while it runs. */
     Record *record;
@@ -29,11 +28,8 @@ typedef struct WipeJob {
 
     /* Shared with the loop. */
     _Atomic(uint64_t) until;
-    atomic_bool stop;
     _Atomic(uint64_t) began; /* when the checks were passed */
     _Atomic(uint64_t) heard;
-    _Atomic(uint64_t) done;
-    _Atomic(uint64_t) total;
     _Atomic(uint64_t) done_before; /* UINT64_MAX until the first report */
     pthread_mutex_t position_lock;
     WipePosition position;
@@ -45,7 +41,7 @@ typedef struct WipeJob {
 
 typedef struct Wipe {
     WipeTask task;
-    WipeJob *job;
+    Operation *operation;
     bool named;
 } Wipe;
 
@@ -61,7 +57,7 @@ static WipeSignal on_poll(void *userdata)
     uint64_t never = 0;
 
     job->heard = now;
-    if (job->stop)
+    if (job->operation.progress.cancelled)
         return WIPE_STOP;
     if (atomic_compare_exchange_strong(&job->began, &never, now))
         log_message(LOG_INFO, job->record->name, "wiping %s (%s)%s", job->record->path, job->method,
@@ -74,8 +70,8 @@ static void on_progress(void *userdata, uint64_t done_bytes, uint64_t total_byte
     WipeJob *job = userdata;
     uint64_t unset = UINT64_MAX;
     atomic_compare_exchange_strong(&job->done_before, &unset, done_bytes);
-    job->done = done_bytes;
-    job->total = total_bytes;
+    job->operation.progress.done_bytes = done_bytes;
+    job->operation.progress.total_bytes = total_bytes;
 }
 
 static void on_flushed(void *userdata, const WipePosition *position)
@@ -98,9 +94,9 @@ static void take_fingerprint(WipeJob *job)
     }
 }
 
-static void wipe_work(Job *base)
+static void wipe_work(Operation *operation)
 {
-    WipeJob *job = (WipeJob *)base;
+    WipeJob *job = (WipeJob *)operation;
     const WipeRequest request = {
         .name = job->record->name,
         .path = job->path,
@@ -130,10 +126,10 @@ static Retry next_retry(const WipeTask *task, WipeOutcome outcome)
     return (Retry){0};
 }
 
-static void wipe_done(Job *base)
+static void wipe_done(Operation *operation)
 {
-    _cleanup_free_ WipeJob *job = (WipeJob *)base;
-    WipeTask *task = &job->wipe->task;
+    WipeJob *job = (WipeJob *)operation;
+    WipeTask *task = &((Wipe *)operation->owner)->task;
     uint64_t elapsed = job->began ? clock_now() - job->began : 0;
 
     if (job->outcome == WIPE_DONE || job->outcome == WIPE_FAILED)
@@ -153,7 +149,6 @@ static void wipe_done(Job *base)
     task->position = job->outcome == WIPE_STOPPED ? job->position : (WipePosition){0};
     finding_clear(&task->finding);
     task->finding = job->finding;
-    job->wipe->job = NULL;
 
     record_free(job->record);
     wipe_policy_clear(&job->policy);
@@ -179,11 +174,11 @@ static void start(Wipes *wipes, Wipe *wipe, const Action *action)
     wipe->task.running = true;
     wipe->task.position = record->position;
 
-    wipe->job = xcalloc(1, sizeof *wipe->job);
-    *wipe->job = (WipeJob){
-        .job = {.work = wipe_work, .done = wipe_done},
+    static const OperationType type = {sizeof(WipeJob), wipe_work, .finish = wipe_done};
+    WipeJob *job = operation_new(&type, &wipe->operation, wipe);
+    *job = (WipeJob){
+        .operation = job->operation,
         .wipes = wipes,
-        .wipe = wipe,
         .record = record_copy(record),
         .path = xstrdup(action->entry->local_path),
         .policy = wipe_policy_copy(policy),
@@ -200,7 +195,7 @@ static void start(Wipes *wipes, Wipe *wipe, const Action *action)
         .position = record->position,
     };
     site_forget_inspection(site_of(action->entry));
-    workers_submit(wipes->workers, &wipe->job->job);
+    operation_start(wipe->operation, wipes->workers);
 }
 
 static Wipe *obtain(Wipes *wipes, uint64_t record_id)
@@ -228,16 +223,16 @@ void wipes_follow(Wipes *wipes, const Snapshot *snapshot, const Plan *plan)
             continue;
         Wipe *wipe = obtain(wipes, action->record->id);
         wipe->named = true;
-        if (wipe->job)
-            wipe->job->until = action->until;
+        if (wipe->operation)
+            ((WipeJob *)wipe->operation)->until = action->until;
         else
             start(wipes, wipe, action);
     }
 
     for (size_t i = wipes->count; i-- > 0;) {
         Wipe *wipe = wipe_at(wipes, i);
-        if (wipe->job && !wipe->named)
-            wipe->job->stop = true;
+        if (!wipe->named)
+            operation_cancel(wipe->operation);
         wipe->named = false;
         if (is_obsolete(&wipe->task, snapshot->ledger)) {
             finding_clear(&wipe->task.finding);
@@ -250,14 +245,14 @@ void wipes_follow(Wipes *wipes, const Snapshot *snapshot, const Plan *plan)
 void wipes_describe(Wipes *wipes, Snapshot *snapshot)
 {
     for (size_t i = 0; i < wipes->count; i++) {
-        WipeJob *job = wipe_at(wipes, i)->job;
+        WipeJob *job = (WipeJob *)wipe_at(wipes, i)->operation;
         uint64_t began = job ? job->began : 0;
         bool one_long_step = job && job->kind == STORAGE_DEVICE && job->policy.method == WIPE_FORMAT;
         wipes->tasks[i]->heard = job && !one_long_step ? job->heard : 0;
         if (began == 0)
             continue;
-        wipes->tasks[i]->progress = progress_make(job->method, job->done, job->total, job->done_before,
-                                                  snapshot->now > began ? snapshot->now - began : 0);
+        wipes->tasks[i]->progress = operation_status(&job->operation, job->method, job->done_before,
+                                                     snapshot->now > began ? snapshot->now - began : 0);
         pthread_mutex_lock(&job->position_lock);
         wipes->tasks[i]->position = job->position;
         pthread_mutex_unlock(&job->position_lock);

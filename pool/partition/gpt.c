@@ -1,4 +1,4 @@
-#include "pool/gpt.h"
+#include "pool/partition/gpt.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "pool/change.h"
+#include "pool/kind.h"
 
 #include <sys/file.h>
 
@@ -7,7 +7,7 @@
 #define LOCK_PATIENCE (5 * USEC_PER_SEC)
 #define LOCK_POLL (2 * USEC_PER_MSEC)
 
-int change_lock(int fd, const char *path, Error *error)
+int pool_lock(int fd, const char *path, Error *error)
 {
     uint64_t deadline = clock_now() + LOCK_PATIENCE;
     while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
@@ -18,16 +18,16 @@ int change_lock(int fd, const char *path, Error *error)
     return 0;
 }
 
-int change_check(const PoolChange *change, const PoolLayout *layout, Error *error)
+int pool_check_change(const PoolAccess *pool, const PoolLayout *layout, Error *error)
 {
-    const char *path = change->request->path;
-    PoolOpKind kind = change->ops[0].kind;
+    const char *path = pool->request->path;
+    PoolOpKind kind = pool->ops[0].kind;
 
     if (layout->fault != POOL_SOUND && (layout->fault != POOL_NO_QUOTA || kind == POOL_FORMAT))
         return error_say(error, EPERM, "%s", layout->fault_detail);
     if (layout->marked == (kind == POOL_FORMAT))
         return error_say(error, ESTALE, "%s is %s", path, layout->marked ? "a pool already" : "no pool");
-    if (kind >= POOL_MEND && layout->mark.owner != change->request->owner)
+    if (kind >= POOL_MEND && layout->mark.owner != pool->request->owner)
         return error_say(error, ESTALE, "%s is the pool of another node or class", path);
     return 0;
 }

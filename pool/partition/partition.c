@@ -1,5 +1,4 @@
-#include "pool/partitions.h"
-
+/* A pool on one disk, with a GPT partition for each volume. */
 #include <blkid.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -9,10 +8,11 @@
 #include "discovery/content.h"
 #include "discovery/path.h"
 #include "discovery/use.h"
-#include "pool/gpt.h"
-#include "pool/holder.h"
-#include "pool/kernel.h"
-#include "pool/margins.h"
+#include "pool/kind.h"
+#include "pool/partition/gpt.h"
+#include "pool/partition/holder.h"
+#include "pool/partition/kernel.h"
+#include "pool/partition/margins.h"
 
 /* One grain at each end is the table's, and out of every tenant's reach. */
 #define SMALLEST_DISK (3 * POOL_GRAIN)
@@ -44,7 +44,7 @@ static int probe_mark(int fd, const Storage *storage, PoolMark *ret, Error *erro
     return r <= 0 ? r : gpt_parse_mark(guid, ret);
 }
 
-int partitions_recognise(int fd, const Storage *storage, Error *error)
+static int recognise(int fd, const Storage *storage, Error *error)
 {
     if (storage->identity.kind != IDENTITY_PARTITION)
         return probe_mark(fd, storage, &(PoolMark){0}, error);
@@ -124,11 +124,23 @@ static int check_not_overwritten(const Table *table, Error *error)
     return 0;
 }
 
+/* The members are sorted by start. */
+static void find_gaps(PoolLayout *layout)
+{
+    uint64_t at = layout->start;
+    for (size_t i = 0; i < layout->member_count; i++) {
+        const PoolVolume *volume = &layout->members[i].volume;
+        space_add(&layout->space, at, volume->start);
+        at = volume->start + volume->size;
+    }
+    space_add(&layout->space, at, layout->end);
+    layout->space.slots = layout->member_count < GPT_ENTRIES ? GPT_ENTRIES - layout->member_count : 0;
+}
+
 static int table_read(Table *table, bool writable, Error *error)
 {
     const Storage *storage = table->storage;
     PoolLayout *layout = table->layout;
-    layout->partitioned = true;
     if (storage->size < SMALLEST_DISK || !kernel_allows_partitions(storage->device_number, GPT_ENTRIES)) {
         layout_set_fault(
             layout, POOL_UNSUITABLE,
@@ -138,7 +150,6 @@ static int table_read(Table *table, bool writable, Error *error)
     }
     layout->start = POOL_GRAIN;
     layout->end = (storage->size / POOL_GRAIN - 1) * POOL_GRAIN;
-    layout->member_limit = GPT_ENTRIES;
 
     /* The page cache misses what was written from elsewhere. */
     posix_fadvise(table->fd, 0, 0, POSIX_FADV_DONTNEED);
@@ -158,12 +169,14 @@ static int table_read(Table *table, bool writable, Error *error)
         r = kernel_table_read(storage->device_number, &table->kernel, error);
     if (r >= 0)
         match_kernel(&table->kernel, layout);
+    find_gaps(layout);
     return r;
 }
 
-int partitions_read(Host *host, int fd, const Storage *storage, PoolLayout *layout, Error *error)
+static int read_pool(const PoolAccess *pool, PoolLayout *layout, Error *error)
 {
-    _cleanup_(table_clear) Table table = {.host = host, .fd = fd, .storage = storage, .layout = layout};
+    _cleanup_(table_clear)
+        Table table = {.host = pool->host, .fd = pool->fd, .storage = pool->storage, .layout = layout};
     return table_read(&table, false, error);
 }
 
@@ -177,10 +190,10 @@ static int zero(const Table *table, uint64_t start, uint64_t size, Error *error)
     return 0;
 }
 
-static int format(const PoolChange *change, Table *table, Error *error)
+static int format(const PoolAccess *pool, Table *table, Error *error)
 {
     _cleanup_(finding_clear) Finding finding =
-        use_check_afresh(change->host, table->storage, USE_HELD_BY_CALLER);
+        use_check_afresh(pool->host, table->storage, USE_HELD_BY_CALLER);
     if (finding.verdict == VERDICT_OK)
         finding = content_check_sample(table->fd, table->storage);
     if (finding.verdict != VERDICT_OK)
@@ -190,7 +203,7 @@ static int format(const PoolChange *change, Table *table, Error *error)
     int r = zero(table, 0, layout->start, error);
     if (r >= 0)
         r = zero(table, layout->end, (table->storage->size & ~(table->gpt.sector - 1)) - layout->end, error);
-    return r < 0 ? r : gpt_create(&table->gpt, change->ops[0].mark, error);
+    return r < 0 ? r : gpt_create(&table->gpt, pool->ops[0].mark, error);
 }
 
 static int attach(const Table *table, const PoolVolume *volume, Error *error)
@@ -230,41 +243,18 @@ static int mend(Table *table, Error *error)
     return r;
 }
 
-static bool overlap(const PoolVolume *a, const PoolVolume *b)
+/* Before anything is written. What this change frees is not used, since a crash could keep it. */
+static int place_volumes(const PoolAccess *pool, PoolLayout *layout, Error *error)
 {
-    return a->start < b->start + b->size && b->start < a->start + a->size;
-}
-
-/* The volume, in the table or carved by an earlier operation, that is in the way of operation `index`. One
- * that this change frees still counts, since a crash could keep it. */
-static const PoolVolume *find_obstacle(const PoolChange *change, const PoolLayout *layout, size_t index)
-{
-    const PoolVolume *volume = &change->ops[index].volume;
-    for (size_t i = 0; i < layout->member_count; i++)
-        if (overlap(&layout->members[i].volume, volume))
-            return &layout->members[i].volume;
-    for (size_t i = 0; i < index; i++)
-        if (change->ops[i].kind == POOL_CARVE && overlap(&change->ops[i].volume, volume))
-            return &change->ops[i].volume;
-    return NULL;
-}
-
-/* libfdisk checks where a new partition starts, but not where it ends, until it writes the table. */
-static int check_carvings(const PoolChange *change, const PoolLayout *layout, Error *error)
-{
-    const char *node = change->storage->node;
-    for (size_t i = 0; i < change->count; i++) {
-        const PoolVolume *volume = &change->ops[i].volume;
-        if (change->ops[i].kind != POOL_CARVE)
+    const char *node = pool->storage->node;
+    for (size_t i = 0; i < pool->count; i++) {
+        PoolVolume *volume = &pool->ops[i].volume;
+        if (pool->ops[i].kind != POOL_CARVE)
             continue;
-        bool inside = volume->start >= layout->start && volume->start < layout->end && volume->size > 0 &&
-                      volume->size <= layout->end - volume->start;
-        if (!inside || (volume->start | volume->size) % POOL_GRAIN != 0 || layout_find(layout, volume->id))
-            return error_say(error, ERANGE, "%s cannot have the volume %s there", node, volume->id);
-        const PoolVolume *obstacle = find_obstacle(change, layout, i);
-        if (obstacle)
-            return error_say(error, ERANGE, "the volume %s would overlap %s on %s", volume->id, obstacle->id,
-                             node);
+        if (layout_find(layout, volume->id))
+            return error_say(error, ESTALE, "%s has the volume %s already", node, volume->id);
+        if (!space_take(&layout->space, volume->size, &volume->start))
+            return error_say(error, ENOSPC, "%s has no room for the volume %s", node, volume->id);
     }
     return 0;
 }
@@ -329,45 +319,53 @@ static bool has_partitions(const Storage *storage)
 
 /* Held exclusively, the disk would be closed to its tenants too. So that is done only where there are none.
  */
-static int open_for_change(const PoolChange *change, bool formats, Error *error)
+static int open_for_change(const PoolAccess *pool, bool formats, Error *error)
 {
-    const Storage *storage = change->storage;
-    _cleanup_(finding_clear) Finding holder = holder_check(change->host, change->fd, storage);
+    const Storage *storage = pool->storage;
+    _cleanup_(finding_clear) Finding holder = holder_check(pool->host, pool->fd, storage);
     if (holder.verdict != VERDICT_OK)
         return error_say(error, EBUSY, "%s", holder.detail);
 
     /* Not every libfdisk flushes between the two copies of the table. */
-    int fd = path_reopen(change->fd, O_RDWR | O_DSYNC | (formats || !has_partitions(storage) ? O_EXCL : 0));
+    int fd = path_reopen(pool->fd, O_RDWR | O_DSYNC | (formats || !has_partitions(storage) ? O_EXCL : 0));
     return fd >= 0 ? fd : error_set(error, errno, "cannot open %s for writing", storage->node);
 }
 
-int partitions_change(const PoolChange *change, int *ret_guard, Error *error)
+static int change_pool(const PoolAccess *pool, int *ret_guard, Error *error)
 {
-    const Storage *storage = change->storage;
-    bool formats = change->ops[0].kind == POOL_FORMAT;
-    _cleanup_close_ int fd = open_for_change(change, formats, error);
+    const Storage *storage = pool->storage;
+    bool formats = pool->ops[0].kind == POOL_FORMAT;
+    _cleanup_close_ int fd = open_for_change(pool, formats, error);
     if (fd < 0)
         return fd;
 
     _cleanup_(layout_clear) PoolLayout layout = {0};
     _cleanup_(table_clear)
-        Table table = {.host = change->host, .fd = fd, .storage = storage, .layout = &layout};
-    int r = change_lock(fd, storage->node, error);
+        Table table = {.host = pool->host, .fd = fd, .storage = storage, .layout = &layout};
+    int r = pool_lock(fd, storage->node, error);
     if (r >= 0)
         r = table_read(&table, true, error);
     if (r >= 0)
-        r = change_check(change, &layout, error);
+        r = pool_check_change(pool, &layout, error);
     if (r >= 0)
-        r = check_carvings(change, &layout, error);
+        r = place_volumes(pool, &layout, error);
     if (r >= 0)
-        r = formats ? format(change, &table, error) : mend(&table, error);
-    for (size_t i = 0; r >= 0 && i < change->count; i++)
-        r = apply(&table, &change->ops[i], error);
+        r = formats ? format(pool, &table, error) : mend(&table, error);
+    for (size_t i = 0; r >= 0 && i < pool->count; i++)
+        r = apply(&table, &pool->ops[i], error);
     if (r >= 0 && table.gpt.changed)
         r = gpt_write(&table.gpt, error);
-    for (size_t i = 0; r >= 0 && i < change->count; i++)
-        if (change->ops[i].kind == POOL_CARVE)
-            r = attach(&table, &change->ops[i].volume, error);
+    for (size_t i = 0; r >= 0 && i < pool->count; i++)
+        if (pool->ops[i].kind == POOL_CARVE)
+            r = attach(&table, &pool->ops[i].volume, error);
     *ret_guard = open_guard(storage);
     return r;
 }
+
+const PoolKind partition_pool = {
+    .name = "Partition",
+    .storage = STORAGE_DEVICE,
+    .read = read_pool,
+    .change = change_pool,
+    .recognise = recognise,
+};

@@ -1,10 +1,10 @@
-#include "pool/margins.h"
+#include "pool/partition/margins.h"
 
 #include <blkid.h>
 #include <endian.h>
 #include <string.h>
 
-#include "pool/gpt.h"
+#include "pool/partition/gpt.h"
 
 #define MBR_ENTRIES_AT 446
 #define MBR_ENTRY_SIZE 16

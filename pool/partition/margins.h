@@ -1,5 +1,5 @@
 /* The first and the last MiB of a pool's disk. No tenant can reach them, and we write nothing there but the
- * table, so anything else was put there by someone who took the whole disk. Private to pool/. */
+ * table, so anything else was put there by someone who took the whole disk. */
 #pragma once
 
 #include "discovery/storage.h"

@@ -1,4 +1,4 @@
-/* The kernel's own list of a disk's partitions, changed one by one. Private to pool/. */
+/* The kernel's own list of a disk's partitions, changed one by one. */
 #pragma once
 
 #include <sys/types.h>

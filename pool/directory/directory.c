@@ -1,8 +1,8 @@
-/* A volume is made, and taken apart, under a name that says so, and renamed in one step. Nothing here removes
+/* A pool on a filesystem, with a directory for each volume.
+ *
+ * A volume is made, and taken apart, under a name that says so, and renamed in one step. Nothing here removes
  * a directory that is not empty: an unfinished one that holds more than we put there stays, at the cost of
  * its own space. */
-#include "pool/directories.h"
-
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -13,7 +13,8 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "discovery/note.h"
-#include "pool/quota.h"
+#include "pool/directory/quota.h"
+#include "pool/kind.h"
 
 #define POOL_NOTE "localvol-pool"
 #define FRESH_FLAG "fresh"
@@ -88,7 +89,7 @@ static bool can_take_apart(int root, const char *name)
     return true;
 }
 
-int directories_recognise(int fd, const Storage *storage, Error *error)
+static int recognise(int fd, const Storage *storage, Error *error)
 {
     Note note;
     int r = note_read(fd, POOL_NOTE, &note, error);
@@ -113,12 +114,14 @@ static int read_volume(int root, const char *name, PoolVolume *ret, Error *error
     r = note_read(fd, FRESH_FLAG, &note, error);
     *ret = (PoolVolume){.fresh = r > 0, .number = (uint32_t)project, .size = size};
     snprintf(ret->id, sizeof ret->id, "%s", name);
+    memcpy(ret->uuid, ret->id, sizeof ret->uuid);
     return r < 0 ? r : 1;
 }
 
 /* One that stays keeps its size, which a pod that still has it mounted could use up. */
 static int read_unfinished(int root, const char *name, PoolLayout *layout, Error *error)
 {
+    layout->stamp = 0; /* what is inside it may change unseen */
     if (can_take_apart(root, name)) {
         layout->damaged = true;
         return 0;
@@ -130,7 +133,12 @@ static int read_unfinished(int root, const char *name, PoolLayout *layout, Error
     return r == -ENOENT ? 0 : r;
 }
 
-static int read_members(int fd, const Storage *storage, PoolLayout *layout, Error *error)
+static PoolMember member_of(const Storage *storage, const PoolVolume *volume)
+{
+    return (PoolMember){*volume, xasprintf("%s/%s/" CARVED_DATA, storage->target, volume->id)};
+}
+
+static int list_members(int fd, const Storage *storage, PoolLayout *layout, Error *error)
 {
     _cleanup_(text_list_clear) TextList names = {0};
     int r = list(fd, &names, error);
@@ -144,8 +152,7 @@ static int read_members(int fd, const Storage *storage, PoolLayout *layout, Erro
         PoolVolume volume;
         r = read_volume(fd, name, &volume, error);
         if (r > 0)
-            *ARRAY_APPEND(layout->members, layout->member_count) =
-                (PoolMember){volume, xasprintf("%s/%s/" CARVED_DATA, storage->target, name)};
+            *ARRAY_APPEND(layout->members, layout->member_count) = member_of(storage, &volume);
         else if (r == 0)
             layout_set_fault(layout, POOL_STRANGERS,
                              xasprintf("%s/%s has no valid " CARVED_NOTE, storage->target, name));
@@ -159,25 +166,64 @@ static bool lacks_inode_limit(const Storage *storage, bool quota, const PoolLayo
     return quota && layout->fault == POOL_SOUND && project != 0 && quota_lacks_inode_limit(storage, project);
 }
 
-int directories_read(int fd, const Storage *storage, bool quota, PoolLayout *layout, Error *error)
+/* A volume comes or goes only by a rename in the root, and its size never changes. */
+static uint64_t stamp_of(int root)
 {
+    struct stat status;
+    if (fstat(root, &status) < 0)
+        return 0;
+    return (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec;
+}
+
+static int read_members(const PoolAccess *pool, PoolLayout *layout, Error *error)
+{
+    PoolLayout *known = pool->request->known;
+    layout->stamp = stamp_of(pool->fd);
+    if (known && known->stamp != 0 && known->stamp == layout->stamp) {
+        layout->members = take_ptr(&known->members);
+        layout->member_count = known->member_count;
+        known->member_count = known->stamp = 0;
+        return 0;
+    }
+
+    int r = list_members(pool->fd, pool->storage, layout, error);
+    for (size_t i = 0; i < layout->member_count && !layout->damaged; i++)
+        layout->damaged = lacks_inode_limit(pool->storage, pool->request->quota, layout, i);
+    if (layout->damaged || layout->fault != POOL_SOUND)
+        layout->stamp = 0;
+    return r;
+}
+
+/* No more is promised than the filesystem really has left. */
+static void count_space(PoolLayout *layout, uint64_t free_bytes)
+{
+    uint64_t at = layout->start + layout->stranded;
+    for (size_t i = 0; i < layout->member_count; i++)
+        at += layout->members[i].volume.size;
+    space_add(&layout->space, at,
+              at < layout->end && layout->end - at > free_bytes ? at + free_bytes : layout->end);
+    layout->space.slots = layout->member_count < VOLUME_LIMIT ? VOLUME_LIMIT - layout->member_count : 0;
+}
+
+static int read_pool(const PoolAccess *pool, PoolLayout *layout, Error *error)
+{
+    const Storage *storage = pool->storage;
     struct statvfs space;
-    if (fstatvfs(fd, &space) < 0)
+    if (fstatvfs(pool->fd, &space) < 0)
         return error_set(error, errno, "cannot examine the filesystem at %s", storage->target);
-    char *obstacle = quota ? quota_obstacle(fd, storage) : NULL;
+    char *obstacle = pool->request->quota ? quota_obstacle(pool->fd, storage) : NULL;
     if (obstacle)
         layout_set_fault(layout, POOL_NO_QUOTA, obstacle);
 
     Note note;
-    int r = note_read(fd, POOL_NOTE, &note, error);
+    int r = note_read(pool->fd, POOL_NOTE, &note, error);
     uint64_t size = (uint64_t)space.f_blocks * space.f_frsize;
+    uint64_t free_bytes = (uint64_t)space.f_bavail * space.f_frsize;
     uint64_t owner = 0, era = 0;
     layout->marked = r > 0;
-    layout->free_limit = (uint64_t)space.f_bavail * space.f_frsize;
-    layout->member_limit = VOLUME_LIMIT;
 
     /* What was not free when the pool was made is never ours to promise. */
-    uint64_t taken = size - layout->free_limit;
+    uint64_t taken = size - free_bytes;
     if (r > 0 && !(note_get(&note, "owner", &owner) && note_get(&note, "era", &era) &&
                    note_get(&note, "taken", &taken)))
         layout_set_fault(layout, POOL_STRANGERS, xasprintf("%s/" POOL_NOTE " is not valid", storage->target));
@@ -187,9 +233,8 @@ int directories_read(int fd, const Storage *storage, bool quota, PoolLayout *lay
     layout->end = taken + (usable - usable / HEADROOM_SHARE) / POOL_GRAIN * POOL_GRAIN;
 
     if (r > 0)
-        r = read_members(fd, storage, layout, error);
-    for (size_t i = 0; i < layout->member_count && !layout->damaged; i++)
-        layout->damaged = lacks_inode_limit(storage, quota, layout, i);
+        r = read_members(pool, layout, error);
+    count_space(layout, free_bytes);
     if (r < 0)
         error_prefix(error, "%s", storage->target);
     return r < 0 ? r : 0;
@@ -234,61 +279,61 @@ static bool has_project(const PoolLayout *layout, uint32_t project)
 }
 
 /* The project of one that never got its limit may have gone since to a volume of `others`, which may be NULL.
- */
-static int take_apart(const PoolChange *change, const char *name, const PoolLayout *others, Error *error)
+ * Returns 1 if it has to stay. */
+static int take_apart(const PoolAccess *pool, const char *name, const PoolLayout *others, Error *error)
 {
-    if (!can_take_apart(change->fd, name)) {
+    if (!can_take_apart(pool->fd, name)) {
         log_warning("%s/%s holds files, a mount or a flag that localvol did not put there; its space returns "
                     "once you remove it",
-                    change->storage->target, name);
-        return 0;
+                    pool->storage->target, name);
+        return 1;
     }
 
     PoolVolume volume = {0};
-    int r = read_volume(change->fd, name, &volume, error);
+    int r = read_volume(pool->fd, name, &volume, error);
     if (r < 0)
         return r;
 
-    _cleanup_close_ int fd = open_directory(change->fd, name);
+    _cleanup_close_ int fd = open_directory(pool->fd, name);
     if (fd < 0 || !remove_name(fd, CARVED_DATA, AT_REMOVEDIR))
         return error_set(error, errno, "cannot remove %s/" CARVED_DATA, name);
 
     /* This fails where quotas have been turned off, and a limit that stays only keeps its project unused. */
     if (volume.number != 0 && !has_project(others, volume.number))
-        quota_set_limit(change->storage, volume.number, 0, NULL);
+        quota_set_limit(pool->storage, volume.number, 0, NULL);
     if (!remove_name(fd, FRESH_FLAG, 0) || !remove_name(fd, CARVED_NOTE, 0) ||
-        !remove_name(change->fd, name, AT_REMOVEDIR))
+        !remove_name(pool->fd, name, AT_REMOVEDIR))
         return error_set(error, errno, "cannot remove %s", name);
     return 0;
 }
 
 /* A volume gets the same share of the filesystem's inodes as of its bytes. */
-static int limit_inodes(const PoolChange *change, const PoolVolume *volume, Error *error)
+static int limit_inodes(const PoolAccess *pool, const PoolVolume *volume, Error *error)
 {
     struct statvfs space;
-    if (fstatvfs(change->fd, &space) < 0)
+    if (fstatvfs(pool->fd, &space) < 0)
         return error_set(error, errno, "cannot count the inodes");
     double part = (double)volume->size / ((double)space.f_blocks * (double)space.f_frsize);
     uint64_t share = (uint64_t)(part * (double)space.f_files);
     share = share > INODES_LEAST + INODES_BESIDE_VOLUME ? share - INODES_BESIDE_VOLUME : INODES_LEAST;
-    return quota_limit_inodes(change->storage, volume->number, share, error);
+    return quota_limit_inodes(pool->storage, volume->number, share, error);
 }
 
-static int mend(const PoolChange *change, const PoolLayout *layout, Error *error)
+static int mend(const PoolAccess *pool, const PoolLayout *layout, Error *error)
 {
     _cleanup_(text_list_clear) TextList names = {0};
-    int r = list(change->fd, &names, error);
+    int r = list(pool->fd, &names, error);
     for (size_t i = 0; r >= 0 && i < names.count; i++)
         if (is_unfinished(names.items[i]))
-            r = take_apart(change, names.items[i], layout, error);
+            r = take_apart(pool, names.items[i], layout, error);
     for (size_t i = 0; r >= 0 && layout->damaged && i < layout->member_count; i++)
-        if (lacks_inode_limit(change->storage, change->request->quota, layout, i))
-            r = limit_inodes(change, &layout->members[i].volume, error);
+        if (lacks_inode_limit(pool->storage, pool->request->quota, layout, i))
+            r = limit_inodes(pool, &layout->members[i].volume, error);
     return r;
 }
 
 /* Open to all, since a pod may run as anyone. The directory above keeps the node's other users out. */
-static int make_data(const PoolChange *change, int parent, const PoolVolume *volume, Error *error)
+static int make_data(const PoolAccess *pool, int parent, const PoolVolume *volume, Error *error)
 {
     _cleanup_close_ int fd =
         mkdirat(parent, CARVED_DATA, 0700) < 0 ? -1 : open_directory(parent, CARVED_DATA);
@@ -297,29 +342,26 @@ static int make_data(const PoolChange *change, int parent, const PoolVolume *vol
 
     int r = volume->number == 0 ? 0 : quota_assign(fd, volume->number, error);
     if (r >= 0 && volume->number != 0)
-        r = quota_set_limit(change->storage, volume->number, volume->size, error);
+        r = quota_set_limit(pool->storage, volume->number, volume->size, error);
     if (r >= 0 && volume->number != 0)
-        r = limit_inodes(change, volume, error);
+        r = limit_inodes(pool, volume, error);
     if (r >= 0 && (fsync(fd) < 0 || fsync(parent) < 0))
         return error_set(error, errno, "cannot flush the directory of %s", volume->id);
     return r;
 }
 
-static int carve(const PoolChange *change, PoolSpace *space, PoolVolume *volume, Error *error)
+static int carve(const PoolAccess *pool, PoolSpace *space, PoolVolume *volume, Error *error)
 {
-    Gap *gap = space_best_fit(space, volume->size);
-    if (!gap || volume->size == 0)
+    if (!space_take(space, volume->size, NULL))
         return error_say(error, ENOSPC, "there is no room for the volume %s", volume->id);
-    space_take(space, gap, volume->size);
 
     volume->number = 0;
-    int r =
-        change->request->quota ? quota_find_project(change->storage, volume->id, &volume->number, error) : 0;
+    int r = pool->request->quota ? quota_find_project(pool->storage, volume->id, &volume->number, error) : 0;
     if (r < 0)
         return r;
 
-    _cleanup_free_ char *name = unfinished_name(change->fd, volume->id);
-    _cleanup_close_ int fd = mkdirat(change->fd, name, 0700) < 0 ? -1 : open_directory(change->fd, name);
+    _cleanup_free_ char *name = unfinished_name(pool->fd, volume->id);
+    _cleanup_close_ int fd = mkdirat(pool->fd, name, 0700) < 0 ? -1 : open_directory(pool->fd, name);
     if (fd < 0)
         return error_set(error, errno, "cannot make %s", name);
 
@@ -329,8 +371,8 @@ static int carve(const PoolChange *change, PoolSpace *space, PoolVolume *volume,
     if (r >= 0)
         r = write_note(fd, FRESH_FLAG, "", error);
     if (r >= 0)
-        r = make_data(change, fd, volume, error);
-    if (r >= 0 && renameat2(change->fd, name, change->fd, volume->id, RENAME_NOREPLACE) < 0)
+        r = make_data(pool, fd, volume, error);
+    if (r >= 0 && renameat2(pool->fd, name, pool->fd, volume->id, RENAME_NOREPLACE) < 0)
         return error_set(error, errno, "cannot rename %s", name);
     return r;
 }
@@ -358,57 +400,106 @@ static int is_vacant(int root, const char *id, Error *error)
     return r < 0 && r != -E2BIG ? r : r >= 0 && names.count == 0;
 }
 
-static int release(const PoolChange *change, PoolOp *op, Error *error)
+static int release(const PoolAccess *pool, PoolOp *op, Error *error)
 {
-    int r = is_vacant(change->fd, op->volume.id, error);
+    int r = is_vacant(pool->fd, op->volume.id, error);
     if (r == 0)
         op->refusal = ENOTEMPTY;
     if (r <= 0)
         return r;
 
-    _cleanup_free_ char *name = unfinished_name(change->fd, op->volume.id);
-    if (renameat(change->fd, op->volume.id, change->fd, name) < 0 || fsync(change->fd) < 0)
+    _cleanup_free_ char *name = unfinished_name(pool->fd, op->volume.id);
+    if (renameat(pool->fd, op->volume.id, pool->fd, name) < 0 || fsync(pool->fd) < 0)
         return error_set(error, errno, "cannot rename %s", op->volume.id);
-    return take_apart(change, name, NULL, error);
+    return take_apart(pool, name, NULL, error);
 }
 
-static int apply(const PoolChange *change, const PoolLayout *layout, PoolSpace *space, PoolOp *op,
-                 Error *error)
+/* Reads the one volume anew, and puts the layout's members right about it. */
+static int refresh_member(const PoolAccess *pool, PoolLayout *layout, const char *id, Error *error)
 {
-    if (op->kind == POOL_FORMAT || op->kind == POOL_ADOPT)
-        return write_mark(change->fd, layout, op->mark, error);
-    if (op->kind == POOL_MEND)
-        return 0;
+    size_t at = 0;
+    while (at < layout->member_count && strcmp(layout->members[at].volume.id, id) < 0)
+        at++;
+    if (at < layout->member_count && text_equal(layout->members[at].volume.id, id)) {
+        free(layout->members[at].path);
+        memmove(layout->members + at, layout->members + at + 1,
+                (--layout->member_count - at) * sizeof(PoolMember));
+    }
 
+    PoolVolume volume;
+    int r = read_volume(pool->fd, id, &volume, error);
+    if (r <= 0)
+        return r == 0 ? error_say(error, ESTALE, "%s has no valid " CARVED_NOTE, id) : r == -ENOENT ? 0 : r;
+    layout->members = array_grow(layout->members, layout->member_count, sizeof(PoolMember));
+    memmove(layout->members + at + 1, layout->members + at,
+            (layout->member_count++ - at) * sizeof(PoolMember));
+    layout->members[at] = member_of(pool->storage, &volume);
+    return 0;
+}
+
+static int change_volume(const PoolAccess *pool, PoolLayout *layout, PoolOp *op, Error *error)
+{
     const PoolMember *member = layout_find(layout, op->volume.id);
     if (op->kind == POOL_CARVE ? member != NULL : !member || member->volume.fresh != op->volume.fresh)
         return error_say(error, ESTALE, "the volume %s has changed", op->volume.id);
     if (op->kind == POOL_CARVE && layout->fault != POOL_SOUND)
         return error_say(error, EPERM, "%s", layout->fault_detail);
     if (op->kind == POOL_CARVE)
-        return carve(change, space, &op->volume, error);
-    return op->kind == POOL_FREE ? release(change, op, error) : hand_out(change->fd, &op->volume, error);
+        return carve(pool, &layout->space, &op->volume, error);
+    return op->kind == POOL_FREE ? release(pool, op, error) : hand_out(pool->fd, &op->volume, error);
 }
 
-int directories_change(const PoolChange *change, Error *error)
+static int apply(const PoolAccess *pool, PoolLayout *layout, PoolOp *op, Error *error)
 {
-    const Storage *storage = change->storage;
+    if (op->kind == POOL_FORMAT || op->kind == POOL_ADOPT)
+        return write_mark(pool->fd, layout, op->mark, error);
+    if (op->kind == POOL_MEND)
+        return 0;
+
+    int r = refresh_member(pool, layout, op->volume.id, error);
+    if (r >= 0)
+        r = change_volume(pool, layout, op, error);
+    if (r > 0)
+        layout->stamp = 0;
+    return r < 0 ? r : refresh_member(pool, layout, op->volume.id, error);
+}
+
+static int change_pool(const PoolAccess *pool, int *ret_guard, Error *error)
+{
+    const Storage *storage = pool->storage;
     _cleanup_(layout_clear) PoolLayout layout = {0};
-    int r = change_lock(change->fd, storage->target, error);
+    *ret_guard = -1;
+    int r = pool_lock(pool->fd, storage->target, error);
     if (r >= 0)
-        r = directories_read(change->fd, storage, change->request->quota, &layout, error);
+        r = read_pool(pool, &layout, error);
     if (r >= 0)
-        r = change_check(change, &layout, error);
+        r = pool_check_change(pool, &layout, error);
     if (r < 0)
         return r;
 
-    _cleanup_(space_clear) PoolSpace space = space_of(&layout);
-    r = mend(change, &layout, error);
-    for (size_t i = 0; r >= 0 && i < change->count; i++)
-        r = apply(change, &layout, &space, &change->ops[i], error);
-    if (r >= 0 && fsync(change->fd) < 0)
+    r = layout.stamp == 0 ? mend(pool, &layout, error) : 0;
+    for (size_t i = 0; r >= 0 && i < pool->count; i++)
+        r = apply(pool, &layout, &pool->ops[i], error);
+    if (r >= 0 && fsync(pool->fd) < 0)
         r = error_set(error, errno, "cannot flush it");
     if (r < 0)
         error_prefix(error, "%s", storage->target);
-    return r;
+
+    PoolLayout *known = pool->request->known;
+    if (known) {
+        layout_clear(known);
+        *known = layout;
+        known->stamp = r >= 0 && layout.stamp != 0 ? stamp_of(pool->fd) : 0;
+        layout = (PoolLayout){0};
+    }
+    return r < 0 ? r : 0;
 }
+
+const PoolKind directory_pool = {
+    .name = "Directory",
+    .storage = STORAGE_TREE,
+    .data_directory = CARVED_DATA,
+    .read = read_pool,
+    .change = change_pool,
+    .recognise = recognise,
+};

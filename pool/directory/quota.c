@@ -1,4 +1,4 @@
-#include "pool/quota.h"
+#include "pool/directory/quota.h"
 
 #include <inttypes.h>
 #include <linux/dqblk_xfs.h>

@@ -1,4 +1,4 @@
-#include "pool/kernel.h"
+#include "pool/partition/kernel.h"
 
 #include <linux/blkpg.h>
 #include <sys/ioctl.h>

@@ -1,4 +1,4 @@
-/* Whether someone has taken a pool's whole disk, as opposed to its volumes. Private to pool/. */
+/* Whether someone has taken a pool's whole disk, as opposed to its volumes. */
 #pragma once
 
 #include "discovery/storage.h"

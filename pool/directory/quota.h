@@ -1,4 +1,4 @@
-/* Project quotas on XFS and ext4. Private to pool/. */
+/* Project quotas on XFS and ext4. */
 #pragma once
 
 #include "discovery/storage.h"

@@ -1,4 +1,4 @@
-/* A pool's partition table, through libfdisk. Private to pool/. */
+/* A pool's partition table, through libfdisk. */
 #pragma once
 
 #include "common/error.h"

@@ -1,6 +1,6 @@
 /* The kernel lets either the disk or its partitions be held exclusively, never both. A mount, swap and an
  * array each hold their device in that way. */
-#include "pool/holder.h"
+#include "pool/partition/holder.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 #include "discovery/path.h"
 #include "discovery/sysfs.h"
 #include "discovery/use.h"
-#include "pool/kernel.h"
+#include "pool/partition/kernel.h"
 
 /* A probe holds a device for a moment. */
 #define BUSY_ATTEMPTS 5
