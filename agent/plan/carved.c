@@ -140,7 +140,8 @@ static bool plan_fresh(Planner *planner, Row *row, const Claim *claim)
     } else if (state == RECORD_CLEAN) {
         require_finding(planner, row, NEED_SAMPLE); /* meanwhile, for the next step */
         change_volume(planner, row, POOL_HAND_OUT);
-    } else {
+    } else if (!row->record || !row->entry->carved_from->pool->busy) {
+        /* A change that is under way may be handing it out. */
         row_apply(planner, row, is_tree ? EVENT_VOLUME_CLEAN : EVENT_VOLUME_NEEDS_ZEROING);
         free(row->edited->claim);
         row->edited->claim = xasprintf("%s/%s", claim->meta.namespace, claim->meta.name);

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import bench_fleet, bench_offers, bench_wipes
+from . import bench_cost, bench_fleet, bench_offers, bench_wipes
 from .cluster import Json
 from .figure import Figure
 from .node import Program
@@ -19,6 +19,7 @@ GROUPS: dict[str, Callable[[Program], Iterator[Figure]]] = {
     "dynamic": bench_offers.dynamic,
     "devices": bench_wipes.devices,
     "trees": bench_wipes.trees,
+    "cost": bench_cost.cost,
     "scale": bench_offers.scale,
     "crowd": bench_fleet.crowd,
     "fleet": bench_fleet.fleet,

@@ -399,7 +399,7 @@ static void set_stage(void)
             pool_make_foreign(disk);
         else if (world.faults[FAULT_POOLS] && one_in(2))
             cells[disk->first_cell + 1].bytes =
-                (Bytes){.tenant = STRANGER}; /* where a sample does not look */
+                (Bytes){.tenant = STRANGER, .excused = true}; /* where a sample does not look */
     }
 
     if (one_in(5)) {
