@@ -23,7 +23,7 @@ static void grow(Sieve *sieve)
     *sieve = grown;
 }
 
-static void add_hash(Sieve *sieve, uint32_t hash)
+void sieve_add_hash(Sieve *sieve, uint32_t hash)
 {
     if (sieve->count * 2 >= sieve->capacity)
         grow(sieve);
@@ -35,14 +35,7 @@ static void add_hash(Sieve *sieve, uint32_t hash)
 void sieve_add(Sieve *sieve, const char *text)
 {
     if (text)
-        add_hash(sieve, map_hash(text));
-}
-
-void sieve_add_keys(Sieve *sieve, const Map *map)
-{
-    for (size_t i = 0; i < map->capacity; i++)
-        if (map->slots[i].key)
-            add_hash(sieve, map->slots[i].hash);
+        sieve_add_hash(sieve, map_hash(text));
 }
 
 bool sieve_may_have(const Sieve *sieve, const char *text)

@@ -13,6 +13,6 @@ typedef struct Sieve {
 } Sieve;
 
 void sieve_add(Sieve *sieve, const char *text);
-void sieve_add_keys(Sieve *sieve, const Map *map);
+void sieve_add_hash(Sieve *sieve, uint32_t hash); /* of map_hash() */
 bool sieve_may_have(const Sieve *sieve, const char *text);
 void sieve_clear(Sieve *sieve);

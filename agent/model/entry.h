@@ -55,7 +55,6 @@ typedef struct Entry {
     char *local_path; /* what the agent opens */
     bool probed;
     bool reprobing;   /* `storage` may be out of date */
-    bool planned;     /* it had storage when the last full plan was carried out */
     uint64_t changed; /* when a probe last found other storage */
     Storage storage;
     Inspection inspection;
@@ -71,7 +70,8 @@ typedef struct Entry {
     /* For ORIGIN_POOL. `refusal` and `settled` say why it could not be freed, and when to try again. */
     const struct Entry *carved_from;
     PoolVolume volume;
-    bool linked; /* as for a selector's disk, its path is a link that the agent keeps */
+    size_t position; /* in its pool's layout */
+    bool linked;     /* as for a selector's disk, its path is a link that the agent keeps */
 } Entry;
 
 /* `entry` may be NULL. */
@@ -92,3 +92,7 @@ static inline VolumeMode entry_volume_mode(const Entry *entry)
         return entry->class->volume_mode;
     return entry->volume.raw ? VOLUME_MODE_BLOCK : VOLUME_MODE_FILESYSTEM;
 }
+
+/* The order in which entries are planned. A pool's volumes come first, so that their storage is their own
+ * though a static class finds it too. */
+int entry_compare(const Entry *a, const Entry *b);

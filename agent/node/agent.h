@@ -44,10 +44,10 @@ typedef struct Agent {
     sd_event_source *pass_timer;
     bool pass_due;
     uint64_t rest_until; /* no pass runs before this */
-    Footprint footprint; /* of the last pass */
-    sd_event_source *shortcut_timer;
-    sd_event_source *catch_up_timer;
-    bool catching_up; /* a shortcut was taken, and a pass has yet to follow it */
+    Scope scope;
+    PoolCapacity *pools; /* as of the last pass */
+    size_t pool_count;
+    bool reconfigured; /* since then */
     sd_event_source *trim_timer;
     sd_event_source *rival_timer;
 
@@ -66,11 +66,12 @@ typedef struct Agent {
 
 /* pass.c */
 void agent_start_passes(Agent *agent);
-void agent_wake(void *agent);
-void agent_wake_for_newcomer(void *agent);
+void agent_wake(void *agent); /* to plan every volume */
+void agent_wake_scoped(void *agent);
 int agent_commit(Agent *agent, const LedgerChange *change, Error *error);
 
-/* The snapshot borrows from `health`. */
+/* The snapshot borrows from `health`, and has no entries until inventory_list() or scope_narrow() adds them.
+ */
 void agent_snapshot(Agent *agent, Snapshot *ret, Health *health);
 
 /* health.c */
@@ -86,12 +87,12 @@ void health_check_container(Agent *agent);
 
 /* The state of things right now. Planning changes nothing, so it is done afresh and its actions are ignored.
  */
-struct AgentView {
+typedef struct AgentView {
     Health health;
     Snapshot snapshot;
     Plan plan;
     NodeStatus status;
-};
+} AgentView;
 
 void agent_view(Agent *agent, AgentView *view, UsageDemand demand);
 void agent_view_clear(AgentView *view);

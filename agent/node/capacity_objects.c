@@ -109,15 +109,41 @@ static void keep(Agent *agent, const char *name, json_t *wanted, Upkeep upkeep, 
         send_write(capacity, old ? KUBE_UPDATE : KUBE_CREATE, name, old, wanted);
 }
 
-void capacity_objects_tend(Agent *agent, const AgentView *view)
+/* What is on offer, and free in pools, as the passes have left it. */
+static Capacities sum_offers(Agent *agent)
 {
-    const Snapshot *snapshot = &view->snapshot;
+    _cleanup_free_ VolumeStatus *offers = NULL;
+    size_t count = 0;
+    const ScopeMember *member;
+    LIST_FOREACH(member, &agent->scope.members, all) {
+        if (!member->last.offered_class || member->gone)
+            continue;
+        const Storage *storage = &member->entry->storage;
+        *ARRAY_APPEND(offers, count) = (VolumeStatus){
+            .class_name = member->last.offered_class,
+            .state = VOLUME_AVAILABLE,
+            .storage = storage,
+            .capacity = member->last.offered_bytes,
+            .usage = storage->kind == STORAGE_TREE && storage->finding.verdict == VERDICT_OK
+                         ? usage_of(&agent->upward.usage, member->entry)
+                         : (Usage){0},
+        };
+    }
+    usage_measure_new(&agent->upward.usage);
+    return capacities_sum(&(NodeStatus){
+        .volumes = offers, .volume_count = count, .pools = agent->pools, .pool_count = agent->pool_count});
+}
+
+void capacity_objects_tend(Agent *agent)
+{
+    Snapshot *snapshot = &(Snapshot){.config = agent->config, .ledger = ledger_file_content(agent->ledger)};
+    cluster_describe(&agent->cluster, snapshot);
     CapacityObjects *capacity = &agent->upward.capacity;
     Upkeep upkeep = decide_upkeep(agent);
     if (!cache_is_current(&capacity->objects) || !snapshot->pvs_listed)
         return;
 
-    _cleanup_(capacities_clear) Capacities capacities = capacities_sum(&view->status);
+    _cleanup_(capacities_clear) Capacities capacities = sum_offers(agent);
     _cleanup_(text_list_clear) TextList kept = {0};
     Error error = {0};
     MAP_FOREACH(const StorageClass, class, snapshot->storage_classes) {

@@ -60,23 +60,26 @@ static bool write_status(Agent *agent, const NodeObject *object, json_t *status)
                                                             .action = "write the LocalVolumeNode's status"});
 }
 
-uint64_t node_object_tend(Agent *agent, AgentView *view)
+uint64_t node_object_tend(Agent *agent)
 {
     Upward *upward = &agent->upward;
-    uint64_t now = view->snapshot.now;
-    const NodeObject *object = map_get(&upward->node_object.items, view->snapshot.node_name);
+    uint64_t now = clock_now();
+    const NodeObject *object = map_get(&upward->node_object.items, agent->options->node_name);
     if (!cache_is_current(&upward->node_object) || upward->node_writer.forbidden)
         return UINT64_MAX;
     if (!object) {
         create(agent);
         return UINT64_MAX;
     }
-    uint64_t next = upward->node_written + STATES_EVERY + view->plan.volume_count * REST_PER_VOLUME;
+    uint64_t next =
+        upward->node_written + STATES_EVERY + scope_count_volumes(&agent->scope) * REST_PER_VOLUME;
     if (now < next)
         return next;
 
-    requests_issue_tokens(&upward->requests, &view->plan);
-    json_auto_t *status = summary_render(&view->status);
+    _cleanup_(agent_view_clear) AgentView view = {0};
+    agent_view(agent, &view, USAGE_KNOWN);
+    requests_issue_tokens(&upward->requests, &view.plan);
+    json_auto_t *status = summary_render(&view.status);
     if (json_array_size(upward->requests.results) > 0)
         json_object_set(status, "requests", upward->requests.results);
 

@@ -1,4 +1,4 @@
-/* One pass: snapshot, plan, act, store. A shortcut does the same for new entries alone, ahead of a pass. */
+/* One pass: snapshot, plan, act, store. */
 #include "agent/node/agent.h"
 
 #include <malloc.h>
@@ -15,7 +15,6 @@
 #define STORM_VOLUMES 16
 #define PASS_CREDIT USEC_PER_SEC
 #define HEAD_START (2 * USEC_PER_MSEC)
-#define CATCH_UP_AFTER (50 * USEC_PER_MSEC)
 #define TRIM_AFTER (3 * USEC_PER_SEC)
 
 static uint64_t earlier(uint64_t a, uint64_t b)
@@ -31,18 +30,18 @@ static void schedule_pass(Agent *agent, uint64_t least_delay)
                 agent->rest_until > now + least_delay ? agent->rest_until - now : least_delay);
 }
 
-void agent_wake(void *userdata)
+void agent_wake_scoped(void *userdata)
 {
     Agent *agent = userdata;
     if (!agent->pass_due)
         schedule_pass(agent, 0);
 }
 
-void agent_wake_for_newcomer(void *userdata)
+void agent_wake(void *userdata)
 {
     Agent *agent = userdata;
-    if (!agent->pass_due)
-        oneshot_arm(agent->shortcut_timer, 0);
+    scope_touch_everything(&agent->scope);
+    agent_wake_scoped(agent);
 }
 
 void agent_snapshot(Agent *agent, Snapshot *ret, Health *health)
@@ -61,11 +60,27 @@ void agent_snapshot(Agent *agent, Snapshot *ret, Health *health)
     claims_describe(&agent->claims, ret, &health->warnings);
 }
 
+/* The change may leave the PV of its old name without a record. */
+static void touch_record(Agent *agent, uint64_t id)
+{
+    const Record *old = ledger_find(ledger_file_content(agent->ledger), id);
+    scope_touch_record(&agent->scope, id);
+    if (old)
+        scope_touch_pv(&agent->scope, old->name);
+}
+
 int agent_commit(Agent *agent, const LedgerChange *change, Error *error)
 {
+    for (size_t i = 0; i < change->put_count; i++)
+        touch_record(agent, change->puts[i]->id);
+    for (size_t i = 0; i < change->drop_count; i++)
+        touch_record(agent, change->drops[i]);
+
     int r = ledger_file_commit(agent->ledger, change, error);
-    if (r < 0 || agent->ledger_error || !ledger_change_is_empty(change))
+    if (r < 0 || agent->ledger_error || change->sets_node)
         agent_wake(agent);
+    else if (!ledger_change_is_empty(change))
+        agent_wake_scoped(agent);
 
     unsigned failures = r < 0 ? agent->ledger_retry.failures + 1 : 0;
     agent->ledger_retry = (Retry){
@@ -141,17 +156,14 @@ static void store_and_create(Agent *agent, const Plan *plan, uint64_t now)
             create_pv(agent, &plan->actions[i]);
 }
 
-static void tell_systemd(Agent *agent, const Plan *plan)
+static void tell_systemd(Agent *agent)
 {
-    size_t counts[VOLUME_STATE_COUNT] = {0};
-    for (size_t i = 0; i < plan->volume_count; i++)
-        counts[plan->volumes[i].state]++;
-
+    const size_t *counts = agent->scope.states;
     _cleanup_(buffer_clear) Buffer line = {0};
     if (agent->health.problems.count > 0)
         buffer_printf(&line, "Not ready: %s", agent->health.problems.items[0]);
     else
-        buffer_printf(&line, "Ready%s", plan->volume_count == 0 ? ", no volumes" : "");
+        buffer_printf(&line, "Ready%s", scope_count_volumes(&agent->scope) == 0 ? ", no volumes" : "");
     for (size_t state = 0; agent->health.problems.count == 0 && state < VOLUME_STATE_COUNT; state++)
         if (counts[state] > 0)
             buffer_printf(&line, ", %zu %s", counts[state], volume_state_names[state]);
@@ -175,33 +187,50 @@ static void report(Agent *agent, const Snapshot *snapshot, const Plan *plan)
     if (!health->starting || !agent->was_ready)
         agent->was_ready = ready;
     announce_volumes(&agent->announcer, snapshot, plan);
-    tell_systemd(agent, plan);
+    tell_systemd(agent);
 }
 
 static uint64_t tend_taint(Agent *agent, const Snapshot *snapshot, const Plan *plan)
 {
     _cleanup_(text_list_clear) TextList unreadable = {0};
     inventory_warn(agent->inventory, &unreadable);
-    if (snapshot->stop.reason || snapshot->no_offer.reason || snapshot->no_ledger.reason ||
-        unreadable.count > 0)
+    if (snapshot_has_obstacle(snapshot) || unreadable.count > 0)
         return UINT64_MAX;
     return taint_tend(&agent->taint, snapshot, plan);
 }
 
-/* A pass costs in proportion to the volumes. A few may follow each other at once, but over time they get only
- * a share of a core, so that a storm of events is handled in batches. */
-static void charge_for_pass(Agent *agent, const Plan *plan, uint64_t cpu_at_start)
+/* A pass costs in proportion to the volumes that it plans. A few may follow each other at once, but over time
+ * they get only a share of a core, so that a storm of events is handled in batches. */
+static void charge_for_pass(Agent *agent, uint64_t cpu_at_start)
 {
-    size_t pending = 0;
-    for (size_t i = 0; i < plan->volume_count; i++)
-        pending += plan->volumes[i].state == VOLUME_PENDING;
-
+    size_t pending = agent->scope.states[VOLUME_PENDING];
     uint64_t now = clock_now();
     uint64_t credit_since = now > PASS_CREDIT ? now - PASS_CREDIT : 0;
     if (agent->rest_until < credit_since)
         agent->rest_until = credit_since;
     agent->rest_until +=
         (clock_cpu() - cpu_at_start) * (pending > STORM_VOLUMES ? PASS_SHARE_IN_STORM : PASS_SHARE);
+}
+
+static void make_plan(Agent *agent, Snapshot *snapshot, Plan *plan)
+{
+    /* The warnings about links are made anew by each pass. */
+    if (agent->link_errors.count > 0 || taint_is_set(&agent->taint, snapshot))
+        scope_touch_everything(&agent->scope);
+
+    Snapshot narrow = *snapshot;
+    if (scope_narrow(&agent->scope, &narrow)) {
+        for (size_t i = 0; i < narrow.entry_count; i++)
+            site_refresh(site_of(narrow.entries[i]), narrow.now);
+        plan_make(&narrow, plan);
+        if (!plan->incomplete) {
+            *snapshot = narrow;
+            return;
+        }
+        plan_clear(plan);
+    }
+    inventory_list(agent->inventory, snapshot);
+    plan_make(snapshot, plan);
 }
 
 /* Returns when to run again if nothing happens. */
@@ -219,13 +248,15 @@ static uint64_t run_pass(Agent *agent)
     _cleanup_(plan_clear) Plan plan = {0};
     health_clear(&agent->health);
     agent_snapshot(agent, &snapshot, &agent->health);
-    plan_make(&snapshot, &plan);
+    make_plan(agent, &snapshot, &plan);
+    scope_follow(&agent->scope, &snapshot, &plan);
     if (plan.defect)
         text_list_add(&agent->health.problems, plan.defect);
-    inventory_mark_planned(agent->inventory);
-    footprint_clear(&agent->footprint);
-    agent->footprint = plan.footprint;
-    plan.footprint = (Footprint){0};
+
+    free(agent->pools);
+    agent->pools = take_ptr(&plan.pools);
+    agent->pool_count = plan.pool_count;
+    agent->reconfigured = false;
 
     /* The plan borrows from all that its execution changes, so it is read first. */
     report(agent, &snapshot, &plan);
@@ -242,7 +273,7 @@ static uint64_t run_pass(Agent *agent)
     wipes_follow(&agent->wipes, &snapshot, &plan);
     for (size_t i = 0; i < plan.action_count; i++)
         act(agent, &plan.actions[i]);
-    charge_for_pass(agent, &plan, started);
+    charge_for_pass(agent, started);
     store_and_create(agent, &plan, snapshot.now);
 
     if (agent->ledger_error)
@@ -255,16 +286,13 @@ static uint64_t run_pass(Agent *agent)
 static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
 {
     Agent *agent = userdata;
-    agent->pass_due = agent->catching_up = false;
-    oneshot_disarm(agent->shortcut_timer);
-    oneshot_disarm(agent->catch_up_timer);
+    agent->pass_due = false;
     uint64_t wake = run_pass(agent);
     uint64_t now = clock_now();
 
     /* A create that is cut off leaves its volume in doubt, so it is worth a short wait. */
     if (agent->stop_by) {
-        bool quiet =
-            !agent->pass_due && !wipes_running(&agent->wipes) && !pv_calls_in_flight(&agent->cluster);
+        bool quiet = !agent->pass_due && !wipes_running(&agent->wipes) && agent->cluster.calls == 0;
         if (quiet || now >= agent->stop_by)
             return sd_event_exit(agent->event, 0);
         wake = earlier(wake, agent->stop_by);
@@ -273,36 +301,6 @@ static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
         oneshot_arm(agent->pass_timer, wake > now ? wake - now : 0);
     upward_touch(agent);
     oneshot_arm(agent->trim_timer, TRIM_AFTER);
-    return 0;
-}
-
-static int on_shortcut(sd_event_source *source, uint64_t time, void *userdata)
-{
-    Agent *agent = userdata;
-    if (agent->pass_due)
-        return 0; /* something else has changed too, so the footprint is out of date */
-
-    Snapshot snapshot;
-    _cleanup_(health_clear) Health health = {0};
-    _cleanup_(plan_clear) Plan plan = {0};
-    agent_snapshot(agent, &snapshot, &health);
-    if (!plan_shortcut(&snapshot, &agent->footprint, &plan)) {
-        agent_wake(agent);
-        return 0;
-    }
-
-    for (size_t i = 0; i < plan.action_count; i++)
-        act(agent, &plan.actions[i]);
-    store_and_create(agent, &plan, snapshot.now);
-    if (!agent->catching_up)
-        oneshot_arm(agent->catch_up_timer, CATCH_UP_AFTER);
-    agent->catching_up = true;
-    return 0;
-}
-
-static int on_catch_up(sd_event_source *source, uint64_t time, void *userdata)
-{
-    agent_wake(userdata);
     return 0;
 }
 
@@ -315,8 +313,10 @@ static int on_trim(sd_event_source *source, uint64_t time, void *userdata)
 void agent_start_passes(Agent *agent)
 {
     agent->pass_timer = oneshot_new(agent->event, on_pass, agent);
-    agent->shortcut_timer = oneshot_new(agent->event, on_shortcut, agent);
-    agent->catch_up_timer = oneshot_new(agent->event, on_catch_up, agent);
     agent->trim_timer = oneshot_new(agent->event, on_trim, agent);
+
+    const Ledger *ledger = ledger_file_content(agent->ledger);
+    for (size_t i = 0; i < ledger->count; i++)
+        scope_touch_record(&agent->scope, ledger->records[i]->id);
     agent_wake(agent);
 }

@@ -12,6 +12,7 @@ static void on_configure(Config *config, void *userdata)
     Agent *agent = userdata;
     inventory_configure(agent->inventory, config);
     agent->config = config;
+    agent->reconfigured = true;
     agent->cluster.context.config = config;
     health_check_container(agent);
     agent_wake(agent);
@@ -72,21 +73,26 @@ static void assemble(Agent *agent)
 {
     const Options *options = agent->options;
     const Wake wake = {agent_wake, agent};
+    const Wake wake_scoped = {agent_wake_scoped, agent};
     KubeClient *client = agent->daemon.client;
 
     agent->metrics = agent->daemon.metrics;
     agent->config = agent->daemon.config;
     agent->rival_timer = oneshot_new(agent->event, on_rival_timer, agent);
     agent_start_passes(agent);
-    agent->inventory = inventory_new(agent->host, agent->workers, agent->monitor, options->state_dir, wake,
-                                     (Wake){agent_wake_for_newcomer, agent});
+    agent->inventory = inventory_new(agent->host, agent->workers, agent->monitor, &agent->scope,
+                                     options->state_dir, wake_scoped);
     agent->wipes = (Wipes){.host = agent->host,
                            .workers = agent->workers,
                            .metrics = agent->metrics,
                            .lock_dir = inventory_lock_dir(agent->inventory),
-                           .wake = wake};
-    agent->cluster = (Cluster){
-        .client = client, .metrics = agent->metrics, .wake = wake, .namespace = agent->daemon.namespace};
+                           .wake = wake_scoped};
+    agent->cluster = (Cluster){.client = client,
+                               .metrics = agent->metrics,
+                               .scope = &agent->scope,
+                               .wake = wake,
+                               .wake_scoped = wake_scoped,
+                               .namespace = agent->daemon.namespace};
     agent->links.search = (DiskSearch){.host = agent->host, .workers = agent->workers, .wake = wake};
     agent->udev_marks.directory = path_join(options->state_dir, "udev");
     agent->taint.cluster = &agent->cluster;

@@ -69,6 +69,7 @@ static void settle(Scan *scan, Snapshot *snapshot, Plan *plan)
     for (;;) {
         snapshot->now = clock_now();
         inventory_describe(scan->inventory, snapshot);
+        inventory_list(scan->inventory, snapshot);
         plan_make(snapshot, plan);
         if (snapshot->now >= deadline)
             return;
@@ -173,7 +174,7 @@ int scan_node(const Options *options, const Config *config, json_t **ret_status,
                          .slots = &nothing};
     _cleanup_free_ char *state_dir = path_absolute(options->state_dir);
     const Wake wake = {on_wake, NULL};
-    scan.inventory = inventory_new(scan.host, scan.workers, NULL, state_dir, wake, wake);
+    scan.inventory = inventory_new(scan.host, scan.workers, NULL, NULL, state_dir, wake);
     inventory_configure(scan.inventory, snapshot.config);
 
     _cleanup_(plan_clear) Plan plan = {0};

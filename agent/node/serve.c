@@ -8,6 +8,7 @@
 void agent_view(Agent *agent, AgentView *view, UsageDemand demand)
 {
     agent_snapshot(agent, &view->snapshot, &view->health);
+    inventory_list(agent->inventory, &view->snapshot);
     plan_make(&view->snapshot, &view->plan);
     usage_describe(&agent->upward.usage, &view->plan, demand);
     view->status = (NodeStatus){
@@ -42,6 +43,7 @@ int agent_take_order(Agent *agent, const ControlRequest *request, const RequestL
     _cleanup_(health_clear) Health health = {0};
     _cleanup_(ledger_change_clear) LedgerChange change = {0};
     agent_snapshot(agent, &snapshot, &health);
+    inventory_list(agent->inventory, &snapshot);
 
     int r = plan_order(&snapshot, request, &change, error);
     if (r >= 0 && log) {

@@ -29,6 +29,19 @@ static bool has_settled(const AgentView *view)
     return view->snapshot.listed && view->snapshot.pvs_listed && !view->health.starting;
 }
 
+static void look_at_everything(Agent *agent)
+{
+    Upward *upward = &agent->upward;
+    _cleanup_(agent_view_clear) AgentView view = {0};
+    agent_view(agent, &view, upward->rescanned ? USAGE_REFRESH : USAGE_KNOWN);
+    upward->rescanned = false;
+
+    uint64_t deadline = upward->started + START_PATIENCE;
+    upward->settled |= has_settled(&view) || (view.snapshot.now >= deadline && !view.health.starting);
+    if (!upward->settled && view.snapshot.now < deadline)
+        schedule(upward, deadline);
+}
+
 static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
 {
     Agent *agent = userdata;
@@ -41,19 +54,16 @@ static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
     if (upward->settled && object && cache_is_current(&upward->node_object) && requests_serve(agent, object))
         upward->node_written = 0;
 
-    _cleanup_(agent_view_clear) AgentView view = {0};
-    agent_view(agent, &view, upward->rescanned ? USAGE_REFRESH : USAGE_KNOWN);
-    upward->rescanned = false;
-    if (!upward->settled) {
-        uint64_t deadline = upward->started + START_PATIENCE;
-        upward->settled = has_settled(&view) || (view.snapshot.now >= deadline && !view.health.starting);
-        if (upward->settled || view.snapshot.now < deadline)
-            schedule(upward, upward->settled ? 0 : deadline);
+    if (!upward->settled || upward->rescanned)
+        look_at_everything(agent);
+    if (!upward->settled)
         return 0;
-    }
 
-    capacity_objects_tend(agent, &view);
-    schedule(upward, node_object_tend(agent, &view));
+    /* The figures are those of the last pass. If they are of another configuration, the next pass calls
+     * again. */
+    if (!agent->reconfigured)
+        capacity_objects_tend(agent);
+    schedule(upward, node_object_tend(agent));
     return 0;
 }
 

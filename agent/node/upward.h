@@ -8,7 +8,6 @@
 #include "agent/report/summary.h"
 
 typedef struct Agent Agent;
-typedef struct AgentView AgentView;
 
 typedef struct CapacityObjects {
     Cache objects;
@@ -55,11 +54,11 @@ void upward_rescan(Agent *agent);
 
 /* capacity_objects.c */
 void capacity_objects_start(Agent *agent);
-void capacity_objects_tend(Agent *agent, const AgentView *view);
+void capacity_objects_tend(Agent *agent);
 
 /* node_object.c. Tending returns when to call it again. */
 void node_object_start(Agent *agent);
-uint64_t node_object_tend(Agent *agent, AgentView *view);
+uint64_t node_object_tend(Agent *agent);
 
 /* requests.c */
 void requests_start(Requests *requests);

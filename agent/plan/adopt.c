@@ -36,21 +36,26 @@ static Record *record_pv(Planner *planner, const Pv *pv)
     return record;
 }
 
+static void adopt_if_unknown(Planner *planner, const Pv *pv)
+{
+    if (!pv || pv->owner == PV_ELSEWHERE || map_get(&planner->rows_by_pv_name, pv->name))
+        return;
+    record_pv(planner, pv);
+    planner->unsettled = true;
+}
+
 void plan_adoptions(Planner *planner)
 {
     const Snapshot *snapshot = planner->snapshot;
     if (!snapshot->pvs_listed)
         return;
 
-    MAP_FOREACH(const PvSlot, slot, snapshot->slots) {
-        const Pv *pv = slot_pv(slot);
-        if (!pv || pv->owner == PV_ELSEWHERE)
-            continue;
-
-        const Row *row = map_get(&planner->rows_by_pv_name, slot->name);
-        if (!row)
-            record_pv(planner, pv);
-        planner->unsettled |= !row;
+    if (snapshot->changed_pvs) {
+        MAP_FOREACH(const char, name, snapshot->changed_pvs)
+            adopt_if_unknown(planner, slot_pv(map_get(snapshot->slots, name)));
+    } else {
+        MAP_FOREACH(const PvSlot, slot, snapshot->slots)
+            adopt_if_unknown(planner, slot_pv(slot));
     }
 
     if (snapshot->survey_done && !snapshot->ledger->node.surveyed)

@@ -321,8 +321,7 @@ static void explain_delay(Planner *planner, const Claim *claim)
 static bool may_answer(const Planner *planner)
 {
     const Snapshot *snapshot = planner->snapshot;
-    return snapshot->claims && !snapshot->stop.reason && !snapshot->no_offer.reason &&
-           !snapshot->no_ledger.reason && !planner->unsettled && snapshot->listed;
+    return snapshot->claims && !snapshot_has_obstacle(snapshot) && !planner->unsettled && snapshot->listed;
 }
 
 static void answer_claims(Planner *planner, Rooms *rooms)

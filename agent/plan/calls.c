@@ -39,6 +39,7 @@ bool require_write_turn(Planner *planner, Row *row, const PvSlot *slot, CallPurp
 {
     if (slot && !require_idle_name(planner, row, slot, &slot->write_retry, purpose))
         return false;
+    planner->activity++;
     if (planner->calls >= WRITES_IN_FLIGHT)
         return false;
     planner->calls++;

@@ -29,6 +29,9 @@ bool pool_is_in_service(const Planner *planner, const Row *row);
 bool pool_has_volumes(const Planner *planner, const Row *pool);
 bool row_lies_on(const Row *row, const Row *pool);
 
+/* Whether its step depends on the rows of its volumes: to be recognised, or to be shown as retired. */
+bool pool_needs_its_volumes(const Planner *planner, const Row *row);
+
 /* pool_status.c */
 void pools_describe(Planner *planner);
 

@@ -83,8 +83,7 @@ void join_index(Planner *planner)
             link_add(planner, &planner->entries_by_identifier, texts[j], (Link){.entry = entry});
     }
 
-    MAP_FOREACH(const PvSlot, slot, snapshot->slots)
-        planner->calls += slot->busy;
+    planner->calls = snapshot->calls;
     for (size_t i = 0; i < snapshot->wipe_count; i++)
         planner->wipes += snapshot->wipes[i]->running;
 }
@@ -214,10 +213,8 @@ static void join_record(Planner *planner, const Record *record)
         /* Only its path can say which weak disk a PV stands for, or what an adopted one is a part of. */
         bool vague =
             record->identity.weak || (record->identity.kind != IDENTITY_DISK && record->beneath.count == 0);
-        if (vague && !row->entry) {
-            planner->vague = true;
+        if (vague && !row->entry)
             planner->unsettled |= !row->at_path || !row->at_path->probed || row->at_path->reprobing;
-        }
     }
     if (row->entry && row->entry->carved_from)
         row->class_name = row->entry->class->name;

@@ -64,11 +64,52 @@ void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan)
     join_records(planner);
     plan_adoptions(planner);
     for (size_t i = 0; i < planner->row_count; i++)
-        plan_record(planner, &planner->rows[i]);
+        row_plan(planner, &planner->rows[i], plan_record);
     plan_sharing(planner);
     plan_new_entries(planner);
     pools_describe(planner);
     plan_claims(planner);
+}
+
+/* Whether its step could change with no change to itself or to anything that the scope relates to it. */
+static bool is_restless(const Row *row)
+{
+    return row->active || !row->entry || row->placement != PLACE_HOME ||
+           (row->entry->carved_from && !record_has_pv(row->record)) ||
+           (row->pv && row->pv->shared_with.count > 0);
+}
+
+/* The rules that look at volumes which the scope does not relate to this one. */
+static bool needs_all_volumes(const Planner *planner, const Row *row)
+{
+    const Record *record = row->record;
+    if (row->entry)
+        return row->entry->pool && pool_needs_its_volumes(planner, row);
+    return record->state == RECORD_FOREIGN
+               ? record->identity.kind == IDENTITY_NONE                   /* storage_at_path() */
+               : record->slot && planner->snapshot->config->node_cleanup; /* replaced.c */
+}
+
+static void conclude_row(const Planner *planner, Row *row)
+{
+    Plan *plan = planner->plan;
+    const Subject subject = {
+        .record = row->record,
+        .entry = row->entry,
+        .at_path = row->at_path,
+        .pv = row->pv,
+        .located = row->placement != PLACE_UNKNOWN,
+    };
+    if (is_restless(row))
+        *ARRAY_APPEND(plan->restless, plan->restless_count) = subject;
+    plan->incomplete |= planner->snapshot->covered && needs_all_volumes(planner, row);
+    if (row->dropped || row->display.hidden)
+        return;
+
+    if (row->edited)
+        require_no_obstacle(row, &planner->snapshot->no_ledger);
+    plan->volumes[plan->volume_count] = row_status(planner, row);
+    plan->subjects[plan->volume_count++] = subject;
 }
 
 void plan_make(const Snapshot *snapshot, Plan *ret)
@@ -76,34 +117,24 @@ void plan_make(const Snapshot *snapshot, Plan *ret)
     _cleanup_(join_clear) Planner planner = {0};
     planner_run(&planner, snapshot, ret);
 
+    ret->incomplete = snapshot->covered && planner.unsettled;
+    ret->provisional = planner.probing || planner.unsettled || snapshot_has_obstacle(snapshot) ||
+                       !ledger_change_is_empty(&ret->change);
+    ret->volumes = xcalloc(planner.row_count, sizeof(VolumeStatus));
+    ret->subjects = xcalloc(planner.row_count, sizeof(Subject));
+    for (size_t i = 0; i < planner.row_count; i++)
+        conclude_row(&planner, &planner.rows[i]);
+
     if (ret->defect) {
         ledger_change_clear(&ret->change);
         ret->action_count = ret->step_count = ret->refusal_count = 0;
-    }
-    ret->footprint = footprint_take(&planner);
-    ret->volumes = xcalloc(planner.row_count, sizeof(VolumeStatus));
-    ret->subjects = xcalloc(planner.row_count, sizeof(Subject));
-    for (size_t i = 0; i < planner.row_count; i++) {
-        Row *row = &planner.rows[i];
-        if (row->dropped || row->display.hidden)
-            continue;
-        if (row->edited)
-            require_no_obstacle(row, &snapshot->no_ledger);
-        ret->volumes[ret->volume_count] = row_status(&planner, row);
-        ret->subjects[ret->volume_count++] = (Subject){
-            .record = row->record,
-            .entry = row->entry,
-            .at_path = row->at_path,
-            .pv = row->pv,
-            .located = row->placement != PLACE_UNKNOWN,
-        };
     }
 }
 
 void plan_clear(Plan *plan)
 {
     ledger_change_clear(&plan->change);
-    footprint_clear(&plan->footprint);
+    free(plan->restless);
     text_list_clear(&plan->texts);
     free(plan->actions);
     free(plan->volumes);

@@ -4,7 +4,6 @@
 
 #include "agent/model/order.h"
 #include "agent/plan/claim_class.h"
-#include "common/sieve.h"
 
 typedef enum ActionKind {
     ACTION_TRACK,          /* record: look at what its path leads to */
@@ -63,13 +62,6 @@ typedef struct ClaimRefusal {
     bool misleading; /* by the published figures it fits, so the scheduler would choose this node again */
 } ClaimRefusal;
 
-/* All by which a new entry could be related to the volumes of a full plan. It borrows nothing. */
-typedef struct Footprint {
-    bool valid;    /* all storage was known, and nothing was stopped or left to store */
-    Sieve names;   /* paths, PV names and identifiers */
-    Sieve beneath; /* what holds storage that is spoken for */
-} Footprint;
-
 typedef struct Plan {
     LedgerChange change;
     Action *actions;
@@ -85,22 +77,18 @@ typedef struct Plan {
     size_t open_disk_count;
     ClaimRefusal *refusals;
     size_t refusal_count;
-    uint64_t wake; /* when to plan again if nothing happens; UINT64_MAX for never */
-    Footprint footprint;
+    uint64_t wake;    /* when to plan again if nothing happens; UINT64_MAX for never */
+    bool incomplete;  /* the snapshot was narrowed, but some rule needs all volumes; the plan is of no use */
+    bool provisional; /* it rests on something that is about to change, so its volumes are to be planned again
+                       */
+    Subject *restless; /* the volumes that may need a step though nothing about them changes */
+    size_t restless_count;
     const char *defect; /* the planner asked for a transition that does not exist, so nothing is to be done */
     TextList texts;
 } Plan;
 
 void plan_make(const Snapshot *snapshot, Plan *ret);
 void plan_clear(Plan *plan);
-
-/* An entry of a discovery directory whose storage no full plan has seen. */
-bool entry_is_newcomer(const Entry *entry);
-
-/* The change and actions that plan_make() would have for the newcomers, at a cost that hardly grows with the
- * other volumes. Nothing else may have changed since the footprint's plan. False if it takes a full plan. */
-bool plan_shortcut(const Snapshot *snapshot, const Footprint *footprint, Plan *ret);
-void footprint_clear(Footprint *footprint);
 
 /* Turns an operator's order into a ledger change, or says why not. */
 int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerChange *ret, Error *error);

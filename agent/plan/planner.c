@@ -9,6 +9,7 @@ const char *planner_keep(Planner *planner, char *text)
 
 void planner_wake(Planner *planner, uint64_t time)
 {
+    planner->activity += time > planner->snapshot->now && time != UINT64_MAX;
     if (time > planner->snapshot->now && time < planner->plan->wake)
         planner->plan->wake = time;
 }
@@ -23,7 +24,15 @@ Action *planner_act(Planner *planner, ActionKind kind, const Row *row)
                            .class = row->class,
                            .pv = row->pv};
     action->kind = kind;
+    planner->activity++;
     return action;
+}
+
+void row_plan(Planner *planner, Row *row, void (*step)(Planner *planner, Row *row))
+{
+    size_t before = planner->activity;
+    step(planner, row);
+    row->active = planner->activity != before;
 }
 
 /* The row's record as it will be stored. A row without one gets one for its entry. */

@@ -72,6 +72,7 @@ typedef struct Row {
     bool blocked;       /* it cannot go on by itself */
     Verdict blocked_by; /* if the cause is a finding about its storage */
     bool path_taken;    /* by a PV of other storage */
+    bool active;        /* it acts, or waits for a time or a turn */
     bool on_offer;
     bool claimed;      /* by a claim that can reach the storage, or is kept from it by a hold */
     bool takes_claims; /* for a pool */
@@ -110,17 +111,18 @@ typedef struct Planner {
     Map above_taken;     /* of Links, by each key beneath such storage */
     struct LinkBlock *links;
 
-    bool probing;   /* some entry is yet to be found or probed */
-    bool unsettled; /* some PV's storage is not known yet, so nothing may start */
-    bool vague;     /* some PV's storage is absent, and will be known again only by its path */
-    size_t calls;   /* API calls in flight or planned */
-    size_t wipes;   /* likewise */
+    bool probing;    /* some entry is yet to be found or probed */
+    bool unsettled;  /* some PV's storage is not known yet, so nothing may start */
+    size_t calls;    /* API calls in flight or planned */
+    size_t wipes;    /* likewise */
+    size_t activity; /* counts actions, and waits for a time or a turn */
 } Planner;
 
 /* planner.c */
 const char *planner_keep(Planner *planner, char *text);
 void planner_wake(Planner *planner, uint64_t time);
 Action *planner_act(Planner *planner, ActionKind kind, const Row *row);
+void row_plan(Planner *planner, Row *row, void (*step)(Planner *planner, Row *row));
 Record *row_edit(Planner *planner, Row *row);
 NodeRecord *node_edit(Planner *planner);
 void row_drop(Planner *planner, Row *row);
@@ -232,9 +234,6 @@ bool plan_replacement_report(Planner *planner, Row *row);
 
 /* sharing.c: once every record is planned. */
 void plan_sharing(Planner *planner);
-
-/* shortcut.c */
-Footprint footprint_take(const Planner *planner);
 
 /* plan.c */
 void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan);

@@ -274,6 +274,13 @@ bool pool_is_in_service(const Planner *planner, const Row *row)
     return entry_has_storage(row->entry) && row->entry->pool && pool_is_ours(planner, row);
 }
 
+bool pool_needs_its_volumes(const Planner *planner, const Row *row)
+{
+    if (pool_is_in_service(planner, row))
+        return row_cordon(planner, row) >= CORDON_RETIRE;
+    return row->class && has_our_mark(planner, row);
+}
+
 bool pool_has_volumes(const Planner *planner, const Row *pool)
 {
     if (!entry_has_storage(pool->entry) || record_has_pv(pool->record) ||

@@ -59,6 +59,7 @@ typedef struct Snapshot {
     const NodeInfo *node;
     const Map *storage_classes;
     const Map *slots;
+    size_t calls; /* on PVs, in flight */
     const JobList *jobs;
     const Map *claims; /* those that wait for this node, by UID; NULL while they are not known */
     bool pvs_listed;   /* and the StorageClasses too */
@@ -70,4 +71,19 @@ typedef struct Snapshot {
     Obstacle stop;      /* against any write to storage or PVs */
     Obstacle no_offer;  /* against new PVs alone */
     Obstacle no_ledger; /* the last change could not be stored */
+
+    /* NULL unless the ledger and the entries are narrowed to a scope. See scope.h. */
+    const Sieve *covered;   /* their paths and names */
+    const Map *changed_pvs; /* names, each its own key */
 } Snapshot;
+
+/* Whether the snapshot has every record and entry with that path or PV name. */
+static inline bool snapshot_covers(const Snapshot *snapshot, const char *key)
+{
+    return !snapshot->covered || sieve_may_have(snapshot->covered, key);
+}
+
+static inline bool snapshot_has_obstacle(const Snapshot *snapshot)
+{
+    return snapshot->stop.reason || snapshot->no_offer.reason || snapshot->no_ledger.reason;
+}

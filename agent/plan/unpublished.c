@@ -259,6 +259,6 @@ void plan_new_entries(Planner *planner)
         *row = (Row){.entry = entry, .placement = PLACE_HOME};
         row->class = class_applies(snapshot, entry->class) ? entry->class : NULL;
         describe_entry(planner, row);
-        plan_new_entry(planner, row);
+        row_plan(planner, row, plan_new_entry);
     }
 }

@@ -115,6 +115,7 @@ bool require_wipe_conditions(Planner *planner, Row *row)
         planner_wake(planner, task->retry.at);
         return false;
     }
+    planner->activity++;
     return !planner->unsettled && planner->wipes < WIPES_AT_ONCE &&
            require_no_upstream_job(planner, row, row->record->name);
 }

@@ -1,4 +1,5 @@
 /* Stand-ins for what has no part in the simulation. They ignore their arguments, so they declare none. */
+#include "agent/model/status.h"
 #include "tests/sim/engine.h"
 
 #define SUCCEEDS(name) \
@@ -42,3 +43,8 @@ DOES_NOTHING(kube_client_observe)
 DOES_NOTHING(monitor_unwatch)
 DOES_NOTHING(udev_marks_follow)
 DOES_NOTHING(usage_describe)
+
+STAND_IN(Usage, usage_of, void)
+{
+    return (Usage){0};
+}

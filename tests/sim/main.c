@@ -94,9 +94,9 @@ int main(int argc, char **argv)
     }
 
     const Tally *sum = &progress->tally;
-    printf("%" PRIu64 " schedules: %zu steps, %zu offers (%zu by a shortcut), %zu provisions, %zu API "
+    printf("%" PRIu64 " schedules: %zu steps, %zu narrowed plans, %zu offers, %zu provisions, %zu API "
            "orders, %zu tenants, %zu wipes, %zu crashes\n",
-           count, sum->steps, sum->offers, sum->shortcuts, sum->provisions, sum->api_orders, sum->tenants,
+           count, sum->steps, sum->narrow_plans, sum->offers, sum->provisions, sum->api_orders, sum->tenants,
            sum->wipes, sum->crashes);
     return EXIT_SUCCESS;
 }

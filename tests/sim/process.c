@@ -142,6 +142,11 @@ bool process_is_up(void)
     return process.up;
 }
 
+Agent *process_agent(void)
+{
+    return agent;
+}
+
 void process_die(Death death)
 {
     trace("%s", death == DEATH_KILL ? "THE AGENT IS KILLED" : "THE POWER FAILS");

@@ -30,6 +30,7 @@ unsigned config_bits(void);
 void process_reset(void);
 void process_start(void *unused);
 bool process_is_up(void);
+struct Agent *process_agent(void);
 
 /* No job, reply, watch event or change is on its way to it. */
 bool process_is_idle(void);

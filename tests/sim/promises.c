@@ -222,7 +222,10 @@ STAND_IN(void, announce_volumes, void *announcer, const Snapshot *snapshot, cons
 {
     if (tracing)
         trace_change(&plan->change);
-    rules_check_plan(snapshot, plan);
+    if (snapshot->covered)
+        scopes_check(snapshot, plan);
+    else
+        rules_check_plan(snapshot, plan);
 }
 
 const Listing *status_read(void)

@@ -1,6 +1,7 @@
 /* The four promises, judged by what really happened and never by what the agent believes. */
 #pragma once
 
+#include "agent/plan/plan.h"
 #include "agent/report/status.h"
 #include "tests/sim/server.h"
 
@@ -10,7 +11,7 @@
 typedef struct Tally {
     size_t steps;
     size_t offers;
-    size_t shortcuts;
+    size_t narrow_plans;
     size_t provisions;
     size_t api_orders;
     size_t tenants;
@@ -51,3 +52,6 @@ void promises_note_claim(const ApiPv *pv);
 void promises_note_removal(const ApiPv *pv);
 void promises_note_kept(const Volume *volume);
 void promises_note_lost(const Volume *volume);
+
+/* scopes.c: for a narrowed snapshot. */
+void scopes_check(const Snapshot *snapshot, const Plan *plan);

@@ -5,7 +5,7 @@
 
 #include "agent/manifests/trial.h"
 #include "agent/model/naming.h"
-#include "agent/plan/plan.h"
+#include "agent/plan/scope.h"
 #include "common/clock.h"
 
 #define TEXT(literal) ((char[]){literal})
@@ -30,6 +30,7 @@ static Entry *add_entry(const char *name, const char *identity, const char *bene
         .class = &world.config->classes[0],
         .name = xstrdup(name),
         .path = path_join("/mnt/fast", name),
+        .local_path = path_join("/mnt/fast", name),
         .probed = true,
         .storage = {.kind = STORAGE_DEVICE, .size = 1 << 20},
         .inspection = {.done = true, .need = NEED_SAMPLE, .finished = world.snapshot.now},
@@ -99,56 +100,63 @@ static const struct {
     const char *identity;
     const char *beneath;
     const char *old_pv_of; /* the entry whose name the old volume's PV has */
-    bool shortcut;
+    bool alone;
 } newcomers[] = {
     {"new", "loop;id=file:new;at=boot:2", "file:/", "old", true},
     {"new", "partition;id=part:new;at=boot:2", "wwid:disk", "old", true}, /* a neighbour */
     {"new", "partition;id=part:old;at=boot:2", "wwid:disk", "old", false},
     {"new", "partition;id=part:new;also=serial:old;at=boot:2", "wwid:disk", "old", false},
     {"new", "partition;id=part:new;at=boot:1", "wwid:disk", "old", false},
-    {"new", "partition;at=boot:2;weak", "wwid:other", "old", false},
+    {"new", "partition;at=boot:2;weak", "wwid:other", "old", true},
     {"new", "disk;id=wwid:disk;at=boot:2", "bus:1", "old", false},
     {"new", "mapping;id=dm:inside;at=boot:2", "part:old", "old", false},
     {"old", "loop;id=file:new;at=boot:2", "file:/", "other", false},
     {"new", "loop;id=file:new;at=boot:2", "file:/", "new", false},
 };
 
-START_TEST(only_a_stranger_takes_the_shortcut)
+START_TEST(a_new_entry_is_planned_with_what_it_bears_on)
 {
+    static Scope scope;
     set_up();
     Entry *old = add_entry("old", OLD_IDENTITY, "wwid:disk");
     _cleanup_free_ char *old_name = pv_short_name(newcomers[_i].old_pv_of, "n1", "fast");
-    publish(old, old_name);
-    _cleanup_(plan_clear) Plan full = {0};
-    plan_make(&world.snapshot, &full);
-    ck_assert(full.footprint.valid);
-    old->planned = true;
+    Pv *pv = publish(old, old_name);
+    pv->stamped_claim_uid = xstrdup(pv->claim_uid);
+    text_list_add(&pv->beneath, "wwid:disk");
+    old->inspection.done = false;
+    scope_touch_entry(&scope, old);
+    scope_touch_record(&scope, 1);
 
-    const Entry *entry = add_entry(newcomers[_i].name, newcomers[_i].identity, newcomers[_i].beneath);
-    _cleanup_(plan_clear) Plan plan = {0};
-    ck_assert_int_eq(plan_shortcut(&world.snapshot, &full.footprint, &plan), newcomers[_i].shortcut);
-    if (!newcomers[_i].shortcut)
-        return;
-    ck_assert_uint_eq(plan.action_count, 1);
-    ck_assert_int_eq(plan.actions[0].kind, ACTION_CREATE);
-    ck_assert_ptr_eq(plan.actions[0].entry, entry);
-    ck_assert_uint_eq(plan.change.put_count, 1);
-    ck_assert_uint_eq(plan.change.puts[0]->id, 2);
+    for (int pass = 0; pass < 2; pass++) {
+        const Entry *entry =
+            pass ? add_entry(newcomers[_i].name, newcomers[_i].identity, newcomers[_i].beneath) : old;
+        scope_touch_entry(&scope, entry);
+        Snapshot narrow = world.snapshot;
+        narrow.entry_count = 0;
+        ck_assert(scope_narrow(&scope, &narrow));
+        ck_assert_uint_eq(narrow.ledger->count, pass && newcomers[_i].alone ? 0 : 1);
+
+        _cleanup_(plan_clear) Plan plan = {0};
+        plan_make(&narrow, &plan);
+        scope_follow(&scope, &narrow, &plan);
+    }
+    ck_assert(scope.states[VOLUME_CLAIMED] == 1 || !newcomers[_i].alone);
+    scope_clear(&scope);
 }
 
-START_TEST(there_is_no_shortcut_while_a_pv_has_no_record)
+START_TEST(the_record_follows_a_volume_that_its_pool_has_moved)
 {
     set_up();
-    Entry *old = add_entry("old", OLD_IDENTITY, "wwid:disk");
-    publish(old, "pv");
-    ledger_clear(&world.ledger);
-    _cleanup_(plan_clear) Plan full = {0};
-    plan_make(&world.snapshot, &full);
-    old->planned = true;
+    Entry *entry = add_entry("old", OLD_IDENTITY, "wwid:first");
+    publish(entry, "pv");
+    entry->carved_from = add_entry("pool", "disk;id=wwid:second;at=boot:2", "bus:1");
+    text_set(&entry->storage.beneath.items[0], "wwid:second");
 
-    add_entry("new", "loop;id=file:new;at=boot:2", "file:/");
     _cleanup_(plan_clear) Plan plan = {0};
-    ck_assert(!plan_shortcut(&world.snapshot, &full.footprint, &plan));
+    plan_make(&world.snapshot, &plan);
+    const TextList *beneath = &plan.change.puts[0]->beneath;
+    ck_assert(beneath->count == 1 && text_equal(beneath->items[0], "wwid:second"));
+    ck_assert_int_eq(plan.change.puts[0]->state, RECORD_PUBLISHED);
 }
 
 START_TEST(a_finished_wipe_does_not_pass_to_a_lookalike)
@@ -476,8 +484,8 @@ START_TEST(restarts_do_not_prolong_the_wait_for_a_lost_create)
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, only_a_stranger_takes_the_shortcut, 0, ARRAY_SIZE(newcomers));
-    tcase_add_test(tests, there_is_no_shortcut_while_a_pv_has_no_record);
+    tcase_add_loop_test(tests, a_new_entry_is_planned_with_what_it_bears_on, 0, ARRAY_SIZE(newcomers));
+    tcase_add_test(tests, the_record_follows_a_volume_that_its_pool_has_moved);
     tcase_add_test(tests, a_finished_wipe_does_not_pass_to_a_lookalike);
     tcase_add_loop_test(tests, a_tenant_of_a_partition_counts_for_its_disk_while_that_is_out_of_sight, 0,
                         ARRAY_SIZE(sharers));

@@ -10,6 +10,7 @@
 
 typedef struct Told {
     char *key;
+    char *path;
     VolumeState state;
     const Reason *reason;
     uint64_t raised; /* when its Event was, or 0 */
@@ -86,14 +87,16 @@ static void announce_volume(Announcer *announcer, const Snapshot *snapshot, cons
 
     if (!told) {
         told = xcalloc(1, sizeof *told);
-        *told = (Told){.key = take_ptr(&key), .current = true};
+        *told = (Told){.key = take_ptr(&key), .path = xstrdup(volume->path), .current = true};
         map_put(&announcer->told, told->key, told);
     }
     if (told->state != volume->state || told->reason != volume->reason) {
         _cleanup_free_ char *text = describe(volume);
         log_message(needs_attention(volume) ? LOG_WARNING : LOG_INFO,
                     volume->state == VOLUME_SKIPPED ? NULL : volume->name, "%s", text);
-        *told = (Told){.key = told->key, .state = volume->state, .reason = volume->reason, .current = true};
+        told->state = volume->state;
+        told->reason = volume->reason;
+        told->raised = 0;
     }
     if (needs_attention(volume) && snapshot->node->uid &&
         (told->raised == 0 || snapshot->now - told->raised >= RENEW_EVENT_AFTER)) {
@@ -109,12 +112,13 @@ void announce_volumes(Announcer *announcer, const Snapshot *snapshot, const Plan
             announce_volume(announcer, snapshot, &plan->volumes[i], plan->subjects[i].pv);
 
     MAP_FOREACH(Told, told, &announcer->told) {
-        if (told->current) {
+        if (told->current || !snapshot_covers(snapshot, told->path)) {
             told->current = false;
             continue;
         }
         map_remove(&announcer->told, told->key);
         free(told->key);
+        free(told->path);
         free(told);
     }
 }

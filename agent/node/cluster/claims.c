@@ -23,7 +23,7 @@ typedef struct HandBack {
 
 static void wake_claims(void *userdata)
 {
-    wake_up(&((Claims *)userdata)->cluster->wake);
+    wake_up(&((Claims *)userdata)->cluster->wake_scoped);
 }
 
 static bool notice_claim(ObjectMeta *old, ObjectMeta *new, void *userdata)
@@ -86,7 +86,7 @@ static void on_handed_back(const KubeReply *reply, void *userdata)
     Claim *claim = map_get(&claims->waiting, uid);
     if (claim && !settled)
         claim->answering = false;
-    wake_up(&claims->cluster->wake);
+    wake_up(&claims->cluster->wake_scoped);
 }
 
 /* The preconditions keep a later choice of the scheduler's from being undone. */

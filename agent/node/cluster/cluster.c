@@ -60,8 +60,10 @@ static void void_unlisted(Cluster *cluster, const Pv *pv)
     const Pv *before = slot_pv(map_get(&cluster->slots, pv->name));
     for (size_t i = 0; before && i < before->shared_with.count; i++) {
         PvSlot *other = map_get(&cluster->slots, before->shared_with.items[i]);
-        if (other && other->reading.pv != before && !text_list_contains(&pv->shared_with, other->name))
+        if (other && other->reading.pv != before && !text_list_contains(&pv->shared_with, other->name)) {
             slot_void_reading(other);
+            scope_touch_pv(cluster->scope, other->name);
+        }
     }
 }
 
@@ -69,6 +71,8 @@ static void on_pv(KubeEvent event, json_t *object, void *userdata)
 {
     Cluster *cluster = userdata;
     Pv *pv = object ? pv_from_json(object, &cluster->context) : NULL;
+    if (pv)
+        scope_touch_pv(cluster->scope, pv->name);
 
     if (pv && event == KUBE_DELETED) {
         slot_watched_deletion(slots_obtain(&cluster->slots, pv->name), pv);
@@ -82,7 +86,7 @@ static void on_pv(KubeEvent event, json_t *object, void *userdata)
         cluster->pvs_listed = cluster->pvs_relisted = true;
     }
     if (cluster->pvs_listed || (event != KUBE_LISTED && event != KUBE_LIST_BEGIN))
-        wake_up(&cluster->wake);
+        wake_up(pv ? &cluster->wake_scoped : &cluster->wake);
 }
 
 void cluster_start(Cluster *cluster, const char *node_name, const Config *config)
@@ -133,6 +137,7 @@ void cluster_describe(const Cluster *cluster, Snapshot *snapshot)
     snapshot->node = &cluster->node;
     snapshot->storage_classes = &cluster->classes.items;
     snapshot->slots = &cluster->slots;
+    snapshot->calls = cluster->calls;
     snapshot->jobs = &cluster->jobs;
     snapshot->pvs_listed = cluster->pvs_listed && cluster->classes.listed;
     snapshot->other_nodes = &cluster->other_nodes;

@@ -3,7 +3,7 @@
 
 #include "agent/daemon/cache.h"
 #include "agent/objects/pv.h"
-#include "agent/plan/plan.h"
+#include "agent/plan/scope.h"
 #include "agent/report/metrics.h"
 #include "common/wake.h"
 
@@ -25,7 +25,9 @@ typedef struct Survey {
 typedef struct Cluster {
     KubeClient *client;
     Metrics *metrics;
-    Wake wake;
+    Scope *scope;
+    Wake wake;        /* for a change that may bear on any volume */
+    Wake wake_scoped; /* for one that is noted in the scope, or is to claims */
     const char *namespace;
     NodeContext context;
 
@@ -36,6 +38,7 @@ typedef struct Cluster {
     /* Not a Cache: what matters about PVs includes the versions that have gone, and calls in flight. */
     KubeWatch *pv_watch;
     Map slots;
+    size_t calls; /* in flight */
     bool pvs_listed;
     bool pvs_relisted;  /* since the last pass, so a whole tenancy may have been missed */
     bool pvs_misjudged; /* they were read when the Node had other labels */
@@ -68,7 +71,6 @@ void jobs_list(Cluster *cluster);
 /* pv_calls.c */
 void pv_call(Cluster *cluster, const Action *action);
 void pv_refuse_create(Cluster *cluster, const Record *record, const char *error);
-bool pv_calls_in_flight(const Cluster *cluster);
 
 /* When to try again after a failed request. */
 uint64_t reply_retry_at(const KubeReply *reply, unsigned earlier_failures);

@@ -7,19 +7,19 @@
 #define RETRY_FIRST (2 * USEC_PER_SEC)
 #define RETRY_LIMIT USEC_PER_MINUTE
 
-typedef enum Scope {
+typedef enum Reach {
     SCOPE_CLUSTER,
     SCOPE_OWN_NODE,
     SCOPE_TAINT, /* the same, and only needed to remove the taint */
     SCOPE_EVENTS,
     SCOPE_CLAIMS, /* only needed with a dynamic class */
-} Scope;
+} Reach;
 
 typedef struct Permission {
     const char *verb;
     const char *group;
     const char *resource;
-    Scope scope;
+    Reach scope;
 } Permission;
 
 static const Permission needed[] = {

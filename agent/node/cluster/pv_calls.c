@@ -27,6 +27,20 @@ uint64_t reply_retry_at(const KubeReply *reply, unsigned earlier_failures)
     return clock_now() + (reply && reply->retry_after_usec > delay ? reply->retry_after_usec : delay);
 }
 
+static void send_call(Call *call, KubeMethod method, const char *path, const json_t *body,
+                      KubeCallback *callback)
+{
+    call->cluster->calls++;
+    kube_request(call->cluster->client, method, path, body, callback, call);
+}
+
+static void end_call(const Call *call)
+{
+    call->cluster->calls--;
+    scope_touch_pv(call->cluster->scope, call->slot->name);
+    wake_up(&call->cluster->wake_scoped);
+}
+
 static void on_read(const KubeReply *reply, void *userdata)
 {
     _cleanup_free_ Call *call = userdata;
@@ -47,7 +61,7 @@ static void on_read(const KubeReply *reply, void *userdata)
             xasprintf("cannot read the PV: %s", reply->message ? reply->message : "the answer is no PV");
         slot_fail_read(slot, error, reply_retry_at(reply, slot->read_retry.failures));
     }
-    wake_up(&call->cluster->wake);
+    end_call(call);
 }
 
 static CallResult result_of(const KubeReply *reply, ActionKind kind)
@@ -87,7 +101,7 @@ static void on_written(const KubeReply *reply, void *userdata)
 
     slot_end_write(slot, result_of(reply, call->kind), error, now,
                    reply_retry_at(reply, slot->write_retry.failures));
-    wake_up(&call->cluster->wake);
+    end_call(call);
 }
 
 static json_t *prepare_write(const Cluster *cluster, const Action *action, Call *call, KubeMethod *ret_method)
@@ -183,14 +197,14 @@ void pv_call(Cluster *cluster, const Action *action)
     else
         slot_begin_call(slot, clock_now());
     if (action->kind == ACTION_READ) {
-        kube_request(cluster->client, KUBE_GET, path, NULL, on_read, call);
+        send_call(call, KUBE_GET, path, NULL, on_read);
         return;
     }
 
     KubeMethod method;
     json_auto_t *body = prepare_write(cluster, action, call, &method);
     if (action->kind != ACTION_CREATE || !action->record || patch_new_pv(call, action->record, &body))
-        kube_request(cluster->client, method, path, body, on_written, call);
+        send_call(call, method, path, body, on_written);
 }
 
 /* For a create that could not even be sent. */
@@ -200,12 +214,4 @@ void pv_refuse_create(Cluster *cluster, const Record *record, const char *error)
     uint64_t now = clock_now();
     slot_begin_create(slot, now);
     slot_end_write(slot, CALL_REFUSED, error, now, reply_retry_at(NULL, slot->write_retry.failures));
-}
-
-bool pv_calls_in_flight(const Cluster *cluster)
-{
-    MAP_FOREACH(const PvSlot, slot, &cluster->slots)
-        if (slot->busy)
-            return true;
-    return false;
 }

@@ -42,6 +42,7 @@ static void on_surveyed_pv(json_t *object, void *userdata)
         return;
 
     PvSlot *slot = slots_obtain(&cluster->slots, pv->name);
+    scope_touch_pv(cluster->scope, pv->name);
     survey_meet(cluster, slot, pv, object, true);
     /* Enough to put it on record, and too old to act on. */
     if (!slot_pv(slot))

@@ -79,11 +79,22 @@ static json_t *removal_patch(const json_t *taints, const char *key)
     return json_array_size(patch) > 0 ? take_ptr(&patch) : NULL;
 }
 
-uint64_t taint_tend(Taint *taint, const Snapshot *snapshot, const Plan *plan)
+static json_t *due_patch(const Taint *taint, const Snapshot *snapshot)
 {
     const Config *config = snapshot->config;
     const Node *node = map_get(&taint->cluster->nodes.items, snapshot->node_name);
-    json_auto_t *patch = config->remove_taint && node ? removal_patch(node->taints, config->taint_key) : NULL;
+    return config->remove_taint && node ? removal_patch(node->taints, config->taint_key) : NULL;
+}
+
+bool taint_is_set(const Taint *taint, const Snapshot *snapshot)
+{
+    json_auto_t *patch = due_patch(taint, snapshot);
+    return patch;
+}
+
+uint64_t taint_tend(Taint *taint, const Snapshot *snapshot, const Plan *plan)
+{
+    json_auto_t *patch = due_patch(taint, snapshot);
     if (!patch)
         text_set(&taint->error, NULL);
     if (!patch || taint->busy || !volumes_are_ready(snapshot, plan))

@@ -12,3 +12,6 @@ typedef struct Taint {
 
 /* For a pass without errors. Returns when to call it again. */
 uint64_t taint_tend(Taint *taint, const Snapshot *snapshot, const Plan *plan);
+
+/* While it is, taint_tend() needs a plan of all volumes. */
+bool taint_is_set(const Taint *taint, const Snapshot *snapshot);

@@ -23,7 +23,7 @@ struct Inventory {
     size_t source_count;
     Entry **entries; /* each is a Site; sorted by origin, class and local path */
     size_t entry_count;
-    Entry **described; /* the pools' volumes, then those */
+    Entry **described; /* with the pools' volumes, as entry_compare() sorts them */
     TextList link_dirs;
     TextList watches;
     TextList watch_errors;
@@ -211,11 +211,20 @@ static void select_device(Inventory *inventory, const ClassConfig *class, const 
                           uint64_t asked)
 {
     Site *site = obtain_site(inventory, ORIGIN_SELECTOR, class, device->node);
+    Entry *entry = &site->entry;
+    uint64_t settled = entry->settled;
+    Finding refusal = selector_judge(class->device_selector, device, clock_now(), &settled);
+    bool selected = asked > entry->changed && entry->probed;
+    if (refusal.verdict != entry->refusal.verdict || settled != entry->settled ||
+        selected != entry->selected || !text_equal(device->stable_link, entry->stable_link))
+        scope_touch_entry(inventory->context.scope, entry);
+
     site->listed = true;
-    finding_clear(&site->entry.refusal);
-    site->entry.refusal = selector_judge(class->device_selector, device, clock_now(), &site->entry.settled);
-    text_set(&site->entry.stable_link, device->stable_link);
-    site->entry.selected = asked > site->entry.changed && site->entry.probed;
+    finding_clear(&entry->refusal);
+    entry->refusal = refusal;
+    entry->settled = settled;
+    entry->selected = selected;
+    text_set(&entry->stable_link, device->stable_link);
 }
 
 static void on_devices_listed(Roster *roster, const RosterResult *result)
@@ -312,6 +321,7 @@ static void carry_over_entries(Inventory *inventory, const Config *config)
             continue;
         }
         site->entry.class = class;
+        pool_site_configure(site);
     }
 }
 
@@ -354,8 +364,8 @@ void inventory_configure(Inventory *inventory, const Config *config)
         roster_refresh(&inventory->sources[i].roster);
 }
 
-Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, const char *state_dir, Wake wake,
-                         Wake wake_for_newcomer)
+Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, Scope *scope, const char *state_dir,
+                         Wake wake)
 {
     Inventory *inventory = xcalloc(1, sizeof *inventory);
     inventory->state_dir = xstrdup(state_dir);
@@ -366,7 +376,7 @@ Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, const c
         .lock_dir = path_join(state_dir, "locks"),
         .pools = &inventory->pools,
         .wake = wake,
-        .wake_for_newcomer = wake_for_newcomer,
+        .scope = scope,
         .probed = on_probed,
         .userdata = inventory,
     };
@@ -443,25 +453,21 @@ void inventory_describe(Inventory *inventory, Snapshot *snapshot)
     snapshot->listed = true;
     for (size_t i = 0; i < inventory->source_count; i++)
         snapshot->listed &= inventory->sources[i].roster.known;
+    snapshot->listed &= pools_refresh(&inventory->pools);
+}
 
-    /* A volume comes first, so that its storage is its own though a static class finds it too. */
+void inventory_list(Inventory *inventory, Snapshot *snapshot)
+{
     size_t count = 0;
     free(take_ptr(&inventory->described));
     for (size_t i = 0; i < inventory->entry_count; i++)
-        snapshot->listed &=
-            pool_site_describe(site_at(inventory, i), snapshot->now, &inventory->described, &count);
+        pool_site_list(site_at(inventory, i), snapshot->now, &inventory->described, &count);
     for (size_t i = 0; i < inventory->entry_count; i++) {
         site_refresh(site_at(inventory, i), snapshot->now);
         *ARRAY_APPEND(inventory->described, count) = inventory->entries[i];
     }
     snapshot->entries = inventory->described;
     snapshot->entry_count = count;
-}
-
-void inventory_mark_planned(Inventory *inventory)
-{
-    for (size_t i = 0; i < inventory->entry_count; i++)
-        inventory->entries[i]->planned = entry_has_storage(inventory->entries[i]);
 }
 
 void inventory_warn(const Inventory *inventory, TextList *warnings)

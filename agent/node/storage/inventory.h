@@ -5,9 +5,9 @@
 
 typedef struct Inventory Inventory;
 
-/* `monitor` is NULL for a dry run. Lives as long as the process, as its workers do. */
-Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, const char *state_dir, Wake wake,
-                         Wake wake_for_newcomer);
+/* `monitor` and `scope` are NULL for a dry run. Lives as long as the process, as its workers do. */
+Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, Scope *scope, const char *state_dir,
+                         Wake wake);
 
 /* `config` must stay valid until the next call has returned. */
 void inventory_configure(Inventory *inventory, const Config *config);
@@ -25,11 +25,11 @@ void inventory_recheck_offers(Inventory *inventory);
 void inventory_track(Inventory *inventory, const char *host_path);
 void inventory_untrack(Inventory *inventory, const Entry *entry);
 
-/* Fills in the snapshot's entries. They are valid until the loop runs again or the inventory is changed. */
+/* Fills in the snapshot, but for its entries. */
 void inventory_describe(Inventory *inventory, Snapshot *snapshot);
 
-/* After a full plan: the entries that it saw are newcomers no longer. */
-void inventory_mark_planned(Inventory *inventory);
+/* Gives the snapshot all entries. They are valid until the loop runs again or the inventory is changed. */
+void inventory_list(Inventory *inventory, Snapshot *snapshot);
 
 /* Adds a sentence for each directory, or the list of devices, that cannot be read. */
 void inventory_warn(const Inventory *inventory, TextList *warnings);

@@ -175,7 +175,7 @@ static void reconcile_one(Links *links, const Snapshot *snapshot, const Subject 
 void links_reconcile(Links *links, const Snapshot *snapshot, const Plan *plan, TextList *warnings)
 {
     MAP_FOREACH(MadeLink, made, &links->made)
-        made->wanted = false;
+        made->wanted = !snapshot_covers(snapshot, made->host_path);
 
     for (size_t i = 0; i < plan->volume_count; i++) {
         const Record *record = plan->subjects[i].record;

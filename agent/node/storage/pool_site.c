@@ -176,6 +176,7 @@ static void follow_layout(Pool *pool)
         site = site ? site : new_volume(pool, member);
         site->listed = true;
         site->entry.volume = member->volume;
+        site->entry.position = i;
         if (!site->entry.selected || site->entry.storage.finding.verdict != VERDICT_OK)
             site_probe(site);
         *ARRAY_APPEND(volumes, count) = site;
@@ -427,8 +428,10 @@ void pool_site_probed(Site *site, bool changed)
     Pool *pool = pool_of(&site->entry);
     if (!pool)
         return;
-    if (changed)
+    if (changed) {
         start_over(pool);
+        scope_touch_everything(pool->context.scope);
+    }
     if (site->entry.storage.identity.kind == IDENTITY_NONE)
         forget_layout(pool);
     for (size_t i = 0; changed && i < pool->volume_count; i++)
@@ -458,18 +461,32 @@ void pool_site_rescan(Site *site)
     }
 }
 
-bool pool_site_describe(Site *site, uint64_t now, Entry ***entries, size_t *count)
+void pool_site_configure(Site *site)
 {
     Pool *pool = pool_of(&site->entry);
-    if (!pool)
-        return true;
-    pool->view.busy = is_busy(pool);
-    for (size_t i = 0; i < pool->volume_count; i++) {
+    for (size_t i = 0; pool && i < pool->volume_count; i++)
         pool->volumes[i]->entry.class = site->entry.class;
+}
+
+void pool_site_list(Site *site, uint64_t now, Entry ***entries, size_t *count)
+{
+    Pool *pool = pool_of(&site->entry);
+    for (size_t i = 0; pool && i < pool->volume_count; i++) {
         site_refresh(pool->volumes[i], now);
         *ARRAY_APPEND(*entries, *count) = &pool->volumes[i]->entry;
     }
-    return pool->view.known || (site->entry.probed && site->entry.storage.finding.verdict != VERDICT_OK);
+}
+
+bool pools_refresh(const PoolList *pools)
+{
+    bool known = true;
+    for (size_t i = 0; i < pools->count; i++) {
+        Pool *pool = pools->items[i];
+        const Entry *entry = &pool->site->entry;
+        pool->view.busy = is_busy(pool);
+        known &= pool->view.known || (entry->probed && entry->storage.finding.verdict != VERDICT_OK);
+    }
+    return known;
 }
 
 static void find_peers(Pool *pool, const Plan *plan)

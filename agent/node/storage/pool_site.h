@@ -12,9 +12,11 @@ void pool_site_detach(Site *site);
 void pool_site_probed(Site *site, bool changed);
 void pool_site_notice(Site *site, const Change *change);
 void pool_site_rescan(Site *site);
+void pool_site_configure(Site *site);
+void pool_site_list(Site *site, uint64_t now, Entry ***entries, size_t *count); /* appends its volumes */
 
-/* Appends its volumes' entries. False while it is not known which there are. */
-bool pool_site_describe(Site *site, uint64_t now, Entry ***entries, size_t *count);
+/* Brings each pool's view up to date. False while it is not known which volumes there are. */
+bool pools_refresh(const PoolList *pools);
 
 /* Starts the plan's steps, all of one pool's together. */
 void pool_sites_follow(const Plan *plan);

@@ -56,7 +56,8 @@ Site *site_of(const Entry *entry)
 
 static void tell_change(const Site *site)
 {
-    wake_up(entry_is_newcomer(&site->entry) ? &site->context->wake_for_newcomer : &site->context->wake);
+    scope_touch_entry(site->context->scope, &site->entry);
+    wake_up(&site->context->wake);
 }
 
 static bool wants_watch(const Site *site)
@@ -110,6 +111,7 @@ void site_forget_inspection(Site *site)
 void site_free(Site *site)
 {
     Entry *entry = &site->entry;
+    scope_forget_entry(site->context->scope, entry);
     operation_abandon(&site->probe);
     drop_inspection(site);
     set_watch(site, false);
@@ -188,6 +190,7 @@ void site_probe(Site *site)
         return;
 
     site->entry.reprobing = true;
+    scope_touch_entry(site->context->scope, &site->entry);
     probe->host = site->context->host;
     probe->path = xstrdup(site->entry.local_path);
     operation_start(site->probe, site->context->workers);

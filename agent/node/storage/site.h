@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/node/storage/operation.h"
-#include "agent/plan/plan.h"
+#include "agent/plan/scope.h"
 #include "common/wake.h"
 #include "discovery/monitor.h"
 
@@ -16,11 +16,11 @@ typedef struct PoolList {
 typedef struct SiteContext {
     Host *host;
     Workers *workers;
-    Monitor *monitor; /* NULL in a dry run */
     const char *lock_dir;
     PoolList *pools;
-    Wake wake;
-    Wake wake_for_newcomer;
+    Monitor *monitor;                                         /* NULL in a dry run */
+    Scope *scope;                                             /* likewise */
+    Wake wake;                                                /* for what is noted in the scope */
     void (*probed)(Site *site, bool changed, void *userdata); /* may free the site */
     void *userdata;
 } SiteContext;

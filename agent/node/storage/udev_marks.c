@@ -133,7 +133,7 @@ void udev_marks_follow(UdevMarks *marks, const Snapshot *snapshot, const Plan *p
     /* With the ledger lost, only the PVs say which marks still hold. */
     bool known = snapshot->pvs_listed && ledger_change_is_empty(&plan->change);
     MAP_FOREACH(Mark, mark, &marks->by_volume) {
-        if (mark->wanted || !known)
+        if (mark->wanted || !known || !snapshot_covers(snapshot, mark->volume))
             mark->wanted = false;
         else
             mark_remove(marks, mark);

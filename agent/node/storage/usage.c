@@ -188,3 +188,15 @@ void usage_describe(UsageMeter *meter, Plan *plan, UsageDemand demand)
             plan->volumes[i].usage = reading->usage;
     }
 }
+
+Usage usage_of(UsageMeter *meter, const Entry *entry)
+{
+    want(meter, entry, USAGE_KNOWN);
+    const UsageReading *reading = map_get(&meter->readings, entry->local_path);
+    return reading ? reading->usage : (Usage){0};
+}
+
+void usage_measure_new(UsageMeter *meter)
+{
+    run_jobs(meter, false);
+}

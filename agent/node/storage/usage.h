@@ -20,3 +20,7 @@ typedef enum UsageDemand {
 
 /* Gives the plan's volumes the latest figures. */
 void usage_describe(UsageMeter *meter, Plan *plan, UsageDemand demand);
+
+/* The latest figures of one mounted volume. If it has none, usage_measure_new() will get them. */
+Usage usage_of(UsageMeter *meter, const Entry *entry);
+void usage_measure_new(UsageMeter *meter);
