@@ -4,9 +4,8 @@
 #include <linux/dm-ioctl.h>
 #include <sys/ioctl.h>
 
-#include "cleaner/sysfs.h"
+#include "discovery/sysfs.h"
 
-#define DEPTH_LIMIT 16
 #define STATUS_SIZE ((size_t)256 * 1024)
 
 typedef enum Targets {
@@ -23,11 +22,10 @@ static Targets classify(const char *type)
 }
 
 /* Asks for the status and not the table, which could hold a key. */
-static Targets read_targets(const char *directory)
+static Targets read_targets(dev_t number)
 {
-    dev_t number;
     _cleanup_close_ int fd = open("/dev/mapper/control", O_RDWR | O_CLOEXEC);
-    if (fd < 0 || blockdir_device_number(directory, &number) < 0)
+    if (fd < 0)
         return TARGETS_OTHER;
     _cleanup_free_ struct dm_ioctl *status = xcalloc(1, STATUS_SIZE);
     *status = (struct dm_ioctl){
@@ -53,15 +51,22 @@ static Targets read_targets(const char *directory)
 
 static Backing describe(const char *device, unsigned depth)
 {
-    _cleanup_free_ char *directory = path_join(device, blockdir_has(device, "partition") ? ".." : ".");
+    _cleanup_(block_clear) Block block = {0};
+    if (depth > BLOCK_DEPTH_LIMIT || block_from_path(device, &block, NULL) < 0)
+        return (Backing){0};
+    if (block.is_partition) {
+        _cleanup_free_ char *disk = path_join(block.directory, "..");
+        return describe(disk, depth);
+    }
+
     _cleanup_(text_list_clear) TextList slaves = {0};
-    if (depth > DEPTH_LIMIT || blockdir_relatives(directory, "slaves", &slaves) < 0)
+    if (block_related(&block, "slaves", &slaves, NULL) < 0)
         return (Backing){0};
     if (slaves.count == 0)
         return (Backing){.may_trim = true};
 
     /* A cache may drop zeros that it has not written back, and the legs of a mirror may come to differ. */
-    Targets targets = blockdir_has(directory, "dm") ? read_targets(directory) : TARGETS_OTHER;
+    Targets targets = block_has(&block, "dm") ? read_targets(block.number) : TARGETS_OTHER;
     if (targets == TARGETS_OTHER)
         return (Backing){0};
     /* A second device is an external origin, which shows through wherever nothing is mapped. */
@@ -79,11 +84,12 @@ static Backing describe(const char *device, unsigned depth)
 
 Backing backing_of(dev_t number)
 {
-    _cleanup_free_ char *directory = blockdir_of(number);
-    Backing backing = describe(directory, 0);
-    const char *attribute =
-        blockdir_has(directory, "partition") ? "../queue/discard_granularity" : "queue/discard_granularity";
-    if (blockdir_number(directory, attribute, &backing.chunk) < 0 || backing.chunk == 0)
+    _cleanup_(block_clear) Block block = {0};
+    if (block_from_number(number, &block, NULL) < 0)
+        return (Backing){.chunk = 1};
+    Backing backing = describe(block.directory, 0);
+    const char *attribute = block.is_partition ? "../queue/discard_granularity" : "queue/discard_granularity";
+    if (block_read_number(&block, attribute, &backing.chunk, NULL) < 0 || backing.chunk == 0)
         backing.chunk = 1;
     return backing;
 }

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#include "cleaner/sysfs.h"
+#include "discovery/sysfs.h"
 
 #define SAMPLE_EDGE MIB
 #define SAMPLE_LENGTH (64 * KIB)
@@ -27,11 +27,12 @@ static uint8_t *map_pages(size_t length, int protection)
 
 int disk_init(WipeJob *job, Disk *disk)
 {
-    _cleanup_free_ char *directory = blockdir_of(job->storage.device_number);
+    _cleanup_(block_clear) Block block = {0};
+    block_from_number(job->storage.device_number, &block, NULL);
     *disk = (Disk){
         .job = job,
         .fd = job->fd,
-        .whole = !blockdir_has(directory, "partition"),
+        .whole = !block.is_partition,
         .backing = backing_of(job->storage.device_number),
         .buffer = map_pages(DISK_BUFFER_SIZE, PROT_READ | PROT_WRITE),
         .zeros = map_pages(DISK_ZEROS_SIZE, PROT_READ),
@@ -248,19 +249,24 @@ int disk_drop_partitions(Disk *disk, ExtentList *dropped)
 {
     if (!disk->whole)
         return 0;
-    _cleanup_free_ char *directory = blockdir_of(disk->job->storage.device_number);
+    _cleanup_(block_clear) Block block = {0};
     _cleanup_(text_list_clear) TextList partitions = {0};
-    int r = blockdir_partitions(directory, &partitions);
+    int r = block_from_number(disk->job->storage.device_number, &block, NULL);
+    if (r >= 0)
+        r = block_related(&block, BLOCK_PARTITIONS, &partitions, NULL);
     if (r < 0)
         return job_fail(disk->job, r, "cannot list the partitions of %s", job_subject(disk->job));
     for (size_t i = 0; r >= 0 && i < partitions.count; i++) {
-        const char *partition = partitions.items[i];
+        _cleanup_(block_clear) Block partition = {0};
         uint64_t number, start, size;
-        if (blockdir_number(partition, "partition", &number) < 0 ||
-            blockdir_number(partition, "start", &start) < 0 || blockdir_number(partition, "size", &size) < 0)
-            return job_fail(disk->job, 0, "cannot read %s", partition);
+        if (block_from_path(partitions.items[i], &partition, NULL) < 0 ||
+            block_read_number(&partition, "partition", &number, NULL) < 0 ||
+            block_read_number(&partition, "start", &start, NULL) < 0 ||
+            block_read_number(&partition, "size", &size, NULL) < 0)
+            return job_fail(disk->job, 0, "cannot read %s", partitions.items[i]);
         if (dropped)
-            *ARRAY_APPEND(dropped->items, dropped->count) = (Extent){start * 512, size * 512};
+            *ARRAY_APPEND(dropped->items, dropped->count) =
+                (Extent){start * SYSFS_SECTOR, size * SYSFS_SECTOR};
         r = drop_partition(disk, number);
     }
     return r;

@@ -9,8 +9,8 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "cleaner/sysfs.h"
 #include "common/log.h"
+#include "discovery/sysfs.h"
 
 #define DEPTH_LIMIT 32
 #define BUSY_ATTEMPTS 10 /* udev may be probing it */
@@ -25,14 +25,17 @@ static int collect(const char *directory, unsigned depth, TextList *inside, Text
     text_list_add(inside, directory);
 
     _cleanup_(text_list_clear) TextList above = {0};
-    int r = blockdir_partitions(directory, &above);
+    _cleanup_(block_clear) Block block = {0};
+    int r = block_from_path(directory, &block, NULL);
     if (r >= 0)
-        r = blockdir_relatives(directory, "holders", &above);
+        r = block_related(&block, BLOCK_PARTITIONS, &above, NULL);
+    if (r >= 0)
+        r = block_related(&block, "holders", &above, NULL);
     if (r < 0)
         return error_set(error, r, "cannot read what holds %s", basename(directory));
     for (size_t i = 0; r >= 0 && i < above.count; i++)
         r = collect(above.items[i], depth + 1, inside, order, error);
-    if (r >= 0 && depth > 0 && !blockdir_has(directory, "partition"))
+    if (r >= 0 && depth > 0 && !block.is_partition)
         text_list_add(order, directory);
     return r;
 }
@@ -40,19 +43,23 @@ static int collect(const char *directory, unsigned depth, TextList *inside, Text
 static int judge(const char *directory, const TextList *inside, Error *error)
 {
     const char *name = basename(directory);
-    if (blockdir_has(directory, "dm")) {
-        _cleanup_free_ char *uuid = blockdir_text(directory, "dm/uuid");
-        if (!uuid)
+    _cleanup_(block_clear) Block block = {0};
+    int r = block_from_path(directory, &block, error);
+    if (r < 0)
+        return r;
+    if (block_has(&block, "dm")) {
+        _cleanup_free_ char *uuid = NULL;
+        if (!block_has(&block, "dm/uuid") || block_read(&block, "dm/uuid", &uuid, NULL) < 0)
             return error_say(error, EIO, "the UUID of %s cannot be read", name);
         /* Only a multipath target makes a mapping request-based, which gives it an mq directory. */
-        if (text_starts_with(uuid, "mpath-") || blockdir_has(directory, "mq"))
+        if (text_starts_with(uuid, "mpath-") || block_has(&block, "mq"))
             return error_say(error, EBUSY, "%s is a multipath map", name);
-    } else if (!blockdir_has(directory, "md")) {
+    } else if (!block_has(&block, "md")) {
         return error_say(error, EBUSY, "%s is neither a device-mapper nor an md device", name);
     }
 
     _cleanup_(text_list_clear) TextList slaves = {0};
-    int r = blockdir_relatives(directory, "slaves", &slaves);
+    r = block_related(&block, "slaves", &slaves, NULL);
     if (r < 0 || slaves.count == 0)
         return error_set(error, r, "cannot read what %s is built on", name);
     for (size_t i = 0; i < slaves.count; i++)
@@ -105,10 +112,10 @@ static int stop_md(const char *name, dev_t number)
 static int take_down(const char *directory, Error *error)
 {
     const char *name = basename(directory);
-    dev_t number = 0;
-    int r = blockdir_device_number(directory, &number);
+    _cleanup_(block_clear) Block block = {0};
+    int r = block_from_path(directory, &block, NULL);
     if (r >= 0)
-        r = blockdir_has(directory, "dm") ? remove_dm(number) : stop_md(name, number);
+        r = block_has(&block, "dm") ? remove_dm(block.number) : stop_md(name, block.number);
     if (r == -EBUSY)
         return error_say(error, r, "%s is open", name);
     return r < 0 ? error_set(error, r, "cannot take down %s", name) : 0;
@@ -116,16 +123,18 @@ static int take_down(const char *directory, Error *error)
 
 int mappings_deactivate(WipeJob *job, const char *holders)
 {
-    _cleanup_free_ char *directory = blockdir_of(job->storage.device_number);
+    _cleanup_(block_clear) Block block = {0};
     _cleanup_(text_list_clear) TextList removed = {0};
     Error error;
+    if (block_from_number(job->storage.device_number, &block, &error) < 0)
+        return job_end(job, finding_unreadable(&error));
     /* Device numbers are reused, so each step follows a new plan. */
     for (unsigned busy = 0; busy < BUSY_ATTEMPTS;) {
         int r = job_wait(job, busy > 0 ? clock_now() + JOB_POLL_USEC : 0);
         if (r < 0)
             return r;
         _cleanup_(text_list_clear) TextList order = {0};
-        r = mappings_plan(directory, &order, &error);
+        r = mappings_plan(block.directory, &order, &error);
         if (r >= 0 && order.count == 0)
             return 0;
         if (r < 0 && removed.count == 0)

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "cleaner/sysfs.h"
 #include "common/log.h"
+#include "discovery/sysfs.h"
 
 #define FORMAT_TIMEOUT_MSEC (4 * 60 * 60 * 1000)
 
@@ -101,10 +101,9 @@ static bool identify(int fd, uint32_t namespace_id, uint32_t structure, void *da
 /* A partition or mapping can pass NVMe commands down to the namespace that it is only a part of. */
 static bool is_namespace(const Disk *disk)
 {
-    _cleanup_free_ char *link = blockdir_of(disk->job->storage.device_number);
-    _cleanup_free_ char *directory = realpath(link, NULL);
-    return disk->whole && directory && text_starts_with(basename(directory), "nvme") &&
-           blockdir_has(directory, "nsid");
+    _cleanup_(block_clear) Block block = {0};
+    return disk->whole && block_from_number(disk->job->storage.device_number, &block, NULL) >= 0 &&
+           text_starts_with(block.name, "nvme") && block_has(&block, "nsid");
 }
 
 static const char *read_facts(const Disk *disk, NvmeFacts *facts)

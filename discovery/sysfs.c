@@ -16,7 +16,7 @@
 /* Stand-ins for the disk sequence number of kernels before 5.15 must not collide with real ones. */
 #define SEQUENCE_FROM_INODE (UINT64_C(1) << 63)
 
-static int block_from_link(const char *link, Block *ret, Error *error)
+int block_from_path(const char *link, Block *ret, Error *error)
 {
     _cleanup_(block_clear) Block block = {.directory = realpath(link, NULL)};
     if (!block.directory)
@@ -46,19 +46,19 @@ static int block_from_link(const char *link, Block *ret, Error *error)
 int block_from_number(dev_t number, Block *ret, Error *error)
 {
     _cleanup_free_ char *link = xasprintf("/sys/dev/block/%u:%u", major(number), minor(number));
-    return block_from_link(link, ret, error);
+    return block_from_path(link, ret, error);
 }
 
 int block_from_name(const char *name, Block *ret, Error *error)
 {
     _cleanup_free_ char *link = path_join("/sys/class/block", name);
-    return block_from_link(link, ret, error);
+    return block_from_path(link, ret, error);
 }
 
 int block_parent(const Block *partition, Block *ret, Error *error)
 {
     _cleanup_free_ char *link = path_join(partition->directory, "..");
-    return block_from_link(link, ret, error);
+    return block_from_path(link, ret, error);
 }
 
 void block_clear(Block *block)
@@ -141,6 +141,27 @@ int block_list(const Block *block, const char *subdirectory, TextList *ret, Erro
     int r = path_list(path, ret, error);
     if (r >= 0)
         text_list_sort(ret);
+    return r;
+}
+
+int block_related(const Block *block, const char *subdirectory, TextList *directories, Error *error)
+{
+    bool partitions = text_equal(subdirectory, BLOCK_PARTITIONS);
+    _cleanup_(text_list_clear) TextList names = {0};
+    if (!block_has(block, subdirectory))
+        return error_set(error, ENOENT, "cannot read %s/%s", block->directory, subdirectory);
+
+    int r = block_list(block, subdirectory, &names, error);
+    for (size_t i = 0; r >= 0 && i < names.count; i++) {
+        _cleanup_free_ char *mark = path_join(names.items[i], "partition");
+        if (partitions && !block_has(block, mark))
+            continue;
+        _cleanup_free_ char *path = xasprintf("%s/%s/%s", block->directory, subdirectory, names.items[i]);
+        _cleanup_(block_clear) Block other = {0};
+        r = block_from_path(path, &other, error);
+        if (r >= 0)
+            text_list_add(directories, other.directory);
+    }
     return r;
 }
 

@@ -1,4 +1,4 @@
-/* Block devices as sysfs shows them. For discovery/ and pool/. */
+/* Block devices as sysfs shows them. */
 #pragma once
 
 #include <sys/types.h>
@@ -23,6 +23,7 @@ typedef struct Block {
 /* These fail with -ENOENT if there is no such device. */
 int block_from_number(dev_t number, Block *ret, Error *error);
 int block_from_name(const char *name, Block *ret, Error *error);
+int block_from_path(const char *link, Block *ret, Error *error); /* to its directory */
 int block_parent(const Block *partition, Block *ret, Error *error);
 void block_clear(Block *block);
 
@@ -40,6 +41,10 @@ bool block_has(const Block *block, const char *attribute);
 
 /* The names in a subdirectory such as "holders", sorted. */
 int block_list(const Block *block, const char *subdirectory, TextList *ret, Error *error);
+
+/* Appends the directories of its "holders", its "slaves" or its BLOCK_PARTITIONS. Fails if one is missing. */
+#define BLOCK_PARTITIONS "."
+int block_related(const Block *block, const char *subdirectory, TextList *directories, Error *error);
 
 /* A number that no other attachment of a disk has in this boot. A partition has its disk's. */
 int block_sequence(const Block *block, uint64_t *ret, Error *error);

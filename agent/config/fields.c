@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "agent/config/config.h"
-#include "agent/config/encoding.h"
+#include "agent/config/editors.h"
 #include "agent/config/names.h"
 #include "common/quantity.h"
 
@@ -30,9 +30,9 @@ static int check_text(const Reader *reader, TextCheck *check, const YamlNode *no
 
 static int check_pasting(const Reader *reader, const YamlNode *node, const char *text)
 {
-    if (encoding_has_false_space(text, strlen(text)))
+    if (text_has_false_space(text, strlen(text)))
         return yaml_error(node, reader->error, FALSE_SPACE_ADVICE);
-    if (!node->quoted && encoding_has_false_quote(text))
+    if (!node->quoted && text_has_false_quote(text))
         return yaml_error(node, reader->error, "%.200s has typographic quotes; type plain ones", text);
     return 0;
 }

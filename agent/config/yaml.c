@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/config/encoding.h"
+#include "agent/config/editors.h"
 #include "common/map.h"
 
 int yaml_error(const YamlNode *node, Error *error, const char *format, ...)
@@ -97,7 +97,7 @@ int yaml_as_bool(const YamlNode *node, bool *ret, Error *error)
         return 0;
     if (node->kind != YAML_KIND_SCALAR)
         return yaml_error(node, error, "expected true or false, found %s", yaml_kind_name(node->kind));
-    if (encoding_has_false_space(node->text, strlen(node->text)))
+    if (text_has_false_space(node->text, strlen(node->text)))
         return yaml_error(node, error, FALSE_SPACE_ADVICE);
     int truth = truth_of(node->text);
     if (truth < 0)

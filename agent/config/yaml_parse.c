@@ -4,7 +4,7 @@
 #include <string.h>
 #include <yaml.h>
 
-#include "agent/config/encoding.h"
+#include "agent/config/editors.h"
 #include "common/map.h"
 
 #define MAX_EXPANDED_BYTES (4 * YAML_MAX_BYTES)
@@ -94,7 +94,7 @@ static const char *pasting_fault(const char *line)
         return "a Markdown fence is not YAML; remove this line";
     if (text_starts_with(start, "//") || text_starts_with(start, "/*"))
         return "a comment must begin with #";
-    return encoding_has_false_space(line, strcspn(line, "\n")) ? FALSE_SPACE_ADVICE : NULL;
+    return text_has_false_space(line, strcspn(line, "\n")) ? FALSE_SPACE_ADVICE : NULL;
 }
 
 static int syntax_error(const Parser *parser)
@@ -104,7 +104,8 @@ static int syntax_error(const Parser *parser)
     YamlNode place = {.file = parser->origin.file, .line = file_line(parser, yaml->problem_mark.line)};
     if (yaml->error == YAML_READER_ERROR) {
         place.line = file_line(parser, line_of_offset(&parser->text, yaml->problem_offset));
-        return yaml_error(&place, parser->error, "%s; save the file as UTF-8 text", problem);
+        return yaml_error(&place, parser->error,
+                          "%s; save the file as UTF-8 text, or as UTF-16 with a byte order mark", problem);
     }
 
     const char *line = line_text(&parser->text, yaml->problem_mark.line);
@@ -207,7 +208,7 @@ static int read_scalar(Parser *parser, const yaml_event_t *event, YamlNode *node
     if (!node->quoted && text_lookup(nulls, ARRAY_SIZE(nulls), text) >= 0)
         return 0;
     /* Only here is the value's own line known: later it has that of its key. */
-    if (!node->quoted && encoding_hides_structure(text))
+    if (!node->quoted && text_hides_structure(text))
         return yaml_error(node, parser->error, FALSE_SPACE_ADVICE);
 
     node->kind = YAML_KIND_SCALAR;
@@ -285,7 +286,7 @@ static int read_pair(Parser *parser, size_t depth, Map *keys, YamlNode *merges, 
     if (!key.text)
         return yaml_error(&key, parser->error, "a key must be text, not %s%s", yaml_kind_name(key.kind),
                           key.kind == YAML_KIND_MAP ? "; is this a template that was not rendered?" : "");
-    if (!key.quoted && encoding_has_false_space(key.text, strlen(key.text)))
+    if (!key.quoted && text_has_false_space(key.text, strlen(key.text)))
         return yaml_error(&key, parser->error, FALSE_SPACE_ADVICE);
     bool repeated = map_get(keys, key.text) != NULL;
     if (repeated && !parser->origin.repeats_keys)
@@ -385,12 +386,15 @@ static int read_documents(Parser *parser, YamlNode *documents)
     }
 }
 
-/* libyaml compares each with all before it, which would take minutes on a file full of them. */
+/* libyaml compares each with all before it, which would take minutes on a file full of them. The second form
+ * is that of UTF-16. */
 static size_t count_tag_directives(const Buffer *text)
 {
     size_t count = 0;
     for (size_t i = 0; i < text->length; i++)
-        count += text->data[i] == '%' && text_starts_with(text->data + i, "%TAG");
+        count +=
+            text->data[i] == '%' && (text_starts_with(text->data + i, "%TAG") ||
+                                     (i + 7 <= text->length && memcmp(text->data + i, "%\0T\0A\0G", 7) == 0));
     return count;
 }
 
@@ -403,12 +407,11 @@ int yaml_parse(const YamlOrigin *origin, const char *bytes, size_t length, YamlN
 
     _cleanup_(parser_clear) Parser parser = {.origin = *origin, .error = error};
     parser.origin.file = documents->file;
-    parser.text = encoding_normalise(bytes, length);
+    parser.text = yaml_tidy(bytes, length);
     if (count_tag_directives(&parser.text) > MAX_TAG_DIRECTIVES)
         return yaml_error(documents, error, "more than the limit of %d %%TAG directives", MAX_TAG_DIRECTIVES);
 
     must(yaml_parser_initialize(&parser.yaml) ? &parser : NULL);
-    yaml_parser_set_encoding(&parser.yaml, YAML_UTF8_ENCODING);
     yaml_parser_set_input_string(&parser.yaml, (const unsigned char *)parser.text.data, parser.text.length);
     int r = read_documents(&parser, documents);
     if (r < 0)

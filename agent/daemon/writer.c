@@ -80,7 +80,7 @@ static void on_written(const KubeReply *reply, void *userdata)
     writer->in_flight--;
 
     if (reply->outcome == KUBE_OK) {
-        text_set(&target->result, kube_object_metadata(reply->body, "resourceVersion"));
+        text_set(&target->result, json_text_in(reply->body, "metadata", "resourceVersion", NULL));
         text_set(&writer->error, NULL);
         target->not_before = clock_now() + WATCH_PATIENCE;
         target->failures = 0;

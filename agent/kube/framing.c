@@ -4,6 +4,7 @@
 
 #include "agent/kube/client.h"
 #include "agent/kube/legible.h"
+#include "common/json.h"
 
 /* A buffer that one large object blew up is not kept. */
 #define KEPT_CAPACITY ((size_t)32 << 10)
@@ -21,12 +22,6 @@ int kube_object_parse(const Buffer *text, json_t **ret, Error *error)
         return error_say(error, EBADMSG, "the reply is not a valid JSON object");
     *ret = take_ptr(&object);
     return 0;
-}
-
-const char *kube_object_metadata(const json_t *object, const char *field)
-{
-    const char *text = json_string_value(json_object_get(json_object_get(object, "metadata"), field));
-    return text && *text ? text : NULL;
 }
 
 static void track(KubeFramer *framer, char byte)
@@ -115,7 +110,7 @@ int kube_framer_envelope(const KubeFramer *framer, json_t **ret, Error *error)
         return error_say(error, EBADMSG, "the reply is not a complete list");
     const json_t *items = json_object_get(envelope, "items");
     bool all_delivered = json_is_null(items) || (json_is_array(items) && json_array_size(items) == 0);
-    if (!all_delivered || !kube_object_metadata(envelope, "resourceVersion"))
+    if (!all_delivered || !json_text_in(envelope, "metadata", "resourceVersion", NULL))
         return error_say(error, EBADMSG, "the reply is not a list with items and a resourceVersion");
     *ret = take_ptr(&envelope);
     return 0;

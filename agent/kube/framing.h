@@ -45,6 +45,3 @@ void kube_framer_reset(KubeFramer *framer);
 
 /* Parses one JSON object. No text in the result holds a NUL; see kube_json_legible(). */
 int kube_object_parse(const Buffer *text, json_t **ret, Error *error);
-
-/* The text of a field of an object's metadata, or NULL if it is missing or empty. */
-const char *kube_object_metadata(const json_t *object, const char *field);

@@ -4,6 +4,7 @@
 
 #include "agent/kube/call.h"
 #include "agent/kube/framing.h"
+#include "common/json.h"
 
 /* Items are streamed, so this bounds the server's memory rather than ours. */
 #define PAGE_SIZE_TEXT "500"
@@ -93,7 +94,7 @@ static void on_page(const KubeReply *reply, void *userdata)
     json_auto_t *envelope = NULL;
     Error error;
     int r = kube_framer_envelope(&list->framer, &envelope, &error);
-    const char *token = kube_object_metadata(envelope, "continue");
+    const char *token = json_text_in(envelope, "metadata", "continue", NULL);
     if (token && text_equal(token, list->token))
         r = error_say(&error, EBADMSG, "the server sent the same page of a list twice");
     if (r >= 0 && token) {

@@ -6,6 +6,7 @@
 #include "agent/kube/framing.h"
 #include "agent/kube/list.h"
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/timer.h"
 
 #define FIRST_RETRY (100 * USEC_PER_MSEC)
@@ -102,7 +103,7 @@ static int on_event(json_t *event, void *userdata, Error *error)
     if (text_equal(type, "ERROR"))
         return on_error_event(watch, object, error);
 
-    const char *version = kube_object_metadata(object, "resourceVersion");
+    const char *version = json_text_in(object, "metadata", "resourceVersion", NULL);
     bool changed = text_equal(type, "ADDED") || text_equal(type, "MODIFIED");
     bool deleted = text_equal(type, "DELETED");
     if (!version || !(changed || deleted || text_equal(type, "BOOKMARK")))
@@ -248,7 +249,7 @@ static void on_list_end(const KubeReply *reply, void *userdata)
         set_trouble(watch, reply->message);
         return;
     }
-    text_set(&watch->version, kube_object_metadata(reply->body, "resourceVersion"));
+    text_set(&watch->version, json_text_in(reply->body, "metadata", "resourceVersion", NULL));
     watch->resume_by = clock_now() + kube_client_limits(watch->client)->request;
     start_stream(watch);
     note_answer(watch);

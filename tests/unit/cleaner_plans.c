@@ -93,7 +93,7 @@ START_TEST(format_touches_one_namespace_and_keeps_its_layout)
 /* A model of sysfs: md0 on two partitions of sda, dm-0 on md0's partition, dm-1 on dm-0 and on sda3. */
 #define STACK \
     "cd $1; for d in sda sda/sda1 sda/sda2 sda/sda3 sdb md0 md0/md0p1 dm-0 dm-1; do" \
-    "  mkdir -p $d/holders $d/slaves; case $d in */*) touch $d/partition; esac; done;" \
+    "  mkdir -p $d/holders $d/slaves; echo 0:1 >$d/dev; case $d in */*) touch $d/partition; esac; done;" \
     "mkdir md0/md dm-0/dm dm-1/dm; echo LVM-a >dm-0/dm/uuid; echo >dm-1/dm/uuid;" \
     "on() { ln -s $PWD/$1 $2/holders/; ln -s $PWD/$2 $1/slaves/; };" \
     "on md0 sda/sda1; on md0 sda/sda2; on dm-0 md0/md0p1; on dm-1 dm-0; on dm-1 sda/sda3;"

@@ -3,6 +3,7 @@
 #include "agent/kube/framing.h"
 #include "agent/kube/watch.h"
 #include "common/clock.h"
+#include "common/json.h"
 #include "tests/unit/fake_server.h"
 
 #define OBJECT(name, version) "{'metadata':{'name':'" name "','resourceVersion':'" version "'}}"
@@ -46,7 +47,7 @@ static void on_event(KubeEvent event, json_t *object, void *userdata)
     const char *trouble = event == KUBE_TROUBLE ? kube_watch_trouble(scene->watch) : NULL;
     if (trouble)
         error_say(&scene->last_failure, EIO, "%s", trouble);
-    const char *name = kube_object_metadata(object, "name");
+    const char *name = json_text_in(object, "metadata", "name", NULL);
     buffer_printf(&scene->seen, "%s%s ", trouble ? "trouble" : signs[event], name ? name : "");
 }
 
@@ -102,7 +103,7 @@ START_TEST(a_list_is_framed_in_pieces_of_any_size)
                       &error);
         assert_ok(kube_framer_envelope(&framer, &envelope, &error), &error);
         ck_assert(json_equal(items, json_object_get(whole, "items")));
-        ck_assert_str_eq(kube_object_metadata(envelope, "resourceVersion"), "7");
+        ck_assert_str_eq(json_text_in(envelope, "metadata", "resourceVersion", NULL), "7");
     }
 }
 
@@ -146,7 +147,7 @@ START_TEST(deep_nesting_costs_only_itself)
     Error error;
     json_auto_t *object = NULL;
     assert_ok(kube_object_parse(&text, &object, &error), &error);
-    ck_assert_str_eq(kube_object_metadata(object, "name"), "a");
+    ck_assert_str_eq(json_text_in(object, "metadata", "name", NULL), "a");
 }
 
 START_TEST(a_list_is_paged_and_consistent)

@@ -98,7 +98,7 @@ START_TEST(names_line_and_cause)
     assert_refused(bad[_i].text, bad[_i].expected);
 }
 
-/* Both byte orders, with and without the mark. */
+/* Both byte orders, with the mark and, to be refused, without. */
 START_TEST(reads_utf16)
 {
     static const uint16_t units[] = {0xfeff, 'a',    ':',    '\r',   '\n', ' ',
@@ -115,6 +115,11 @@ START_TEST(reads_utf16)
     YamlOrigin origin = {.file = "f", .line = 1};
     _cleanup_(yaml_freep) YamlNode *root = NULL;
     ck_assert_int_lt(yaml_parse(&origin, bytes.data, bytes.length - 1, &root, &error), 0);
+    if (_i >= 2) {
+        ck_assert_int_lt(yaml_parse(&origin, bytes.data, bytes.length, &root, &error), 0);
+        assert_contains(error.message, "UTF-16 with a byte order mark");
+        return;
+    }
     assert_ok(yaml_parse(&origin, bytes.data, bytes.length, &root, &error), &error);
     assert_json(root, "[{\"a\":\"\u00e9\u20ac\U0001f4be\"}]");
 }

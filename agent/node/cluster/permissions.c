@@ -46,17 +46,11 @@ typedef struct Review {
     const Permission *permission;
 } Review;
 
-static int compare_texts(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static void conclude(Permissions *permissions)
 {
     TextList *found = &permissions->found_missing;
     if (!permissions->unanswered) {
-        if (found->count > 1)
-            qsort(found->items, found->count, sizeof(char *), compare_texts);
+        text_list_sort(found);
         text_list_clear(&permissions->missing);
         permissions->missing = text_list_copy(found);
         permissions->granted = found->count == 0;
