@@ -158,7 +158,7 @@ static char *choose_stable_link(Host *host, const Block *disk, const Device *dev
         }
     }
 
-    /* The link of a disk that has a twin goes to whichever udev saw last. */
+    /* The link for an identifier that two disks share goes to whichever udev saw last. */
     _cleanup_(identity_clear) Identity identity = {0};
     if (!best || disk_identify(host, disk, &identity, NULL) < 0 || identity.weak)
         return NULL;

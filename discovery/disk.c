@@ -188,21 +188,23 @@ static int index_get(Host *host, DiskIndex **ret, Error *error)
     return 0;
 }
 
-static const KnownDisk *index_twin(const DiskIndex *index, const Block *disk, const char *identifier)
+static const KnownDisk *index_duplicate(const DiskIndex *index, const Block *disk, const char *identifier)
 {
-    const KnownDisk *twin = map_get(&index->first, identifier);
-    return twin && text_equal(twin->node, disk->node) ? map_get(&index->second, identifier) : twin;
+    const KnownDisk *duplicate = map_get(&index->first, identifier);
+    return duplicate && text_equal(duplicate->node, disk->node) ? map_get(&index->second, identifier)
+                                                                : duplicate;
 }
 
-static int find_twin(Host *host, const Block *disk, const char *identifier, char **ret_node, Error *error)
+static int find_duplicate(Host *host, const Block *disk, const char *identifier, char **ret_node,
+                          Error *error)
 {
     _cleanup_cached_ DiskIndex *index = NULL;
     int r = index_get(host, &index, error);
     if (r < 0)
         return r;
-    const KnownDisk *twin = index_twin(index, disk, identifier);
-    *ret_node = twin ? xstrdup(twin->node) : NULL;
-    return twin != NULL;
+    const KnownDisk *duplicate = index_duplicate(index, disk, identifier);
+    *ret_node = duplicate ? xstrdup(duplicate->node) : NULL;
+    return duplicate != NULL;
 }
 
 static bool is_world_wide(const char *identifier)
@@ -289,14 +291,14 @@ static int has_false_wwid(Host *host, const Block *disk, const Identity *identit
     if (r < 0)
         return r;
 
-    const KnownDisk *twin = index_twin(index, disk, identity->primary);
-    if (!twin)
+    const KnownDisk *duplicate = index_duplicate(index, disk, identity->primary);
+    if (!duplicate)
         return 0;
     if (is_on_usb(disk))
         return 1;
     /* The paths to a disk of an array may each show their controller's serial. */
-    return identity->secondary && twin->identity.secondary &&
-           !text_equal(identity->secondary, twin->identity.secondary) &&
+    return identity->secondary && duplicate->identity.secondary &&
+           !text_equal(identity->secondary, duplicate->identity.secondary) &&
            (is_placeholder_wwid(identity->primary) || is_ata(disk) || disk_is_local_nvme(disk));
 }
 
@@ -321,7 +323,7 @@ static int note_enclosure(const Block *disk, Identity *identity, Error *error)
 int disk_identify(Host *host, const Block *disk, Identity *ret, Error *error)
 {
     _cleanup_(identity_clear) Identity identity = {0};
-    _cleanup_free_ char *twin = NULL;
+    _cleanup_free_ char *duplicate = NULL;
     int r = read_identifiers(disk, &identity, error);
     if (r >= 0)
         r = note_enclosure(disk, &identity, error);
@@ -332,11 +334,11 @@ int disk_identify(Host *host, const Block *disk, Identity *ret, Error *error)
         identity.primary = take_ptr(&identity.secondary);
     }
     if (r >= 0 && identity.primary && !is_world_wide(identity.primary))
-        r = find_twin(host, disk, identity.primary, &twin, error);
+        r = find_duplicate(host, disk, identity.primary, &duplicate, error);
     if (r < 0)
         return r;
 
-    identity.weak = !identity.primary || twin;
+    identity.weak = !identity.primary || duplicate;
     *ret = identity;
     identity = (Identity){0};
     return 0;
@@ -351,7 +353,8 @@ int disk_find_other_path(Host *host, const Block *disk, char **ret_node, Error *
     int r = disk_identify(host, disk, &identity, error);
     if (r < 0)
         return r;
-    return is_world_wide(identity.primary) ? find_twin(host, disk, identity.primary, ret_node, error) : 0;
+    return is_world_wide(identity.primary) ? find_duplicate(host, disk, identity.primary, ret_node, error)
+                                           : 0;
 }
 
 bool disk_shares_serial(Host *host, const Block *disk)

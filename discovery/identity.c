@@ -92,7 +92,7 @@ static bool is_disk_or_partition(const Identity *identity)
     return identity->kind == IDENTITY_DISK || identity->kind == IDENTITY_PARTITION;
 }
 
-bool identity_is_namesake(const Identity *a, const Identity *b)
+bool identity_is_duplicate(const Identity *a, const Identity *b)
 {
     return is_disk_or_partition(a) && is_disk_or_partition(b) && has_same_disk_key(a, b) &&
            (sizes_differ(a, b) || serials_prove_two(a, b));

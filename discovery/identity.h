@@ -38,7 +38,7 @@ IdentityMatch identity_compare(const Identity *a, const Identity *b);
 
 /* Whether the two, or the disks that they are partitions of, have the same identity_key(), though a serial or
  * a size shows them to be two disks. */
-bool identity_is_namesake(const Identity *a, const Identity *b);
+bool identity_is_duplicate(const Identity *a, const Identity *b);
 
 /* One text that tells this storage from all other on the node: the attachment if weak, else the primary. */
 const char *identity_key(const Identity *identity);

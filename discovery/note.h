@@ -8,8 +8,8 @@
 
 /* A directory of this name, with a note of that name beside it, is a volume though it is no mount point. The
  * note gives its "size", and is out of its tenant's reach. */
-#define CARVED_DATA "data"
-#define CARVED_NOTE "localvol-volume"
+#define VOLUME_DATA "data"
+#define VOLUME_NOTE "localvol-volume"
 
 typedef struct Note {
     char text[256];

@@ -153,12 +153,12 @@ static Finding probe_tree(Host *host, int fd, const Mount *mount, const char *in
     return finding.verdict == VERDICT_OK ? failure_of_directory(directory, mount, path) : finding;
 }
 
-/* Returns 1 and the size of a directory that a pool has carved. */
-static int read_carved_size(int fd, const char *inner_path, uint64_t *ret, Error *error)
+/* Returns 1 and the size of a directory that a pool has provisioned. */
+static int read_pool_volume_size(int fd, const char *inner_path, uint64_t *ret, Error *error)
 {
     Note note;
     int r =
-        text_equal(path_name(inner_path), CARVED_DATA) ? note_read(fd, "../" CARVED_NOTE, &note, error) : 0;
+        text_equal(path_name(inner_path), VOLUME_DATA) ? note_read(fd, "../" VOLUME_NOTE, &note, error) : 0;
     return r <= 0 ? r : note_get(&note, "size", ret);
 }
 
@@ -177,13 +177,13 @@ static Finding probe_directory(Host *host, int fd, const struct stat *status, co
 
     uint64_t size = 0;
     bool is_mount = text_equal(inner_path, mount->root.path);
-    int carved = is_mount ? 0 : read_carved_size(fd, inner_path, &size, &error);
-    if (carved < 0)
+    int pooled = is_mount ? 0 : read_pool_volume_size(fd, inner_path, &size, &error);
+    if (pooled < 0)
         return finding_unreadable(&error);
-    if (is_mount || carved) {
+    if (is_mount || pooled) {
         storage->device_number = status->st_dev;
         Finding finding = probe_tree(host, fd, mount, inner_path, path, storage);
-        if (carved)
+        if (pooled)
             storage->size = size;
         return finding;
     }
@@ -285,7 +285,7 @@ static Finding explain_failed_open(Host *host, const char *path, const Storage *
 
 int storage_open(Host *host, const char *path, const Identity *expected, int flags, Storage *ret)
 {
-    /* Checked before the open as well, so that a stranger's disk is never even opened for writing. */
+    /* Checked before the open as well, so that someone else's disk is never even opened for writing. */
     _cleanup_close_ int handle = probe_path(host, path, ret);
     if (!is_usable_as(expected, path, ret))
         return -1;

@@ -7,7 +7,7 @@
 #include "discovery/disk.h"
 #include "discovery/loop.h"
 #include "discovery/path.h"
-#include "discovery/use_survey.h"
+#include "discovery/use_context.h"
 
 DEFINE_CLEANUP(struct udev *, udev_unref)
 DEFINE_CLEANUP(struct udev_device *, udev_device_unref)
@@ -45,9 +45,9 @@ static int read_blocks(dev_t number, Blocks *blocks, Error *error)
     return r;
 }
 
-static const Block *whole_disk(const Survey *survey)
+static const Block *whole_disk(const UseContext *context)
 {
-    return &survey->blocks.items[survey->blocks.items[0].is_partition ? 1 : 0];
+    return &context->blocks.items[context->blocks.items[0].is_partition ? 1 : 0];
 }
 
 static char *holder_text(const Block *block, const char *holder, const char *attribute)
@@ -65,14 +65,14 @@ static bool udev_marks_multipath(const Block *disk)
     return device && text_equal(udev_device_get_property_value(device, "DM_MULTIPATH_DEVICE_PATH"), "1");
 }
 
-static Finding check_multipath(const Survey *survey)
+static Finding check_multipath(const UseContext *context)
 {
-    const Block *disk = whole_disk(survey);
+    const Block *disk = whole_disk(context);
     Error error;
     _cleanup_(text_list_clear) TextList holders = {0};
     _cleanup_free_ char *other = NULL;
     if (block_list(disk, "holders", &holders, &error) < 0 ||
-        disk_find_other_path(survey->host, disk, &other, &error) < 0)
+        disk_find_other_path(context->host, disk, &other, &error) < 0)
         return finding_unreadable(&error);
 
     for (size_t i = 0; i < holders.count; i++) {
@@ -89,37 +89,37 @@ static Finding check_multipath(const Survey *survey)
     return (Finding){0};
 }
 
-static Finding mounted_finding(const Survey *survey, const Block *block, const Mount *mount)
+static Finding mounted_finding(const UseContext *context, const Block *block, const Mount *mount)
 {
     _cleanup_free_ char *where = NULL;
-    bool of_pod = use_describe_mount(survey, mount, &where);
+    bool of_pod = use_describe_mount(context, mount, &where);
     Finding finding = finding_make(VERDICT_MOUNTED, "%s is mounted at %s", block->node, where);
     finding.by_host = !of_pod && mount->writable;
     return finding;
 }
 
-static Finding check_mounted(const Survey *survey)
+static Finding check_mounted(const UseContext *context)
 {
     Finding found = {0};
-    for (size_t i = 0; i < survey->blocks.count; i++)
+    for (size_t i = 0; i < context->blocks.count; i++)
         for (size_t t = 0; t < TABLE_COUNT; t++) {
-            const Block *block = &survey->blocks.items[i];
-            Span span = mounts_of_filesystem(survey->tables[t], block->number);
+            const Block *block = &context->blocks.items[i];
+            Span span = mounts_of_filesystem(context->tables[t], block->number);
             for (size_t m = span.first; m < span.end; m++)
-                if (use_weigh(&found, mounted_finding(survey, block, survey->tables[t]->by_root[m].mount)))
+                if (use_weigh(&found, mounted_finding(context, block, context->tables[t]->by_root[m].mount)))
                     return found;
         }
     return found;
 }
 
 /* A btrfs mount is known by its source alone. */
-static Finding check_mounted_for_pod(const Survey *survey)
+static Finding check_mounted_for_pod(const UseContext *context)
 {
     for (size_t t = 0; t < TABLE_COUNT; t++)
-        for (size_t m = 0; m < survey->tables[t]->count; m++) {
-            const Mount *mount = &survey->tables[t]->mounts[m];
-            for (size_t i = 0; mount->for_pod && i < survey->blocks.count; i++) {
-                const Block *block = &survey->blocks.items[i];
+        for (size_t m = 0; m < context->tables[t]->count; m++) {
+            const Mount *mount = &context->tables[t]->mounts[m];
+            for (size_t i = 0; mount->for_pod && i < context->blocks.count; i++) {
+                const Block *block = &context->blocks.items[i];
                 if (mount->root.filesystem == block->number || text_equal(mount->source, block->node))
                     return finding_make(VERDICT_POD_MOUNT, "%s is mounted for a pod at %s", block->node,
                                         mount->target);
@@ -143,16 +143,16 @@ static bool is_btrfs_source(const char *filesystem, const Mount *mount)
            block_from_number(status.st_rdev, &source, NULL) >= 0 && is_btrfs_member(filesystem, source.name);
 }
 
-static Finding btrfs_member_finding(const Survey *survey, const char *filesystem, const Block *block)
+static Finding btrfs_member_finding(const UseContext *context, const char *filesystem, const Block *block)
 {
     Finding found = {0};
     for (size_t t = 0; t < TABLE_COUNT; t++)
-        for (size_t first = 0; first < survey->tables[t]->count;) {
-            const PlaceEntry *entries = survey->tables[t]->by_root;
-            Span span = mounts_of_filesystem(survey->tables[t], entries[first].place.filesystem);
+        for (size_t first = 0; first < context->tables[t]->count;) {
+            const PlaceEntry *entries = context->tables[t]->by_root;
+            Span span = mounts_of_filesystem(context->tables[t], entries[first].place.filesystem);
             bool ours = is_btrfs_source(filesystem, entries[first].mount);
             for (size_t m = span.first; ours && m < span.end; m++)
-                if (use_weigh(&found, mounted_finding(survey, block, entries[m].mount)))
+                if (use_weigh(&found, mounted_finding(context, block, entries[m].mount)))
                     return found;
             first = span.end;
         }
@@ -161,7 +161,7 @@ static Finding btrfs_member_finding(const Survey *survey, const char *filesystem
 }
 
 /* A btrfs mount shows a made-up device number, and only one of its devices. */
-static Finding check_btrfs(const Survey *survey)
+static Finding check_btrfs(const UseContext *context)
 {
     Error error;
     _cleanup_(text_list_clear) TextList filesystems = {0};
@@ -170,10 +170,10 @@ static Finding check_btrfs(const Survey *survey)
 
     Finding found = {0};
     for (size_t f = 0; f < filesystems.count; f++)
-        for (size_t i = 0; i < survey->blocks.count; i++) {
-            const Block *block = &survey->blocks.items[i];
+        for (size_t i = 0; i < context->blocks.count; i++) {
+            const Block *block = &context->blocks.items[i];
             if (is_btrfs_member(filesystems.items[f], block->name) &&
-                use_weigh(&found, btrfs_member_finding(survey, filesystems.items[f], block)))
+                use_weigh(&found, btrfs_member_finding(context, filesystems.items[f], block)))
                 return found;
         }
     return found;
@@ -189,31 +189,31 @@ static bool swap_is_on(const char *swap, const Block *block)
     return text_equal(swap, block->node + strlen("/dev"));
 }
 
-static Finding check_swap_device(const Survey *survey)
+static Finding check_swap_device(const UseContext *context)
 {
-    for (size_t s = 0; s < survey->swaps.count; s++)
-        for (size_t i = 0; i < survey->blocks.count; i++)
-            if (swap_is_on(survey->swaps.items[s], &survey->blocks.items[i]))
-                return use_swap_finding(survey->blocks.items[i].node);
+    for (size_t s = 0; s < context->swaps.count; s++)
+        for (size_t i = 0; i < context->blocks.count; i++)
+            if (swap_is_on(context->swaps.items[s], &context->blocks.items[i]))
+                return use_swap_finding(context->blocks.items[i].node);
     return (Finding){0};
 }
 
-static Finding check_writers(const Survey *survey)
+static Finding check_writers(const UseContext *context)
 {
-    const Writers *writers = &survey->users->devices;
+    const Writers *writers = &context->users->devices;
     Finding found = {0};
-    for (size_t i = 0; i < survey->blocks.count; i++) {
-        const Block *block = &survey->blocks.items[i];
+    for (size_t i = 0; i < context->blocks.count; i++) {
+        const Block *block = &context->blocks.items[i];
         Span span = writers_within(writers, &(Place){block->number, (char[]){"/"}});
         for (size_t w = span.first; w < span.end; w++)
-            if (use_weigh(&found, use_writer_finding(survey, &writers->items[w], block->node)))
+            if (use_weigh(&found, use_writer_finding(context, &writers->items[w], block->node)))
                 return found;
     }
     return found;
 }
 
 /* How the host uses a holder, or anything built on that. OK if it does not, or if that cannot be told. */
-static Finding host_use_of_holder(const Survey *survey, const char *name, unsigned depth)
+static Finding host_use_of_holder(const UseContext *context, const char *name, unsigned depth)
 {
     static UseCheck *const checks[] = {check_mounted, check_btrfs, check_swap_device, check_writers, NULL};
 
@@ -223,35 +223,35 @@ static Finding host_use_of_holder(const Survey *survey, const char *name, unsign
         read_blocks(holder.number, &blocks, NULL) < 0)
         return (Finding){0};
 
-    Survey above = *survey;
+    UseContext above = *context;
     above.blocks = blocks;
     Finding found = use_run(&above, checks);
     for (size_t i = 0; !found.by_host && i < blocks.count; i++) {
         _cleanup_(text_list_clear) TextList holders = {0};
         block_list(&blocks.items[i], "holders", &holders, NULL);
         for (size_t h = 0; !found.by_host && h < holders.count; h++)
-            use_weigh(&found, host_use_of_holder(survey, holders.items[h], depth + 1));
+            use_weigh(&found, host_use_of_holder(context, holders.items[h], depth + 1));
     }
     if (!found.by_host)
         finding_clear(&found);
     return found;
 }
 
-static Finding check_holders(const Survey *survey)
+static Finding check_holders(const UseContext *context)
 {
     _cleanup_(buffer_clear) Buffer names = {0};
     _cleanup_(text_list_clear) TextList named = {0}; /* an array may hold several partitions */
-    for (size_t i = 0; i < survey->blocks.count; i++) {
+    for (size_t i = 0; i < context->blocks.count; i++) {
         Error error;
         _cleanup_(text_list_clear) TextList holders = {0};
-        if (block_list(&survey->blocks.items[i], "holders", &holders, &error) < 0)
+        if (block_list(&context->blocks.items[i], "holders", &holders, &error) < 0)
             return finding_unreadable(&error);
 
         for (size_t h = 0; h < holders.count; h++) {
             if (text_list_contains(&named, holders.items[h]))
                 continue;
             text_list_add(&named, holders.items[h]);
-            _cleanup_free_ char *name = holder_text(&survey->blocks.items[i], holders.items[h], "dm/name");
+            _cleanup_free_ char *name = holder_text(&context->blocks.items[i], holders.items[h], "dm/name");
             buffer_printf(&names, "%s/dev/%s%s", names.length > 0 ? ", " : "", name ? "mapper/" : "",
                           name ? name : holders.items[h]);
         }
@@ -261,29 +261,29 @@ static Finding check_holders(const Survey *survey)
 
     _cleanup_(finding_clear) Finding above = {0};
     for (size_t i = 0; !above.by_host && i < named.count; i++)
-        above = host_use_of_holder(survey, named.items[i], 0);
+        above = host_use_of_holder(context, named.items[i], 0);
     if (above.by_host)
         buffer_printf(&names, ", and %s", above.detail);
     Finding finding =
-        finding_make(VERDICT_HOLDERS, "%s is held by %s", survey->blocks.items[0].node, names.data);
+        finding_make(VERDICT_HOLDERS, "%s is held by %s", context->blocks.items[0].node, names.data);
     finding.by_host = above.by_host;
     return finding;
 }
 
-static Finding check_loop_on_device(const Survey *survey)
+static Finding check_loop_on_device(const UseContext *context)
 {
     Error error;
     _cleanup_cached_ LoopList *loops = NULL;
     _cleanup_(loop_clear) Loop own = {0};
-    if (loop_list_get(survey->host, &loops, &error) < 0 ||
-        loop_read(survey->host, whole_disk(survey), &own, &error) < 0)
+    if (loop_list_get(context->host, &loops, &error) < 0 ||
+        loop_read(context->host, whole_disk(context), &own, &error) < 0)
         return finding_unreadable(&error);
 
-    for (size_t i = 0; i < survey->blocks.count; i++) {
-        const Loop *loop = loop_on_device(loops, survey->blocks.items[i].number);
+    for (size_t i = 0; i < context->blocks.count; i++) {
+        const Loop *loop = loop_on_device(loops, context->blocks.items[i].number);
         if (loop)
             return finding_make(VERDICT_LOOP_ON_TOP, "%s backs the loop device %s",
-                                survey->blocks.items[i].node, loop->node);
+                                context->blocks.items[i].node, loop->node);
     }
     if (loops->doubtful)
         return finding_make(VERDICT_UNREADABLE,
@@ -296,17 +296,17 @@ static Finding check_loop_on_device(const Survey *survey)
     return (Finding){0};
 }
 
-static Finding check_exclusive(const Survey *survey)
+static Finding check_exclusive(const UseContext *context)
 {
     Error error;
-    _cleanup_close_ int fd = block_open(survey->host, &survey->blocks.items[0], O_EXCL, &error);
+    _cleanup_close_ int fd = block_open(context->host, &context->blocks.items[0], O_EXCL, &error);
     if (fd == -EBUSY)
         return finding_make(VERDICT_BUSY, "%s is open exclusively, or mounted where no process shows it",
-                            survey->blocks.items[0].node);
+                            context->blocks.items[0].node);
     return fd < 0 ? finding_unreadable(&error) : (Finding){0};
 }
 
-Finding use_of_device(Survey *survey, UseProbe probe)
+Finding use_of_device(UseContext *context, UseProbe probe)
 {
     /* The most telling reason comes first. Holders come last, since they may be taken down, but never from
      * under a pod that still has the device pinned. */
@@ -317,18 +317,18 @@ Finding use_of_device(Survey *survey, UseProbe probe)
 
     Error error;
     _cleanup_(blocks_clear) Blocks blocks = {0};
-    if (read_blocks(survey->storage->device_number, &blocks, &error) < 0)
+    if (read_blocks(context->storage->device_number, &blocks, &error) < 0)
         return finding_unreadable(&error);
-    survey->blocks = blocks;
+    context->blocks = blocks;
     if (probe == USE_PODS_ONLY)
-        return use_run(survey, pod_checks);
+        return use_run(context, pod_checks);
 
-    Finding path = check_multipath(survey);
-    _cleanup_(finding_clear) Finding found = use_run(survey, checks);
+    Finding path = check_multipath(context);
+    _cleanup_(finding_clear) Finding found = use_run(context, checks);
     if (path.verdict != VERDICT_OK) {
         path.by_host = found.by_host && path.verdict == VERDICT_MULTIPATH_MEMBER;
         return path;
     }
-    return found.verdict == VERDICT_OK && probe == USE_TRY_EXCLUSIVE ? check_exclusive(survey)
+    return found.verdict == VERDICT_OK && probe == USE_TRY_EXCLUSIVE ? check_exclusive(context)
                                                                      : finding_take(&found);
 }

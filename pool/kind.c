@@ -27,7 +27,7 @@ int pool_check_change(const PoolAccess *pool, const PoolLayout *layout, Error *e
         return error_say(error, EPERM, "%s", layout->fault_detail);
     if (layout->marked == (kind == POOL_FORMAT))
         return error_say(error, ESTALE, "%s is %s", path, layout->marked ? "a pool already" : "no pool");
-    if (kind >= POOL_MEND && layout->mark.owner != pool->request->owner)
+    if (kind >= POOL_REPAIR && layout->mark.owner != pool->request->owner)
         return error_say(error, ESTALE, "%s is the pool of another node or class", path);
     return 0;
 }

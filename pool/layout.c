@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define ERA_BITS 0x0fffffff
+#define UID_DIGEST_BITS 0x0fffffff
 
 static uint32_t short_digest(const char *text)
 {
@@ -10,10 +10,10 @@ static uint32_t short_digest(const char *text)
     return (uint32_t)(digest ^ digest >> 32);
 }
 
-PoolMark pool_mark(const char *node, const char *class_name, const char *era)
+PoolMark pool_mark(const char *node, const char *class_name, const char *uid_digest)
 {
     _cleanup_free_ char *owner = xasprintf("%s/%s", node, class_name);
-    return (PoolMark){short_digest(owner), short_digest(era ? era : "") & ERA_BITS};
+    return (PoolMark){short_digest(owner), short_digest(uid_digest ? uid_digest : "") & UID_DIGEST_BITS};
 }
 
 bool pool_id_is_valid(const char *text)

@@ -10,8 +10,8 @@
 
 /* Whose a pool is, as digests. */
 typedef struct PoolMark {
-    uint32_t owner; /* of the node's and the class's name */
-    uint32_t era;   /* of what tells this node from any other that had or has its name */
+    uint32_t owner;      /* of the node's and the class's name */
+    uint32_t uid_digest; /* of what tells this node from any other that had or has its name */
 } PoolMark;
 
 typedef struct PoolVolume {
@@ -29,7 +29,7 @@ typedef enum PoolFault {
     POOL_SOUND,
     POOL_UNSUITABLE,
     POOL_NO_QUOTA,
-    POOL_STRANGERS, /* it holds something that cannot be accounted for, so nothing in it may be changed */
+    POOL_FOREIGN_PARTS, /* it holds something that cannot be accounted for, so nothing in it may be changed */
 } PoolFault;
 
 typedef struct PoolMember {
@@ -66,13 +66,13 @@ typedef struct PoolLayout {
     uint64_t stamp; /* the members stay as they are while the pool shows this; 0 if it has no such sign */
 } PoolLayout;
 
-/* The order counts: from POOL_MEND on the pool must be the caller's, and from POOL_CARVE on a volume is
+/* The order counts: from POOL_REPAIR on the pool must be the caller's, and from POOL_PROVISION on a volume is
  * named. */
 typedef enum PoolOpKind {
-    POOL_FORMAT, /* mark: make a pool of storage that is blank and unused */
-    POOL_ADOPT,  /* mark: replace the mark */
-    POOL_MEND,   /* nothing more than every change begins with */
-    POOL_CARVE,  /* volume: id, raw and size. The pool places it, and it starts out fresh. */
+    POOL_FORMAT,    /* mark: make a pool of storage that is blank and unused */
+    POOL_ADOPT,     /* mark: replace the mark */
+    POOL_REPAIR,    /* nothing more than every change begins with */
+    POOL_PROVISION, /* volume: id, raw and size. The pool places it, and it starts out fresh. */
     POOL_HAND_OUT,
     POOL_FREE,
 } PoolOpKind;
@@ -85,7 +85,7 @@ typedef struct PoolOp {
 } PoolOp;
 
 /* Digests are stored, so this never changes. */
-PoolMark pool_mark(const char *node, const char *class_name, const char *era);
+PoolMark pool_mark(const char *node, const char *class_name, const char *uid_digest);
 
 /* Whether `text` is a UUID in lower case, as a volume's id must be. */
 bool pool_id_is_valid(const char *text);

@@ -37,7 +37,7 @@ static int check_ops(const PoolOp *ops, size_t count, Error *error)
         const char *id = ops[i].volume.id;
         if (count > 1 && (ops[i].kind == POOL_FORMAT || ops[i].kind == POOL_ADOPT))
             return error_say(error, EINVAL, "a pool's mark cannot be set together with another change");
-        if (ops[i].kind < POOL_CARVE)
+        if (ops[i].kind < POOL_PROVISION)
             continue;
         if (!pool_id_is_valid(id))
             return error_say(error, EINVAL, "a volume's id must be a UUID");

@@ -30,7 +30,7 @@ typedef struct PoolRequest {
 /* Never writes. */
 int pool_read(Host *host, const PoolRequest *request, PoolLayout *ret, Error *error);
 
-/* Mends what an earlier change left undone, and then carries out the operations durably. After a failure or
+/* Repairs what an earlier change left undone, and then carries out the operations durably. After a failure or
  * crash, each of them has happened or not. POOL_FORMAT and POOL_ADOPT come alone, and no volume is
  * named twice. Each is checked against the pool as it is read under its lock, so a stale plan does no harm.
  * Fails with -EBUSY, and writes nothing, while someone else has the whole disk.

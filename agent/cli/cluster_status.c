@@ -14,22 +14,22 @@
 #include "common/json.h"
 #include "common/quantity.h"
 
-typedef struct Census {
+typedef struct Fleet {
     KubeClient *client;
     sd_event *event;
     json_t *nodes;   /* by name */
     json_t *mapping; /* NULL if there is none */
     bool answered;
     Error error;
-} Census;
+} Fleet;
 
 static void on_inventory(json_t *object, void *userdata)
 {
-    Census *census = userdata;
+    Fleet *fleet = userdata;
     const char *name = json_text_in(object, "metadata", "name", NULL);
     json_t *classes = json_in(object, "status", "classes", NULL);
     if (name && json_is_array(classes))
-        json_object_set_new(census->nodes, name,
+        json_object_set_new(fleet->nodes, name,
                             json_pack("{ss sb sO}", "name", name, "ready",
                                       json_is_true(json_in(object, "status", "ready", NULL)), "classes",
                                       classes));
@@ -43,16 +43,16 @@ static json_int_t read_bytes(const json_t *object, const char *key)
 /* A capacity object tells less, so it counts only for a node that has no LocalVolumeNode. */
 static void on_capacity(json_t *object, void *userdata)
 {
-    Census *census = userdata;
+    Fleet *fleet = userdata;
     const json_t *owner = json_array_get(json_in(object, "metadata", "ownerReferences", NULL), 0);
     const char *name = json_text_in(owner, "name", NULL);
     const char *class_name = json_text_in(object, "storageClassName", NULL);
-    if (!name || !class_name || json_in(census->nodes, name, "ready", NULL))
+    if (!name || !class_name || json_in(fleet->nodes, name, "ready", NULL))
         return;
 
-    if (!json_object_get(census->nodes, name))
-        json_object_set_new(census->nodes, name, json_pack("{ss s[]}", "name", name, "classes"));
-    json_array_append_new(json_in(census->nodes, name, "classes", NULL),
+    if (!json_object_get(fleet->nodes, name))
+        json_object_set_new(fleet->nodes, name, json_pack("{ss s[]}", "name", name, "classes"));
+    json_array_append_new(json_in(fleet->nodes, name, "classes", NULL),
                           json_pack("{ss sI sI}", "name", class_name, "availableBytes",
                                     read_bytes(object, "capacity"), "maximumVolumeBytes",
                                     read_bytes(object, "maximumVolumeSize")));
@@ -60,48 +60,48 @@ static void on_capacity(json_t *object, void *userdata)
 
 static void on_driver(json_t *object, void *userdata)
 {
-    Census *census = userdata;
+    Fleet *fleet = userdata;
     const char *text = json_text_in(object, "metadata", "annotations", ANNOTATION_CLASS_MAPPING, NULL);
-    if (text && !census->mapping)
-        census->mapping = json_loads(text, 0, NULL);
+    if (text && !fleet->mapping)
+        fleet->mapping = json_loads(text, 0, NULL);
 }
 
 static void on_listed(const KubeReply *reply, void *userdata)
 {
-    Census *census = userdata;
-    census->answered = true;
-    census->error = (Error){0};
+    Fleet *fleet = userdata;
+    fleet->answered = true;
+    fleet->error = (Error){0};
     if (reply->outcome != KUBE_OK)
-        error_say(&census->error,
+        error_say(&fleet->error,
                   reply->status == 404   ? ENOENT
                   : reply->status == 403 ? EACCES
                                          : EIO,
                   "%s", reply->message);
 }
 
-static int list(Census *census, const KubeQuery *query, KubeItemCallback *item)
+static int list(Fleet *fleet, const KubeQuery *query, KubeItemCallback *item)
 {
-    census->answered = false;
-    kube_list(census->client, query, item, on_listed, census);
-    while (!census->answered) {
-        int r = sd_event_run(census->event, UINT64_MAX);
+    fleet->answered = false;
+    kube_list(fleet->client, query, item, on_listed, fleet);
+    while (!fleet->answered) {
+        int r = sd_event_run(fleet->event, UINT64_MAX);
         if (r < 0)
-            return error_set(&census->error, r, "cannot wait for the API server");
+            return error_set(&fleet->error, r, "cannot wait for the API server");
     }
-    return -census->error.code;
+    return -fleet->error.code;
 }
 
 /* Either kind will do, but a list that broke off would give wrong sums. */
-static int take_census(Census *census, const char *namespace)
+static int take_fleet(Fleet *fleet, const char *namespace)
 {
-    int inventories = list(census, &(KubeQuery){.path = INVENTORY_COLLECTION}, on_inventory);
+    int inventories = list(fleet, &(KubeQuery){.path = INVENTORY_COLLECTION}, on_inventory);
     if (inventories == -EACCES)
-        complain("showing only free space: %s", census->error.message);
+        complain("showing only free space: %s", fleet->error.message);
     else if (inventories < 0 && inventories != -ENOENT)
         return inventories;
 
     _cleanup_free_ char *path = capacity_collection(namespace);
-    int r = list(census, &(KubeQuery){.path = path, .label_selector = LABEL_NODE}, on_capacity);
+    int r = list(fleet, &(KubeQuery){.path = path, .label_selector = LABEL_NODE}, on_capacity);
     return inventories == 0 && (r == -EACCES || r == -ENOENT) ? 0 : r;
 }
 
@@ -165,12 +165,12 @@ static json_t *sum_up(json_t *nodes)
     return must(json_pack("{so so}", "classes", sorted_values(sums), "nodes", sorted_values(nodes)));
 }
 
-static void census_clear(Census *census)
+static void fleet_clear(Fleet *fleet)
 {
-    kube_client_free(census->client);
-    sd_event_unref(census->event);
-    json_decref(census->nodes);
-    json_decref(census->mapping);
+    kube_client_free(fleet->client);
+    sd_event_unref(fleet->event);
+    json_decref(fleet->nodes);
+    json_decref(fleet->mapping);
 }
 
 ExitCode command_cluster_status(const Invocation *invocation)
@@ -181,25 +181,25 @@ ExitCode command_cluster_status(const Invocation *invocation)
         return EXIT_USAGE;
     }
 
-    _cleanup_(census_clear) Census census = {.nodes = must(json_object())};
-    int r = sd_event_new(&census.event);
+    _cleanup_(fleet_clear) Fleet fleet = {.nodes = must(json_object())};
+    int r = sd_event_new(&fleet.event);
     if (r < 0) {
-        error_set(&census.error, r, "cannot set up the event loop");
-        return fail_with(&census.error);
+        error_set(&fleet.error, r, "cannot set up the event loop");
+        return fail_with(&fleet.error);
     }
-    if (kube_client_new(census.event, options->kubeconfig, &census.client, &census.error) < 0) {
-        complain("%s", census.error.message);
+    if (kube_client_new(fleet.event, options->kubeconfig, &fleet.client, &fleet.error) < 0) {
+        complain("%s", fleet.error.message);
         return EXIT_USAGE;
     }
-    if (take_census(&census, options->namespace) < 0)
-        return fail_with(&census.error);
+    if (take_fleet(&fleet, options->namespace) < 0)
+        return fail_with(&fleet.error);
 
-    json_auto_t *status = sum_up(census.nodes);
+    json_auto_t *status = sum_up(fleet.nodes);
     const KubeQuery driver = {.path = DRIVER_COLLECTION, .field_selector = "metadata.name=" DRIVER_NAME};
-    if (list(&census, &driver, on_driver) < 0)
-        complain("not showing the class mapping: %s", census.error.message);
-    if (json_is_object(census.mapping))
-        json_object_set(status, "classMapping", census.mapping);
+    if (list(&fleet, &driver, on_driver) < 0)
+        complain("not showing the class mapping: %s", fleet.error.message);
+    if (json_is_object(fleet.mapping))
+        json_object_set(status, "classMapping", fleet.mapping);
     if (options->json) {
         print_json(status);
         return EXIT_OK;

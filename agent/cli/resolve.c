@@ -85,10 +85,10 @@ static bool is_preferred(const Row *row, Preference preference)
 static bool is_outranked(const Listing *listing, const bool *marks, const Row *row, Preference preference)
 {
     for (size_t i = 0; i < listing->count && !is_preferred(row, preference); i++) {
-        const Row *rival = &listing->rows[i];
-        bool same_place = (row->name && text_equal(rival->name, row->name)) ||
-                          (row->path && text_equal(rival->path, row->path));
-        if (marks[i] && same_place && is_preferred(rival, preference))
+        const Row *other = &listing->rows[i];
+        bool same_place = (row->name && text_equal(other->name, row->name)) ||
+                          (row->path && text_equal(other->path, row->path));
+        if (marks[i] && same_place && is_preferred(other, preference))
             return true;
     }
     return false;

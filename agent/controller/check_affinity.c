@@ -22,7 +22,7 @@ typedef struct Reach {
 } Reach;
 
 typedef struct Round {
-    Shift *shift;
+    Reconciler *reconciler;
     const Cache *caches;
     NodeIndex index;
     Map reaches; /* by affinity */
@@ -92,9 +92,9 @@ static bool is_agents_offer(const ClusterPv *pv)
 static void warn(Round *round, const ClusterPv *pv, const char *reason, const char *message)
 {
     const Claim *claim = recovery_claim(&round->caches[CACHE_CLAIMS], pv);
-    shift_warn_pv(round->shift, pv, reason, message);
+    reconciler_warn_pv(round->reconciler, pv, reason, message);
     if (claim)
-        shift_warn_claim(round->shift, claim, reason, message);
+        reconciler_warn_claim(round->reconciler, claim, reason, message);
 }
 
 static void withdraw(Round *round, const ClusterPv *pv, const Node *other)
@@ -102,7 +102,7 @@ static void withdraw(Round *round, const ClusterPv *pv, const Node *other)
     _cleanup_free_ char *done =
         xasprintf("withdrew the PV %s: its affinity selects the Node %s, and not its own", pv->meta.name,
                   other->meta.name);
-    shift_write_pv(round->shift, pv, NULL, "withdraw a PV that selects another node", done);
+    reconciler_write_pv(round->reconciler, pv, NULL, "withdraw a PV that selects another node", done);
 }
 
 static void warn_of_other_node(Round *round, const ClusterPv *pv, const Reach *reach, const Node *other)
@@ -127,7 +127,7 @@ static void warn_of_relabelling(Round *round, const ClusterPv *pv, const Reach *
 }
 
 /* Returns when to look again. */
-static uint64_t tend_pv(Round *round, const ClusterPv *pv)
+static uint64_t reconcile_pv(Round *round, const ClusterPv *pv)
 {
     const Reach *reach = reach_of(round, pv);
     const Node *own = pv_named_node(&round->caches[CACHE_NODES], pv);
@@ -137,7 +137,7 @@ static uint64_t tend_pv(Round *round, const ClusterPv *pv)
     if (!other && !stranded)
         return UINT64_MAX;
 
-    uint64_t due = sighted_since(round->shift->state, pv->meta.uid, round->now) + SETTLE;
+    uint64_t due = sighted_since(round->reconciler->state, pv->meta.uid, round->now) + SETTLE;
     if (round->now < due)
         return due;
     /* While its own Node has the labels too, the agent would only offer the same PV again. */
@@ -150,20 +150,22 @@ static uint64_t tend_pv(Round *round, const ClusterPv *pv)
     return round->now + REMIND_AFTER;
 }
 
-static uint64_t tend(Shift *shift, uint64_t now)
+static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
 {
-    const Cache *caches = shift->controller->caches;
-    Round round = {
-        .shift = shift, .caches = caches, .index = {.nodes = &caches[CACHE_NODES].items}, .now = now};
+    const Cache *caches = reconciler->controller->caches;
+    Round round = {.reconciler = reconciler,
+                   .caches = caches,
+                   .index = {.nodes = &caches[CACHE_NODES].items},
+                   .now = now};
     uint64_t wake = UINT64_MAX;
 
     MAP_FOREACH(const ClusterPv, pv, &caches[CACHE_PVS].items) {
         if (!pv->provisioned || (!pv->node_name && !pv->node_label))
             continue;
-        uint64_t due = tend_pv(&round, pv);
+        uint64_t due = reconcile_pv(&round, pv);
         wake = due < wake ? due : wake;
     }
-    sightings_sweep(shift->state);
+    sightings_sweep(reconciler->state);
 
     MAP_FOREACH(Reach, reach, &round.reaches) {
         json_decref(reach->terms);
@@ -175,14 +177,14 @@ static uint64_t tend(Shift *shift, uint64_t now)
     return wake;
 }
 
-static void reset(Shift *shift)
+static void reset(Reconciler *reconciler)
 {
-    sightings_sweep(shift->state);
-    shift->due = 0;
+    sightings_sweep(reconciler->state);
+    reconciler->due = 0;
 }
 
-const Duty duty_check_affinity = {
-    .tend = tend,
+const ReconcilerType check_affinity_reconciler = {
+    .reconcile = reconcile,
     .caches = CACHE_BIT(CACHE_PVS) | CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_CLAIMS),
     .rest = SETTLE,
     .state_size = sizeof(Map),

@@ -1,9 +1,9 @@
 /* nodeCleanup: decides when a PV's node or storage is lost for good. The watches only raise the suspicion;
  * each step rests on a list of the Nodes that was asked for after the delay and has just come in. */
-#include "agent/controller/census.h"
+#include "agent/controller/node_listing.h"
 #include "agent/controller/recovery.h"
 
-#define CENSUS_FRESH USEC_PER_SEC
+#define NODE_LISTING_FRESH USEC_PER_SEC
 #define REST_AFTER_FAILURE (5 * USEC_PER_SEC)
 
 typedef enum Loss {
@@ -26,26 +26,26 @@ typedef struct Suspect {
     bool current;     /* this call has found it lost; if not, it is dropped */
 } Suspect;
 
-/* What the duty remembers between its calls. */
+/* What the reconciler remembers between its calls. */
 typedef struct Cleanup {
     Map suspects; /* by UID */
-    Census census;
+    NodeListing node_listing;
     bool crowded;        /* more than maxLostNodes */
     uint64_t calm_since; /* when that ended */
-    uint64_t next_census;
+    uint64_t next_node_listing;
 } Cleanup;
 
-/* One call of the duty. */
+/* One call of the reconciler. */
 typedef struct Round {
-    Shift *shift;
+    Reconciler *reconciler;
     Cleanup *cleanup;
     const NodeCleanup *config;
     const Cache *caches;
     uint64_t now;
     uint64_t wake;
     Lookup watched;
-    Lookup listed; /* without Nodes unless the census is fresh */
-    bool wants_census;
+    Lookup listed; /* without Nodes unless the node list is fresh */
+    bool wants_node_listing;
 } Round;
 
 static void drop_suspects(Cleanup *cleanup, bool keep_current)
@@ -63,12 +63,12 @@ static void drop_suspects(Cleanup *cleanup, bool keep_current)
 }
 
 /* A node may have come and gone unseen, so each delay starts afresh. */
-static void reset(Shift *shift)
+static void reset(Reconciler *reconciler)
 {
-    Cleanup *cleanup = shift->state;
+    Cleanup *cleanup = reconciler->state;
     drop_suspects(cleanup, false);
-    census_clear(&cleanup->census);
-    shift->due = 0;
+    node_listing_clear(&cleanup->node_listing);
+    reconciler->due = 0;
 }
 
 static void wake_at(Round *round, uint64_t time)
@@ -126,7 +126,7 @@ static void check_crowd(Round *round)
         crowded ? xasprintf("no claim is deleted: %zu nodes with claims are lost, and maxLostNodes is %zu",
                             count, round->config->max_lost_nodes)
                 : NULL;
-    shift_say(round->shift, message);
+    reconciler_say(round->reconciler, message);
 }
 
 static Suspect *note_suspect(Round *round, const ClusterPv *pv, Loss loss)
@@ -156,34 +156,34 @@ static bool is_report_current(const Round *round, const Suspect *suspect, uint64
 
 static void act_when_proven(Round *round, Suspect *suspect, const ClusterPv *pv, Step step, uint64_t due)
 {
-    if (!round->listed.nodes || round->cleanup->census.asked < due) {
-        round->wants_census = true;
+    if (!round->listed.nodes || round->cleanup->node_listing.asked < due) {
+        round->wants_node_listing = true;
     } else if (loss_of(round, &round->listed, pv) != suspect->loss) {
         suspect->current = false;
         wake_at(round, round->now);
     } else if (round->config->dry_run) {
         suspect->rehearsed = true;
-        recovery_rehearse(round->shift, pv, causes[suspect->loss]);
+        recovery_rehearse(round->reconciler, pv, causes[suspect->loss]);
     } else {
-        recovery_take_step(round->shift, step, pv, causes[suspect->loss]);
+        recovery_take_step(round->reconciler, step, pv, causes[suspect->loss]);
     }
 }
 
-static void tend_pv(Round *round, const ClusterPv *pv)
+static void reconcile_pv(Round *round, const ClusterPv *pv)
 {
     const Cleanup *cleanup = round->cleanup;
     const NodeCleanup *config = round->config;
     Loss loss = loss_of(round, &round->watched, pv);
     if (loss == LOSS_NONE) {
         if (pv->cleanup_mark && !config->dry_run)
-            recovery_call_off(round->shift, pv);
+            recovery_call_off(round->reconciler, pv);
         return;
     }
 
     Suspect *suspect = note_suspect(round, pv, loss);
     const Claim *claim = recovery_claim(&round->caches[CACHE_CLAIMS], pv);
     if (claim && cleanup->crowded)
-        recovery_warn(round->shift, pv, "TooManyLostNodes", round->shift->trouble);
+        recovery_warn(round->reconciler, pv, "TooManyLostNodes", round->reconciler->trouble);
     if (claim && (cleanup->crowded || !config->delete_claims))
         return;
     Step step = recovery_next_step(pv, claim);
@@ -199,55 +199,56 @@ static void tend_pv(Round *round, const ClusterPv *pv)
         act_when_proven(round, suspect, pv, step, due);
 }
 
-static void ask_for_census(Round *round)
+static void ask_for_node_listing(Round *round)
 {
     Cleanup *cleanup = round->cleanup;
-    Shift *shift = round->shift;
-    if (round->now < cleanup->next_census) {
-        wake_at(round, cleanup->next_census);
+    Reconciler *reconciler = round->reconciler;
+    if (round->now < cleanup->next_node_listing) {
+        wake_at(round, cleanup->next_node_listing);
         return;
     }
-    cleanup->next_census = round->now + (shift->writer.error ? REST_AFTER_FAILURE : 0);
-    census_start(&cleanup->census, shift->controller->daemon.client, (Wake){shift_wake, shift});
+    cleanup->next_node_listing = round->now + (reconciler->writer.error ? REST_AFTER_FAILURE : 0);
+    node_listing_start(&cleanup->node_listing, reconciler->controller->daemon.client,
+                    (Wake){reconciler_wake, reconciler});
 }
 
-static uint64_t tend(Shift *shift, uint64_t now)
+static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
 {
-    const Controller *controller = shift->controller;
-    Cleanup *cleanup = shift->state;
-    Census *census = &cleanup->census;
+    const Controller *controller = reconciler->controller;
+    Cleanup *cleanup = reconciler->state;
+    NodeListing *node_listing = &cleanup->node_listing;
     const NodeCleanup *config = controller->config->node_cleanup;
-    if (!config || census->error) {
-        shift_say(shift, census->error);
-        reset(shift);
+    if (!config || node_listing->error) {
+        reconciler_say(reconciler, node_listing->error);
+        reset(reconciler);
         return config ? now + REST_AFTER_FAILURE : UINT64_MAX;
     }
-    if (census->answered && now - census->answered >= CENSUS_FRESH)
-        census_clear(census);
+    if (node_listing->answered && now - node_listing->answered >= NODE_LISTING_FRESH)
+        node_listing_clear(node_listing);
 
-    Round round = {.shift = shift,
+    Round round = {.reconciler = reconciler,
                    .cleanup = cleanup,
                    .config = config,
                    .caches = controller->caches,
                    .now = now,
-                   .wake = census->answered ? census->answered + CENSUS_FRESH : UINT64_MAX,
+                   .wake = node_listing->answered ? node_listing->answered + NODE_LISTING_FRESH : UINT64_MAX,
                    .watched = {.nodes = &controller->caches[CACHE_NODES]},
-                   .listed = {.nodes = census->answered ? &census->nodes : NULL}};
+                   .listed = {.nodes = node_listing->answered ? &node_listing->nodes : NULL}};
     check_crowd(&round);
     MAP_FOREACH(const ClusterPv, pv, &controller->caches[CACHE_PVS].items)
         if (is_in_scope(&round, pv))
-            tend_pv(&round, pv);
+            reconcile_pv(&round, pv);
     drop_suspects(cleanup, true);
     lookup_clear(&round.watched);
     lookup_clear(&round.listed);
 
-    if (round.wants_census && !census->list)
-        ask_for_census(&round);
+    if (round.wants_node_listing && !node_listing->list)
+        ask_for_node_listing(&round);
     return round.wake;
 }
 
-const Duty duty_clean_nodes = {
-    .tend = tend,
+const ReconcilerType clean_nodes_reconciler = {
+    .reconcile = reconcile,
     .caches = CACHE_BIT(CACHE_PVS) | CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_CLAIMS),
     .rest = 200 * USEC_PER_MSEC,
     .state_size = sizeof(Cleanup),

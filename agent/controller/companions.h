@@ -3,7 +3,7 @@
 
 #include "agent/controller/caches.h"
 
-/* It borrows from the caches, so it lasts for one call of a duty. */
+/* It borrows from the caches, so it lasts for one call of a reconciler. */
 typedef struct Companions {
     const Cache *caches;
     const Config *config;

@@ -9,7 +9,7 @@ char *claim_fault(const Claim *claim, const StorageClass *class, const Config *c
 /* Why no agent will take up a claim on the node that the scheduler chose for it, or NULL. */
 char *claim_node_fault(const Claim *claim, const Cache *nodes, const Cache *inventories);
 
-/* What each class has to offer. It borrows from the caches, so it lasts for one call of a duty. */
+/* What each class has to offer. It borrows from the caches, so it lasts for one call of a reconciler. */
 typedef struct Supply {
     Map classes;
     Map promised; /* PVs, by the claim that they name */

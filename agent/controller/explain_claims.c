@@ -79,12 +79,12 @@ static uint64_t speak(Events *events, Case *found, const Claim *claim, const cha
     return now + REMIND_AFTER;
 }
 
-static uint64_t tend(Shift *shift, uint64_t now)
+static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
 {
-    Round round = {.controller = shift->controller};
+    Round round = {.controller = reconciler->controller};
     uint64_t wake = UINT64_MAX;
 
-    MAP_FOREACH(const Claim, claim, &shift->controller->caches[CACHE_CLAIMS].active) {
+    MAP_FOREACH(const Claim, claim, &reconciler->controller->caches[CACHE_CLAIMS].active) {
         if (claim->volume_name || !claim->class_name || !claim->meta.uid || claim->meta.terminating)
             continue;
         Diagnosis diagnosis = diagnose(&round, claim);
@@ -92,22 +92,22 @@ static uint64_t tend(Shift *shift, uint64_t now)
         if (!diagnosis.reason)
             continue;
 
-        Case *found = open_case(shift->state, claim, diagnosis.reason, now);
-        uint64_t due = speak(&shift->controller->events, found, claim, message, now);
+        Case *found = open_case(reconciler->state, claim, diagnosis.reason, now);
+        uint64_t due = speak(&reconciler->controller->events, found, claim, message, now);
         wake = due < wake ? due : wake;
     }
-    sightings_sweep(shift->state);
+    sightings_sweep(reconciler->state);
     supply_clear(&round.supply);
     return wake;
 }
 
-static void reset(Shift *shift)
+static void reset(Reconciler *reconciler)
 {
-    sightings_sweep(shift->state);
+    sightings_sweep(reconciler->state);
 }
 
-const Duty duty_explain_claims = {
-    .tend = tend,
+const ReconcilerType explain_claims_reconciler = {
+    .reconcile = reconcile,
     .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PVS) |
               CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_INVENTORIES),
     .rest = SETTLE,

@@ -32,45 +32,45 @@ static bool can_become(const json_t *present, const json_t *wanted)
     return json_object_size(old) + json_object_size(new) == 0 || json_equal(old, new);
 }
 
-static void write_class(Shift *shift, KubeMethod method, const char *name, const StorageClass *present,
-                        json_t *wanted)
+static void write_class(Reconciler *reconciler, KubeMethod method, const char *name,
+                        const StorageClass *present, json_t *wanted)
 {
     const char *verb = method == KUBE_CREATE ? "create" : method == KUBE_UPDATE ? "update" : "delete";
     _cleanup_free_ char *action = xasprintf("%s the StorageClass %s", verb, name);
     _cleanup_free_ char *done = xasprintf("%sd the StorageClass %s", verb, name);
-    writer_send(&shift->writer, &(Write){.method = method,
-                                         .collection = CLASS_COLLECTION,
-                                         .name = name,
-                                         .uid = present ? present->meta.uid : NULL,
-                                         .version = present ? present->meta.version : NULL,
-                                         .body = wanted,
-                                         .action = action,
-                                         .done = done});
+    writer_send(&reconciler->writer, &(Write){.method = method,
+                                              .collection = CLASS_COLLECTION,
+                                              .name = name,
+                                              .uid = present ? present->meta.uid : NULL,
+                                              .version = present ? present->meta.version : NULL,
+                                              .body = wanted,
+                                              .action = action,
+                                              .done = done});
 }
 
-static void keep_guest(Shift *shift, const GuestClass *guest, Buffer *trouble)
+static void keep_guest(Reconciler *reconciler, const GuestClass *guest, Buffer *trouble)
 {
-    const StorageClass *present = map_get(&shift->controller->caches[CACHE_CLASSES].items, guest->name);
-    bool is_default = config_driver_type(shift->controller->config) == STORAGE_DRIVER_DEFAULT &&
-                      !has_other_default(shift->controller, guest->name);
+    const StorageClass *present = map_get(&reconciler->controller->caches[CACHE_CLASSES].items, guest->name);
+    bool is_default = config_driver_type(reconciler->controller->config) == STORAGE_DRIVER_DEFAULT &&
+                      !has_other_default(reconciler->controller, guest->name);
     json_auto_t *wanted = storage_class_render(guest, is_default);
     Error error;
-    if (patches_apply(shift->controller->config->patches, &wanted, &error) < 0)
+    if (patches_apply(reconciler->controller->config->patches, &wanted, &error) < 0)
         buffer_printf(trouble, "%s%s", trouble->data ? ". " : "", error.message);
     else if (!present)
-        write_class(shift, KUBE_CREATE, guest->name, NULL, wanted);
+        write_class(reconciler, KUBE_CREATE, guest->name, NULL, wanted);
     else if (present->meta.terminating)
         return;
     else if (!can_become(present->json, wanted))
-        write_class(shift, KUBE_DELETE, guest->name, present, NULL);
+        write_class(reconciler, KUBE_DELETE, guest->name, present, NULL);
     else if (!whole_object_covers(&(WholeObject){.json = present->json}, wanted))
-        write_class(shift, KUBE_UPDATE, guest->name, present, wanted);
+        write_class(reconciler, KUBE_UPDATE, guest->name, present, wanted);
 }
 
 /* The CSIDriver is the one object that is always the controller's, and it has no namespace to look for. */
-static void publish(Shift *shift, const json_t *report)
+static void publish(Reconciler *reconciler, const json_t *report)
 {
-    const WholeObject *driver = map_get(&shift->controller->caches[CACHE_DRIVERS].items, DRIVER_NAME);
+    const WholeObject *driver = map_get(&reconciler->controller->caches[CACHE_DRIVERS].items, DRIVER_NAME);
     _cleanup_free_ char *text = report ? must(json_dumps(report, JSON_COMPACT | JSON_SORT_KEYS)) : NULL;
     if (!driver || !is_managed_by_us(driver->json) ||
         text_equal(json_text_in(driver->json, "metadata", "annotations", ANNOTATION_CLASS_MAPPING, NULL),
@@ -82,18 +82,18 @@ static void publish(Shift *shift, const json_t *report)
         object_annotate(object, ANNOTATION_CLASS_MAPPING, text);
     else
         json_object_del(json_in(object, "metadata", "annotations", NULL), ANNOTATION_CLASS_MAPPING);
-    writer_send(&shift->writer, &(Write){.method = KUBE_UPDATE,
-                                         .collection = DRIVER_COLLECTION,
-                                         .name = DRIVER_NAME,
-                                         .uid = driver->meta.uid,
-                                         .version = driver->meta.version,
-                                         .body = object,
-                                         .action = "publish the class mapping"});
+    writer_send(&reconciler->writer, &(Write){.method = KUBE_UPDATE,
+                                              .collection = DRIVER_COLLECTION,
+                                              .name = DRIVER_NAME,
+                                              .uid = driver->meta.uid,
+                                              .version = driver->meta.version,
+                                              .body = object,
+                                              .action = "publish the class mapping"});
 }
 
-static uint64_t tend(Shift *shift, uint64_t now)
+static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
 {
-    const Controller *controller = shift->controller;
+    const Controller *controller = reconciler->controller;
     const Config *config = controller->config;
     const Cache *classes = &controller->caches[CACHE_CLASSES];
     _cleanup_(mapping_verdict_clear) MappingVerdict verdict =
@@ -104,21 +104,21 @@ static uint64_t tend(Shift *shift, uint64_t now)
         if (verdict.refusals[i])
             buffer_printf(&trouble, "%s%s", trouble.data ? ". " : "mapping refused: ", verdict.refusals[i]);
         else
-            keep_guest(shift, &config->guests[i], &trouble);
-    shift_say(shift, trouble.data);
+            keep_guest(reconciler, &config->guests[i], &trouble);
+    reconciler_say(reconciler, trouble.data);
 
     MAP_FOREACH(const StorageClass, class, &classes->items)
         if (class->mapped_from.count > 0 && !class->meta.terminating &&
             !config_find_guest(config, class->meta.name))
-            write_class(shift, KUBE_DELETE, class->meta.name, class, NULL);
+            write_class(reconciler, KUBE_DELETE, class->meta.name, class, NULL);
 
     json_auto_t *report = mapping_report(&verdict, classes);
-    publish(shift, report);
+    publish(reconciler, report);
     return UINT64_MAX;
 }
 
-const Duty duty_keep_classes = {
-    .tend = tend,
+const ReconcilerType keep_classes_reconciler = {
+    .reconcile = reconcile,
     .caches = CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PVS) | CACHE_BIT(CACHE_DRIVERS),
     .rest = 100 * USEC_PER_MSEC,
 };

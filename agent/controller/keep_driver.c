@@ -60,12 +60,13 @@ static char *find_obstacle(const Controller *controller)
                  : NULL;
 }
 
-static void send_driver(Shift *shift, const WholeObject *driver, json_t *wanted, bool enforce, bool flips)
+static void send_driver(Reconciler *reconciler, const WholeObject *driver, json_t *wanted, bool enforce,
+                        bool flips)
 {
     const char *action = !driver  ? "create the CSIDriver " DRIVER_NAME
                          : !flips ? "update the CSIDriver " DRIVER_NAME
                                   : "change storageCapacity on the CSIDriver " DRIVER_NAME;
-    writer_send(&shift->writer,
+    writer_send(&reconciler->writer,
                 &(Write){.method = driver ? KUBE_UPDATE : KUBE_CREATE,
                          .collection = DRIVER_COLLECTION,
                          .name = DRIVER_NAME,
@@ -77,14 +78,14 @@ static void send_driver(Shift *shift, const WholeObject *driver, json_t *wanted,
                                          : "the scheduler does not heed the published capacity"});
 }
 
-static uint64_t tend(Shift *shift, uint64_t now)
+static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
 {
-    const Controller *controller = shift->controller;
+    const Controller *controller = reconciler->controller;
     const WholeObject *driver = map_get(&controller->caches[CACHE_DRIVERS].items, DRIVER_NAME);
     if (!controller->caches[CACHE_DRIVERS].listed || (driver && driver->meta.terminating))
         return UINT64_MAX;
 
-    Memory *memory = shift->state;
+    Memory *memory = reconciler->state;
     if (driver)
         memory->began_with_publish = !text_equal(
             json_text_in(driver->json, "metadata", "annotations", ANNOTATION_AUTO, NULL), "Enforce");
@@ -93,11 +94,11 @@ static uint64_t tend(Shift *shift, uint64_t now)
     bool automatic = controller->config->storage_capacity == STORAGE_CAPACITY_AUTO;
     bool asked = controller->config->storage_capacity == STORAGE_CAPACITY_ENFORCE;
     if (driver && !is_managed_by_us(driver->json)) {
-        shift_say(shift, automatic || enforced == asked
-                             ? NULL
-                             : "the CSIDriver " DRIVER_NAME
-                               " was not made by localvol, so it is left alone; set "
-                               "its spec.storageCapacity by hand, or delete it");
+        reconciler_say(reconciler, automatic || enforced == asked
+                                       ? NULL
+                                       : "the CSIDriver " DRIVER_NAME
+                                         " was not made by localvol, so it is left alone; set "
+                                         "its spec.storageCapacity by hand, or delete it");
         return UINT64_MAX;
     }
 
@@ -109,19 +110,19 @@ static uint64_t tend(Shift *shift, uint64_t now)
     Error error;
     json_auto_t *wanted = driver_render(enforce);
     int r = patches_apply(controller->config->patches, &wanted, &error);
-    shift_say(shift, r < 0 ? error.message : obstacle);
+    reconciler_say(reconciler, r < 0 ? error.message : obstacle);
     if (r < 0)
         return UINT64_MAX;
     /* After the patches, since one may set the annotations as a whole. */
     if (!memory->began_with_publish)
         object_annotate(wanted, ANNOTATION_AUTO, "Enforce");
     if (!driver || enforce != enforced || !whole_object_covers(driver, wanted))
-        send_driver(shift, driver, wanted, enforce, enforce != enforced);
+        send_driver(reconciler, driver, wanted, enforce, enforce != enforced);
     return UINT64_MAX;
 }
 
-const Duty duty_keep_driver = {
-    .tend = tend,
+const ReconcilerType keep_driver_reconciler = {
+    .reconcile = reconcile,
     .caches = CACHE_BIT(CACHE_DRIVERS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_CAPACITIES),
     .rest = 100 * USEC_PER_MSEC,
     .state_size = sizeof(Memory),

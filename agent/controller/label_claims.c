@@ -34,46 +34,47 @@ static char *wanted_companions(const Companions *companions, const ClaimList *li
 }
 
 /* Returns when to look again. */
-static uint64_t tend_claim(Shift *shift, Companions *companions, const Claim *claim, uint64_t now)
+static uint64_t reconcile_claim(Reconciler *reconciler, Companions *companions, const Claim *claim,
+                                uint64_t now)
 {
-    _cleanup_free_ char *label = wanted_label(shift->controller, claim);
+    _cleanup_free_ char *label = wanted_label(reconciler->controller, claim);
     _cleanup_(claim_list_clear) ClaimList list = label ? companions_of(companions, claim) : (ClaimList){0};
     _cleanup_free_ char *uids = wanted_companions(companions, &list, claim);
     if (text_equal(label, claim->node_label) && text_equal(uids, claim->companions))
         return UINT64_MAX;
 
     if (label && list.count == 0 && companions->caches[CACHE_PODS].listed) {
-        uint64_t due = sighted_since(shift->state, claim->meta.uid, now) + POD_PATIENCE;
+        uint64_t due = sighted_since(reconciler->state, claim->meta.uid, now) + POD_PATIENCE;
         if (now < due)
             return due;
     }
     json_auto_t *patch = must(json_pack("{s{s{ss?} s{ss?}}}", "metadata", "labels", LABEL_NODE, label,
                                         "annotations", ANNOTATION_COMPANIONS, uids));
-    shift_write_claim(shift, claim, patch, "label a claim with its node", NULL);
+    reconciler_write_claim(reconciler, claim, patch, "label a claim with its node", NULL);
     return UINT64_MAX;
 }
 
-static uint64_t tend(Shift *shift, uint64_t now)
+static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
 {
-    const Controller *controller = shift->controller;
+    const Controller *controller = reconciler->controller;
     _cleanup_(companions_clear) Companions companions = {controller->caches, controller->config, {0}};
     uint64_t wake = UINT64_MAX;
 
     MAP_FOREACH(const Claim, claim, &controller->caches[CACHE_CLAIMS].active) {
-        uint64_t due = tend_claim(shift, &companions, claim, now);
+        uint64_t due = reconcile_claim(reconciler, &companions, claim, now);
         wake = due < wake ? due : wake;
     }
-    sightings_sweep(shift->state);
+    sightings_sweep(reconciler->state);
     return wake;
 }
 
-static void reset(Shift *shift)
+static void reset(Reconciler *reconciler)
 {
-    sightings_sweep(shift->state);
+    sightings_sweep(reconciler->state);
 }
 
-const Duty duty_label_claims = {
-    .tend = tend,
+const ReconcilerType label_claims_reconciler = {
+    .reconcile = reconcile,
     .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PODS),
     .state_size = sizeof(Map),
     .reset = reset,

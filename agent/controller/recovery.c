@@ -36,72 +36,72 @@ Step recovery_next_step(const ClusterPv *pv, const Claim *claim)
     return recovery_has_begun(pv) ? STEP_DELETE_PV : STEP_NONE;
 }
 
-void recovery_warn(Shift *shift, const ClusterPv *pv, const char *reason, const char *message)
+void recovery_warn(Reconciler *reconciler, const ClusterPv *pv, const char *reason, const char *message)
 {
-    const Claim *claim = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv);
+    const Claim *claim = recovery_claim(&reconciler->controller->caches[CACHE_CLAIMS], pv);
     if (claim)
-        shift_warn_claim(shift, claim, reason, message);
+        reconciler_warn_claim(reconciler, claim, reason, message);
     else
-        shift_warn_pv(shift, pv, reason, message);
+        reconciler_warn_pv(reconciler, pv, reason, message);
 }
 
 /* Sets the mark, or with NULL removes it. Either way the policy ends as Retain, whatever someone has made of
  * it meanwhile, so that no write of the controller's can lead to a wipe. */
-static bool write_mark(Shift *shift, const ClusterPv *pv, const char *mark, const char *done)
+static bool write_mark(Reconciler *reconciler, const ClusterPv *pv, const char *mark, const char *done)
 {
     json_auto_t *patch = must(json_pack("{s{s{ss?}} s{ss}}", "metadata", "annotations", ANNOTATION_CLEANUP,
                                         mark, "spec", "persistentVolumeReclaimPolicy", "Retain"));
-    return shift_write_pv(shift, pv, patch, ACTION, done);
+    return reconciler_write_pv(reconciler, pv, patch, ACTION, done);
 }
 
-static void retain(Shift *shift, const ClusterPv *pv, const char *cause)
+static void retain(Reconciler *reconciler, const ClusterPv *pv, const char *cause)
 {
     _cleanup_free_ char *done = xasprintf("set the PV %s to Retain: %s", pv->meta.name, cause);
-    write_mark(shift, pv, pv->claim_uid, done);
+    write_mark(reconciler, pv, pv->claim_uid, done);
 }
 
-static void delete_claim(Shift *shift, const ClusterPv *pv, const char *cause)
+static void delete_claim(Reconciler *reconciler, const ClusterPv *pv, const char *cause)
 {
-    const Claim *claim = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv);
+    const Claim *claim = recovery_claim(&reconciler->controller->caches[CACHE_CLAIMS], pv);
     _cleanup_free_ char *done =
         xasprintf("deleted the claim %s on the PV %s: %s", pv->claim, pv->meta.name, cause);
     _cleanup_free_ char *message =
         xasprintf("nodeCleanup deletes this claim and the PV %s: %s", pv->meta.name, cause);
-    if (shift_write_claim(shift, claim, NULL, ACTION, done))
-        recovery_warn(shift, pv, "VolumeLost", message);
+    if (reconciler_write_claim(reconciler, claim, NULL, ACTION, done))
+        recovery_warn(reconciler, pv, "VolumeLost", message);
 }
 
-static void delete_pv(Shift *shift, const ClusterPv *pv, const char *cause)
+static void delete_pv(Reconciler *reconciler, const ClusterPv *pv, const char *cause)
 {
     _cleanup_free_ char *done = xasprintf("deleted the PV %s: %s", pv->meta.name, cause);
-    shift_write_pv(shift, pv, NULL, ACTION, done);
+    reconciler_write_pv(reconciler, pv, NULL, ACTION, done);
 }
 
-void recovery_take_step(Shift *shift, Step step, const ClusterPv *pv, const char *cause)
+void recovery_take_step(Reconciler *reconciler, Step step, const ClusterPv *pv, const char *cause)
 {
     if (step == STEP_RETAIN)
-        retain(shift, pv, cause);
+        retain(reconciler, pv, cause);
     else if (step == STEP_DELETE_CLAIM)
-        delete_claim(shift, pv, cause);
+        delete_claim(reconciler, pv, cause);
     else if (step == STEP_DELETE_PV)
-        delete_pv(shift, pv, cause);
+        delete_pv(reconciler, pv, cause);
 }
 
-void recovery_rehearse(Shift *shift, const ClusterPv *pv, const char *cause)
+void recovery_rehearse(Reconciler *reconciler, const ClusterPv *pv, const char *cause)
 {
-    bool claimed = recovery_claim(&shift->controller->caches[CACHE_CLAIMS], pv) != NULL;
+    bool claimed = recovery_claim(&reconciler->controller->caches[CACHE_CLAIMS], pv) != NULL;
     _cleanup_free_ char *message =
         xasprintf("dry run: would delete the PV %s%s%s: %s", pv->meta.name, claimed ? " and its claim " : "",
                   claimed ? pv->claim : "", cause);
     log_info("%s", message);
-    recovery_warn(shift, pv, "NodeCleanupDryRun", message);
+    recovery_warn(reconciler, pv, "NodeCleanupDryRun", message);
 }
 
-void recovery_call_off(Shift *shift, const ClusterPv *pv)
+void recovery_call_off(Reconciler *reconciler, const ClusterPv *pv)
 {
     _cleanup_free_ char *message =
         xasprintf("the storage of the PV %s is back, so it stays; its reclaim policy was left at Retain",
                   pv->meta.name);
-    if (write_mark(shift, pv, NULL, message))
-        recovery_warn(shift, pv, "NodeCleanupCalledOff", message);
+    if (write_mark(reconciler, pv, NULL, message))
+        recovery_warn(reconciler, pv, "NodeCleanupCalledOff", message);
 }

@@ -21,13 +21,13 @@ const Claim *recovery_claim(const Cache *claims, const ClusterPv *pv);
 Step recovery_next_step(const ClusterPv *pv, const Claim *claim);
 
 /* Sends the step's write, unless the writer holds it back. `cause` is a clause for the log and Events. */
-void recovery_take_step(Shift *shift, Step step, const ClusterPv *pv, const char *cause);
+void recovery_take_step(Reconciler *reconciler, Step step, const ClusterPv *pv, const char *cause);
 
 /* Says what would go, and changes nothing. */
-void recovery_rehearse(Shift *shift, const ClusterPv *pv, const char *cause);
+void recovery_rehearse(Reconciler *reconciler, const ClusterPv *pv, const char *cause);
 
 /* Takes the mark off a PV that is no longer lost. */
-void recovery_call_off(Shift *shift, const ClusterPv *pv);
+void recovery_call_off(Reconciler *reconciler, const ClusterPv *pv);
 
 /* A Warning on the claim that is bound to the PV, else on the PV. */
-void recovery_warn(Shift *shift, const ClusterPv *pv, const char *reason, const char *message);
+void recovery_warn(Reconciler *reconciler, const ClusterPv *pv, const char *reason, const char *message);

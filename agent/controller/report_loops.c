@@ -40,9 +40,9 @@ static char *find_remedy(Companions *companions, const Claim *claim)
                    "an autoscaler adds these nodes, keep the pod off the full ones with a node affinity");
 }
 
-static void follow(Shift *shift, Companions *companions, const Claim *claim, uint64_t now)
+static void follow(Reconciler *reconciler, Companions *companions, const Claim *claim, uint64_t now)
 {
-    Journey *journey = (Journey *)sighting_note(shift->state, claim->meta.uid, sizeof(Journey), now);
+    Journey *journey = (Journey *)sighting_note(reconciler->state, claim->meta.uid, sizeof(Journey), now);
     bool returned = journey->has_node && !claim->selected_node;
     journey->has_node = claim->selected_node != NULL;
     if (!returned || ++journey->returns <= RETURNS_ALLOWED)
@@ -50,28 +50,28 @@ static void follow(Shift *shift, Companions *companions, const Claim *claim, uin
 
     _cleanup_free_ char *remedy = find_remedy(companions, claim);
     _cleanup_free_ char *message = xasprintf("the claim keeps going back to the scheduler: %s", remedy);
-    shift_warn_claim(shift, claim, "SchedulingLoop", message);
+    reconciler_warn_claim(reconciler, claim, "SchedulingLoop", message);
 }
 
-static uint64_t tend(Shift *shift, uint64_t now)
+static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
 {
-    const Controller *controller = shift->controller;
+    const Controller *controller = reconciler->controller;
     _cleanup_(companions_clear) Companions companions = {controller->caches, controller->config, {0}};
     MAP_FOREACH(const Claim, claim, &controller->caches[CACHE_CLAIMS].active)
         if (companion_is_waiting(&companions, claim))
-            follow(shift, &companions, claim, now);
-    sightings_sweep(shift->state);
+            follow(reconciler, &companions, claim, now);
+    sightings_sweep(reconciler->state);
     return UINT64_MAX;
 }
 
-static void reset(Shift *shift)
+static void reset(Reconciler *reconciler)
 {
-    sightings_sweep(shift->state);
+    sightings_sweep(reconciler->state);
 }
 
 /* It has no rest, since a claim may have its node for only a few milliseconds. */
-const Duty duty_report_loops = {
-    .tend = tend,
+const ReconcilerType report_loops_reconciler = {
+    .reconcile = reconcile,
     .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES),
     .state_size = sizeof(Map),
     .reset = reset,

@@ -18,7 +18,7 @@ static char *find_cause(Companions *companions, const Claim *claim)
         return NULL;
 
     /* A PV that was made in time is about to be bound. */
-    _cleanup_free_ char *pv_name = xasprintf(CARVED_PREFIX "%s", claim->meta.uid);
+    _cleanup_free_ char *pv_name = xasprintf(POOL_VOLUME_PREFIX "%s", claim->meta.uid);
     if (map_get(&caches[CACHE_PVS].items, pv_name))
         return NULL;
     if (!map_get(&caches[CACHE_NODES].items, claim->selected_node))
@@ -33,17 +33,17 @@ static char *find_cause(Companions *companions, const Claim *claim)
     return NULL;
 }
 
-static void hand_back(Shift *shift, const Claim *claim, const char *cause)
+static void hand_back(Reconciler *reconciler, const Claim *claim, const char *cause)
 {
     _cleanup_free_ char *done =
         xasprintf("handed the claim %s back to the scheduler: %s", claim->meta.key, cause);
     json_auto_t *patch = must(json_pack("{s{s{sn}}}", "metadata", "annotations", ANNOTATION_SELECTED_NODE));
-    shift_write_claim(shift, claim, patch, "hand a claim back to the scheduler", done);
+    reconciler_write_claim(reconciler, claim, patch, "hand a claim back to the scheduler", done);
 }
 
-static uint64_t tend(Shift *shift, uint64_t now)
+static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
 {
-    const Controller *controller = shift->controller;
+    const Controller *controller = reconciler->controller;
     _cleanup_(companions_clear) Companions companions = {controller->caches, controller->config, {0}};
     uint64_t wake = UINT64_MAX;
 
@@ -51,25 +51,25 @@ static uint64_t tend(Shift *shift, uint64_t now)
         _cleanup_free_ char *cause = find_cause(&companions, claim);
         if (!cause)
             continue;
-        uint64_t due = sighted_since(shift->state, cause, now) + PATIENCE;
+        uint64_t due = sighted_since(reconciler->state, cause, now) + PATIENCE;
         if (now >= due)
-            hand_back(shift, claim, cause);
+            hand_back(reconciler, claim, cause);
         else if (due < wake)
             wake = due;
     }
-    sightings_sweep(shift->state);
+    sightings_sweep(reconciler->state);
     return wake;
 }
 
 /* A node may have come and gone unseen. */
-static void reset(Shift *shift)
+static void reset(Reconciler *reconciler)
 {
-    sightings_sweep(shift->state);
-    shift->due = 0;
+    sightings_sweep(reconciler->state);
+    reconciler->due = 0;
 }
 
-const Duty duty_return_claims = {
-    .tend = tend,
+const ReconcilerType return_claims_reconciler = {
+    .reconcile = reconcile,
     .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PVS) |
               CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_PODS),
     .rest = 200 * USEC_PER_MSEC,

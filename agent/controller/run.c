@@ -35,12 +35,12 @@ static void follow_lease(Controller *controller, uint64_t now)
     controller->leading = leading;
     if (leading) {
         log_info("leading as %s", controller->lease.identity);
-        duties_begin(controller);
+        reconcilers_begin(controller);
         return;
     }
     if (!controller->stop_by)
         log_warning("lost the Lease, and stopped writing");
-    duties_end(controller);
+    reconcilers_end(controller);
 }
 
 static TextList find_problems(const Controller *controller)
@@ -98,7 +98,7 @@ static void report(Controller *controller)
 /* The Lease is given up only once no write is on its way; otherwise it is left to expire. */
 static bool wind_down(Controller *controller, uint64_t now)
 {
-    if (!duties_are_writing(controller)) {
+    if (!reconcilers_are_writing(controller)) {
         allow_writes_until(controller, 0);
         lease_resign(&controller->lease);
     }
@@ -119,7 +119,7 @@ static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
     }
 
     if (controller->leading) {
-        uint64_t wake = duties_run(controller);
+        uint64_t wake = reconcilers_run(controller);
         uint64_t tenure = lease_tenure(&controller->lease);
         wake = wake < tenure ? wake : tenure;
         now = clock_now();
@@ -133,14 +133,14 @@ static void on_configure(Config *config, void *userdata)
 {
     Controller *controller = userdata;
     controller->config = config;
-    duties_wake_all(controller);
+    reconcilers_wake_all(controller);
 }
 
 static void on_rescan(void *userdata)
 {
     Controller *controller = userdata;
     if (controller->leading)
-        duties_rescan(controller);
+        reconcilers_rescan(controller);
 }
 
 static void on_stop(void *userdata)
@@ -172,7 +172,7 @@ static void assemble(Controller *controller, KubeClient *lease_client)
     controller->pass_timer = oneshot_new(daemon->event, on_pass, controller);
     controller->events =
         (Events){.client = daemon->client, .node_name = daemon->options->node_name, .cluster_wide = true};
-    duties_init(controller);
+    reconcilers_init(controller);
     lease_start(&controller->lease, lease_client, daemon->namespace, identity, (Wake){on_lease, controller});
     report(controller);
 }

@@ -79,7 +79,7 @@ Samples samples_make(const Config *config, const YamlNode *written)
     Samples samples = {0};
     for (size_t i = 0; i < config->class_count; i++) {
         const ClassConfig *class = &config->classes[i];
-        const char *prefix = !class->pool ? "local-pv-" : CARVED_PREFIX;
+        const char *prefix = !class->pool ? "local-pv-" : POOL_VOLUME_PREFIX;
         add(&samples, render_pv(&context, class, false), prefix);
         add(&samples, render_pv(&context, class, true), prefix);
         add_storage_class(&samples, class->name);

@@ -4,11 +4,11 @@
 
 int entry_compare(const Entry *a, const Entry *b)
 {
-    if (!a->carved_from != !b->carved_from)
-        return a->carved_from ? -1 : 1;
-    if (a->carved_from != b->carved_from)
-        return entry_compare(a->carved_from, b->carved_from);
-    if (a->carved_from)
+    if (!a->from_pool != !b->from_pool)
+        return a->from_pool ? -1 : 1;
+    if (a->from_pool != b->from_pool)
+        return entry_compare(a->from_pool, b->from_pool);
+    if (a->from_pool)
         return (a->position > b->position) - (a->position < b->position);
 
     if (a->origin != b->origin)

@@ -32,11 +32,11 @@ typedef enum EntryOrigin {
     ORIGIN_DIRECTORY,
     ORIGIN_SELECTOR,
     ORIGIN_RECORD, /* in no class; looked at only because a PV has this path */
-    ORIGIN_POOL,   /* carved from another entry */
+    ORIGIN_POOL,   /* provisioned from another entry */
 } EntryOrigin;
 
-/* The name of a carved volume is this and the UID of the claim that it was made for. */
-#define CARVED_PREFIX "pvc-"
+/* The name of a pool's volume is this and the UID of the claim that it was made for. */
+#define POOL_VOLUME_PREFIX "pvc-"
 
 typedef struct PoolView {
     bool known;      /* this very storage has been read, or an attempt has failed */
@@ -68,8 +68,8 @@ typedef struct Entry {
     const PoolView *pool; /* for a dynamic class's own disk or filesystem */
 
     /* For ORIGIN_POOL. `refusal` and `settled` say why it could not be freed, and when to try again. */
-    const struct Entry *carved_from;
-    PoolVolume volume;
+    const struct Entry *from_pool;
+    PoolVolume pool_volume;
     size_t position; /* in its pool's layout */
     bool linked;     /* as for a selector's disk, its path is a link that the agent keeps */
 } Entry;
@@ -88,9 +88,9 @@ static inline bool entry_is_linked(const Entry *entry)
 /* For an entry that has a class. */
 static inline VolumeMode entry_volume_mode(const Entry *entry)
 {
-    if (!entry->carved_from)
+    if (!entry->from_pool)
         return entry->class->volume_mode;
-    return entry->volume.raw ? VOLUME_MODE_BLOCK : VOLUME_MODE_FILESYSTEM;
+    return entry->pool_volume.raw ? VOLUME_MODE_BLOCK : VOLUME_MODE_FILESYSTEM;
 }
 
 /* The order in which entries are planned. A pool's volumes come first, so that their storage is their own

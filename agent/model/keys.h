@@ -15,7 +15,7 @@
 #define ANNOTATION_INFRA_CLASS "localvol.io/infra-class" /* if it is not named as the StorageClass */
 #define ANNOTATION_IDENTITY "localvol.io/identity"
 #define ANNOTATION_NODE_NAME "localvol.io/node-name" /* in full, for the admission policy */
-#define ANNOTATION_NODE_UID "localvol.io/node-uid"   /* of a carved PV, whose provisioner has no such part */
+#define ANNOTATION_NODE_UID "localvol.io/node-uid"   /* of a dynamic PV, whose provisioner has no such part */
 #define ANNOTATION_OFFER "localvol.io/offer"
 #define ANNOTATION_REPLACED "localvol.io/replaced-by"
 #define ANNOTATION_SHARED_WITH "localvol.io/shared-with" /* the controller's: names, with commas */

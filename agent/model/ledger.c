@@ -96,9 +96,9 @@ json_t *ledger_change_to_json(const LedgerChange *change)
         append_to(object, "drop", json_integer((json_int_t)change->drops[i]));
     if (change->sets_node)
         json_object_set_new(object, "node",
-                            json_pack("{sb ss}", "surveyed", change->node.surveyed, "cordon",
+                            json_pack("{sb ss}", "surveyed", change->node.pvs_scanned, "cordon",
                                       cordon_names[change->node.cordon]));
-    if (change->sets_node && change->node.weak_data_adrift)
+    if (change->sets_node && change->node.unidentified_disk_has_data)
         json_object_set_new(json_object_get(object, "node"), "weakDataAdrift", json_true());
     if (change->sets_node && change->node.records_lost)
         json_object_set_new(json_object_get(object, "node"), "recordsLost", json_true());
@@ -129,10 +129,11 @@ int ledger_change_from_json(const json_t *object, LedgerChange *ret, Error *erro
         if (cordon < 0)
             return error_say(error, EBADMSG, "the node's record has no valid cordon");
         change.sets_node = true;
-        change.node = (NodeRecord){.surveyed = json_is_true(json_object_get(node, "surveyed")),
-                                   .weak_data_adrift = json_is_true(json_object_get(node, "weakDataAdrift")),
-                                   .records_lost = json_is_true(json_object_get(node, "recordsLost")),
-                                   .cordon = (Cordon)cordon};
+        change.node =
+            (NodeRecord){.pvs_scanned = json_is_true(json_object_get(node, "surveyed")),
+                         .unidentified_disk_has_data = json_is_true(json_object_get(node, "weakDataAdrift")),
+                         .records_lost = json_is_true(json_object_get(node, "recordsLost")),
+                         .cordon = (Cordon)cordon};
         RequestLog *log = &change.node.requests;
         json_array_foreach(json_object_get(node, "requests"), index, item)
             if (log->count < REQUEST_LOG_LIMIT)

@@ -12,9 +12,10 @@ typedef struct RequestLog {
 } RequestLog;
 
 typedef struct NodeRecord {
-    bool surveyed;         /* every PV that others made for this node is on record */
-    bool weak_data_adrift; /* used storage with a weak identity has lost its record to other storage */
-    bool records_lost;     /* the ledger was damaged, so storage without a record may have had one */
+    bool pvs_scanned;                /* every PV that others made for this node is on record */
+    bool unidentified_disk_has_data; /* used storage with a weak identity has lost its record to other storage
+                                      */
+    bool records_lost; /* the ledger was damaged, so storage without a record may have had one */
     Cordon cordon;
     RequestLog requests;
 } NodeRecord;

@@ -59,7 +59,7 @@ typedef struct Pv {
     bool labelled_elsewhere;
     bool identity_unreadable;
     bool pinned; /* its first affinity term is this node */
-    bool carved; /* made for a claim, by DYNAMIC_PROVISIONER */
+    bool pooled; /* made for a claim, by DYNAMIC_PROVISIONER */
     bool reclaim_delete;
     bool policy_patched; /* the policy is a patch's, and not its class's */
     bool unreserved;     /* the binder chose its claim: nobody had put one in its claimRef */

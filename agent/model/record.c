@@ -4,7 +4,7 @@
 
 const char *const record_state_names[RECORD_STATE_COUNT] = {
     [RECORD_FREE] = "free",         [RECORD_CLEAN] = "clean",         [RECORD_KEPT] = "kept",
-    [RECORD_SUSPECT] = "suspect",   [RECORD_DIRTY] = "dirty",         [RECORD_CONDEMNED] = "condemned",
+    [RECORD_SUSPECT] = "suspect",   [RECORD_DIRTY] = "dirty",         [RECORD_WIPE_ORDERED] = "condemned",
     [RECORD_CREATING] = "creating", [RECORD_PUBLISHED] = "published", [RECORD_WIPING] = "wiping",
     [RECORD_WIPED] = "wiped",       [RECORD_FOREIGN] = "foreign",
 };
@@ -120,7 +120,7 @@ json_t *record_to_json(const Record *record)
     json_t *object = must(json_pack(
         "{sI ss ss ss ss sb sb}", "id", (json_int_t)record->id, "state", record_state_names[record->state],
         "fallback", record_state_names[record->fallback], "order", order_names[record->order], "cordon",
-        cordon_names[record->cordon], "used", record->used, "vouched", record->vouched));
+        cordon_names[record->cordon], "used", record->used, "vouched", record->release_confirmed));
 
     for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
         if (*text_field(record, i))
@@ -225,7 +225,7 @@ int record_from_json(const json_t *object, Record **ret, Error *error)
         .order = (Order)order,
         .cordon = (Cordon)cordon,
         .used = json_is_true(json_object_get(object, "used")),
-        .vouched = json_is_true(json_object_get(object, "vouched")),
+        .release_confirmed = json_is_true(json_object_get(object, "vouched")),
         .retain = json_is_true(json_object_get(object, "retain")),
         .forgotten = json_is_true(json_object_get(object, "forgotten")),
         .sent_by = (uint64_t)json_integer_value(json_object_get(object, "sentBy")),

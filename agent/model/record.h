@@ -14,12 +14,12 @@ typedef enum RecordKind {
 
 typedef enum RecordState {
     /* Without a PV. */
-    RECORD_FREE,      /* unclaimed since it was last wiped or found: offer if its proof holds */
-    RECORD_CLEAN,     /* just wiped: likewise */
-    RECORD_KEPT,      /* an operator chose to keep the data: offer as it is */
-    RECORD_SUSPECT,   /* may have been claimed: offer if clean, else hold */
-    RECORD_DIRTY,     /* missed its wipe: as SUSPECT, whatever onExistingData says */
-    RECORD_CONDEMNED, /* to be wiped */
+    RECORD_FREE,         /* unclaimed since it was last wiped or found: offer if its proof holds */
+    RECORD_CLEAN,        /* just wiped: likewise */
+    RECORD_KEPT,         /* an operator chose to keep the data: offer as it is */
+    RECORD_SUSPECT,      /* may have been claimed: offer if clean, else hold */
+    RECORD_DIRTY,        /* missed its wipe: as SUSPECT, whatever onExistingData says */
+    RECORD_WIPE_ORDERED, /* to be wiped */
 
     /* With a PV, or possibly so. */
     RECORD_CREATING,
@@ -83,8 +83,9 @@ typedef struct Record {
     RecordState state;
     Order order;
     Cordon cordon;
-    bool vouched;   /* this PV's release is real, and not an effect of restoring it without its claim */
-    bool forgotten; /* no volume any more; kept only to know the storage if it returns */
+    bool release_confirmed; /* this PV's release is real, and not an effect of restoring it without its claim
+                             */
+    bool forgotten;         /* no volume any more; kept only to know the storage if it returns */
 
     RecordState fallback; /* while CREATING: the state to return to if the PV is never created */
 

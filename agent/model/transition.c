@@ -46,7 +46,7 @@ const char *const record_event_names[EVENT_COUNT] = {
 #define IN(state) (1U << RECORD_##state)
 #define OFFERABLE (IN(FREE) | IN(CLEAN) | IN(KEPT))
 #define AT_REST (OFFERABLE | IN(SUSPECT) | IN(DIRTY))
-#define NO_PV (AT_REST | IN(CONDEMNED))
+#define NO_PV (AT_REST | IN(WIPE_ORDERED))
 #define WIPE_BEGUN (IN(WIPING) | IN(WIPED))
 #define OWN_PV (IN(CREATING) | IN(PUBLISHED) | WIPE_BEGUN)
 #define ANY_PV (OWN_PV | IN(FOREIGN))
@@ -112,7 +112,7 @@ static const Transition transitions[] = {
     {EVENT_FOUND_CLEAN, AT_REST, TO(FREE), .kind = NO_POOL},
     {EVENT_NOT_OFFERED, IN(CLEAN), .to = TO(FREE)},
     {EVENT_DATA_SUSPECTED, OFFERABLE | IN(SUSPECT), TO(SUSPECT), .cordon = DISARM},
-    {EVENT_DATA_SUSPECTED, IN(DIRTY) | IN(CONDEMNED), TO(DIRTY), .cordon = DISARM},
+    {EVENT_DATA_SUSPECTED, IN(DIRTY) | IN(WIPE_ORDERED), TO(DIRTY), .cordon = DISARM},
     {EVENT_RECORDS_MERGED, NO_PV, .to = TO(DIRTY)},
     {EVENT_OFFERED, AT_REST, TO(CREATING), .release = CONFIRM, .kind = TO_STATIC},
     {EVENT_PROVISIONED, IN(CLEAN) | IN(KEPT), TO(CREATING), .release = CONFIRM, .kind = TO_POOL_VOLUME},
@@ -129,25 +129,25 @@ static const Transition transitions[] = {
 
     {EVENT_GONE_WIPED, IN(WIPED), .to = TO(CLEAN)},
     {EVENT_GONE_KEPT, OWN_PV, .to = TO(KEPT)},
-    {EVENT_GONE_RELEASED, OWN_PV, .to = TO(CONDEMNED)},
+    {EVENT_GONE_RELEASED, OWN_PV, .to = TO(WIPE_ORDERED)},
     {EVENT_GONE_UNWIPED, ANY_PV, .to = TO(DIRTY)},
     {EVENT_GONE_UNCLAIMED, OWN_PV, .to = TO(FREE)},
     {EVENT_GONE_UNSEEN, ANY_PV, .to = TO(SUSPECT)},
 
     {EVENT_WIPE_STARTED, IN(PUBLISHED), .to = TO(WIPING)},
     {EVENT_WIPE_FINISHED, IN(WIPING), TO(WIPED), .cordon = DISARM},
-    {EVENT_WIPE_FINISHED, IN(CONDEMNED), TO(CLEAN), .cordon = DISARM},
+    {EVENT_WIPE_FINISHED, IN(WIPE_ORDERED), TO(CLEAN), .cordon = DISARM},
     {EVENT_WIPE_VOIDED, WIPE_BEGUN, .to = TO(PUBLISHED)},
     {EVENT_WIPE_VOIDED, IN(CLEAN), .to = TO(SUSPECT)},
     {EVENT_WIPE_CALLED_OFF, NO_PV, TO(DIRTY), .cordon = DISARM},
     {EVENT_WIPE_CALLED_OFF, WIPE_BEGUN, TO(PUBLISHED), DROP_WIPE_ORDER, .cordon = DISARM},
     {EVENT_WIPE_CALLED_OFF, ANY_PV, UNCHANGED, DROP_WIPE_ORDER, .cordon = DISARM},
     {EVENT_LEDGER_DAMAGED, OFFERABLE, TO(SUSPECT), .cordon = DISARM},
-    {EVENT_LEDGER_DAMAGED, IN(CONDEMNED), TO(DIRTY), .cordon = DISARM},
+    {EVENT_LEDGER_DAMAGED, IN(WIPE_ORDERED), TO(DIRTY), .cordon = DISARM},
     {EVENT_LEDGER_DAMAGED, WIPE_BEGUN, TO(PUBLISHED), DROP_ORDER, .cordon = DISARM},
     {EVENT_LEDGER_DAMAGED, ANY, UNCHANGED, DROP_ORDER, .cordon = DISARM},
 
-    {EVENT_WIPE_ORDERED, NO_PV, TO(CONDEMNED), .order = SET_WIPE},
+    {EVENT_WIPE_ORDERED, NO_PV, TO(WIPE_ORDERED), .order = SET_WIPE},
     {EVENT_WIPE_ORDERED, OWN_PV, UNCHANGED, .order = SET_WIPE},
     {EVENT_KEEP_ORDERED, NO_PV, TO(KEPT), .cordon = DISARM},
     {EVENT_KEEP_ORDERED, OWN_PV & ~IN(WIPED), TO(PUBLISHED), SET_KEEP, .cordon = DISARM},
@@ -162,7 +162,7 @@ static const Transition transitions[] = {
     {EVENT_POOL_RECOGNISED, AT_REST, TO(FREE), .kind = TO_POOL},
     {EVENT_POOL_MARK_LOST, IN(FREE), TO(SUSPECT), .kind = NO_POOL},
     {EVENT_POOL_MARK_LOST, AT_REST, UNCHANGED, .kind = NO_POOL},
-    {EVENT_VOLUME_NEEDS_ZEROING, AT_REST, .to = TO(CONDEMNED)},
+    {EVENT_VOLUME_NEEDS_ZEROING, AT_REST, .to = TO(WIPE_ORDERED)},
     {EVENT_VOLUME_CLEAN, AT_REST, .to = TO(CLEAN)},
     {EVENT_VOLUME_UNWANTED, NO_PV, TO(FREE), .cordon = LIFT},
 };
@@ -183,7 +183,7 @@ static void enter(Record *record, RecordState state)
         record->used = record_is_dirty(record);
     }
     record->state = state;
-    if (state != RECORD_WIPING && state != RECORD_CONDEMNED)
+    if (state != RECORD_WIPING && state != RECORD_WIPE_ORDERED)
         record->position = (WipePosition){0};
     if (record_has_pv(record))
         return;
@@ -191,14 +191,14 @@ static void enter(Record *record, RecordState state)
     record->used = record_is_dirty(record);
     if (record->used)
         record->proof = state == RECORD_KEPT ? PROOF_AS_IS : PROOF_NONE;
-    if (record->used && state != RECORD_CONDEMNED)
+    if (record->used && state != RECORD_WIPE_ORDERED)
         record->fingerprint = (Fingerprint){0};
     record->hold = HOLD_NONE;
     text_set(&record->hold_cause, NULL);
     text_set(&record->pv_uid, NULL);
     text_set(&record->claim_uid, NULL);
-    record->vouched = false;
-    if (state != RECORD_CONDEMNED)
+    record->release_confirmed = false;
+    if (state != RECORD_WIPE_ORDERED)
         record->order = ORDER_NONE;
     if (state != RECORD_KEPT)
         text_set(&record->reserved_for, NULL);
@@ -261,7 +261,7 @@ bool record_apply(Record *record, RecordEvent event)
     record->order = next_order(record->order, row->order);
     record->cordon = next_cordon(record->cordon, row->cordon);
     if (row->release != RELEASE_STAYS)
-        record->vouched = row->release == CONFIRM;
+        record->release_confirmed = row->release == CONFIRM;
     record->forgotten |= event == EVENT_FORGOTTEN;
     return true;
 }

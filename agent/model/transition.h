@@ -60,8 +60,8 @@ typedef enum RecordEvent {
 
 extern const char *const record_event_names[EVENT_COUNT];
 
-/* The only function that changes a record's kind, state, order, cordon or `vouched`. False, with the record
- * as it was, if the table has no such transition. */
+/* The only function that changes a record's kind, state, order, cordon or `release_confirmed`. False, with
+ * the record as it was, if the table has no such transition. */
 bool record_apply(Record *record, RecordEvent event);
 
 /* The event that gives a record this cordon. */

@@ -6,19 +6,19 @@
 #include "agent/node/cluster/claims.h"
 #include "agent/node/cluster/permissions.h"
 #include "agent/node/cluster/taint.h"
+#include "agent/node/reporter.h"
 #include "agent/node/storage/inventory.h"
 #include "agent/node/storage/ledger_file.h"
 #include "agent/node/storage/links.h"
 #include "agent/node/storage/udev_marks.h"
 #include "agent/node/storage/wipes.h"
-#include "agent/node/upward.h"
 
 /* What is wrong with the node as a whole. */
-typedef struct Health {
+typedef struct Readiness {
     TextList problems; /* why the agent is not ready */
     TextList warnings;
     bool starting; /* the only problem is that it has not got far enough yet */
-} Health;
+} Readiness;
 
 typedef struct Agent {
     Daemon daemon; /* owns `event`, `metrics` and `config` */
@@ -39,7 +39,7 @@ typedef struct Agent {
     Links links;
     UdevMarks udev_marks;
     Announcer announcer;
-    Upward upward;
+    Reporter reporter;
 
     sd_event_source *pass_timer;
     bool pass_due;
@@ -49,16 +49,16 @@ typedef struct Agent {
     size_t pool_count;
     bool reconfigured; /* since then */
     sd_event_source *trim_timer;
-    sd_event_source *rival_timer;
+    sd_event_source *upstream_timer;
 
-    Health health; /* as of the last pass */
+    Readiness readiness; /* as of the last pass */
     TextList container_problems;
     TextList link_errors;
     char *ledger_error;
     Retry ledger_retry;
-    pid_t rival_pid;
-    bool rival_sought;
-    Operation *rival_search;
+    pid_t upstream_pid;
+    bool upstream_sought;
+    Operation *upstream_search;
     bool was_ready;
     char *status_line;
     uint64_t stop_by; /* 0 until it is told to stop */
@@ -70,25 +70,26 @@ void agent_wake(void *agent); /* to plan every volume */
 void agent_wake_scoped(void *agent);
 int agent_commit(Agent *agent, const LedgerChange *change, Error *error);
 
-/* The snapshot borrows from `health`, and has no entries until inventory_list() or scope_narrow() adds them.
+/* The snapshot borrows from `readiness`, and has no entries until inventory_list() or scope_narrow() adds
+ * them.
  */
-void agent_snapshot(Agent *agent, Snapshot *ret, Health *health);
+void agent_snapshot(Agent *agent, Snapshot *ret, Readiness *readiness);
 
-/* health.c */
-void health_assess(const Agent *agent, Snapshot *snapshot, Health *health);
+/* readiness.c */
+void readiness_assess(const Agent *agent, Snapshot *snapshot, Readiness *readiness);
 
 /* When the assessment changes with no event to say so, or UINT64_MAX. */
-uint64_t health_next_change(const Agent *agent, uint64_t now);
-void health_clear(Health *health);
-void health_seek_rival(Agent *agent);
-void health_check_container(Agent *agent);
+uint64_t readiness_next_change(const Agent *agent, uint64_t now);
+void readiness_clear(Readiness *readiness);
+void readiness_seek_upstream(Agent *agent);
+void readiness_check_container(Agent *agent);
 
 /* serve.c */
 
 /* The state of things right now. Planning changes nothing, so it is done afresh and its actions are ignored.
  */
 typedef struct AgentView {
-    Health health;
+    Readiness readiness;
     Snapshot snapshot;
     Plan plan;
     NodeStatus status;

@@ -19,8 +19,8 @@ static const CacheType driver_type = {sizeof(WholeObject), whole_object_read, wh
 
 void capacity_objects_start(Agent *agent)
 {
-    CapacityObjects *capacity = &agent->upward.capacity;
-    const Wake wake = {upward_touch, agent};
+    CapacityObjects *capacity = &agent->reporter.capacity;
+    const Wake wake = {reporter_touch, agent};
     _cleanup_free_ char *selector = xasprintf(LABEL_NODE "=%s", agent->cluster.context.node_label);
 
     _cleanup_free_ char *path = capacity_collection(agent->daemon.namespace);
@@ -39,7 +39,7 @@ typedef enum Upkeep {
 /* A scheduler that still heeds the objects would place nothing here without them. */
 static Upkeep decide_upkeep(Agent *agent)
 {
-    Cache *driver = &agent->upward.capacity.driver;
+    Cache *driver = &agent->reporter.capacity.driver;
     if (agent->config->storage_capacity != STORAGE_CAPACITY_OFF) {
         cache_stop(driver);
         return UPKEEP_ALL;
@@ -48,7 +48,7 @@ static Upkeep decide_upkeep(Agent *agent)
     if (!driver->client)
         cache_start(driver, agent->daemon.client, &driver_type,
                     &(KubeQuery){.path = DRIVER_COLLECTION, .field_selector = "metadata.name=" DRIVER_NAME},
-                    (Wake){upward_touch, agent});
+                    (Wake){reporter_touch, agent});
     if (!cache_is_current(driver))
         return UPKEEP_EXISTING;
     return driver_enforces(map_get(&driver->items, DRIVER_NAME)) ? UPKEEP_ALL : UPKEEP_NONE;
@@ -98,7 +98,7 @@ static bool can_become(const WholeObject *old, const json_t *wanted)
 /* Adds the name to `kept` unless the object that has it must go. */
 static void keep(Agent *agent, const char *name, json_t *wanted, Upkeep upkeep, TextList *kept)
 {
-    CapacityObjects *capacity = &agent->upward.capacity;
+    CapacityObjects *capacity = &agent->reporter.capacity;
     _cleanup_free_ char *key = xasprintf("%s/%s", agent->daemon.namespace, name);
     const WholeObject *old = map_get(&capacity->objects.items, key);
 
@@ -125,20 +125,20 @@ static Capacities sum_offers(Agent *agent)
             .storage = storage,
             .capacity = member->last.offered_bytes,
             .usage = storage->kind == STORAGE_TREE && storage->finding.verdict == VERDICT_OK
-                         ? usage_of(&agent->upward.usage, member->entry)
+                         ? usage_of(&agent->reporter.usage, member->entry)
                          : (Usage){0},
         };
     }
-    usage_measure_new(&agent->upward.usage);
+    usage_measure_new(&agent->reporter.usage);
     return capacities_sum(&(NodeStatus){
         .volumes = offers, .volume_count = count, .pools = agent->pools, .pool_count = agent->pool_count});
 }
 
-void capacity_objects_tend(Agent *agent)
+void capacity_objects_reconcile(Agent *agent)
 {
     Snapshot *snapshot = &(Snapshot){.config = agent->config, .ledger = ledger_file_content(agent->ledger)};
     cluster_describe(&agent->cluster, snapshot);
-    CapacityObjects *capacity = &agent->upward.capacity;
+    CapacityObjects *capacity = &agent->reporter.capacity;
     Upkeep upkeep = decide_upkeep(agent);
     if (!cache_is_current(&capacity->objects) || !snapshot->pvs_listed)
         return;

@@ -3,7 +3,7 @@
 
 #include <malloc.h>
 
-#include "agent/node/storage/pool_site.h"
+#include "agent/node/storage/live_pool.h"
 #include "common/log.h"
 #include "common/timer.h"
 
@@ -44,7 +44,7 @@ void agent_wake(void *userdata)
     agent_wake_scoped(agent);
 }
 
-void agent_snapshot(Agent *agent, Snapshot *ret, Health *health)
+void agent_snapshot(Agent *agent, Snapshot *ret, Readiness *readiness)
 {
     *ret = (Snapshot){
         .now = clock_now(),
@@ -56,8 +56,8 @@ void agent_snapshot(Agent *agent, Snapshot *ret, Health *health)
     inventory_describe(agent->inventory, ret);
     wipes_describe(&agent->wipes, ret);
     cluster_describe(&agent->cluster, ret);
-    health_assess(agent, ret, health);
-    claims_describe(&agent->claims, ret, &health->warnings);
+    readiness_assess(agent, ret, readiness);
+    claims_describe(&agent->claims, ret, &readiness->warnings);
 }
 
 /* The change may leave the PV of its old name without a record. */
@@ -97,10 +97,10 @@ static void act(Agent *agent, const Action *action)
         inventory_track(agent->inventory, action->record->path);
         break;
     case ACTION_INSPECT:
-        site_inspect(site_of(action->entry), action->need, action->record);
+        live_entry_inspect(live_entry_of(action->entry), action->need, action->record);
         break;
     case ACTION_END_INSPECTION:
-        site_forget_inspection(site_of(action->entry));
+        live_entry_forget_inspection(live_entry_of(action->entry));
         break;
     case ACTION_READ:
     case ACTION_STAMP:
@@ -115,8 +115,8 @@ static void act(Agent *agent, const Action *action)
         jobs_list(&agent->cluster);
         break;
     case ACTION_LIST_PVS:
-        if (agent->cluster.survey.state == SURVEY_IDLE)
-            survey_start(&agent->cluster);
+        if (agent->cluster.pv_scan.state == PV_SCAN_IDLE)
+            pv_scan_start(&agent->cluster);
         break;
     case ACTION_WARN:
         if (!agent->ledger_error)
@@ -134,7 +134,7 @@ static void act(Agent *agent, const Action *action)
 static void create_pv(Agent *agent, const Action *action)
 {
     Error error;
-    site_forget_inspection(site_of(action->entry));
+    live_entry_forget_inspection(live_entry_of(action->entry));
     if (entry_is_linked(action->entry) &&
         links_ensure(&agent->links, agent->config, action->record->path, action->entry, &error) < 0)
         pv_refuse_create(&agent->cluster, action->record, error.message);
@@ -160,11 +160,11 @@ static void tell_systemd(Agent *agent)
 {
     const size_t *counts = agent->scope.states;
     _cleanup_(buffer_clear) Buffer line = {0};
-    if (agent->health.problems.count > 0)
-        buffer_printf(&line, "Not ready: %s", agent->health.problems.items[0]);
+    if (agent->readiness.problems.count > 0)
+        buffer_printf(&line, "Not ready: %s", agent->readiness.problems.items[0]);
     else
         buffer_printf(&line, "Ready%s", scope_count_volumes(&agent->scope) == 0 ? ", no volumes" : "");
-    for (size_t state = 0; agent->health.problems.count == 0 && state < VOLUME_STATE_COUNT; state++)
+    for (size_t state = 0; agent->readiness.problems.count == 0 && state < VOLUME_STATE_COUNT; state++)
         if (counts[state] > 0)
             buffer_printf(&line, ", %zu %s", counts[state], volume_state_names[state]);
 
@@ -177,26 +177,26 @@ static void tell_systemd(Agent *agent)
 static void report(Agent *agent, const Snapshot *snapshot, const Plan *plan)
 {
     static const TextList none;
-    const Health *health = &agent->health;
-    bool ready = health->problems.count == 0;
+    const Readiness *readiness = &agent->readiness;
+    bool ready = readiness->problems.count == 0;
 
-    announce_troubles(&agent->announcer, health->starting || agent->stop_by ? &none : &health->problems,
-                      &health->warnings);
+    announce_troubles(&agent->announcer, readiness->starting || agent->stop_by ? &none : &readiness->problems,
+                      &readiness->warnings);
     if (ready && !agent->was_ready)
         log_info("ready on the node %s", snapshot->node_name);
-    if (!health->starting || !agent->was_ready)
+    if (!readiness->starting || !agent->was_ready)
         agent->was_ready = ready;
     announce_volumes(&agent->announcer, snapshot, plan);
     tell_systemd(agent);
 }
 
-static uint64_t tend_taint(Agent *agent, const Snapshot *snapshot, const Plan *plan)
+static uint64_t reconcile_taint(Agent *agent, const Snapshot *snapshot, const Plan *plan)
 {
     _cleanup_(text_list_clear) TextList unreadable = {0};
     inventory_warn(agent->inventory, &unreadable);
     if (snapshot_has_obstacle(snapshot) || unreadable.count > 0)
         return UINT64_MAX;
-    return taint_tend(&agent->taint, snapshot, plan);
+    return taint_reconcile(&agent->taint, snapshot, plan);
 }
 
 /* A pass costs in proportion to the volumes that it plans. A few may follow each other at once, but over time
@@ -221,7 +221,7 @@ static void make_plan(Agent *agent, Snapshot *snapshot, Plan *plan)
     Snapshot narrow = *snapshot;
     if (scope_narrow(&agent->scope, &narrow)) {
         for (size_t i = 0; i < narrow.entry_count; i++)
-            site_refresh(site_of(narrow.entries[i]), narrow.now);
+            live_entry_refresh(live_entry_of(narrow.entries[i]), narrow.now);
         plan_make(&narrow, plan);
         if (!plan->incomplete) {
             *snapshot = narrow;
@@ -237,21 +237,21 @@ static void make_plan(Agent *agent, Snapshot *snapshot, Plan *plan)
 static uint64_t run_pass(Agent *agent)
 {
     uint64_t started = clock_cpu();
-    uint64_t wake = cluster_tend(&agent->cluster, ledger_file_content(agent->ledger), clock_now());
-    wake = earlier(wake, permissions_tend(&agent->permissions, &agent->cluster, clock_now()));
-    claims_tend(&agent->claims, &agent->cluster);
+    uint64_t wake = cluster_reconcile(&agent->cluster, ledger_file_content(agent->ledger), clock_now());
+    wake = earlier(wake, permissions_reconcile(&agent->permissions, &agent->cluster, clock_now()));
+    claims_reconcile(&agent->claims, &agent->cluster);
     if (agent->cluster.pvs_relisted)
         inventory_recheck_offers(agent->inventory);
     agent->cluster.pvs_relisted = false;
 
     Snapshot snapshot;
     _cleanup_(plan_clear) Plan plan = {0};
-    health_clear(&agent->health);
-    agent_snapshot(agent, &snapshot, &agent->health);
+    readiness_clear(&agent->readiness);
+    agent_snapshot(agent, &snapshot, &agent->readiness);
     make_plan(agent, &snapshot, &plan);
     scope_follow(&agent->scope, &snapshot, &plan);
     if (plan.defect)
-        text_list_add(&agent->health.problems, plan.defect);
+        text_list_add(&agent->readiness.problems, plan.defect);
 
     free(agent->pools);
     agent->pools = take_ptr(&plan.pools);
@@ -260,8 +260,8 @@ static uint64_t run_pass(Agent *agent)
 
     /* The plan borrows from all that its execution changes, so it is read first. */
     report(agent, &snapshot, &plan);
-    wake = earlier(wake, health_next_change(agent, snapshot.now));
-    wake = earlier(wake, tend_taint(agent, &snapshot, &plan));
+    wake = earlier(wake, readiness_next_change(agent, snapshot.now));
+    wake = earlier(wake, reconcile_taint(agent, &snapshot, &plan));
     text_list_clear(&agent->link_errors);
     if (agent->container_problems.count == 0) {
         links_reconcile(&agent->links, &snapshot, &plan, &agent->link_errors);
@@ -269,7 +269,7 @@ static uint64_t run_pass(Agent *agent)
     }
 
     wake = earlier(wake, claims_answer(&agent->claims, &agent->announcer.events, &plan));
-    pool_sites_follow(&plan);
+    live_pools_follow(&plan);
     wipes_follow(&agent->wipes, &snapshot, &plan);
     for (size_t i = 0; i < plan.action_count; i++)
         act(agent, &plan.actions[i]);
@@ -299,7 +299,7 @@ static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
     }
     if (!agent->pass_due && wake != UINT64_MAX)
         oneshot_arm(agent->pass_timer, wake > now ? wake - now : 0);
-    upward_touch(agent);
+    reporter_touch(agent);
     oneshot_arm(agent->trim_timer, TRIM_AFTER);
     return 0;
 }

@@ -60,7 +60,7 @@ void requests_issue_tokens(const Requests *requests, Plan *plan)
 
 static int check_pins(Agent *agent, const ControlRequest *order, const char *token, Error *error)
 {
-    Requests *requests = &agent->upward.requests;
+    Requests *requests = &agent->reporter.requests;
     bool needs_token = order->command != CONTROL_CORDON && order->command != CONTROL_UNCORDON;
     bool found = false;
     _cleanup_(agent_view_clear) AgentView view = {0};
@@ -182,7 +182,7 @@ static json_t *find_result(const json_t *results, const char *digest)
 
 bool requests_serve(Agent *agent, const NodeObject *object)
 {
-    Requests *requests = &agent->upward.requests;
+    Requests *requests = &agent->reporter.requests;
     json_t *results = must(json_array());
     bool served = false;
 

@@ -14,7 +14,7 @@ static void on_configure(Config *config, void *userdata)
     agent->config = config;
     agent->reconfigured = true;
     agent->cluster.context.config = config;
-    health_check_container(agent);
+    readiness_check_container(agent);
     agent_wake(agent);
 }
 
@@ -27,16 +27,16 @@ static void on_rescan(void *userdata)
     inventory_rescan(agent->inventory);
     disk_search_devices_changed(&agent->links.search);
     cluster_rescan(&agent->cluster, ledger_file_content(agent->ledger));
-    upward_rescan(agent);
+    reporter_rescan(agent);
     events_tidy(&agent->announcer.events);
-    health_check_container(agent);
-    health_seek_rival(agent);
+    readiness_check_container(agent);
+    readiness_seek_upstream(agent);
     agent_wake(agent);
 }
 
-static int on_rival_timer(sd_event_source *source, uint64_t time, void *userdata)
+static int on_upstream_timer(sd_event_source *source, uint64_t time, void *userdata)
 {
-    health_seek_rival(userdata);
+    readiness_seek_upstream(userdata);
     return 0;
 }
 
@@ -78,7 +78,7 @@ static void assemble(Agent *agent)
 
     agent->metrics = agent->daemon.metrics;
     agent->config = agent->daemon.config;
-    agent->rival_timer = oneshot_new(agent->event, on_rival_timer, agent);
+    agent->upstream_timer = oneshot_new(agent->event, on_upstream_timer, agent);
     agent_start_passes(agent);
     agent->inventory = inventory_new(agent->host, agent->workers, agent->monitor, &agent->scope,
                                      options->state_dir, wake_scoped);
@@ -99,8 +99,8 @@ static void assemble(Agent *agent)
     agent->announcer.events = (Events){.client = client, .node_name = options->node_name};
 
     cluster_start(&agent->cluster, options->node_name, agent->config);
-    upward_start(agent);
-    health_seek_rival(agent);
+    reporter_start(agent);
+    readiness_seek_upstream(agent);
 }
 
 ExitCode command_run(const Options *given)

@@ -48,7 +48,7 @@ static bool look_further(Scan *scan, const Snapshot *snapshot, const Plan *plan)
         if (action->kind == ACTION_TRACK)
             inventory_track(scan->inventory, action->record->path);
         else if (action->kind == ACTION_INSPECT)
-            site_inspect(site_of(action->entry), action->need, action->record);
+            live_entry_inspect(live_entry_of(action->entry), action->need, action->record);
         waiting |= action->kind == ACTION_TRACK ||
                    (action->kind == ACTION_INSPECT && !action->entry->inspection.done);
     }
@@ -171,7 +171,7 @@ int scan_node(const Options *options, const Config *config, json_t **ret_status,
                          .ledger = &scan.ledger,
                          .node = &no_node,
                          .storage_classes = &nothing,
-                         .slots = &nothing};
+                         .trackers = &nothing};
     _cleanup_free_ char *state_dir = path_absolute(options->state_dir);
     const Wake wake = {on_wake, NULL};
     scan.inventory = inventory_new(scan.host, scan.workers, NULL, NULL, state_dir, wake);

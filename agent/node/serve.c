@@ -7,14 +7,14 @@
 
 void agent_view(Agent *agent, AgentView *view, UsageDemand demand)
 {
-    agent_snapshot(agent, &view->snapshot, &view->health);
+    agent_snapshot(agent, &view->snapshot, &view->readiness);
     inventory_list(agent->inventory, &view->snapshot);
     plan_make(&view->snapshot, &view->plan);
-    usage_describe(&agent->upward.usage, &view->plan, demand);
+    usage_describe(&agent->reporter.usage, &view->plan, demand);
     view->status = (NodeStatus){
         .node_name = agent->options->node_name,
-        .problems = &view->health.problems,
-        .warnings = &view->health.warnings,
+        .problems = &view->readiness.problems,
+        .warnings = &view->readiness.warnings,
         .volumes = view->plan.volumes,
         .volume_count = view->plan.volume_count,
         .pools = view->plan.pools,
@@ -25,7 +25,7 @@ void agent_view(Agent *agent, AgentView *view, UsageDemand demand)
 void agent_view_clear(AgentView *view)
 {
     plan_clear(&view->plan);
-    health_clear(&view->health);
+    readiness_clear(&view->readiness);
 }
 
 int agent_take_order(Agent *agent, const ControlRequest *request, const RequestLog *log, Error *error)
@@ -40,9 +40,9 @@ int agent_take_order(Agent *agent, const ControlRequest *request, const RequestL
         [CONTROL_FORGET] = "forget",
     };
     Snapshot snapshot;
-    _cleanup_(health_clear) Health health = {0};
+    _cleanup_(readiness_clear) Readiness readiness = {0};
     _cleanup_(ledger_change_clear) LedgerChange change = {0};
-    agent_snapshot(agent, &snapshot, &health);
+    agent_snapshot(agent, &snapshot, &readiness);
     inventory_list(agent->inventory, &snapshot);
 
     int r = plan_order(&snapshot, request, &change, error);
@@ -84,9 +84,9 @@ static const TextList *on_problems(void *userdata)
 {
     Agent *agent = userdata;
     /* There has been no pass yet if there is no status line. */
-    if (!agent->status_line && agent->health.problems.count == 0)
-        text_list_add(&agent->health.problems, "the agent is starting");
-    return &agent->health.problems;
+    if (!agent->status_line && agent->readiness.problems.count == 0)
+        text_list_add(&agent->readiness.problems, "the agent is starting");
+    return &agent->readiness.problems;
 }
 
 int servers_start(Agent *agent, Servers *servers, Error *error)

@@ -65,8 +65,8 @@ static void read_ownership(Pv *pv, const json_t *object, const NodeContext *cont
     pv->node_uid = suffix && *suffix ? xstrdup(suffix + 1) : NULL;
 
     const json_t *annotations = json_in(object, "metadata", "annotations", NULL);
-    pv->carved = text_equal(json_text_in(annotations, ANNOTATION_PROVISIONER, NULL), DYNAMIC_PROVISIONER);
-    if (pv->carved && text_equal(json_text_in(annotations, ANNOTATION_NODE_NAME, NULL), context->node_name)) {
+    pv->pooled = text_equal(json_text_in(annotations, ANNOTATION_PROVISIONER, NULL), DYNAMIC_PROVISIONER);
+    if (pv->pooled && text_equal(json_text_in(annotations, ANNOTATION_NODE_NAME, NULL), context->node_name)) {
         suffix = "";
         text_set(&pv->node_uid, json_text_in(annotations, ANNOTATION_NODE_UID, NULL));
     }

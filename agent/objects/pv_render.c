@@ -77,9 +77,9 @@ static json_t *render_terms(const NodeContext *context, const ClassConfig *class
 
 static json_t *render_capacity(const Entry *entry)
 {
-    /* Rounded down, a carved volume would be too small for its claim. */
+    /* Rounded down, a pool's volume would be too small for its claim. */
     _cleanup_free_ char *size =
-        quantity_format(entry->carved_from ? entry->storage.size : pv_capacity(entry->storage.size));
+        quantity_format(entry->from_pool ? entry->storage.size : pv_capacity(entry->storage.size));
     return must(json_pack("{ss}", "storage", size));
 }
 

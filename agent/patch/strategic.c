@@ -295,7 +295,7 @@ static bool is_list_directive(const char *key)
 }
 
 /* Gives the lists that are to be put in order, as they are now. */
-static int survey_directives(const json_t *map, const json_t *patch, json_t *before, Error *error)
+static int read_directives(const json_t *map, const json_t *patch, json_t *before, Error *error)
 {
     const char *key;
     const json_t *value;
@@ -327,7 +327,7 @@ static int merge_map(json_t *map, const json_t *patch, const char *name, Error *
 
     json_auto_t *before = must(json_object());
     const json_t *kept = json_object_get(patch, RETAIN_KEYS);
-    int r = survey_directives(map, patch, before, error);
+    int r = read_directives(map, patch, before, error);
     if (r >= 0 && kept)
         r = retain_keys(map, patch, kept, error);
 

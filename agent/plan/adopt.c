@@ -6,15 +6,15 @@
 
 static Record *record_pv(Planner *planner, const Pv *pv)
 {
-    Row row = {.name = pv->name, .class_name = pv->class_name, .path = pv->path};
-    Record *record = row_edit(planner, &row);
+    Volume volume = {.name = pv->name, .class_name = pv->class_name, .path = pv->path};
+    Record *record = volume_edit(planner, &volume);
     const char *node_uid = planner->snapshot->node->uid;
-    bool pooled = pv->carved && pv->owner != PV_FOREIGN;
+    bool pooled = pv->pooled && pv->owner != PV_FOREIGN;
 
-    row_apply(planner, &row,
-              pv->owner == PV_FOREIGN ? EVENT_FOREIGN_PV_FOUND
-              : pooled                ? EVENT_POOL_PV_ADOPTED
-                                      : EVENT_PV_ADOPTED);
+    volume_apply(planner, &volume,
+                 pv->owner == PV_FOREIGN ? EVENT_FOREIGN_PV_FOUND
+                 : pooled                ? EVENT_POOL_PV_ADOPTED
+                                         : EVENT_PV_ADOPTED);
     record->identity = identity_copy(&pv->identity);
     record->beneath = text_list_copy(&pv->beneath);
     record->proof = pv->owner == PV_FOREIGN ? PROOF_NONE : PROOF_UNJUDGED;
@@ -32,13 +32,13 @@ static Record *record_pv(Planner *planner, const Pv *pv)
     /* A PV that is restored into a new cluster turns Released without anyone having let go of its data. */
     if (pv->phase == PHASE_BOUND || (pv->phase == PHASE_RELEASED && !pv->identity_unreadable && node_uid &&
                                      text_equal(pv->node_uid, node_uid)))
-        row_apply(planner, &row, EVENT_RELEASE_CONFIRMED);
+        volume_apply(planner, &volume, EVENT_RELEASE_CONFIRMED);
     return record;
 }
 
 static void adopt_if_unknown(Planner *planner, const Pv *pv)
 {
-    if (!pv || pv->owner == PV_ELSEWHERE || map_get(&planner->rows_by_pv_name, pv->name))
+    if (!pv || pv->owner == PV_ELSEWHERE || map_get(&planner->volumes_by_pv_name, pv->name))
         return;
     record_pv(planner, pv);
     planner->unsettled = true;
@@ -52,36 +52,36 @@ void plan_adoptions(Planner *planner)
 
     if (snapshot->changed_pvs) {
         MAP_FOREACH(const char, name, snapshot->changed_pvs)
-            adopt_if_unknown(planner, slot_pv(map_get(snapshot->slots, name)));
+            adopt_if_unknown(planner, tracker_pv(map_get(snapshot->trackers, name)));
     } else {
-        MAP_FOREACH(const PvSlot, slot, snapshot->slots)
-            adopt_if_unknown(planner, slot_pv(slot));
+        MAP_FOREACH(const PvTracker, tracker, snapshot->trackers)
+            adopt_if_unknown(planner, tracker_pv(tracker));
     }
 
-    if (snapshot->survey_done && !snapshot->ledger->node.surveyed)
-        node_edit(planner)->surveyed = true;
+    if (snapshot->pv_scan_done && !snapshot->ledger->node.pvs_scanned)
+        node_edit(planner)->pvs_scanned = true;
 }
 
-/* Upstream's PVs name no storage, so theirs is whatever the path leads to when we first get to see it. */
-bool plan_learn_identity(Planner *planner, Row *row)
+/* Upstream's PVs carry no identity, so we take the storage that is at their path when we first look. */
+bool plan_learn_identity(Planner *planner, Volume *volume)
 {
-    const Record *record = row->record;
-    if (record->identity.kind != IDENTITY_NONE || !row->at_path || !row->at_path->probed)
+    const Record *record = volume->record;
+    if (record->identity.kind != IDENTITY_NONE || !volume->at_path || !volume->at_path->probed)
         return false;
 
-    const Entry *entry = storage_at_path(planner, row);
+    const Entry *entry = storage_at_path(planner, volume);
     if (entry)
-        row_pin(planner, row, &entry->storage);
-    else if (record->vouched && row->pv && row->pv->phase == PHASE_RELEASED)
-        row_apply(planner, row, EVENT_RELEASE_DOUBTED);
-    return row->edited != NULL;
+        volume_pin(planner, volume, &entry->storage);
+    else if (record->release_confirmed && volume->pv && volume->pv->phase == PHASE_RELEASED)
+        volume_apply(planner, volume, EVENT_RELEASE_DOUBTED);
+    return volume->edited != NULL;
 }
 
 /* What became of the storage of a PV that is gone. `last` is the PV's last version if its deletion was
  * watched. */
-static RecordEvent aftermath(const Row *row, const Pv *last)
+static RecordEvent aftermath(const Volume *volume, const Pv *last)
 {
-    const Record *record = row->record;
+    const Record *record = volume->record;
     bool same_claim = last && text_equal(last->claim_uid, record->claim_uid);
     bool released = last && (last->phase == PHASE_RELEASED || last->phase == PHASE_FAILED);
 
@@ -92,8 +92,8 @@ static RecordEvent aftermath(const Row *row, const Pv *last)
     if (record->order == ORDER_ABANDON)
         return EVENT_GONE_UNWIPED;
     if (released && record->state != RECORD_FOREIGN && release_permits_wipe(last, record)) {
-        bool present = row->placement == PLACE_HOME || row->placement == PLACE_MOVED;
-        /* Held by someone's finalizer, it may have left the watch by its label, and changed since. */
+        bool present = volume->placement == PLACE_HOME || volume->placement == PLACE_MOVED;
+        /* With a finalizer it may still exist: the watch also shows a removed label as a deletion. */
         return present && !last->finalizer && last->shared_with.count == 0 ? EVENT_GONE_RELEASED
                                                                            : EVENT_GONE_UNWIPED;
     }
@@ -114,38 +114,38 @@ static bool has_one_tenant(const Record *record, const Pv *last)
     return record->claim_uid ? record->proof != PROOF_UNJUDGED : record->proof == PROOF_SAME_CLAIM;
 }
 
-static void plan_gone(Planner *planner, Row *row, const Reading *reading)
+static void plan_gone(Planner *planner, Volume *volume, const Reading *reading)
 {
-    const Record *record = row->record;
-    const PvSlot *slot = row->slot;
-    /* With a successor under the name, the old PV's last word no longer decides anything. */
-    const Pv *last = !reading->pv && pv_is_of(slot->deleted, record) ? slot->deleted : NULL;
+    const Record *record = volume->record;
+    const PvTracker *tracker = volume->tracker;
+    /* If a new PV has the name, the old PV's last version no longer decides anything. */
+    const Pv *last = !reading->pv && pv_is_of(tracker->deleted, record) ? tracker->deleted : NULL;
 
-    if (last && row->placement == PLACE_UNKNOWN)
+    if (last && volume->placement == PLACE_UNKNOWN)
         return;
-    if (record->identity.kind == IDENTITY_NONE || (record->order == ORDER_FORGET && !row->entry)) {
-        if (row->placement == PLACE_UNKNOWN)
+    if (record->identity.kind == IDENTITY_NONE || (record->order == ORDER_FORGET && !volume->entry)) {
+        if (volume->placement == PLACE_UNKNOWN)
             return;
         if (record->identity.kind == IDENTITY_NONE)
-            row_drop(planner, row);
+            volume_drop(planner, volume);
         else
-            row_forget(planner, row);
+            volume_forget(planner, volume);
         return;
     }
-    if (record->state == RECORD_CREATING && !last && slot->created == CALL_UNKNOWN &&
-        slot->unused_until >= reading->asked) {
-        row_apply(planner, row, EVENT_CREATE_FAILED);
+    if (record->state == RECORD_CREATING && !last && tracker->created == CALL_UNKNOWN &&
+        tracker->unused_until >= reading->asked) {
+        volume_apply(planner, volume, EVENT_CREATE_FAILED);
         return;
     }
 
-    Record *next = row_edit(planner, row);
+    Record *next = volume_edit(planner, volume);
     if (!last || !text_equal(last->claim_uid, record->claim_uid)) {
-        row_apply(planner, row, EVENT_CLAIM_MISSED);
+        volume_apply(planner, volume, EVENT_CLAIM_MISSED);
         next->position = (WipePosition){0};
     }
     if (last && last->claim_uid)
         text_set(&next->claim, last->claim);
-    row_apply(planner, row, aftermath(row, last));
+    volume_apply(planner, volume, aftermath(volume, last));
     if (next->state == RECORD_SUSPECT && has_one_tenant(record, last)) {
         next->proof = PROOF_SAME_CLAIM;
         next->fingerprint = record->fingerprint;
@@ -155,85 +155,88 @@ static void plan_gone(Planner *planner, Row *row, const Reading *reading)
     /* An earlier release did the wipe, and kept no record of what it left. */
     if (next->state == RECORD_CLEAN && next->proof == PROOF_NONE)
         next->proof = PROOF_UNJUDGED;
-    if (next->state == RECORD_CONDEMNED && last && !text_equal(last->claim_uid, record->claim_uid))
-        next->fingerprint = (Fingerprint){0}; /* it is from before that claim */
+    if (next->state == RECORD_WIPE_ORDERED && last && !text_equal(last->claim_uid, record->claim_uid))
+        next->fingerprint = (Fingerprint){0}; /* this copy of the PV is older than that claim */
 }
 
-static void plan_unlabelled(Planner *planner, Row *row, const Pv *pv)
+static void plan_unlabelled(Planner *planner, Volume *volume, const Pv *pv)
 {
     if (pv->labelled)
         return; /* the watch is behind */
     if (pv->labelled_elsewhere) {
-        row_say(planner, row, VOLUME_WAITING, WHY_LABELLED_ELSEWHERE, "the PV is labelled for another node");
+        volume_say(planner, volume, VOLUME_WAITING, WHY_LABELLED_ELSEWHERE,
+                   "the PV is labelled for another node");
         return;
     }
-    if (require_no_obstacle(row, &planner->snapshot->stop) &&
-        require_write_turn(planner, row, row->slot, FOR_STEP))
-        planner_act(planner, ACTION_STAMP, row)->pv = pv;
+    if (require_no_obstacle(volume, &planner->snapshot->stop) &&
+        require_write_turn(planner, volume, volume->tracker, FOR_STEP))
+        planner_act(planner, ACTION_STAMP, volume)->pv = pv;
 }
 
-/* Of an earlier run's create. A time from before a reboot serves too, as the clock starts anew at 0. */
-static uint64_t inherited_create_sent_by(const Row *row)
+/* When an earlier run's create was sent, at the latest. A time from before a reboot is safe too, as the clock
+ * restarts at 0. */
+static uint64_t inherited_create_sent_by(const Volume *volume)
 {
-    uint64_t recorded = row->record->sent_by;
-    return recorded > 0 && recorded < row->slot->first_call_started ? recorded
-                                                                    : row->slot->first_call_started;
+    uint64_t recorded = volume->record->sent_by;
+    return recorded > 0 && recorded < volume->tracker->first_call_started
+               ? recorded
+               : volume->tracker->first_call_started;
 }
 
 /* A read can overtake a create that got no answer, or whose sender was killed. */
-static bool create_may_yet_land(const Row *row, const Reading *reading)
+static bool create_may_yet_land(const Volume *volume, const Reading *reading)
 {
-    const PvSlot *slot = row->slot;
-    uint64_t sent_by = slot->create_started > 0 ? slot->create_ended : inherited_create_sent_by(row);
-    return row->record->state == RECORD_CREATING && slot->created != CALL_DONE && !reading->pv &&
-           !pv_is_of(slot->deleted, row->record) && reading->asked <= sent_by + CREATE_TRAVEL;
+    const PvTracker *tracker = volume->tracker;
+    uint64_t sent_by = tracker->create_started > 0 ? tracker->create_ended : inherited_create_sent_by(volume);
+    return volume->record->state == RECORD_CREATING && tracker->created != CALL_DONE && !reading->pv &&
+           !pv_is_of(tracker->deleted, volume->record) && reading->asked <= sent_by + CREATE_TRAVEL;
 }
 
-static void await_create(Planner *planner, Row *row)
+static void await_create(Planner *planner, Volume *volume)
 {
-    const PvSlot *slot = row->slot;
-    if (slot->error)
-        row_say(planner, row, VOLUME_WAITING, WHY_API_ERROR, "%s", slot->error);
+    const PvTracker *tracker = volume->tracker;
+    if (tracker->error)
+        volume_say(planner, volume, VOLUME_WAITING, WHY_API_ERROR, "%s", tracker->error);
     /* An agent that keeps being restarted would otherwise begin this wait anew for ever. */
-    if (slot->create_started == 0 && row->record->sent_by != inherited_create_sent_by(row))
-        row_edit(planner, row)->sent_by = inherited_create_sent_by(row);
+    if (tracker->create_started == 0 && volume->record->sent_by != inherited_create_sent_by(volume))
+        volume_edit(planner, volume)->sent_by = inherited_create_sent_by(volume);
 }
 
 /* Only a read by name can tell a deleted PV from one that lost its label or is yet to be shown. */
-void plan_unwatched(Planner *planner, Row *row)
+void plan_unwatched(Planner *planner, Volume *volume)
 {
-    const Record *record = row->record;
-    const PvSlot *slot = row->slot;
+    const Record *record = volume->record;
+    const PvTracker *tracker = volume->tracker;
 
     if (record->state == RECORD_PUBLISHED)
-        end_inspection(planner, row);
-    if (record->state == RECORD_CREATING && slot &&
-        (slot->created == CALL_REFUSED || slot->created == CALL_CONFLICT)) {
-        row_apply(planner, row, EVENT_CREATE_FAILED);
+        end_inspection(planner, volume);
+    if (record->state == RECORD_CREATING && tracker &&
+        (tracker->created == CALL_REFUSED || tracker->created == CALL_CONFLICT)) {
+        volume_apply(planner, volume, EVENT_CREATE_FAILED);
         return;
     }
 
     /* Nothing tells us when a PV outside the watch goes; each rescan voids these readings. */
-    const Pv *known = slot ? slot->reading.pv : NULL;
+    const Pv *known = tracker ? tracker->reading.pv : NULL;
     bool lasting = known && pv_is_of(known, record) && !known->labelled &&
                    (record->state == RECORD_FOREIGN || known->labelled_elsewhere);
     const Reading *reading =
-        require_reading(planner, row, record->name, lasting ? UINT64_MAX : READING_FRESH, FOR_STEP);
+        require_reading(planner, volume, record->name, lasting ? UINT64_MAX : READING_FRESH, FOR_STEP);
     if (!reading)
         return;
-    if (slot && create_may_yet_land(row, reading)) {
-        await_create(planner, row);
+    if (tracker && create_may_yet_land(volume, reading)) {
+        await_create(planner, volume);
         return;
     }
 
     if (!pv_is_of(reading->pv, record))
-        plan_gone(planner, row, reading);
+        plan_gone(planner, volume, reading);
     else if (record->state != RECORD_FOREIGN)
-        plan_unlabelled(planner, row, reading->pv);
+        plan_unlabelled(planner, volume, reading->pv);
 
-    /* In one change, since after a crash nothing would lead to a successor that lacks or loses our label. */
+    /* Stored in one change: after a crash we could not find a new PV of this name that lacks our label. */
     const Pv *next = reading->pv;
-    bool let_go = row->edited ? !record_has_pv(row->edited) : row->dropped;
+    bool let_go = volume->edited ? !record_has_pv(volume->edited) : volume->dropped;
     if (!next || next->owner == PV_ELSEWHERE || !let_go)
         return;
     Record *successor = record_pv(planner, next);

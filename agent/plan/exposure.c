@@ -35,7 +35,7 @@ Exposure class_exposure(const Snapshot *snapshot, const ClassConfig *class, cons
 
     if (!storage_class) {
         storage_class = map_get(snapshot->storage_classes, class->name);
-        /* A guest of the same name stands for other storage. */
+        /* A guest StorageClass of this name is mapped to another class. */
         if (!storage_class || storage_class->mapped_from.count > 0)
             return EXPOSURE_AWAITED;
     }
@@ -64,65 +64,67 @@ bool storage_class_is_fed(const Snapshot *snapshot, const StorageClass *storage_
     return false;
 }
 
-bool require_exposure(Planner *planner, Row *row)
+bool require_exposure(Planner *planner, Volume *volume)
 {
     /* A pool is open to any StorageClass that is allowed, which is settled claim by claim. */
-    if (row->class->pool)
+    if (volume->class->pool)
         return true;
 
-    const char *name = row->class->name;
-    Exposure exposure = class_exposure(planner->snapshot, row->class, NULL);
+    const char *name = volume->class->name;
+    Exposure exposure = class_exposure(planner->snapshot, volume->class, NULL);
     if (exposure == EXPOSURE_UNMAPPED)
-        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_CLASS_NOT_MAPPED,
-                 "storageDriver maps no StorageClass to %s", name);
+        volume_skip(planner, volume, ADMISSION_EXCLUDED, WHY_CLASS_NOT_MAPPED,
+                    "storageDriver maps no StorageClass to %s", name);
     else if (exposure == EXPOSURE_FORBIDDEN)
-        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_CLASS_NOT_ALLOWED,
-                 "infraStorageClassEnforcement does not allow the class %s", name);
+        volume_skip(planner, volume, ADMISSION_EXCLUDED, WHY_CLASS_NOT_ALLOWED,
+                    "infraStorageClassEnforcement does not allow the class %s", name);
     else
         return true;
     return false;
 }
 
-bool require_storage_class(Planner *planner, Row *row)
+bool require_storage_class(Planner *planner, Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
-    const char *name = row->class->name;
-    if (class_exposure(snapshot, row->class, NULL) == EXPOSURE_OPEN)
+    const char *name = volume->class->name;
+    if (class_exposure(snapshot, volume->class, NULL) == EXPOSURE_OPEN)
         return true;
 
     const GuestClass *guest = config_guest_of(snapshot->config, name);
     if (guest || map_get(snapshot->storage_classes, name))
-        row_say(planner, row, VOLUME_WAITING, WHY_MAPPING_NOT_IN_FORCE,
-                "the controller has not mapped the StorageClass %s to %s", guest ? guest->name : name, name);
+        volume_say(planner, volume, VOLUME_WAITING, WHY_MAPPING_NOT_IN_FORCE,
+                   "the controller has not mapped the StorageClass %s to %s", guest ? guest->name : name,
+                   name);
     else
-        row_say(planner, row, VOLUME_WAITING, WHY_NO_STORAGE_CLASS, "the StorageClass %s does not exist",
-                name);
+        volume_say(planner, volume, VOLUME_WAITING, WHY_NO_STORAGE_CLASS,
+                   "the StorageClass %s does not exist", name);
     return false;
 }
 
-/* A PV outlasts its StorageClass, unless the name has come to stand for other storage. */
-static bool is_as_awaited(const Snapshot *snapshot, const Row *row)
+/* A PV stays when its StorageClass is deleted, unless that name is now mapped to another class. */
+static bool is_as_awaited(const Snapshot *snapshot, const Volume *volume)
 {
-    const GuestClass *guest = config_guest_of(snapshot->config, row->class->name);
-    const char *name = guest ? guest->name : row->class->name;
+    const GuestClass *guest = config_guest_of(snapshot->config, volume->class->name);
+    const char *name = guest ? guest->name : volume->class->name;
     const StorageClass *present = map_get(snapshot->storage_classes, name);
-    return text_equal(row->pv->class_name, name) && (!present || present->mapped_from.count == 0);
+    return text_equal(volume->pv->class_name, name) && (!present || present->mapped_from.count == 0);
 }
 
-const char *mapping_reason_to_withdraw(const Planner *planner, const Row *row)
+const char *mapping_reason_to_withdraw(const Planner *planner, const Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
-    const Pv *pv = row->pv;
+    const Pv *pv = volume->pv;
     const StorageClass *storage_class = NULL;
     if (snapshot->stop.reason)
         return NULL; /* the StorageClasses may be unread */
 
-    if (class_exposure(snapshot, row->class, &storage_class) == EXPOSURE_AWAITED &&
-        is_as_awaited(snapshot, row))
+    if (class_exposure(snapshot, volume->class, &storage_class) == EXPOSURE_AWAITED &&
+        is_as_awaited(snapshot, volume))
         return NULL;
     if (!storage_class || !text_equal(storage_class->meta.name, pv->class_name))
         return "it is no longer configured for that StorageClass";
 
-    return !row->record->used && class_settings_changed(row, storage_class) ? "its StorageClass has changed"
-                                                                            : NULL;
+    return !volume->record->used && class_settings_changed(volume, storage_class)
+               ? "its StorageClass has changed"
+               : NULL;
 }

@@ -3,23 +3,23 @@
 
 #include "agent/model/naming.h"
 
-typedef struct LinkBlock {
-    struct LinkBlock *next;
+typedef struct OverlapBlock {
+    struct OverlapBlock *next;
     size_t used;
-    Link links[512];
-} LinkBlock;
+    Overlap overlaps[512];
+} OverlapBlock;
 
-void link_add(Planner *planner, Map *map, const char *key, Link link)
+void index_add(Planner *planner, Map *map, const char *key, Overlap overlap)
 {
     if (!key)
         return;
-    if (!planner->links || planner->links->used == ARRAY_SIZE(planner->links->links)) {
-        LinkBlock *block = xcalloc(1, sizeof *block);
-        block->next = planner->links;
-        planner->links = block;
+    if (!planner->overlaps || planner->overlaps->used == ARRAY_SIZE(planner->overlaps->overlaps)) {
+        OverlapBlock *block = xcalloc(1, sizeof *block);
+        block->next = planner->overlaps;
+        planner->overlaps = block;
     }
-    Link *stored = &planner->links->links[planner->links->used++];
-    *stored = link;
+    Overlap *stored = &planner->overlaps->overlaps[planner->overlaps->used++];
+    *stored = overlap;
     stored->next = map_put(map, key, stored);
 }
 
@@ -48,7 +48,8 @@ bool record_has_our_link(const Snapshot *snapshot, const Record *record)
             record->identity.kind != IDENTITY_FILESYSTEM);
 }
 
-/* A selector's link, in what has since become a discovery directory. Nobody has chosen that disk. */
+/* A link that we made for a selector, in a directory that is now a discovery directory. Nobody put that disk
+ * there. */
 bool entry_is_leftover_link(const Entry *entry)
 {
     return entry->origin == ORIGIN_DIRECTORY && is_link_name_of(entry->path, &entry->storage.identity);
@@ -80,7 +81,7 @@ void join_index(Planner *planner)
         const Identity *identity = &entry->storage.identity;
         const char *const texts[] = {identity->primary, identity->secondary, identity->attachment};
         for (size_t j = 0; j < ARRAY_SIZE(texts); j++)
-            link_add(planner, &planner->entries_by_identifier, texts[j], (Link){.entry = entry});
+            index_add(planner, &planner->entries_by_identifier, texts[j], (Overlap){.entry = entry});
     }
 
     planner->calls = snapshot->calls;
@@ -93,7 +94,7 @@ static unsigned suitability(const Planner *planner, const Record *record, const 
 {
     if (!class_applies(planner->snapshot, entry->class))
         return 1;
-    return (entry->carved_from ? 6U : 2U) + (text_equal(entry->path, record->path) ? 2 : 0) +
+    return (entry->from_pool ? 6U : 2U) + (text_equal(entry->path, record->path) ? 2 : 0) +
            text_equal(entry->class->name, record->class_name);
 }
 
@@ -104,40 +105,41 @@ static const Entry *find_storage(const Planner *planner, const Record *record)
     const Entry *best = NULL;
 
     for (size_t i = 0; i < ARRAY_SIZE(texts) && !best; i++)
-        for (const Link *link = map_get(&planner->entries_by_identifier, texts[i]); link; link = link->next)
-            if (identity_compare(identity, &link->entry->storage.identity) == IDENTITY_SAME &&
-                (!best || suitability(planner, record, link->entry) >= suitability(planner, record, best)))
-                best = link->entry;
+        for (const Overlap *overlap = map_get(&planner->entries_by_identifier, texts[i]); overlap;
+             overlap = overlap->next)
+            if (identity_compare(identity, &overlap->entry->storage.identity) == IDENTITY_SAME &&
+                (!best || suitability(planner, record, overlap->entry) >= suitability(planner, record, best)))
+                best = overlap->entry;
     return best;
 }
 
-static Placement place(const Planner *planner, const Row *row)
+static Placement place(const Planner *planner, const Volume *volume)
 {
-    const Record *record = row->record;
+    const Record *record = volume->record;
     bool our_link = record_has_our_link(planner->snapshot, record);
 
-    if (our_link && row->entry && entry_is_linked(row->entry))
+    if (our_link && volume->entry && entry_is_linked(volume->entry))
         return PLACE_HOME;
     if (record->identity.kind == IDENTITY_NONE || record_has_pv(record))
-        if (!row->at_path || !row->at_path->probed || (our_link && planner->probing))
+        if (!volume->at_path || !volume->at_path->probed || (our_link && planner->probing))
             return PLACE_UNKNOWN;
 
-    if (entry_has_storage(row->at_path)) {
-        IdentityMatch match = identity_compare(&record->identity, &row->at_path->storage.identity);
+    if (entry_has_storage(volume->at_path)) {
+        IdentityMatch match = identity_compare(&record->identity, &volume->at_path->storage.identity);
         if (match == IDENTITY_SAME)
-            return row->class || !planner->probing ? PLACE_HOME : PLACE_UNKNOWN;
-        if (!row->entry && record_may_use(record, &row->at_path->storage.identity))
+            return volume->class || !planner->probing ? PLACE_HOME : PLACE_UNKNOWN;
+        if (!volume->entry && record_may_use(record, &volume->at_path->storage.identity))
             return PLACE_IN_DOUBT;
-        /* A link of ours that leads astray is simply removed. */
+        /* A link of ours that points to other storage is simply removed. */
         if (!our_link)
-            return match == IDENTITY_IN_DOUBT && !row->entry ? PLACE_IN_DOUBT : PLACE_REPLACED;
+            return match == IDENTITY_IN_DOUBT && !volume->entry ? PLACE_IN_DOUBT : PLACE_REPLACED;
     }
-    if (row->entry)
+    if (volume->entry)
         return PLACE_MOVED;
     return planner->probing ? PLACE_UNKNOWN : PLACE_ABSENT;
 }
 
-static const Entry *find_carved_lookalike(const Planner *planner, const Record *record)
+static const Entry *find_pool_volume_by_uuid(const Planner *planner, const Record *record)
 {
     const Snapshot *snapshot = planner->snapshot;
     const Entry *found = NULL;
@@ -154,13 +156,13 @@ static const Entry *find_carved_lookalike(const Planner *planner, const Record *
 
 /* The storage that a PV without an identity stands for, or NULL. Someone else's may be for a plain directory,
  * and then counts for the whole volume around that. */
-const Entry *storage_at_path(const Planner *planner, const Row *row)
+const Entry *storage_at_path(const Planner *planner, const Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
-    const Entry *at_path = row->at_path;
+    const Entry *at_path = volume->at_path;
     if (!at_path || entry_has_storage(at_path))
         return at_path;
-    if (row->record->state != RECORD_FOREIGN || at_path->storage.finding.verdict != VERDICT_NOT_A_MOUNT)
+    if (volume->record->state != RECORD_FOREIGN || at_path->storage.finding.verdict != VERDICT_NOT_A_MOUNT)
         return NULL;
 
     const Entry *around = NULL;
@@ -177,82 +179,85 @@ const Entry *storage_at_path(const Planner *planner, const Row *row)
 static void join_record(Planner *planner, const Record *record)
 {
     const Snapshot *snapshot = planner->snapshot;
-    Row *row = &planner->rows[planner->row_count++];
-    *row = (Row){.name = record->name,
-                 .class_name = record->class_name,
-                 .path = record->path,
-                 .record = record,
-                 .entry = find_storage(planner, record),
-                 .display.claim = record->claim};
-    row->at_path = map_get(&planner->entries_by_path, record->path);
-    if (row->entry && class_applies(snapshot, row->entry->class))
-        row->class = row->entry->class;
-    row->placement = place(planner, row);
+    Volume *volume = &planner->volumes[planner->volume_count++];
+    *volume = (Volume){.name = record->name,
+                       .class_name = record->class_name,
+                       .path = record->path,
+                       .record = record,
+                       .entry = find_storage(planner, record),
+                       .display.claim = record->claim};
+    volume->at_path = map_get(&planner->entries_by_path, record->path);
+    if (volume->entry && class_applies(snapshot, volume->entry->class))
+        volume->class = volume->entry->class;
+    volume->placement = place(planner, volume);
 
-    const Entry *lookalike =
-        record->kind == KIND_POOL_VOLUME && !row->entry ? find_carved_lookalike(planner, record) : NULL;
-    if (lookalike) {
-        row->at_path = lookalike;
-        row->placement = PLACE_IN_DOUBT;
+    const Entry *same_uuid =
+        record->kind == KIND_POOL_VOLUME && !volume->entry ? find_pool_volume_by_uuid(planner, record) : NULL;
+    if (same_uuid) {
+        volume->at_path = same_uuid;
+        volume->placement = PLACE_IN_DOUBT;
     }
 
     for (size_t i = 0; i < snapshot->wipe_count; i++)
         if (snapshot->wipes[i]->record_id == record->id)
-            row->task = snapshot->wipes[i];
+            volume->task = snapshot->wipes[i];
 
     if (record_has_pv(record)) {
-        row->slot = map_get(snapshot->slots, record->name);
-        row->pv = row->slot && pv_is_of(row->slot->cached, record) ? row->slot->cached : NULL;
-        map_put(&planner->rows_by_pv_name, record->name, row);
-        map_put(&planner->rows_by_path, record->path, row);
-        if (!row->at_path)
-            planner_act(planner, ACTION_TRACK, row);
+        volume->tracker = map_get(snapshot->trackers, record->name);
+        volume->pv =
+            volume->tracker && pv_is_of(volume->tracker->cached, record) ? volume->tracker->cached : NULL;
+        map_put(&planner->volumes_by_pv_name, record->name, volume);
+        map_put(&planner->volumes_by_path, record->path, volume);
+        if (!volume->at_path)
+            planner_act(planner, ACTION_TRACK, volume);
         if (record->identity.kind == IDENTITY_NONE &&
-            (row->placement == PLACE_UNKNOWN || storage_at_path(planner, row)))
+            (volume->placement == PLACE_UNKNOWN || storage_at_path(planner, volume)))
             planner->unsettled = true;
-        /* Only its path can say which weak disk a PV stands for, or what an adopted one is a part of. */
+        /* Only the path tells which weak disk a PV means, or what an adopted PV's storage is part of. */
         bool vague =
             record->identity.weak || (record->identity.kind != IDENTITY_DISK && record->beneath.count == 0);
-        if (vague && !row->entry)
-            planner->unsettled |= !row->at_path || !row->at_path->probed || row->at_path->reprobing;
+        if (vague && !volume->entry)
+            planner->unsettled |= !volume->at_path || !volume->at_path->probed || volume->at_path->reprobing;
     }
-    if (row->entry && row->entry->carved_from)
-        row->class_name = row->entry->class->name;
+    if (volume->entry && volume->entry->from_pool)
+        volume->class_name = volume->entry->class->name;
 }
 
-/* Folds a record without a PV into another of the same storage, keeping the worst that either knows. */
-static void merge(Planner *planner, Row *into, Row *row)
+/* Merges a record without a PV into another of the same storage, and keeps the more cautious value of each
+ * field. */
+static void merge(Planner *planner, Volume *into, Volume *volume)
 {
-    const Record *old = row->record;
-    Record *record = row_edit(planner, into);
+    const Record *old = volume->record;
+    Record *record = volume_edit(planner, into);
 
     if (old->cordon > record->cordon)
-        row_apply(planner, into, old->cordon == CORDON_ON ? EVENT_CORDONED : EVENT_RETIRED);
+        volume_apply(planner, into, old->cordon == CORDON_ON ? EVENT_CORDONED : EVENT_RETIRED);
     if (old->root_state)
         text_set(&record->root_state, old->root_state);
     if (record->beneath.count == 0)
         record->beneath = text_list_copy(&old->beneath);
     if (record_has_pv(record) && record_is_dirty(old)) {
         record->fallback = record->state == RECORD_CREATING ? RECORD_DIRTY : record->fallback;
-        record_meet_data(record, pv_is_of(slot_pv(into->slot), record) ? slot_pv(into->slot) : NULL, old);
-    } else if (record_is_dirty(old) || record->state == RECORD_CONDEMNED) {
-        row_apply(planner, into, EVENT_RECORDS_MERGED);
+        record_meet_data(record,
+                         pv_is_of(tracker_pv(into->tracker), record) ? tracker_pv(into->tracker) : NULL, old);
+    } else if (record_is_dirty(old) || record->state == RECORD_WIPE_ORDERED) {
+        volume_apply(planner, into, EVENT_RECORDS_MERGED);
     }
-    row_drop(planner, row);
-    into->merged = row->merged = true;
+    volume_drop(planner, volume);
+    into->merged = volume->merged = true;
 }
 
-static void register_storage(Planner *planner, Row *row)
+static void register_storage(Planner *planner, Volume *volume)
 {
-    const Identity *identity = row->entry ? &row->entry->storage.identity : &row->record->identity;
-    if (identity->kind == IDENTITY_NONE || (!row->entry && has_namesake(planner, row->record)))
+    const Identity *identity = volume->entry ? &volume->entry->storage.identity : &volume->record->identity;
+    if (identity->kind == IDENTITY_NONE || (!volume->entry && has_duplicate(planner, volume->record)))
         return;
 
-    Row *first = map_get(&planner->rows_by_storage, identity_key(identity));
+    Volume *first = map_get(&planner->volumes_by_storage, identity_key(identity));
     if (!first)
-        map_put(&planner->rows_by_storage, identity_key(identity), row);
-    else if (!record_has_pv(row->record) && row->placement != PLACE_UNKNOWN)
-        merge(planner, first, row);
+        map_put(&planner->volumes_by_storage, identity_key(identity), volume);
+    else if (!record_has_pv(volume->record) && volume->placement != PLACE_UNKNOWN)
+        merge(planner, first, volume);
 }
 
 /* Forgotten storage that has returned, and is known to be dirty, needs only its new record. */
@@ -261,11 +266,11 @@ static void drop_superseded(Planner *planner)
     const Ledger *ledger = planner->snapshot->ledger;
     for (size_t i = 0; i < ledger->count; i++) {
         const Record *record = ledger->records[i];
-        const Row *row =
-            record->forgotten ? map_get(&planner->rows_by_storage, identity_key(&record->identity)) : NULL;
-        if (row && row->entry && !record_has_pv(row->record) && record_is_dirty(row->record) &&
-            !identity_is_namesake(&record->identity, &row->entry->storage.identity))
-            row_drop(planner, &(Row){.record = record});
+        const Volume *volume =
+            record->forgotten ? map_get(&planner->volumes_by_storage, identity_key(&record->identity)) : NULL;
+        if (volume && volume->entry && !record_has_pv(volume->record) && record_is_dirty(volume->record) &&
+            !identity_is_duplicate(&record->identity, &volume->entry->storage.identity))
+            volume_drop(planner, &(Volume){.record = record});
     }
 }
 
@@ -279,34 +284,34 @@ void join_records(Planner *planner)
         if (!record_has_pv(ledger->records[i]) && !ledger->records[i]->forgotten)
             join_record(planner, ledger->records[i]);
 
-    for (size_t i = 0; i < planner->row_count; i++)
-        register_storage(planner, &planner->rows[i]);
+    for (size_t i = 0; i < planner->volume_count; i++)
+        register_storage(planner, &planner->volumes[i]);
     drop_superseded(planner);
 
-    for (size_t i = 0; i < planner->row_count; i++) {
-        Row *row = &planner->rows[i];
-        if (row->placement == PLACE_IN_DOUBT) {
-            const char *key = identity_key(&row->at_path->storage.identity);
-            if (!map_get(&planner->rows_by_storage, key))
-                map_put(&planner->rows_by_storage, key, row);
+    for (size_t i = 0; i < planner->volume_count; i++) {
+        Volume *volume = &planner->volumes[i];
+        if (volume->placement == PLACE_IN_DOUBT) {
+            const char *key = identity_key(&volume->at_path->storage.identity);
+            if (!map_get(&planner->volumes_by_storage, key))
+                map_put(&planner->volumes_by_storage, key, volume);
         }
-        if (record_has_pv(row->record) || record_is_dirty(row->record))
-            overlap_add(planner, row);
+        if (record_has_pv(volume->record) || record_is_dirty(volume->record))
+            overlap_add(planner, volume);
     }
 }
 
 void join_clear(Planner *planner)
 {
-    Map *const maps[] = {&planner->entries_by_path, &planner->entries_by_identifier,
-                         &planner->rows_by_pv_name, &planner->rows_by_path,
-                         &planner->rows_by_storage, &planner->taken,
+    Map *const maps[] = {&planner->entries_by_path,    &planner->entries_by_identifier,
+                         &planner->volumes_by_pv_name, &planner->volumes_by_path,
+                         &planner->volumes_by_storage, &planner->taken,
                          &planner->above_taken};
     for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
         map_clear(maps[i]);
-    while (planner->links) {
-        LinkBlock *block = planner->links;
-        planner->links = block->next;
+    while (planner->overlaps) {
+        OverlapBlock *block = planner->overlaps;
+        planner->overlaps = block->next;
         free(block);
     }
-    free(planner->rows);
+    free(planner->volumes);
 }

@@ -13,30 +13,31 @@ static bool has_pv_elsewhere(const OtherNodes *others, const Storage *storage)
 }
 
 /* For a device whose sample has data, and no signature. False if it is to be left as it is. */
-bool plan_noise(Planner *planner, Row *row)
+bool plan_noise(Planner *planner, Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
-    if (row->class->on_existing_data != EXISTING_DATA_WIPE || row->record ||
-        row_cordon(planner, row) != CORDON_NONE || overlaps_lost_data(planner, row) ||
-        lookalike_in_suspense(planner, row))
+    if (volume->class->on_existing_data != EXISTING_DATA_WIPE || volume->record ||
+        volume_cordon(planner, volume) != CORDON_NONE || overlaps_lost_data(planner, volume) ||
+        find_unresolved_duplicate(planner, volume))
         return false;
 
     if (snapshot->dry_run) {
-        row_show(row, VOLUME_WIPING);
-        row->display.message = "it has data with no signature, and would be wiped";
-    } else if (has_pv_elsewhere(snapshot->other_nodes, &row->entry->storage)) {
-        row_skip(planner, row, ADMISSION_CANDIDATE, WHY_USED_ELSEWHERE,
-                 "%s has data, and a PV of another node names this disk", row->entry->storage.node);
-    } else if (!require_settled(planner, row) || !require_exposure(planner, row) ||
-               !require_no_obstacle(row, &snapshot->no_offer)) {
+        volume_show(volume, VOLUME_WIPING);
+        volume->display.message = "it has data with no signature, and would be wiped";
+    } else if (has_pv_elsewhere(snapshot->other_nodes, &volume->entry->storage)) {
+        volume_skip(planner, volume, ADMISSION_CANDIDATE, WHY_USED_ELSEWHERE,
+                    "%s has data, and a PV of another node names this disk", volume->entry->storage.node);
+    } else if (!require_settled(planner, volume) || !require_exposure(planner, volume) ||
+               !require_no_obstacle(volume, &snapshot->no_offer)) {
         return true;
     } else if (snapshot->other_nodes->listed == 0 ||
                snapshot->now - snapshot->other_nodes->listed > PV_LIST_FRESH) {
         planner_act(planner, ACTION_LIST_PVS, NULL);
     } else {
-        /* As an operator's order, it lapses if the disk leaves, is used or is written to meanwhile. */
-        row_apply(planner, row, EVENT_WIPE_ORDERED);
-        row->edited->fingerprint = row->entry->inspection.fingerprint;
+        /* Like an operator's order, the wipe is dropped if the disk leaves, is used or is written to
+         * meanwhile. */
+        volume_apply(planner, volume, EVENT_WIPE_ORDERED);
+        volume->edited->fingerprint = volume->entry->inspection.fingerprint;
     }
     return true;
 }

@@ -2,49 +2,51 @@
  */
 #include "agent/plan/dynamic.h"
 
-static int refuse(const Row *row, Error *error, const char *what)
+static int refuse(const Volume *volume, Error *error, const char *what)
 {
-    const char *message = row->display.message;
-    return error_say(error, EPERM, "%s %s%s%s", row->name ? row->name : row->path, what, message ? ": " : "",
-                     message ? message : "");
+    const char *message = volume->display.message;
+    return error_say(error, EPERM, "%s %s%s%s", volume->name ? volume->name : volume->path, what,
+                     message ? ": " : "", message ? message : "");
 }
 
-/* Whether an order may name the row. */
-static bool is_manageable(const Row *row)
+/* Whether an order may name the volume. */
+static bool is_manageable(const Volume *volume)
 {
-    if (row->record)
-        return row->record->state != RECORD_FOREIGN;
-    return row_storage(row) && row->class && row->admission != ADMISSION_EXCLUDED;
+    if (volume->record)
+        return volume->record->state != RECORD_FOREIGN;
+    return volume_storage(volume) && volume->class && volume->admission != ADMISSION_EXCLUDED;
 }
 
-/* Whether `retire --all --wipe` covers the row. */
-static bool is_our_volume(const Planner *planner, const Row *row)
+/* Whether `retire --all --wipe` covers the volume. */
+static bool is_our_volume(const Planner *planner, const Volume *volume)
 {
-    if (!row->record)
-        return row->admission == ADMISSION_VOLUME;
-    return row->record->state != RECORD_FOREIGN && !pool_may_hold_strangers(planner, row) &&
-           (row->admission == ADMISSION_UNDECIDED || row->admission == ADMISSION_VOLUME);
+    if (!volume->record)
+        return volume->admission == ADMISSION_VOLUME;
+    return volume->record->state != RECORD_FOREIGN && !pool_may_hold_foreign_data(planner, volume) &&
+           (volume->admission == ADMISSION_UNDECIDED || volume->admission == ADMISSION_VOLUME);
 }
 
-static bool has_released_pv(const Row *row)
+static bool has_released_pv(const Volume *volume)
 {
-    return row->record && row->pv && (row->pv->phase == PHASE_RELEASED || row->pv->phase == PHASE_FAILED) &&
-           text_equal(row->pv->claim_uid, row->record->claim_uid);
+    return volume->record && volume->pv &&
+           (volume->pv->phase == PHASE_RELEASED || volume->pv->phase == PHASE_FAILED) &&
+           text_equal(volume->pv->claim_uid, volume->record->claim_uid);
 }
 
-static bool is_in_use(const Row *row)
+static bool is_in_use(const Volume *volume)
 {
-    Verdict verdict = row->entry ? row->entry->inspection.finding.verdict : VERDICT_OK;
+    Verdict verdict = volume->entry ? volume->entry->inspection.finding.verdict : VERDICT_OK;
     /* The wipe itself takes down what a tenant left, or else lapses. */
-    if (verdict == VERDICT_HOLDERS && row->record && row->class && row->class->wipe.deactivate_mappings)
+    if (verdict == VERDICT_HOLDERS && volume->record && volume->class &&
+        volume->class->wipe.deactivate_mappings)
         return false;
-    return verdict_is_use(verdict) && row->blocked_by == verdict;
+    return verdict_is_use(verdict) && volume->blocked_by == verdict;
 }
 
-static bool wipe_has_begun(const Row *row)
+static bool wipe_has_begun(const Volume *volume)
 {
-    const Record *record = row->record;
-    return record && (record->state == RECORD_WIPED || wipe_is_writing(row) || record->position.size > 0);
+    const Record *record = volume->record;
+    return record && (record->state == RECORD_WIPED || wipe_is_writing(volume) || record->position.size > 0);
 }
 
 static int check_running(const Planner *planner, Error *error)
@@ -53,83 +55,84 @@ static int check_running(const Planner *planner, Error *error)
     return stop->reason ? error_say(error, EAGAIN, "the agent cannot act now: %s", stop->message) : 0;
 }
 
-/* A wipe that waited for a disk to return, or for its user to let go, could strike months later. */
-static int check_at_hand(const Row *row, Error *error)
+/* Refused rather than queued: months later the disk may hold other data. */
+static int check_at_hand(const Volume *volume, Error *error)
 {
-    if (!row_storage(row) || (record_has_pv(row->record) && row->placement == PLACE_REPLACED))
-        return refuse(row, error, "is not there");
-    if (is_in_use(row) || row->path_taken)
-        return refuse(row, error, "is in use");
+    if (!volume_storage(volume) || (record_has_pv(volume->record) && volume->placement == PLACE_REPLACED))
+        return refuse(volume, error, "is not there");
+    if (is_in_use(volume) || volume->path_taken)
+        return refuse(volume, error, "is in use");
     return 0;
 }
 
-static int check_release(const Planner *planner, const Row *row, bool wipe, Error *error)
+static int check_release(const Planner *planner, const Volume *volume, bool wipe, Error *error)
 {
     int r = check_running(planner, error);
     if (r < 0)
         return r;
-    if (row->on_offer)
-        return error_say(error, EBUSY, "%s is on offer, so there is nothing to release%s", row->name,
+    if (volume->on_offer)
+        return error_say(error, EBUSY, "%s is on offer, so there is nothing to release%s", volume->name,
                          wipe ? "; to wipe it, cordon it first" : "");
-    if (record_has_pv(row->record) && !has_released_pv(row))
-        return error_say(error, EBUSY, "%s has a PV that is not released%s", row->name,
-                         row->display.claim ? "; delete its claim first" : "");
-    /* Keeping the data is how a waiting wipe is called off, so use does not stand in its way. */
-    return !wipe && row->record && is_in_use(row) ? 0 : check_at_hand(row, error);
+    if (record_has_pv(volume->record) && !has_released_pv(volume))
+        return error_say(error, EBUSY, "%s has a PV that is not released%s", volume->name,
+                         volume->display.claim ? "; delete its claim first" : "");
+    /* --keep-data is how a waiting wipe is cancelled, so it is allowed while the storage is in use. */
+    return !wipe && volume->record && is_in_use(volume) ? 0 : check_at_hand(volume, error);
 }
 
-static void order_wipe(Planner *planner, Row *row)
+static void order_wipe(Planner *planner, Volume *volume)
 {
-    row_apply(planner, row, EVENT_WIPE_ORDERED);
-    if (row->edited->state != RECORD_WIPED)
-        row->edited->fingerprint = (Fingerprint){0}; /* the order covers what is there now */
+    volume_apply(planner, volume, EVENT_WIPE_ORDERED);
+    if (volume->edited->state != RECORD_WIPED)
+        volume->edited->fingerprint = (Fingerprint){0}; /* the order covers what is there now */
 }
 
-static int release(Planner *planner, Row *row, const ControlRequest *request, Error *error)
+static int release(Planner *planner, Volume *volume, const ControlRequest *request, Error *error)
 {
     bool wipe = request->command == CONTROL_RELEASE_WIPE;
-    if (!wipe && row->claimed && row->record->hold != HOLD_NONE) {
-        if (request->claim && !text_equal(request->claim, row->record->claim))
-            return error_say(error, EBUSY, "%s is claimed by %s, not by %s", row->name, row->record->claim,
-                             request->claim);
+    if (!wipe && volume->claimed && volume->record->hold != HOLD_NONE) {
+        if (request->claim && !text_equal(request->claim, volume->record->claim))
+            return error_say(error, EBUSY, "%s is claimed by %s, not by %s", volume->name,
+                             volume->record->claim, request->claim);
         /* The operator gives the data to the claim that has the volume. */
-        row_edit(planner, row)->hold = HOLD_NONE;
-        text_set(&row->edited->hold_cause, NULL);
+        volume_edit(planner, volume)->hold = HOLD_NONE;
+        text_set(&volume->edited->hold_cause, NULL);
         return 0;
     }
-    int r = check_release(planner, row, wipe, error);
+    int r = check_release(planner, volume, wipe, error);
     if (r < 0)
         return r;
 
-    if (!wipe && wipe_has_begun(row))
+    if (!wipe && wipe_has_begun(volume))
         return error_say(error, EBUSY, "the wipe of %s has begun, so there is no data left to keep",
-                         row->name);
+                         volume->name);
 
     /* The operator has looked, which settles the doubt. */
-    if (row->placement == PLACE_IN_DOUBT)
-        row_pin(planner, row, row_storage(row));
+    if (volume->placement == PLACE_IN_DOUBT)
+        volume_pin(planner, volume, volume_storage(volume));
     if (wipe) {
-        order_wipe(planner, row);
+        order_wipe(planner, volume);
         return 0;
     }
 
-    row_apply(planner, row, EVENT_KEEP_ORDERED);
-    text_set(&row->edited->reserved_for, request->claim);
+    volume_apply(planner, volume, EVENT_KEEP_ORDERED);
+    text_set(&volume->edited->reserved_for, request->claim);
     return 0;
 }
 
-static int forget(Planner *planner, Row *row, Error *error)
+static int forget(Planner *planner, Volume *volume, Error *error)
 {
-    if (!row->record || row->entry || row->placement == PLACE_IN_DOUBT || row->placement == PLACE_UNKNOWN)
+    if (!volume->record || volume->entry || volume->placement == PLACE_IN_DOUBT ||
+        volume->placement == PLACE_UNKNOWN)
         return error_say(error, EBUSY,
                          "the storage of %s is still there; only storage that is gone can be forgotten",
-                         row->name);
-    if (record_has_pv(row->record))
-        row_apply(planner, row, EVENT_FORGET_ORDERED);
-    else if (record_is_dirty(row->record) || row->record->kind == KIND_POOL)
-        row_forget(planner, row);
+                         volume->name);
+    if (record_has_pv(volume->record))
+        volume_apply(planner, volume, EVENT_FORGET_ORDERED);
+    else if (record_is_dirty(volume->record) || volume->record->kind == KIND_POOL)
+        volume_forget(planner, volume);
     else
-        row_drop(planner, row);
+        volume_drop(planner, volume);
     return 0;
 }
 
@@ -141,27 +144,29 @@ static Cordon cordon_of(ControlCommand command)
     return cordons[command];
 }
 
-static bool can_wipe_now(const Planner *planner, const Row *row)
+static bool can_wipe_now(const Planner *planner, const Volume *volume)
 {
-    bool may_be_claimed = record_has_pv(row->record) && !has_released_pv(row) && (!row->pv || row->pv->claim);
-    return row->entry && !pool_has_volumes(planner, row) && !may_be_claimed && check_at_hand(row, NULL) >= 0;
+    bool may_be_claimed =
+        record_has_pv(volume->record) && !has_released_pv(volume) && (!volume->pv || volume->pv->claim);
+    return volume->entry && !pool_has_volumes(planner, volume) && !may_be_claimed &&
+           check_at_hand(volume, NULL) >= 0;
 }
 
-static void set_cordon(Planner *planner, Row *row, Cordon cordon)
+static void set_cordon(Planner *planner, Volume *volume, Cordon cordon)
 {
-    const Record *record = row->record;
-    if (cordon == CORDON_RETIRE_WIPE && !can_wipe_now(planner, row))
+    const Record *record = volume->record;
+    if (cordon == CORDON_RETIRE_WIPE && !can_wipe_now(planner, volume))
         cordon = CORDON_RETIRE;
     if (cordon != CORDON_RETIRE_WIPE && record && record->cordon == CORDON_RETIRE_WIPE &&
-        record->order == ORDER_WIPE && !wipe_has_begun(row))
-        row_apply(planner, row, EVENT_WIPE_CALLED_OFF);
+        record->order == ORDER_WIPE && !wipe_has_begun(volume))
+        volume_apply(planner, volume, EVENT_WIPE_CALLED_OFF);
 
-    /* With a record it is no newcomer any more, and so would escape this check. */
-    if (!record && entry_has_storage(row->entry) && overlaps_lost_data(planner, row))
-        row_apply(planner, row, EVENT_DATA_SUSPECTED);
-    row_apply(planner, row, cordon_event(cordon));
-    if (cordon == CORDON_RETIRE_WIPE && record && has_released_pv(row) && record->order == ORDER_NONE)
-        order_wipe(planner, row);
+    /* Checked now, since storage with a record is no longer checked as new. */
+    if (!record && entry_has_storage(volume->entry) && overlaps_lost_data(planner, volume))
+        volume_apply(planner, volume, EVENT_DATA_SUSPECTED);
+    volume_apply(planner, volume, cordon_event(cordon));
+    if (cordon == CORDON_RETIRE_WIPE && record && has_released_pv(volume) && record->order == ORDER_NONE)
+        order_wipe(planner, volume);
 }
 
 /* The node's cordon covers disks that come later, but a wipe is only ever ordered for volumes that are here.
@@ -171,77 +176,79 @@ static void cordon_node(Planner *planner, Cordon cordon)
     Cordon lasting = cordon == CORDON_RETIRE_WIPE ? CORDON_RETIRE : cordon;
     node_edit(planner)->cordon = lasting;
 
-    for (size_t i = 0; i < planner->row_count; i++) {
-        Row *row = &planner->rows[i];
-        if (cordon == CORDON_RETIRE_WIPE && is_our_volume(planner, row))
-            set_cordon(planner, row, cordon);
-        else if (row->record && row->record->cordon != CORDON_NONE &&
-                 (cordon == CORDON_NONE || row->record->cordon == CORDON_RETIRE_WIPE))
-            set_cordon(planner, row, lasting);
+    for (size_t i = 0; i < planner->volume_count; i++) {
+        Volume *volume = &planner->volumes[i];
+        if (cordon == CORDON_RETIRE_WIPE && is_our_volume(planner, volume))
+            set_cordon(planner, volume, cordon);
+        else if (volume->record && volume->record->cordon != CORDON_NONE &&
+                 (cordon == CORDON_NONE || volume->record->cordon == CORDON_RETIRE_WIPE))
+            set_cordon(planner, volume, lasting);
     }
 }
 
-static Row *find_row(const Planner *planner, const ControlRequest *request)
+static Volume *find_volume(const Planner *planner, const ControlRequest *request)
 {
-    Row *found = NULL;
-    for (size_t i = 0; i < planner->row_count; i++) {
-        Row *row = &planner->rows[i];
-        if (row->dropped || row->display.hidden || !text_equal(row->name, request->name))
+    Volume *found = NULL;
+    for (size_t i = 0; i < planner->volume_count; i++) {
+        Volume *volume = &planner->volumes[i];
+        if (volume->dropped || volume->display.hidden || !text_equal(volume->name, request->name))
             continue;
-        _cleanup_free_ char *identity = row_identity(row) ? identity_format(row_identity(row)) : NULL;
+        _cleanup_free_ char *identity =
+            volume_identity(volume) ? identity_format(volume_identity(volume)) : NULL;
         if (text_equal(identity, request->identity) && (!found || !is_manageable(found)))
-            found = row;
+            found = volume;
     }
     return found;
 }
 
-static int check_pool_order(const Planner *planner, const Row *row, const ControlRequest *request,
+static int check_pool_order(const Planner *planner, const Volume *volume, const ControlRequest *request,
                             Error *error)
 {
     ControlCommand command = request->command;
-    const char *name = row->name;
+    const char *name = volume->name;
     bool releases = command == CONTROL_RELEASE_WIPE || command == CONTROL_RELEASE_KEEP;
 
-    if (row->entry && row->entry->carved_from && !releases && command != CONTROL_FORGET)
+    if (volume->entry && volume->entry->from_pool && !releases && command != CONTROL_FORGET)
         return error_say(error, EPERM, "%s is part of the pool %s; name that instead", name,
-                         row->entry->carved_from->local_path);
-    if (pool_has_volumes(planner, row) &&
-        (command == CONTROL_RELEASE_WIPE || (command == CONTROL_RETIRE_WIPE && !row->record)))
+                         volume->entry->from_pool->local_path);
+    if (pool_has_volumes(planner, volume) &&
+        (command == CONTROL_RELEASE_WIPE || (command == CONTROL_RETIRE_WIPE && !volume->record)))
         return error_say(error, EBUSY, "%s still has volumes; delete their claims, or release each of them",
                          name);
-    if (row->admission == ADMISSION_FOREIGN_POOL && (command == CONTROL_CORDON || command == CONTROL_RETIRE))
+    if (volume->admission == ADMISSION_FOREIGN_POOL &&
+        (command == CONTROL_CORDON || command == CONTROL_RETIRE))
         return error_say(error, EPERM, "%s is not this node's pool, and is not used as it is", name);
     return 0;
 }
 
 static int order_volume(Planner *planner, const ControlRequest *request, Error *error)
 {
-    Row *row = request->name ? find_row(planner, request) : NULL;
-    if (!row)
+    Volume *volume = request->name ? find_volume(planner, request) : NULL;
+    if (!volume)
         return error_say(error, ESTALE, "the volume has changed since it was looked up; try again");
-    if (!is_manageable(row))
-        return refuse(row, error, "is not a volume that localvol can manage");
+    if (!is_manageable(volume))
+        return refuse(volume, error, "is not a volume that localvol can manage");
 
-    if (check_pool_order(planner, row, request, error) < 0)
+    if (check_pool_order(planner, volume, request, error) < 0)
         return -EPERM;
     if (request->command == CONTROL_RELEASE_WIPE || request->command == CONTROL_RELEASE_KEEP)
-        return release(planner, row, request, error);
+        return release(planner, volume, request, error);
     if (request->command == CONTROL_FORGET)
-        return forget(planner, row, error);
+        return forget(planner, volume, error);
     if (request->command == CONTROL_UNCORDON && planner->snapshot->ledger->node.cordon != CORDON_NONE)
         return error_say(error, EPERM, "the whole node is cordoned; `localvol uncordon --all` lifts that");
-    if (request->command == CONTROL_RETIRE_WIPE && (!row->record || is_in_use(row))) {
-        int r = check_at_hand(row, error);
+    if (request->command == CONTROL_RETIRE_WIPE && (!volume->record || is_in_use(volume))) {
+        int r = check_at_hand(volume, error);
         if (r < 0)
             return r;
     }
-    /* A record would make a stranger's disk ours, for `retire --all --wipe` to erase. */
-    if (request->command != CONTROL_RETIRE_WIPE && !row->record &&
-        (row->admission == ADMISSION_CANDIDATE || row->admission == ADMISSION_FOREIGN_POOL) &&
-        verdict_is_data(row->entry->inspection.finding.verdict))
-        return refuse(row, error, "is not a volume, and is not offered as it is");
-    if (row->record || request->command != CONTROL_UNCORDON)
-        set_cordon(planner, row, cordon_of(request->command));
+    /* A record would make someone else's disk ours, and `retire --all --wipe` would erase it. */
+    if (request->command != CONTROL_RETIRE_WIPE && !volume->record &&
+        (volume->admission == ADMISSION_CANDIDATE || volume->admission == ADMISSION_FOREIGN_POOL) &&
+        verdict_is_data(volume->entry->inspection.finding.verdict))
+        return refuse(volume, error, "is not a volume, and is not offered as it is");
+    if (volume->record || request->command != CONTROL_UNCORDON)
+        set_cordon(planner, volume, cordon_of(request->command));
     return 0;
 }
 
@@ -251,11 +258,11 @@ int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerCh
     _cleanup_(join_clear) Planner planner = {0};
     planner_run(&planner, snapshot, &plan);
 
-    /* Only the rows are wanted. The pass's own edits come with actions that will not be run. */
+    /* Only the volumes are wanted. The pass's own edits come with actions that will not be run. */
     ledger_change_clear(&plan.change);
     planner.last_id = snapshot->ledger->last_id;
-    for (size_t i = 0; i < planner.row_count; i++)
-        planner.rows[i].edited = NULL;
+    for (size_t i = 0; i < planner.volume_count; i++)
+        planner.volumes[i].edited = NULL;
 
     if (request->command == CONTROL_RETIRE_WIPE && check_running(&planner, error) < 0)
         return -EAGAIN;

@@ -1,5 +1,5 @@
 /* The planner: a pure function from a snapshot to ledger changes, actions and a status for each volume.
- * A plan borrows from its snapshot. docs/architecture.md has the life cycle that it follows. */
+ * A plan borrows from its snapshot. docs/internals/architecture.md has the life cycle that it follows. */
 #pragma once
 
 #include "agent/model/order.h"
@@ -44,7 +44,7 @@ typedef struct Subject {
     const Entry *entry;   /* the recorded storage, wherever it is */
     const Entry *at_path; /* whatever the record's path leads to */
     const Pv *pv;
-    bool located; /* discovery has had its say on where the storage is */
+    bool located; /* discovery has finished looking for the storage */
 } Subject;
 
 typedef struct PoolStep {

@@ -14,47 +14,47 @@ void planner_wake(Planner *planner, uint64_t time)
         planner->plan->wake = time;
 }
 
-Action *planner_act(Planner *planner, ActionKind kind, const Row *row)
+Action *planner_act(Planner *planner, ActionKind kind, const Volume *volume)
 {
     Action *action = ARRAY_APPEND(planner->plan->actions, planner->plan->action_count);
-    if (row)
-        *action = (Action){.name = row->name,
-                           .record = row->record,
-                           .entry = row->entry,
-                           .class = row->class,
-                           .pv = row->pv};
+    if (volume)
+        *action = (Action){.name = volume->name,
+                           .record = volume->record,
+                           .entry = volume->entry,
+                           .class = volume->class,
+                           .pv = volume->pv};
     action->kind = kind;
     planner->activity++;
     return action;
 }
 
-void row_plan(Planner *planner, Row *row, void (*step)(Planner *planner, Row *row))
+void volume_plan(Planner *planner, Volume *volume, void (*step)(Planner *planner, Volume *volume))
 {
     size_t before = planner->activity;
-    step(planner, row);
-    row->active = planner->activity != before;
+    step(planner, volume);
+    volume->active = planner->activity != before;
 }
 
-/* The row's record as it will be stored. A row without one gets one for its entry. */
-Record *row_edit(Planner *planner, Row *row)
+/* The volume's record as it will be stored. A volume without one gets one for its entry. */
+Record *volume_edit(Planner *planner, Volume *volume)
 {
-    if (row->edited)
-        return row->edited;
+    if (volume->edited)
+        return volume->edited;
 
     LedgerChange *change = &planner->plan->change;
-    const Record first = {.kind = row->entry && row->entry->carved_from ? KIND_POOL_VOLUME : KIND_STATIC};
-    row->edited = record_copy(row->record ? row->record : &first);
-    *ARRAY_APPEND(change->puts, change->put_count) = row->edited;
-    if (row->record)
-        return row->edited;
+    const Record first = {.kind = volume->entry && volume->entry->from_pool ? KIND_POOL_VOLUME : KIND_STATIC};
+    volume->edited = record_copy(volume->record ? volume->record : &first);
+    *ARRAY_APPEND(change->puts, change->put_count) = volume->edited;
+    if (volume->record)
+        return volume->edited;
 
-    row->edited->id = ++planner->last_id;
-    row->edited->name = xstrdup(row->name);
-    row->edited->class_name = xstrdup(row->class_name);
-    row->edited->path = xstrdup(row->path);
-    if (row->entry)
-        row_pin(planner, row, &row->entry->storage);
-    return row->edited;
+    volume->edited->id = ++planner->last_id;
+    volume->edited->name = xstrdup(volume->name);
+    volume->edited->class_name = xstrdup(volume->class_name);
+    volume->edited->path = xstrdup(volume->path);
+    if (volume->entry)
+        volume_pin(planner, volume, &volume->entry->storage);
+    return volume->edited;
 }
 
 /* The node's own record as it will be stored. */
@@ -67,16 +67,16 @@ NodeRecord *node_edit(Planner *planner)
     return &change->node;
 }
 
-void row_drop(Planner *planner, Row *row)
+void volume_drop(Planner *planner, Volume *volume)
 {
     LedgerChange *change = &planner->plan->change;
-    *ARRAY_APPEND(change->drops, change->drop_count) = row->record->id;
-    row->dropped = true;
+    *ARRAY_APPEND(change->drops, change->drop_count) = volume->record->id;
+    volume->dropped = true;
 }
 
-void row_apply(Planner *planner, Row *row, RecordEvent event)
+void volume_apply(Planner *planner, Volume *volume, RecordEvent event)
 {
-    Record *record = row_edit(planner, row);
+    Record *record = volume_edit(planner, volume);
     if (!record_apply(record, event))
         planner->plan->defect = planner_keep(
             planner, xasprintf("internal error: the event \"%s\" does not apply to %s, whose record is %s; "
@@ -84,28 +84,28 @@ void row_apply(Planner *planner, Row *row, RecordEvent event)
                                record_event_names[event], record->name, record_state_names[record->state]));
 }
 
-/* The record stays, out of sight, since the storage may return with its data. */
-void row_forget(Planner *planner, Row *row)
+/* The record stays, hidden, since the storage may return with its data. */
+void volume_forget(Planner *planner, Volume *volume)
 {
-    row_apply(planner, row, EVENT_FORGOTTEN);
-    row->dropped = true;
+    volume_apply(planner, volume, EVENT_FORGOTTEN);
+    volume->dropped = true;
 }
 
 /* Makes the record name this storage. */
-void row_pin(Planner *planner, Row *row, const Storage *storage)
+void volume_pin(Planner *planner, Volume *volume, const Storage *storage)
 {
-    Record *record = row_edit(planner, row);
+    Record *record = volume_edit(planner, volume);
     bool other = record->identity.kind != IDENTITY_NONE &&
                  identity_compare(&record->identity, &storage->identity) != IDENTITY_SAME;
 
     /* The storage that it named until now may still turn up, with its data and no record. */
     if (other && record_is_dirty(record))
-        node_edit(planner)->weak_data_adrift = true;
+        node_edit(planner)->unidentified_disk_has_data = true;
 
     /* A wipe of that storage says nothing about this one. */
     if (other &&
         (record->state == RECORD_WIPING || record->state == RECORD_WIPED || record->state == RECORD_CLEAN))
-        row_apply(planner, row, EVENT_WIPE_VOIDED);
+        volume_apply(planner, volume, EVENT_WIPE_VOIDED);
     if (other) {
         record->proof = PROOF_NONE;
         record->fingerprint = (Fingerprint){0};
@@ -119,7 +119,7 @@ void row_pin(Planner *planner, Row *row, const Storage *storage)
             record->position.size = WIPE_SIZE_VOID;
         record->fingerprint.written = 0; /* the kernel counts anew */
         if (record->state == RECORD_CLEAN)
-            row_apply(planner, row, EVENT_NOT_OFFERED);
+            volume_apply(planner, volume, EVENT_NOT_OFFERED);
     }
 
     /* Stays weak: a disk with the same serial may be plugged in again. */
@@ -134,29 +134,30 @@ void row_pin(Planner *planner, Row *row, const Storage *storage)
 }
 
 /* The strictest of the node's, its own, and those of the pool disks that it lies on. */
-Cordon row_cordon(const Planner *planner, const Row *row)
+Cordon volume_cordon(const Planner *planner, const Volume *volume)
 {
     Cordon cordon = planner->snapshot->ledger->node.cordon;
-    const TextList *beneath = row->entry && row->entry->carved_from ? &row->entry->storage.beneath : NULL;
+    const TextList *beneath =
+        volume->entry && volume->entry->from_pool ? &volume->entry->storage.beneath : NULL;
     for (size_t i = 0; beneath && i < beneath->count; i++) {
-        const Row *pool = map_get(&planner->rows_by_storage, beneath->items[i]);
+        const Volume *pool = map_get(&planner->volumes_by_storage, beneath->items[i]);
         if (pool && pool->entry && pool->entry->pool && pool->record && pool->record->cordon > cordon)
             cordon = pool->record->cordon == CORDON_ON ? CORDON_ON : CORDON_RETIRE;
     }
-    return row->record && row->record->cordon > cordon ? row->record->cordon : cordon;
+    return volume->record && volume->record->cordon > cordon ? volume->record->cordon : cordon;
 }
 
 /* As recorded, else as found. NULL if neither is known. */
-const Identity *row_identity(const Row *row)
+const Identity *volume_identity(const Volume *volume)
 {
-    if (row->record)
-        return row->record->identity.kind == IDENTITY_NONE ? NULL : &row->record->identity;
-    return entry_has_storage(row->entry) ? &row->entry->storage.identity : NULL;
+    if (volume->record)
+        return volume->record->identity.kind == IDENTITY_NONE ? NULL : &volume->record->identity;
+    return entry_has_storage(volume->entry) ? &volume->entry->storage.identity : NULL;
 }
 
 /* The storage that an order would act on, or NULL if it is not there. */
-const Storage *row_storage(const Row *row)
+const Storage *volume_storage(const Volume *volume)
 {
-    const Entry *entry = row->placement == PLACE_IN_DOUBT ? row->at_path : row->entry;
-    return entry && (row->record || entry_has_storage(entry)) ? &entry->storage : NULL;
+    const Entry *entry = volume->placement == PLACE_IN_DOUBT ? volume->at_path : volume->entry;
+    return entry && (volume->record || entry_has_storage(entry)) ? &entry->storage : NULL;
 }

@@ -1,11 +1,12 @@
-/* What the planner's own files share. A row is one volume: a record, an entry, or both.
+/* What the planner's own files share. A Volume joins a record, an entry, or both, with their PV.
  *
- * A row's step either edits the record or acts on the stored record, never both (but see ACTION_CREATE), so
- * every action rests on what is already durable.
+ * A volume's step either edits the record or acts on the stored record, never both (but see ACTION_CREATE),
+ * so every action rests on what is already durable.
  *
- * A function that takes a const Planner and Row answers a question. One named require_*() is a step: if its
- * condition does not hold, it plans what would bring that about, gives the row a reason, and returns false or
- * NULL. One named plan_*() that returns a bool says whether it has taken the row's step for this pass. */
+ * A function that takes a const Planner and Volume answers a question. One named require_*() is a step: if
+ * its condition does not hold, it plans what would bring that about, gives the volume a reason, and returns
+ * false or NULL. One named plan_*() that returns a bool says whether it has taken the volume's step for this
+ * pass. */
 #pragma once
 
 #include "agent/model/transition.h"
@@ -31,7 +32,7 @@ typedef enum Placement {
     PLACE_ABSENT,
 } Placement;
 
-/* Whether orders apply to a row. */
+/* Whether orders apply to a volume. */
 typedef enum Admission {
     ADMISSION_UNDECIDED,
     ADMISSION_EXCLUDED,
@@ -51,7 +52,7 @@ typedef struct Display {
     bool hidden;
 } Display;
 
-typedef struct Row {
+typedef struct Volume {
     const char *name; /* of the PV that it has or would have */
     const char *class_name;
     const char *path;
@@ -61,13 +62,13 @@ typedef struct Row {
     const Entry *at_path;
     const ClassConfig *class; /* the entry's, if it applies to this node */
     Placement placement;
-    const PvSlot *slot;
+    const PvTracker *tracker;
     const Pv *pv; /* the record's PV as the watch has it */
     const WipeTask *task;
 
     /* What its step has found. */
     Admission admission;
-    bool merged;        /* two records of one storage became one, so both sit this pass out */
+    bool merged;        /* two records of one storage were merged, so both skip this pass */
     bool dropped;       /* its record is removed or forgotten */
     bool blocked;       /* it cannot go on by itself */
     Verdict blocked_by; /* if the cause is a finding about its storage */
@@ -78,15 +79,15 @@ typedef struct Row {
     bool takes_claims; /* for a pool */
 
     Display display;
-} Row;
+} Volume;
 
-/* One of the rows or entries under a key. */
-typedef struct Link {
-    const struct Link *next;
-    Row *row;
+/* One of the volumes or entries under a key. */
+typedef struct Overlap {
+    const struct Overlap *next;
+    Volume *volume;
     const Entry *entry;
-    bool by_path; /* it is not the row's own storage, but the row's PV leads there */
-} Link;
+    bool by_path; /* it is not the volume's own storage, but the volume's PV leads there */
+} Overlap;
 
 /* What it means for a volume if a call to the API server fails. */
 typedef enum CallPurpose {
@@ -98,18 +99,18 @@ typedef enum CallPurpose {
 typedef struct Planner {
     const Snapshot *snapshot;
     Plan *plan;
-    Row *rows;
-    size_t row_count;
+    Volume *volumes;
+    size_t volume_count;
     uint64_t last_id;
 
     Map entries_by_path;
-    Map entries_by_identifier; /* of Links */
-    Map rows_by_pv_name;
-    Map rows_by_path;    /* those with a PV */
-    Map rows_by_storage; /* by identity key */
-    Map taken;           /* of Links: storage that is spoken for */
-    Map above_taken;     /* of Links, by each key beneath such storage */
-    struct LinkBlock *links;
+    Map entries_by_identifier; /* of Overlaps */
+    Map volumes_by_pv_name;
+    Map volumes_by_path;    /* those with a PV */
+    Map volumes_by_storage; /* by identity key */
+    Map taken;              /* of Overlaps: storage that a volume has taken */
+    Map above_taken;        /* of Overlaps, by each key beneath such storage */
+    struct OverlapBlock *overlaps;
 
     bool probing;    /* some entry is yet to be found or probed */
     bool unsettled;  /* some PV's storage is not known yet, so nothing may start */
@@ -121,116 +122,118 @@ typedef struct Planner {
 /* planner.c */
 const char *planner_keep(Planner *planner, char *text);
 void planner_wake(Planner *planner, uint64_t time);
-Action *planner_act(Planner *planner, ActionKind kind, const Row *row);
-void row_plan(Planner *planner, Row *row, void (*step)(Planner *planner, Row *row));
-Record *row_edit(Planner *planner, Row *row);
+Action *planner_act(Planner *planner, ActionKind kind, const Volume *volume);
+void volume_plan(Planner *planner, Volume *volume, void (*step)(Planner *planner, Volume *volume));
+Record *volume_edit(Planner *planner, Volume *volume);
 NodeRecord *node_edit(Planner *planner);
-void row_drop(Planner *planner, Row *row);
-void row_apply(Planner *planner, Row *row, RecordEvent event);
-void row_forget(Planner *planner, Row *row);
-void row_pin(Planner *planner, Row *row, const Storage *storage);
-Cordon row_cordon(const Planner *planner, const Row *row);
-const Identity *row_identity(const Row *row);
-const Storage *row_storage(const Row *row);
+void volume_drop(Planner *planner, Volume *volume);
+void volume_apply(Planner *planner, Volume *volume, RecordEvent event);
+void volume_forget(Planner *planner, Volume *volume);
+void volume_pin(Planner *planner, Volume *volume, const Storage *storage);
+Cordon volume_cordon(const Planner *planner, const Volume *volume);
+const Identity *volume_identity(const Volume *volume);
+const Storage *volume_storage(const Volume *volume);
 
 /* status.c: why a volume does not go on, and how that is shown. */
-void row_show(Row *row, VolumeState state);
-void row_say(Planner *planner, Row *row, VolumeState state, Why why, const char *format, ...) _printf_(5, 6);
-void row_say_finding(Row *row, VolumeState state, const Finding *finding);
-void row_say_call_failed(Planner *planner, Row *row, CallPurpose purpose, Why why, const char *error);
-void row_say_misplaced(Planner *planner, Row *row, VolumeState state);
-void row_skip(Planner *planner, Row *row, Admission admission, Why why, const char *format, ...)
+void volume_show(Volume *volume, VolumeState state);
+void volume_say(Planner *planner, Volume *volume, VolumeState state, Why why, const char *format, ...)
     _printf_(5, 6);
-void row_skip_for(Row *row, Admission admission, const Finding *finding);
-bool require_no_obstacle(Row *row, const Obstacle *obstacle);
-VolumeStatus row_status(const Planner *planner, const Row *row);
+void volume_say_finding(Volume *volume, VolumeState state, const Finding *finding);
+void volume_say_call_failed(Planner *planner, Volume *volume, CallPurpose purpose, Why why,
+                            const char *error);
+void volume_say_misplaced(Planner *planner, Volume *volume, VolumeState state);
+void volume_skip(Planner *planner, Volume *volume, Admission admission, Why why, const char *format, ...)
+    _printf_(5, 6);
+void volume_skip_for(Volume *volume, Admission admission, const Finding *finding);
+bool require_no_obstacle(Volume *volume, const Obstacle *obstacle);
+VolumeStatus volume_describe(const Planner *planner, const Volume *volume);
 
 /* calls.c: reads and writes of PVs, one at a time for each name. */
-const Reading *require_reading(Planner *planner, Row *row, const char *name, uint64_t max_age,
+const Reading *require_reading(Planner *planner, Volume *volume, const char *name, uint64_t max_age,
                                CallPurpose purpose);
-bool require_write_turn(Planner *planner, Row *row, const PvSlot *slot, CallPurpose purpose);
-void plan_delete(Planner *planner, Row *row, const char *because);
-bool require_no_upstream_job(Planner *planner, Row *row, const char *name);
+bool require_write_turn(Planner *planner, Volume *volume, const PvTracker *tracker, CallPurpose purpose);
+void plan_delete(Planner *planner, Volume *volume, const char *because);
+bool require_no_upstream_job(Planner *planner, Volume *volume, const char *name);
 
 /* inspection.c */
-void inspect(Planner *planner, const Row *row, Need need);
-bool inspection_applies(const Row *row, Need need);
-bool may_inspect_published(const Planner *planner, const Row *row);
-void end_inspection(Planner *planner, const Row *row);
-const Finding *require_finding(Planner *planner, Row *row, Need need);
-const Finding *require_finding_quietly(Planner *planner, const Row *row, Need need);
+void inspect(Planner *planner, const Volume *volume, Need need);
+bool inspection_applies(const Volume *volume, Need need);
+bool may_inspect_published(const Planner *planner, const Volume *volume);
+void end_inspection(Planner *planner, const Volume *volume);
+const Finding *require_finding(Planner *planner, Volume *volume, Need need);
+const Finding *require_finding_quietly(Planner *planner, const Volume *volume, Need need);
 
 /* proof.c: an unclaimed PV exists only with proof. */
-Proof proof_of_unclaimed(const Row *row);
-bool plan_judgement(Planner *planner, Row *row);
-void follow_claim(Planner *planner, Row *row);
+Proof proof_of_unclaimed(const Volume *volume);
+bool plan_judgement(Planner *planner, Volume *volume);
+void follow_claim(Planner *planner, Volume *volume);
 void record_meet_data(Record *record, const Pv *pv, const Record *other);
-bool plan_proof(Planner *planner, Row *row);
+bool plan_proof(Planner *planner, Volume *volume);
 
 /* writers.c: a release gives up only what its claim wrote. */
-void hold_for_writer(Planner *planner, Row *row, const char *cause);
-void watch_for_writers(Planner *planner, Row *row);
-bool require_untouched(Planner *planner, Row *row);
-bool require_shared_pvs(Planner *planner, Row *row, uint64_t max_age, CallPurpose purpose);
+void hold_for_writer(Planner *planner, Volume *volume, const char *cause);
+void watch_for_writers(Planner *planner, Volume *volume);
+bool require_untouched(Planner *planner, Volume *volume);
+bool require_shared_pvs(Planner *planner, Volume *volume, uint64_t max_age, CallPurpose purpose);
 
 /* noise.c */
-bool plan_noise(Planner *planner, Row *row);
+bool plan_noise(Planner *planner, Volume *volume);
 
 /* settings.c: a PV and its StorageClass. */
 bool class_now_retains(const Planner *planner, const Pv *pv);
-bool class_settings_changed(const Row *row, const StorageClass *storage_class);
-bool plan_policy(Planner *planner, Row *row);
+bool class_settings_changed(const Volume *volume, const StorageClass *storage_class);
+bool plan_policy(Planner *planner, Volume *volume);
 
 /* repatch.c */
-void plan_repatch(Planner *planner, Row *row, CallPurpose purpose);
-bool patches_are_due(const Planner *planner, const Row *row);
-bool patches_need_new_pv(const Planner *planner, const Row *row);
+void plan_repatch(Planner *planner, Volume *volume, CallPurpose purpose);
+bool patches_are_due(const Planner *planner, const Volume *volume);
+bool patches_need_new_pv(const Planner *planner, const Volume *volume);
 
 /* join.c */
 void join_index(Planner *planner);
 void join_records(Planner *planner);
 void join_clear(Planner *planner);
-void link_add(Planner *planner, Map *map, const char *key, Link link);
-const Entry *storage_at_path(const Planner *planner, const Row *row);
+void index_add(Planner *planner, Map *map, const char *key, Overlap overlap);
+const Entry *storage_at_path(const Planner *planner, const Volume *volume);
 bool entry_is_leftover_link(const Entry *entry);
 bool pv_is_of(const Pv *pv, const Record *record);
 
 /* overlap.c */
-typedef bool OverlapFilter(const Row *row, const Link *other);
-bool has_namesake(const Planner *planner, const Record *record);
-void overlap_add(Planner *planner, Row *row);
-const Link *overlap_find(const Planner *planner, const Row *row, OverlapFilter *filter);
-bool link_is_bound(const Row *row, const Link *other);
-const Row *lookalike_in_suspense(const Planner *planner, const Row *row);
-bool overlaps_lost_data(const Planner *planner, const Row *row);
+typedef bool OverlapFilter(const Volume *volume, const Overlap *other);
+bool has_duplicate(const Planner *planner, const Record *record);
+void overlap_add(Planner *planner, Volume *volume);
+const Overlap *overlap_find(const Planner *planner, const Volume *volume, OverlapFilter *filter);
+bool overlap_is_bound(const Volume *volume, const Overlap *other);
+const Volume *find_unresolved_duplicate(const Planner *planner, const Volume *volume);
+bool overlaps_lost_data(const Planner *planner, const Volume *volume);
 
 /* adopt.c, published.c, released.c, unpublished.c, offer.c, wiping.c */
 void plan_adoptions(Planner *planner);
-bool plan_learn_identity(Planner *planner, Row *row);
-void plan_unwatched(Planner *planner, Row *row);
-void plan_published(Planner *planner, Row *row);
-void keep_current(Planner *planner, Row *row);
-void say_hold(Planner *planner, Row *row, VolumeState state);
-void plan_released(Planner *planner, Row *row);
+bool plan_learn_identity(Planner *planner, Volume *volume);
+void plan_unwatched(Planner *planner, Volume *volume);
+void plan_published(Planner *planner, Volume *volume);
+void keep_current(Planner *planner, Volume *volume);
+void say_hold(Planner *planner, Volume *volume, VolumeState state);
+void plan_released(Planner *planner, Volume *volume);
 bool release_permits_wipe(const Pv *pv, const Record *record);
-void plan_unpublished(Planner *planner, Row *row);
+void plan_unpublished(Planner *planner, Volume *volume);
 void plan_new_entries(Planner *planner);
-void plan_offer(Planner *planner, Row *row);
-bool require_settled(Planner *planner, Row *row);
-Record *plan_create(Planner *planner, Row *row);
-char *offer_name(const Planner *planner, const Row *row);
-bool wipe_is_writing(const Row *row);
-bool plan_wipe_progress(Planner *planner, Row *row);
-bool require_wipe_conditions(Planner *planner, Row *row);
-void plan_wipe(Planner *planner, Row *row, uint64_t until);
+void plan_offer(Planner *planner, Volume *volume);
+bool require_settled(Planner *planner, Volume *volume);
+Record *plan_create(Planner *planner, Volume *volume);
+char *offer_name(const Planner *planner, const Volume *volume);
+bool wipe_is_writing(const Volume *volume);
+bool plan_wipe_progress(Planner *planner, Volume *volume);
+bool require_wipe_conditions(Planner *planner, Volume *volume);
+void plan_wipe(Planner *planner, Volume *volume, uint64_t until);
 
 /* exposure.c */
-bool require_exposure(Planner *planner, Row *row);
-bool require_storage_class(Planner *planner, Row *row);
-const char *mapping_reason_to_withdraw(const Planner *planner, const Row *row);
+bool require_exposure(Planner *planner, Volume *volume);
+bool require_storage_class(Planner *planner, Volume *volume);
+const char *mapping_reason_to_withdraw(const Planner *planner, const Volume *volume);
 
 /* replaced.c: true while the PV's report is out of date. */
-bool plan_replacement_report(Planner *planner, Row *row);
+bool plan_replacement_report(Planner *planner, Volume *volume);
 
 /* sharing.c: once every record is planned. */
 void plan_sharing(Planner *planner);

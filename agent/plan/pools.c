@@ -8,14 +8,14 @@ static PoolMark our_mark(const Planner *planner, const ClassConfig *class)
     return pool_mark(planner->snapshot->node_name, class->name, planner->snapshot->node->uid);
 }
 
-void pool_describe(Planner *planner, Row *row)
+void pool_describe(Planner *planner, Volume *volume)
 {
-    const Entry *entry = row->entry;
+    const Entry *entry = volume->entry;
     if (entry->origin == ORIGIN_SELECTOR)
-        row->path = entry->stable_link ? entry->stable_link : entry->local_path;
+        volume->path = entry->stable_link ? entry->stable_link : entry->local_path;
 
-    const char *key = entry_has_storage(entry) ? identity_key(&entry->storage.identity) : row->path;
-    row->name = planner_keep(planner, xasprintf("pool-%08" PRIx32, (uint32_t)text_digest(key)));
+    const char *key = entry_has_storage(entry) ? identity_key(&entry->storage.identity) : volume->path;
+    volume->name = planner_keep(planner, xasprintf("pool-%08" PRIx32, (uint32_t)text_digest(key)));
 }
 
 static PoolStep *add_step(Planner *planner, const Entry *pool)
@@ -30,34 +30,34 @@ void pool_step(Planner *planner, const Entry *pool, PoolOp op)
     add_step(planner, pool)->op = op;
 }
 
-Row *pool_row_of(const Planner *planner, const Entry *volume)
+Volume *pool_of(const Planner *planner, const Entry *entry)
 {
-    const Entry *pool = volume->carved_from;
-    Row *row = entry_has_storage(pool)
-                   ? map_get(&planner->rows_by_storage, identity_key(&pool->storage.identity))
-                   : NULL;
-    return row && row->entry == pool ? row : NULL;
+    const Entry *pool = entry->from_pool;
+    Volume *volume = entry_has_storage(pool)
+                         ? map_get(&planner->volumes_by_storage, identity_key(&pool->storage.identity))
+                         : NULL;
+    return volume && volume->entry == pool ? volume : NULL;
 }
 
-static bool has_our_mark(const Planner *planner, const Row *row)
+static bool has_our_mark(const Planner *planner, const Volume *volume)
 {
-    const PoolView *view = row->entry->pool;
+    const PoolView *view = volume->entry->pool;
     return view->known && view->layout.marked &&
-           view->layout.mark.owner == our_mark(planner, row->class).owner;
+           view->layout.mark.owner == our_mark(planner, volume->class).owner;
 }
 
-bool pool_is_ours(const Planner *planner, const Row *row)
+bool pool_is_ours(const Planner *planner, const Volume *volume)
 {
-    return row && row->class && row->record && row->record->kind == KIND_POOL &&
-           row->record->state == RECORD_FREE && has_our_mark(planner, row);
+    return volume && volume->class && volume->record && volume->record->kind == KIND_POOL &&
+           volume->record->state == RECORD_FREE && has_our_mark(planner, volume);
 }
 
-bool pool_may_hold_strangers(const Planner *planner, const Row *row)
+bool pool_may_hold_foreign_data(const Planner *planner, const Volume *volume)
 {
-    if (!row->record || row->record->kind != KIND_POOL || row->record->state == RECORD_CONDEMNED)
+    if (!volume->record || volume->record->kind != KIND_POOL || volume->record->state == RECORD_WIPE_ORDERED)
         return false;
-    return !row->class || !row->entry->pool || !has_our_mark(planner, row) ||
-           row->entry->pool->layout.fault == POOL_STRANGERS;
+    return !volume->class || !volume->entry->pool || !has_our_mark(planner, volume) ||
+           volume->entry->pool->layout.fault == POOL_FOREIGN_PARTS;
 }
 
 bool require_idle_pool(Planner *planner, const Entry *pool)
@@ -67,33 +67,33 @@ bool require_idle_pool(Planner *planner, const Entry *pool)
     planner_wake(planner, view->retry.at);
     return !snapshot->dry_run && !snapshot->stop.reason && !planner->unsettled && view->known &&
            !view->busy && !view->unreadable && snapshot->now >= view->retry.at &&
-           view->layout.fault != POOL_STRANGERS && pool->storage.finding.verdict == VERDICT_OK;
+           view->layout.fault != POOL_FOREIGN_PARTS && pool->storage.finding.verdict == VERDICT_OK;
 }
 
 /* A fault keeps a disk from becoming a pool, and makes one that is a pool wait. */
-static bool require_sound_pool(Planner *planner, Row *row)
+static bool require_sound_pool(Planner *planner, Volume *volume)
 {
     static const Why whys[] = {[POOL_UNSUITABLE] = WHY_POOL_UNSUITABLE,
                                [POOL_NO_QUOTA] = WHY_QUOTAS_OFF,
-                               [POOL_STRANGERS] = WHY_POOL_ALTERED};
-    const PoolView *view = row->entry->pool;
+                               [POOL_FOREIGN_PARTS] = WHY_POOL_ALTERED};
+    const PoolView *view = volume->entry->pool;
     const PoolLayout *layout = &view->layout;
     if (layout->fault == POOL_SOUND) {
         if (view->error)
-            row_say(planner, row, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
+            volume_say(planner, volume, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
     } else if (layout->marked || layout->fault == POOL_NO_QUOTA) {
-        row_say(planner, row, VOLUME_WAITING, whys[layout->fault], "%s", layout->fault_detail);
+        volume_say(planner, volume, VOLUME_WAITING, whys[layout->fault], "%s", layout->fault_detail);
     } else {
-        row_skip(planner, row, ADMISSION_EXCLUDED, whys[layout->fault], "%s", layout->fault_detail);
+        volume_skip(planner, volume, ADMISSION_EXCLUDED, whys[layout->fault], "%s", layout->fault_detail);
     }
     return layout->fault == POOL_SOUND;
 }
 
 /* Two pools on one filesystem would each promise the same free space. */
-static bool require_own_filesystem(Planner *planner, Row *row)
+static bool require_own_filesystem(Planner *planner, Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
-    const Entry *entry = row->entry;
+    const Entry *entry = volume->entry;
     bool earlier = true;
     for (size_t i = 0; entry->storage.kind == STORAGE_TREE && i < snapshot->entry_count; i++) {
         const Entry *other = snapshot->entries[i];
@@ -104,192 +104,195 @@ static bool require_own_filesystem(Planner *planner, Row *row)
             continue;
         bool marked = other->pool->layout.marked;
         if (marked == entry->pool->layout.marked ? earlier : marked) {
-            row_say(planner, row, VOLUME_WAITING, WHY_POOL_UNSUITABLE,
-                    "its filesystem is the pool of the class %s", other->class->name);
+            volume_say(planner, volume, VOLUME_WAITING, WHY_POOL_UNSUITABLE,
+                       "its filesystem is the pool of the class %s", other->class->name);
             return false;
         }
     }
     return true;
 }
 
-void plan_format(Planner *planner, Row *row)
+void plan_format(Planner *planner, Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
-    if (!require_sound_pool(planner, row) || !require_own_filesystem(planner, row))
+    if (!require_sound_pool(planner, volume) || !require_own_filesystem(planner, volume))
         return;
 
     if (snapshot->dry_run) {
-        row_show(row, VOLUME_AVAILABLE);
-        row->display.message = "it would become a pool";
-    } else if (!require_no_obstacle(row, &snapshot->no_offer)) {
+        volume_show(volume, VOLUME_AVAILABLE);
+        volume->display.message = "it would become a pool";
+    } else if (!require_no_obstacle(volume, &snapshot->no_offer)) {
         return;
-    } else if (!storage_class_for(snapshot, row->class, NULL)) {
-        row_say(planner, row, VOLUME_WAITING, WHY_NO_STORAGE_CLASS,
-                "no StorageClass with the provisioner " DYNAMIC_PROVISIONER
-                " and WaitForFirstConsumer draws on the class %s",
-                row->class->name);
-    } else if (require_idle_pool(planner, row->entry)) {
-        pool_step(planner, row->entry, (PoolOp){.kind = POOL_FORMAT, .mark = our_mark(planner, row->class)});
+    } else if (!storage_class_for(snapshot, volume->class, NULL)) {
+        volume_say(planner, volume, VOLUME_WAITING, WHY_NO_STORAGE_CLASS,
+                   "no StorageClass with the provisioner " DYNAMIC_PROVISIONER
+                   " and WaitForFirstConsumer draws on the class %s",
+                   volume->class->name);
+    } else if (require_idle_pool(planner, volume->entry)) {
+        pool_step(planner, volume->entry,
+                  (PoolOp){.kind = POOL_FORMAT, .mark = our_mark(planner, volume->class)});
     }
 }
 
 /* Another cluster may have a node and a class of the same names. So a pool with volumes that is not on record
  * must have been made under this very Node, or have a PV here. */
-static bool is_evidently_ours(const Planner *planner, const Row *row)
+static bool is_evidently_ours(const Planner *planner, const Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
-    const PoolLayout *layout = &row->entry->pool->layout;
+    const PoolLayout *layout = &volume->entry->pool->layout;
     bool in_service = false;
     for (size_t i = 0; i < layout->member_count; i++) {
-        _cleanup_free_ char *name = xasprintf(CARVED_PREFIX "%s", layout->members[i].volume.id);
-        if (map_get(&planner->rows_by_pv_name, name))
+        _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", layout->members[i].volume.id);
+        if (map_get(&planner->volumes_by_pv_name, name))
             return true;
         in_service |= !layout->members[i].volume.fresh;
     }
-    return !in_service || snapshot->dry_run || layout->mark.era == our_mark(planner, row->class).era;
+    return !in_service || snapshot->dry_run ||
+           layout->mark.uid_digest == our_mark(planner, volume->class).uid_digest;
 }
 
-/* On the way from having a mark to being ours. */
-static void plan_recognition(Planner *planner, Row *row)
+/* The steps between finding a pool's mark and recording the pool as ours. */
+static void plan_recognition(Planner *planner, Volume *volume)
 {
-    const Record *record = row->record;
-    const Entry *entry = row->entry;
-    bool marked = has_our_mark(planner, row);
+    const Record *record = volume->record;
+    const Entry *entry = volume->entry;
+    bool marked = has_our_mark(planner, volume);
     bool adopted = record && record->state == RECORD_KEPT;
 
     /* A dirty record is that of a whole volume, whose tenant could have written any mark. */
     if (marked && (adopted || (record && record->kind == KIND_POOL) ||
-                   (!record_is_dirty(record) && is_evidently_ours(planner, row)))) {
-        row_apply(planner, row, EVENT_POOL_RECOGNISED);
-        text_set(&row->edited->name, row->name);
-        text_set(&row->edited->class_name, row->class->name);
-        text_set(&row->edited->path, row->path);
-        text_set(&row->edited->claim, NULL);
+                   (!record_is_dirty(record) && is_evidently_ours(planner, volume)))) {
+        volume_apply(planner, volume, EVENT_POOL_RECOGNISED);
+        text_set(&volume->edited->name, volume->name);
+        text_set(&volume->edited->class_name, volume->class->name);
+        text_set(&volume->edited->path, volume->path);
+        text_set(&volume->edited->claim, NULL);
     } else if (!adopted) {
-        row_skip(planner, row, ADMISSION_FOREIGN_POOL, WHY_FOREIGN_POOL,
-                 "%s is a pool of another %s, with %zu volumes", entry->local_path,
-                 marked ? "cluster or an earlier Node" : "node or class", entry->pool->layout.member_count);
-    } else if (require_sound_pool(planner, row) && require_idle_pool(planner, entry)) {
-        pool_step(planner, entry, (PoolOp){.kind = POOL_ADOPT, .mark = our_mark(planner, row->class)});
+        volume_skip(planner, volume, ADMISSION_FOREIGN_POOL, WHY_FOREIGN_POOL,
+                    "%s is a pool of another %s, with %zu volumes", entry->local_path,
+                    marked ? "cluster or an earlier Node" : "node or class",
+                    entry->pool->layout.member_count);
+    } else if (require_sound_pool(planner, volume) && require_idle_pool(planner, entry)) {
+        pool_step(planner, entry, (PoolOp){.kind = POOL_ADOPT, .mark = our_mark(planner, volume->class)});
     }
 }
 
-static bool is_other_volume(const Row *row, const Link *other)
+static bool is_other_volume(const Volume *volume, const Overlap *other)
 {
-    return record_has_pv(other->row->record) && other->row->record->kind != KIND_POOL_VOLUME;
+    return record_has_pv(other->volume->record) && other->volume->record->kind != KIND_POOL_VOLUME;
 }
 
-static void plan_own_pool(Planner *planner, Row *row)
+static void plan_own_pool(Planner *planner, Volume *volume)
 {
-    const Entry *entry = row->entry;
+    const Entry *entry = volume->entry;
     const PoolView *view = entry->pool;
-    const Link *other = overlap_find(planner, row, is_other_volume);
-    overlap_add(planner, row);
+    const Overlap *other = overlap_find(planner, volume, is_other_volume);
+    overlap_add(planner, volume);
 
     if (other) {
-        row_say(planner, row, VOLUME_WAITING, WHY_OVERLAP, "it shares storage with the volume %s (%s)",
-                other->row->name, other->row->path);
+        volume_say(planner, volume, VOLUME_WAITING, WHY_OVERLAP, "it shares storage with the volume %s (%s)",
+                   other->volume->name, other->volume->path);
         return;
     }
     if (view->layout.damaged && require_idle_pool(planner, entry))
-        pool_step(planner, entry, (PoolOp){.kind = POOL_MEND});
-    if (!require_sound_pool(planner, row) || !require_own_filesystem(planner, row))
+        pool_step(planner, entry, (PoolOp){.kind = POOL_REPAIR});
+    if (!require_sound_pool(planner, volume) || !require_own_filesystem(planner, volume))
         return;
 
     planner_wake(planner, view->retry.at);
-    if (row_cordon(planner, row) != CORDON_NONE) {
-        row_say(planner, row, VOLUME_CORDONED, WHY_CORDONED, "%s is cordoned",
-                planner->snapshot->ledger->node.cordon == CORDON_NONE ? "the pool" : "the whole node");
+    if (volume_cordon(planner, volume) != CORDON_NONE) {
+        volume_say(planner, volume, VOLUME_CORDONED, WHY_CORDONED, "%s is cordoned",
+                   planner->snapshot->ledger->node.cordon == CORDON_NONE ? "the pool" : "the whole node");
     } else if (entry->refusal.verdict != VERDICT_OK && entry->refusal.verdict != VERDICT_SETTLING) {
-        row_say_finding(row, VOLUME_WAITING, &entry->refusal);
+        volume_say_finding(volume, VOLUME_WAITING, &entry->refusal);
     } else if (planner->snapshot->now >= view->retry.at) {
-        row->takes_claims = true;
-        row->on_offer = !view->error;
-        if (row->on_offer)
-            row_show(row, VOLUME_AVAILABLE);
+        volume->takes_claims = true;
+        volume->on_offer = !view->error;
+        if (volume->on_offer)
+            volume_show(volume, VOLUME_AVAILABLE);
     }
 }
 
-static bool plan_marked(Planner *planner, Row *row)
+static bool plan_marked(Planner *planner, Volume *volume)
 {
-    const Record *record = row->record;
-    const Entry *entry = row->entry;
+    const Record *record = volume->record;
+    const Entry *entry = volume->entry;
 
     if (record && record->cordon == CORDON_RETIRE_WIPE)
         return false;
     if (record && record->state == RECORD_CLEAN) {
         /* The mark may be one that was read before the wipe. */
         add_step(planner, entry)->only_look = true;
-        row_apply(planner, row, EVENT_FOUND_CLEAN);
-    } else if (pool_is_ours(planner, row)) {
-        plan_own_pool(planner, row);
-    } else if (require_no_obstacle(row, &planner->snapshot->stop) && !planner->unsettled &&
+        volume_apply(planner, volume, EVENT_FOUND_CLEAN);
+    } else if (pool_is_ours(planner, volume)) {
+        plan_own_pool(planner, volume);
+    } else if (require_no_obstacle(volume, &planner->snapshot->stop) && !planner->unsettled &&
                (entry->origin != ORIGIN_SELECTOR || entry->selected)) {
-        plan_recognition(planner, row);
+        plan_recognition(planner, volume);
     }
     return true;
 }
 
-bool plan_pool(Planner *planner, Row *row)
+bool plan_pool(Planner *planner, Volume *volume)
 {
-    const Record *record = row->record;
-    const PoolView *view = row->entry->pool;
+    const Record *record = volume->record;
+    const PoolView *view = volume->entry->pool;
 
-    if (row->entry->storage.finding.verdict != VERDICT_OK)
+    if (volume->entry->storage.finding.verdict != VERDICT_OK)
         return false;
-    if (row->entry->storage.kind == STORAGE_DEVICE && class_has_pool_of(row->class, STORAGE_TREE)) {
-        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_POOL_UNSUITABLE, "%s is a device, not a mount point",
-                 row->entry->path);
+    if (volume->entry->storage.kind == STORAGE_DEVICE && class_has_pool_of(volume->class, STORAGE_TREE)) {
+        volume_skip(planner, volume, ADMISSION_EXCLUDED, WHY_POOL_UNSUITABLE,
+                    "%s is a device, not a mount point", volume->entry->path);
         return true;
     }
-    if (record && record->state == RECORD_CONDEMNED)
+    if (record && record->state == RECORD_WIPE_ORDERED)
         return view->busy;
-    if (!view->known || (view->busy && !pool_is_ours(planner, row)))
+    if (!view->known || (view->busy && !pool_is_ours(planner, volume)))
         return true;
     if (view->unreadable) {
-        row_say(planner, row, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
+        volume_say(planner, volume, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
         return true;
     }
     if (view->layout.marked)
-        return plan_marked(planner, row);
+        return plan_marked(planner, volume);
     if (!record || record->kind != KIND_POOL)
         return false;
 
     /* With the table gone, what its volumes held has no signature. */
-    row_apply(planner, row, EVENT_POOL_MARK_LOST);
+    volume_apply(planner, volume, EVENT_POOL_MARK_LOST);
     return true;
 }
 
-bool row_lies_on(const Row *row, const Row *pool)
+bool volume_lies_on(const Volume *volume, const Volume *pool)
 {
-    const Entry *entry = row->placement == PLACE_IN_DOUBT ? row->at_path : row->entry;
+    const Entry *entry = volume->placement == PLACE_IN_DOUBT ? volume->at_path : volume->entry;
     const char *key = identity_key(&pool->entry->storage.identity);
-    if (entry && entry->carved_from)
-        return entry->carved_from == pool->entry || text_list_contains(&entry->storage.beneath, key);
-    return record_has_pv(row->record) && text_list_contains(&row->record->beneath, key);
+    if (entry && entry->from_pool)
+        return entry->from_pool == pool->entry || text_list_contains(&entry->storage.beneath, key);
+    return record_has_pv(volume->record) && text_list_contains(&volume->record->beneath, key);
 }
 
-bool pool_is_in_service(const Planner *planner, const Row *row)
+bool pool_is_in_service(const Planner *planner, const Volume *volume)
 {
-    return entry_has_storage(row->entry) && row->entry->pool && pool_is_ours(planner, row);
+    return entry_has_storage(volume->entry) && volume->entry->pool && pool_is_ours(planner, volume);
 }
 
-bool pool_needs_its_volumes(const Planner *planner, const Row *row)
+bool pool_needs_its_volumes(const Planner *planner, const Volume *volume)
 {
-    if (pool_is_in_service(planner, row))
-        return row_cordon(planner, row) >= CORDON_RETIRE;
-    return row->class && has_our_mark(planner, row);
+    if (pool_is_in_service(planner, volume))
+        return volume_cordon(planner, volume) >= CORDON_RETIRE;
+    return volume->class && has_our_mark(planner, volume);
 }
 
-bool pool_has_volumes(const Planner *planner, const Row *pool)
+bool pool_has_volumes(const Planner *planner, const Volume *pool)
 {
     if (!entry_has_storage(pool->entry) || record_has_pv(pool->record) ||
         (!pool->entry->pool && !(pool->record && pool->record->kind == KIND_POOL)))
         return false;
 
     /* PVs count also where the table is unread or gone, or the class no longer applies. */
-    for (size_t i = 0; i < planner->row_count; i++)
-        if (record_has_pv(planner->rows[i].record) && row_lies_on(&planner->rows[i], pool))
+    for (size_t i = 0; i < planner->volume_count; i++)
+        if (record_has_pv(planner->volumes[i].record) && volume_lies_on(&planner->volumes[i], pool))
             return true;
     return pool_is_in_service(planner, pool) && pool->entry->pool->layout.member_count > 0;
 }

@@ -1,5 +1,5 @@
 /* An unclaimed PV exists only while there is proof that its storage is clean, or an operator chose to keep
- * the data. A claim uses that proof up. One that finds none has won a race with the withdrawal, and is held.
+ * the data. A proof counts for one claim. A claim that binds before a PV without proof is withdrawn is held.
  */
 #include "agent/plan/planner.h"
 
@@ -13,19 +13,19 @@ bool wipe_leaves_data(const WipePolicy *policy, StorageKind kind)
     return kind == STORAGE_DEVICE && method != WIPE_ZERO && method != WIPE_SHRED && method != WIPE_FORMAT;
 }
 
-static bool offers_any_data(const Row *row)
+static bool offers_any_data(const Volume *volume)
 {
-    return row->class && row->class->on_existing_data == EXISTING_DATA_OFFER;
+    return volume->class && volume->class->on_existing_data == EXISTING_DATA_OFFER;
 }
 
 /* What to expect of storage that no claim has had since it was wiped, where the record does not say. */
-Proof proof_of_unclaimed(const Row *row)
+Proof proof_of_unclaimed(const Volume *volume)
 {
-    return row->class && wipe_leaves_data(&row->class->wipe, row->entry->storage.kind) ? PROOF_AS_IS
-                                                                                       : PROOF_CLEAN;
+    return volume->class && wipe_leaves_data(&volume->class->wipe, volume->entry->storage.kind) ? PROOF_AS_IS
+                                                                                                : PROOF_CLEAN;
 }
 
-/* A restore takes a claimRef away too, but with it the stamp. */
+/* A restore also removes the claimRef, but it removes our claim-uid annotation with it. */
 static bool passes_data_on(const Pv *pv, const char *claim_uid)
 {
     return pv && claim_uid && !pv->reclaim_delete && text_equal(pv->stamped_claim_uid, claim_uid);
@@ -68,61 +68,61 @@ void record_meet_data(Record *record, const Pv *pv, const Record *other)
     } else if (adopted) {
         record_hold(record, HOLD_OTHER_DATA,
                     "the PV was restored or made anew, and the storage has had another PV since");
-    } else if (other->state != RECORD_CONDEMNED) {
+    } else if (other->state != RECORD_WIPE_ORDERED) {
         record_hold(record, HOLD_OTHER_WRITER, "the storage may have data that came through another PV");
     }
 }
 
 /* Two PVs that are adopted together, as upstream's are, say nothing about which came first. */
-static bool has_earlier_data(const Row *row, const Link *other)
+static bool has_earlier_data(const Volume *volume, const Overlap *other)
 {
-    const Record *record = other->row->record;
+    const Record *record = other->volume->record;
     return !other->by_path && record_is_dirty(record) && record->state != RECORD_FOREIGN &&
            (!record_has_pv(record) ||
-            (record->offer && record->id < row->record->id && record->proof != PROOF_UNJUDGED));
+            (record->offer && record->id < volume->record->id && record->proof != PROOF_UNJUDGED));
 }
 
-static Proof judge_unclaimed(const Planner *planner, const Row *row)
+static Proof judge_unclaimed(const Planner *planner, const Volume *volume)
 {
-    const Record *record = row->record;
-    const Pv *pv = row->pv;
+    const Record *record = volume->record;
+    const Pv *pv = volume->pv;
 
     if (record->claim_uid || planner->snapshot->ledger->node.records_lost)
         return PROOF_NONE;
-    /* Under Retain, a reservation and a cleared claimRef are an operator's doing. */
+    /* Under Retain, only an operator reserves a PV or clears its claimRef. */
     if (!pv->reclaim_delete && (pv->claim || pv->stamped_claim_uid))
         return PROOF_AS_IS;
     if (pv->stamped_claim_uid)
         return PROOF_NONE;
     if (!record->used)
-        return proof_of_unclaimed(row);
-    return !pv->reclaim_delete || record->fallback == RECORD_KEPT || offers_any_data(row) ? PROOF_AS_IS
-                                                                                          : PROOF_NONE;
+        return proof_of_unclaimed(volume);
+    return !pv->reclaim_delete || record->fallback == RECORD_KEPT || offers_any_data(volume) ? PROOF_AS_IS
+                                                                                             : PROOF_NONE;
 }
 
 /* Works out the proof for a PV that this release has not followed from its creation. */
-bool plan_judgement(Planner *planner, Row *row)
+bool plan_judgement(Planner *planner, Volume *volume)
 {
-    const Record *record = row->record;
-    const Pv *pv = row->pv;
+    const Record *record = volume->record;
+    const Pv *pv = volume->pv;
     if (record->proof != PROOF_UNJUDGED)
         return false;
-    if (!pv->claim_uid && row->placement == PLACE_UNKNOWN)
-        return true; /* its class has a say */
+    if (!pv->claim_uid && volume->placement == PLACE_UNKNOWN)
+        return true; /* it depends on the class */
 
-    const Link *earlier =
-        record->identity.kind == IDENTITY_NONE ? NULL : overlap_find(planner, row, has_earlier_data);
-    if (earlier && earlier->row->placement == PLACE_UNKNOWN)
+    const Overlap *earlier =
+        record->identity.kind == IDENTITY_NONE ? NULL : overlap_find(planner, volume, has_earlier_data);
+    if (earlier && earlier->volume->placement == PLACE_UNKNOWN)
         return true; /* the two records are about to be merged */
 
-    Record *next = row_edit(planner, row);
+    Record *next = volume_edit(planner, volume);
     if (pv->hold > next->hold)
         record_hold(next, pv->hold, HOLD_FROM_PV);
 
     if (earlier) {
-        record_meet_data(next, pv, earlier->row->record);
+        record_meet_data(next, pv, earlier->volume->record);
     } else if (!pv->claim_uid) {
-        next->proof = judge_unclaimed(planner, row);
+        next->proof = judge_unclaimed(planner, volume);
         next->used |= pv->stamped_claim_uid || (pv->claim && next->proof == PROOF_AS_IS);
     } else if (record->claim_uid) {
         next->proof = PROOF_NONE;
@@ -137,11 +137,11 @@ bool plan_judgement(Planner *planner, Row *row)
 }
 
 /* For a record that is yet to take over the PV's new claimRef, or the lack of one. */
-void follow_claim(Planner *planner, Row *row)
+void follow_claim(Planner *planner, Volume *volume)
 {
-    const Record *record = row->record;
-    const Pv *pv = row->pv;
-    Record *next = row_edit(planner, row);
+    const Record *record = volume->record;
+    const Pv *pv = volume->pv;
+    Record *next = volume_edit(planner, volume);
 
     if (passes_data_on(pv, record->claim_uid)) {
         next->proof = PROOF_AS_IS;
@@ -155,7 +155,8 @@ void follow_claim(Planner *planner, Row *row)
     if (!record_admits(next, pv))
         record_hold(next, HOLD_OTHER_DATA, next->hold_cause ? next->hold_cause : CAME_TO_DATA);
     else if (next->proof == PROOF_SAME_CLAIM)
-        row_apply(planner, row, EVENT_RELEASE_DOUBTED); /* it may have been restored without that claim */
+        volume_apply(planner, volume,
+                     EVENT_RELEASE_DOUBTED); /* it may have been restored without that claim */
     else if (next->proof == PROOF_AS_IS && text_equal(pv->stamped_claim_uid, pv->claim_uid))
         record_hold(next, HOLD_OTHER_WRITER,
                     "a restore brought back a claim whose data an operator had kept");
@@ -164,10 +165,10 @@ void follow_claim(Planner *planner, Row *row)
     next->retain = class_now_retains(planner, pv);
 }
 
-static Need need_on_offer(const Row *row)
+static Need need_on_offer(const Volume *volume)
 {
-    const Record *record = row->record;
-    if (offers_any_data(row))
+    const Record *record = volume->record;
+    if (offers_any_data(volume))
         return NEED_UNUSED;
     if (record->proof == PROOF_CLEAN)
         return NEED_SAMPLE;
@@ -175,41 +176,41 @@ static Need need_on_offer(const Row *row)
     return record->used || record->fingerprint.known ? NEED_UNUSED : NEED_BLANK;
 }
 
-static bool was_written_to(const Row *row)
+static bool was_written_to(const Volume *volume)
 {
-    const Inspection *inspection = &row->entry->inspection;
+    const Inspection *inspection = &volume->entry->inspection;
     return verdict_is_data(inspection->finding.verdict) ||
-           (!offers_any_data(row) &&
-            fingerprint_shows_write(&row->record->fingerprint, &inspection->fingerprint));
+           (!offers_any_data(volume) &&
+            fingerprint_shows_write(&volume->record->fingerprint, &inspection->fingerprint));
 }
 
 /* The last tenant of kept data may still be leaving, until the storage has once been seen unused. */
-static bool is_used_by_others(const Row *row)
+static bool is_used_by_others(const Volume *volume)
 {
-    const Finding *finding = &row->entry->inspection.finding;
+    const Finding *finding = &volume->entry->inspection.finding;
     return verdict_is_use(finding->verdict) &&
-           (finding->by_host || !row->record->used || row->record->fingerprint.known);
+           (finding->by_host || !volume->record->used || volume->record->fingerprint.known);
 }
 
 /* The watch may be behind a claim whose pod has started. Only a later read shows that there is none. */
-static bool require_still_unclaimed(Planner *planner, Row *row)
+static bool require_still_unclaimed(Planner *planner, Volume *volume)
 {
-    const Reading *last = &row->slot->reading;
-    bool later = last->valid && last->asked >= row->entry->inspection.finished;
+    const Reading *last = &volume->tracker->reading;
+    bool later = last->valid && last->asked >= volume->entry->inspection.finished;
     const Reading *reading =
-        require_reading(planner, row, row->record->name, later ? READING_FRESH : 0, FOR_STEP);
-    return reading && pv_is_of(reading->pv, row->record) && !reading->pv->claim_uid;
+        require_reading(planner, volume, volume->record->name, later ? READING_FRESH : 0, FOR_STEP);
+    return reading && pv_is_of(reading->pv, volume->record) && !reading->pv->claim_uid;
 }
 
-static void lose_proof(Planner *planner, Row *row)
+static void lose_proof(Planner *planner, Volume *volume)
 {
     /* Many tools open a disk for writing only to look, which the fingerprint will show. */
-    const Finding *finding = &row->entry->inspection.finding;
+    const Finding *finding = &volume->entry->inspection.finding;
     bool only_opened = finding->verdict == VERDICT_OPEN_FOR_WRITING;
-    if ((only_opened || !finding->by_host) && !require_still_unclaimed(planner, row))
+    if ((only_opened || !finding->by_host) && !require_still_unclaimed(planner, volume))
         return;
 
-    Record *record = row_edit(planner, row);
+    Record *record = volume_edit(planner, volume);
     record_hold(record, HOLD_OTHER_WRITER,
                 finding->detail ? finding->detail : "someone wrote to it while it was on offer");
     if (!only_opened)
@@ -217,38 +218,38 @@ static void lose_proof(Planner *planner, Row *row)
 }
 
 /* For a PV that no claim is bound to. */
-bool plan_proof(Planner *planner, Row *row)
+bool plan_proof(Planner *planner, Volume *volume)
 {
-    const Record *record = row->record;
-    if (!record_admits(record, row->pv)) {
-        plan_delete(planner, row,
+    const Record *record = volume->record;
+    if (!record_admits(record, volume->pv)) {
+        plan_delete(planner, volume,
                     record->hold_cause ? record->hold_cause : "it may hold the data of an earlier claim");
         return true;
     }
-    if (!may_inspect_published(planner, row) || planner->unsettled || row->pv->terminating)
+    if (!may_inspect_published(planner, volume) || planner->unsettled || volume->pv->terminating)
         return false;
 
-    const Inspection *inspection = &row->entry->inspection;
-    Need need = need_on_offer(row);
-    if (inspection_applies(row, need) && (was_written_to(row) || is_used_by_others(row))) {
-        row_show(row, VOLUME_PENDING);
-        lose_proof(planner, row);
+    const Inspection *inspection = &volume->entry->inspection;
+    Need need = need_on_offer(volume);
+    if (inspection_applies(volume, need) && (was_written_to(volume) || is_used_by_others(volume))) {
+        volume_show(volume, VOLUME_PENDING);
+        lose_proof(planner, volume);
         return true;
     }
 
-    const Finding *finding = require_finding_quietly(planner, row, need);
+    const Finding *finding = require_finding_quietly(planner, volume, need);
     if (!finding || inspection->running || verdict_is_use(finding->verdict))
         return false; /* a disk that is spinning up may take long to answer */
     if (finding->verdict != VERDICT_OK) {
-        plan_delete(planner, row, finding->detail);
+        plan_delete(planner, volume, finding->detail);
         return true;
     }
     if (!record->used && inspection->root_state && root_state_is_partial(record->root_state)) {
-        text_set(&row_edit(planner, row)->root_state, inspection->root_state);
+        text_set(&volume_edit(planner, volume)->root_state, inspection->root_state);
         return true;
     }
     if (record->fingerprint.known || !inspection->fingerprint.known)
         return false;
-    row_edit(planner, row)->fingerprint = inspection->fingerprint;
+    volume_edit(planner, volume)->fingerprint = inspection->fingerprint;
     return true;
 }

@@ -10,10 +10,10 @@ static bool is_released(const Pv *pv)
 
 /* Brings the record up to date with the PV. True if that changed it; a wipe's checkpoint is no such change.
  */
-static bool follow_pv(Planner *planner, Row *row)
+static bool follow_pv(Planner *planner, Volume *volume)
 {
-    const Record *record = row->record;
-    const Pv *pv = row->pv;
+    const Record *record = volume->record;
+    const Pv *pv = volume->pv;
     bool wiping = record->state == RECORD_WIPING || record->state == RECORD_WIPED;
     bool new_claim = !text_equal(pv->claim_uid, record->claim_uid);
     bool order_void = record->order != ORDER_NONE && record->order != ORDER_FORGET && !is_released(pv);
@@ -21,7 +21,7 @@ static bool follow_pv(Planner *planner, Row *row)
     if (wiping && !release_permits_wipe(pv, record))
         new_claim = true;
     if (wiping && new_claim) {
-        Action *warning = planner_act(planner, ACTION_WARN, row);
+        Action *warning = planner_act(planner, ACTION_WARN, volume);
         warning->why = WHY_WIPE_INTERRUPTED;
         warning->message = record->state == RECORD_WIPING
                                ? "the claimRef or reclaim policy changed during the wipe, which was stopped"
@@ -31,10 +31,10 @@ static bool follow_pv(Planner *planner, Row *row)
     bool restart = new_claim || order_void || record->state == RECORD_CREATING;
     if (restart) {
         /* This also voids an order, which did not cover a claim that won the race with it. */
-        row_apply(planner, row, EVENT_PV_CHANGED);
-        Record *next = row->edited;
+        volume_apply(planner, volume, EVENT_PV_CHANGED);
+        Record *next = volume->edited;
         if (!text_equal(pv->claim_uid, record->claim_uid)) {
-            follow_claim(planner, row);
+            follow_claim(planner, volume);
         } else if (wiping) {
             next->proof = PROOF_NONE;
             next->fingerprint = (Fingerprint){0};
@@ -45,29 +45,30 @@ static bool follow_pv(Planner *planner, Row *row)
         if (pv->claim)
             text_set(&next->claim, pv->claim);
         /* A restore keeps the offer's mark, so after a restart this is as good as an adoption. */
-        if (record->state == RECORD_CREATING && row->slot->create_started == 0 &&
+        if (record->state == RECORD_CREATING && volume->tracker->create_started == 0 &&
             !text_equal(pv->node_uid, planner->snapshot->node->uid))
-            row_apply(planner, row, EVENT_RELEASE_DOUBTED);
+            volume_apply(planner, volume, EVENT_RELEASE_DOUBTED);
     }
     bool used =
         (pv->was_claimed && !record->used) || (pv->cleared_under_delete && record->proof == PROOF_AS_IS);
     if (used) {
         /* The claim may have come and gone between two passes. */
-        row_edit(planner, row)->used = true;
-        row->edited->proof = PROOF_NONE;
+        volume_edit(planner, volume)->used = true;
+        volume->edited->proof = PROOF_NONE;
     }
 
     /* Having seen it bound, or with no claim at all, we know that any later release is real. */
-    bool vouched = !record->vouched && (pv->phase == PHASE_BOUND || (!pv->claim_uid && !is_released(pv)));
-    if (vouched)
-        row_apply(planner, row, EVENT_RELEASE_CONFIRMED);
-    return restart || used || vouched;
+    bool release_confirmed =
+        !record->release_confirmed && (pv->phase == PHASE_BOUND || (!pv->claim_uid && !is_released(pv)));
+    if (release_confirmed)
+        volume_apply(planner, volume, EVENT_RELEASE_CONFIRMED);
+    return restart || used || release_confirmed;
 }
 
-static bool is_stamped(const Row *row)
+static bool is_stamped(const Volume *volume)
 {
-    const Record *record = row->record;
-    const Pv *pv = row->pv;
+    const Record *record = volume->record;
+    const Pv *pv = volume->pv;
     bool stamped = pv->hold == record->hold &&
                    (!record->claim_uid || text_equal(pv->stamped_claim_uid, record->claim_uid));
     for (size_t i = 0; i < record->beneath.count; i++)
@@ -77,203 +78,206 @@ static bool is_stamped(const Row *row)
                         text_equal(identity_key(&pv->identity), identity_key(&record->identity))));
 }
 
-static bool is_sound(const Row *row)
+static bool is_sound(const Volume *volume)
 {
-    return row->placement == PLACE_HOME && row->entry && row->entry->storage.finding.verdict == VERDICT_OK;
+    return volume->placement == PLACE_HOME && volume->entry &&
+           volume->entry->storage.finding.verdict == VERDICT_OK;
 }
 
 /* Brings the PV up to date with its record, its storage and the patches. */
-void keep_current(Planner *planner, Row *row)
+void keep_current(Planner *planner, Volume *volume)
 {
-    require_shared_pvs(planner, row, UINT64_MAX, FOR_OTHERS);
+    require_shared_pvs(planner, volume, UINT64_MAX, FOR_OTHERS);
 
-    /* A write between the binder's two would fail its second, and the claim would wait for its next round. */
-    if (row->pv->claim_uid && row->pv->phase < PHASE_BOUND)
+    /* The binder writes a PV twice. A write of ours in between would fail its second, and delay the claim
+     * until it retries. */
+    if (volume->pv->claim_uid && volume->pv->phase < PHASE_BOUND)
         return;
 
-    bool grown =
-        is_sound(row) && !is_released(row->pv) && pv_capacity(row->entry->storage.size) > row->pv->capacity;
-    if (!grown && is_stamped(row))
-        plan_repatch(planner, row, FOR_UPKEEP);
-    if ((!grown && is_stamped(row)) || planner->snapshot->stop.reason || row->pv->terminating)
+    bool grown = is_sound(volume) && !is_released(volume->pv) &&
+                 pv_capacity(volume->entry->storage.size) > volume->pv->capacity;
+    if (!grown && is_stamped(volume))
+        plan_repatch(planner, volume, FOR_UPKEEP);
+    if ((!grown && is_stamped(volume)) || planner->snapshot->stop.reason || volume->pv->terminating)
         return;
 
-    if (require_write_turn(planner, row, row->slot, FOR_UPKEEP))
-        planner_act(planner, is_stamped(row) ? ACTION_RESIZE : ACTION_STAMP, row);
+    if (require_write_turn(planner, volume, volume->tracker, FOR_UPKEEP))
+        planner_act(planner, is_stamped(volume) ? ACTION_RESIZE : ACTION_STAMP, volume);
 }
 
 /* Of two PVs on the same bytes, one that is claimed, foreign or older stays. */
-static bool outranks(const Row *row, const Link *other)
+static bool outranks(const Volume *volume, const Overlap *other)
 {
-    const Record *record = other->row->record;
+    const Record *record = other->volume->record;
     if (!record_has_pv(record))
         return false;
-    return other->by_path || !other->row->pv || other->row->pv->claim || record->state == RECORD_FOREIGN ||
-           record->id < row->record->id;
+    return other->by_path || !other->volume->pv || other->volume->pv->claim ||
+           record->state == RECORD_FOREIGN || record->id < volume->record->id;
 }
 
-static bool fits_class(const Planner *planner, const Row *row)
+static bool fits_class(const Planner *planner, const Volume *volume)
 {
-    const Pv *pv = row->pv;
-    const ClassConfig *class = row->class;
+    const Pv *pv = volume->pv;
+    const ClassConfig *class = volume->class;
     bool formatted =
-        class->volume_mode == VOLUME_MODE_FILESYSTEM && row->entry->storage.kind == STORAGE_DEVICE;
+        class->volume_mode == VOLUME_MODE_FILESYSTEM && volume->entry->storage.kind == STORAGE_DEVICE;
     return pv->mode == class->volume_mode && text_equal(pv->access_mode, class->access_mode) &&
            (!formatted || text_equal(pv->fs_type, class->fs_type));
 }
 
-static const char *reason_to_withdraw(const Planner *planner, const Row *row)
+static const char *reason_to_withdraw(const Planner *planner, const Volume *volume)
 {
-    const Pv *pv = row->pv;
-    if (row_cordon(planner, row) != CORDON_NONE)
+    const Pv *pv = volume->pv;
+    if (volume_cordon(planner, volume) != CORDON_NONE)
         return "it is cordoned";
-    if (row->placement == PLACE_UNKNOWN)
+    if (volume->placement == PLACE_UNKNOWN)
         return NULL;
-    if (!is_sound(row))
+    if (!is_sound(volume))
         return "its storage is gone, replaced or unusable";
-    if (overlap_find(planner, row, outranks))
+    if (overlap_find(planner, volume, outranks))
         return "its storage is behind another PV too";
-    if (row->entry->storage.kind == STORAGE_DEVICE && row->entry->storage.size < pv->capacity)
+    if (volume->entry->storage.kind == STORAGE_DEVICE && volume->entry->storage.size < pv->capacity)
         return "its storage has shrunk";
     if (!pv->pinned)
         return "its affinity no longer matches this node";
 
-    /* Its claim decided what it is like, and nothing would offer it anew. */
-    if (pv->carved)
+    /* A pool's PV follows its claim, not the class, and would not be made again. */
+    if (pv->pooled)
         return NULL;
 
     bool configured =
-        row->class && !row->entry->pool && !entry_is_leftover_link(row->entry) &&
-        (text_equal(row->entry->path, pv->path) || path_is_our_link(planner->snapshot, pv->path));
+        volume->class && !volume->entry->pool && !entry_is_leftover_link(volume->entry) &&
+        (text_equal(volume->entry->path, pv->path) || path_is_our_link(planner->snapshot, pv->path));
     if (!configured)
         return planner->probing ? NULL : "it is no longer configured";
-    const char *remapped = mapping_reason_to_withdraw(planner, row);
+    const char *remapped = mapping_reason_to_withdraw(planner, volume);
     if (remapped)
         return planner->probing ? NULL : remapped;
     /* A PV that an operator left data on is not replaced for the sake of a setting. */
-    if (row->record->used)
+    if (volume->record->used)
         return NULL;
-    if (row->entry->selected && row->entry->refusal.verdict == VERDICT_NETWORK_BACKED)
+    if (volume->entry->selected && volume->entry->refusal.verdict == VERDICT_NETWORK_BACKED)
         return "it is reached over a network, and its selector does not name it";
-    if (patches_need_new_pv(planner, row))
+    if (patches_need_new_pv(planner, volume))
         return "its patches have changed";
-    return fits_class(planner, row) ? NULL : "its class has changed";
+    return fits_class(planner, volume) ? NULL : "its class has changed";
 }
 
-static void plan_unclaimed(Planner *planner, Row *row)
+static void plan_unclaimed(Planner *planner, Volume *volume)
 {
-    row_show(row, VOLUME_AVAILABLE);
-    row->display.claim = NULL;
+    volume_show(volume, VOLUME_AVAILABLE);
+    volume->display.claim = NULL;
 
-    const char *because = reason_to_withdraw(planner, row);
-    if (because || row->pv->terminating) {
-        plan_delete(planner, row, because);
-    } else if (!plan_proof(planner, row)) {
-        row->on_offer = true;
-        keep_current(planner, row);
+    const char *because = reason_to_withdraw(planner, volume);
+    if (because || volume->pv->terminating) {
+        plan_delete(planner, volume, because);
+    } else if (!plan_proof(planner, volume)) {
+        volume->on_offer = true;
+        keep_current(planner, volume);
     }
 }
 
-static void say_if_unconfigured(Planner *planner, Row *row)
+static void say_if_unconfigured(Planner *planner, Volume *volume)
 {
-    if (row->class || !is_sound(row) || planner->probing || planner->snapshot->stop.reason)
+    if (volume->class || !is_sound(volume) || planner->probing || planner->snapshot->stop.reason)
         return;
     /* A disk that returns may be seen through its PV's path before its class has found it. */
-    uint64_t settled = row->entry->changed + DISK_FINDING_TIME;
+    uint64_t settled = volume->entry->changed + DISK_FINDING_TIME;
     planner_wake(planner, settled);
     if (planner->snapshot->now >= settled)
-        row_say(planner, row, VOLUME_CLAIMED, WHY_NOT_CONFIGURED,
-                "no class on this node has %s any more; it keeps working, but its release will not wipe it",
-                row->record->path);
+        volume_say(
+            planner, volume, VOLUME_CLAIMED, WHY_NOT_CONFIGURED,
+            "no class on this node has %s any more; it keeps working, but its release will not wipe it",
+            volume->record->path);
 }
 
-static void plan_claimed(Planner *planner, Row *row)
+static void plan_claimed(Planner *planner, Volume *volume)
 {
-    row_show(row, VOLUME_CLAIMED);
-    row->display.claim = row->pv->claim;
-    if (!row->pv->claim_uid && plan_proof(planner, row))
+    volume_show(volume, VOLUME_CLAIMED);
+    volume->display.claim = volume->pv->claim;
+    if (!volume->pv->claim_uid && plan_proof(planner, volume))
         return; /* it is only reserved */
-    if (row->pv->claim_uid)
-        end_inspection(planner, row);
+    if (volume->pv->claim_uid)
+        end_inspection(planner, volume);
 
-    if (row->record->hold != HOLD_NONE)
-        say_hold(planner, row, VOLUME_CLAIMED);
-    else if (!row->pv->pinned)
-        row_say(planner, row, VOLUME_CLAIMED, WHY_NODE_RELABELLED,
-                "the Node's labels no longer match the PV's affinity, so no pod can start on it");
+    if (volume->record->hold != HOLD_NONE)
+        say_hold(planner, volume, VOLUME_CLAIMED);
+    else if (!volume->pv->pinned)
+        volume_say(planner, volume, VOLUME_CLAIMED, WHY_NODE_RELABELLED,
+                   "the Node's labels no longer match the PV's affinity, so no pod can start on it");
     else
-        say_if_unconfigured(planner, row);
+        say_if_unconfigured(planner, volume);
 
-    bool reachable = row->placement == PLACE_IN_DOUBT || row->placement == PLACE_HOME;
-    row->claimed = reachable || row->record->hold == HOLD_OTHER_DATA;
-    if (!is_sound(row) && row->record->hold != HOLD_OTHER_DATA)
-        row_say_misplaced(planner, row, reachable ? VOLUME_CLAIMED : VOLUME_MISSING);
-    if (!plan_replacement_report(planner, row))
-        keep_current(planner, row);
+    bool reachable = volume->placement == PLACE_IN_DOUBT || volume->placement == PLACE_HOME;
+    volume->claimed = reachable || volume->record->hold == HOLD_OTHER_DATA;
+    if (!is_sound(volume) && volume->record->hold != HOLD_OTHER_DATA)
+        volume_say_misplaced(planner, volume, reachable ? VOLUME_CLAIMED : VOLUME_MISSING);
+    if (!plan_replacement_report(planner, volume))
+        keep_current(planner, volume);
 }
 
-static void plan_forgetting(Planner *planner, Row *row)
+static void plan_forgetting(Planner *planner, Volume *volume)
 {
-    if (row->entry) {
-        row_apply(planner, row, EVENT_STORAGE_RETURNED);
+    if (volume->entry) {
+        volume_apply(planner, volume, EVENT_STORAGE_RETURNED);
         return;
     }
-    if (row->placement != PLACE_UNKNOWN)
-        plan_delete(planner, row, "an operator gave up its storage");
-    if (row->pv->terminating && row->pv->phase == PHASE_BOUND)
-        row_say(planner, row, VOLUME_MISSING, WHY_STORAGE_MISSING, "the PV goes once its claim %s is deleted",
-                row->pv->claim);
+    if (volume->placement != PLACE_UNKNOWN)
+        plan_delete(planner, volume, "an operator gave up its storage");
+    if (volume->pv->terminating && volume->pv->phase == PHASE_BOUND)
+        volume_say(planner, volume, VOLUME_MISSING, WHY_STORAGE_MISSING,
+                   "the PV goes once its claim %s is deleted", volume->pv->claim);
 }
 
-static void plan_foreign(Planner *planner, Row *row)
+static void plan_foreign(Planner *planner, Volume *volume)
 {
-    if (row->pv && row->pv->owner == PV_OURS)
-        row_apply(planner, row, EVENT_PV_ADOPTED);
-    else if (!row->pv)
-        plan_unwatched(planner, row);
+    if (volume->pv && volume->pv->owner == PV_OURS)
+        volume_apply(planner, volume, EVENT_PV_ADOPTED);
+    else if (!volume->pv)
+        plan_unwatched(planner, volume);
 
-    row->display.hidden = !row->class;
-    if (row->class) {
-        row->path = row->entry->path;
-        row->class_name = row->class->name;
+    volume->display.hidden = !volume->class;
+    if (volume->class) {
+        volume->path = volume->entry->path;
+        volume->class_name = volume->class->name;
     }
-    row_skip(planner, row, ADMISSION_EXCLUDED, WHY_FOREIGN_PV,
-             "it is behind the PV %s, which localvol does not manage", row->record->name);
+    volume_skip(planner, volume, ADMISSION_EXCLUDED, WHY_FOREIGN_PV,
+                "it is behind the PV %s, which localvol does not manage", volume->record->name);
 }
 
-void plan_published(Planner *planner, Row *row)
+void plan_published(Planner *planner, Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
-    const Record *record = row->record;
+    const Record *record = volume->record;
 
     if (snapshot->dry_run) {
-        row_show(row,
-                 record->claim_uid || record->state == RECORD_FOREIGN ? VOLUME_CLAIMED : VOLUME_AVAILABLE);
-        if (!is_sound(row))
-            row_say_misplaced(planner, row, VOLUME_MISSING);
+        volume_show(volume,
+                    record->claim_uid || record->state == RECORD_FOREIGN ? VOLUME_CLAIMED : VOLUME_AVAILABLE);
+        if (!is_sound(volume))
+            volume_say_misplaced(planner, volume, VOLUME_MISSING);
         return;
     }
     if (!snapshot->pvs_listed) {
-        require_no_obstacle(row, &snapshot->stop);
+        require_no_obstacle(volume, &snapshot->stop);
         return;
     }
-    if (plan_learn_identity(planner, row))
+    if (plan_learn_identity(planner, volume))
         return;
 
     if (record->state == RECORD_FOREIGN)
-        plan_foreign(planner, row);
-    else if (!row->pv)
-        plan_unwatched(planner, row);
-    else if (plan_judgement(planner, row) || follow_pv(planner, row))
+        plan_foreign(planner, volume);
+    else if (!volume->pv)
+        plan_unwatched(planner, volume);
+    else if (plan_judgement(planner, volume) || follow_pv(planner, volume))
         return;
     else if (record->order == ORDER_FORGET)
-        plan_forgetting(planner, row);
-    else if (plan_policy(planner, row))
-        row->display.claim = row->pv->claim;
-    else if (is_released(row->pv))
-        plan_released(planner, row);
-    else if (row->pv->claim)
-        plan_claimed(planner, row);
+        plan_forgetting(planner, volume);
+    else if (plan_policy(planner, volume))
+        volume->display.claim = volume->pv->claim;
+    else if (is_released(volume->pv))
+        plan_released(planner, volume);
+    else if (volume->pv->claim)
+        plan_claimed(planner, volume);
     else
-        plan_unclaimed(planner, row);
+        plan_unclaimed(planner, volume);
 }

@@ -8,42 +8,43 @@ static uint64_t wanted_digest(const Planner *planner, const Pv *pv)
     return patches_digest(planner->snapshot->config->patches, "PersistentVolume", pv->name);
 }
 
-bool patches_are_due(const Planner *planner, const Row *row)
+bool patches_are_due(const Planner *planner, const Volume *volume)
 {
-    const Pv *pv = row->pv;
+    const Pv *pv = volume->pv;
     return pv->owner == PV_OURS && !pv->terminating && !planner->snapshot->stop.reason &&
            pv->patching.applied != wanted_digest(planner, pv);
 }
 
-bool patches_need_new_pv(const Planner *planner, const Row *row)
+bool patches_need_new_pv(const Planner *planner, const Volume *volume)
 {
-    return row->pv->patching.outdated && row->pv->patching.applied == wanted_digest(planner, row->pv);
+    return volume->pv->patching.outdated &&
+           volume->pv->patching.applied == wanted_digest(planner, volume->pv);
 }
 
 /* The PV as judged by the present patches. After a reload that takes a read, and until then this is NULL. */
-static const Pv *require_judged_pv(Planner *planner, Row *row, uint64_t wanted, CallPurpose purpose)
+static const Pv *require_judged_pv(Planner *planner, Volume *volume, uint64_t wanted, CallPurpose purpose)
 {
-    const Pv *read = row->slot->reading.pv;
-    if (row->pv->patching.judged == wanted)
-        return row->pv;
+    const Pv *read = volume->tracker->reading.pv;
+    if (volume->pv->patching.judged == wanted)
+        return volume->pv;
     if (read && read->patching.judged == wanted &&
-        text_equal(read->resource_version, row->pv->resource_version))
+        text_equal(read->resource_version, volume->pv->resource_version))
         return read;
 
     /* A reload concerns every PV at once, so these reads take turns as writes do. */
-    if (!row->slot->busy && require_write_turn(planner, row, NULL, purpose))
-        require_reading(planner, row, row->pv->name, READING_FRESH, purpose);
+    if (!volume->tracker->busy && require_write_turn(planner, volume, NULL, purpose))
+        require_reading(planner, volume, volume->pv->name, READING_FRESH, purpose);
     return NULL;
 }
 
-void plan_repatch(Planner *planner, Row *row, CallPurpose purpose)
+void plan_repatch(Planner *planner, Volume *volume, CallPurpose purpose)
 {
-    if (!patches_are_due(planner, row))
+    if (!patches_are_due(planner, volume))
         return;
 
-    const Pv *pv = require_judged_pv(planner, row, wanted_digest(planner, row->pv), purpose);
+    const Pv *pv = require_judged_pv(planner, volume, wanted_digest(planner, volume->pv), purpose);
     if (pv && pv->patching.error)
-        row_say_call_failed(planner, row, purpose, WHY_PATCH_FAILED, pv->patching.error);
-    else if (pv && pv->patching.update && require_write_turn(planner, row, row->slot, purpose))
-        planner_act(planner, ACTION_REPATCH, row)->pv = pv;
+        volume_say_call_failed(planner, volume, purpose, WHY_PATCH_FAILED, pv->patching.error);
+    else if (pv && pv->patching.update && require_write_turn(planner, volume, volume->tracker, purpose))
+        planner_act(planner, ACTION_REPATCH, volume)->pv = pv;
 }

@@ -1,14 +1,14 @@
-/* Tells the controller of a claimed volume whose place new, blank storage has taken. That costs the claim, so
- * absence is never enough: a late mount and a pulled cable look just like it. */
+/* Tells the controller when new, blank storage has replaced that of a claimed volume. The controller then
+ * deletes the claim, so absence is never enough: a late mount or a pulled cable would look the same. */
 #include "agent/plan/planner.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static const NodeCleanup *recovery_config(const Planner *planner, const Row *row)
+static const NodeCleanup *recovery_config(const Planner *planner, const Volume *volume)
 {
     const NodeCleanup *cleanup = planner->snapshot->config->node_cleanup;
-    const char *class_name = row->pv->class_name;
+    const char *class_name = volume->pv->class_name;
     bool on = cleanup && cleanup->delete_claims && class_name &&
               text_list_contains(&cleanup->class_names, class_name);
     return on ? cleanup : NULL;
@@ -40,17 +40,17 @@ static const char *make_report(Planner *planner, const Entry *entry, uint64_t st
 /* Storage that turns up behind a bound PV gets a record at once, so a record alone does not make it old. */
 static bool has_history(const Planner *planner, const Entry *entry)
 {
-    const Row *row = map_get(&planner->rows_by_storage, identity_key(&entry->storage.identity));
-    const Record *record = row ? row->record : NULL;
+    const Volume *volume = map_get(&planner->volumes_by_storage, identity_key(&entry->storage.identity));
+    const Record *record = volume ? volume->record : NULL;
     return record && (record->state != RECORD_SUSPECT || record->offer || record->claim ||
                       !text_equal(record->path, entry->path));
 }
 
-/* A pod may start on the newcomer, so it is looked at again for as long as it is blank. */
-static const char *report_at_path(Planner *planner, Row *row, uint64_t period)
+/* A pod may start on the new storage, so it is inspected again for as long as it is blank. */
+static const char *report_at_path(Planner *planner, Volume *volume, uint64_t period)
 {
-    const Entry *entry = row->at_path;
-    if (!could_succeed(row->record, entry) || has_history(planner, entry))
+    const Entry *entry = volume->at_path;
+    if (!could_succeed(volume->record, entry) || has_history(planner, entry))
         return NULL;
 
     const Inspection *inspection = &entry->inspection;
@@ -70,16 +70,17 @@ static const char *report_at_path(Planner *planner, Row *row, uint64_t period)
 
 /* A selector's disk has a path of its own. Its successor is a disk that was found blank and offered, in the
  * same slot, since the node has registered anew. */
-static const char *report_in_slot(Planner *planner, Row *row, uint64_t period)
+static const char *report_in_slot(Planner *planner, Volume *volume, uint64_t period)
 {
     const Snapshot *snapshot = planner->snapshot;
-    if (!row->record->slot || !row->pv->node_uid || text_equal(row->pv->node_uid, snapshot->node->uid))
+    if (!volume->record->slot || !volume->pv->node_uid ||
+        text_equal(volume->pv->node_uid, snapshot->node->uid))
         return NULL;
 
     const Entry *successor = NULL;
-    for (size_t i = 0; i < planner->row_count; i++) {
-        const Row *other = &planner->rows[i];
-        if (!other->pv || !could_succeed(row->record, other->entry))
+    for (size_t i = 0; i < planner->volume_count; i++) {
+        const Volume *other = &planner->volumes[i];
+        if (!other->pv || !could_succeed(volume->record, other->entry))
             continue;
         if (other->entry->origin != ORIGIN_SELECTOR || !text_equal(other->pv->node_uid, snapshot->node->uid))
             return NULL; /* several disks share the slot, and one of the old ones is still there */
@@ -92,28 +93,29 @@ static const char *report_in_slot(Planner *planner, Row *row, uint64_t period)
     return make_report(planner, successor, stamp);
 }
 
-/* The stamp in a report changes twice in each delay, which shows that the agent still stands by it. */
-static const char *prepare_report(Planner *planner, Row *row)
+/* The report's time is renewed twice in each delay, to show that it still holds. */
+static const char *prepare_report(Planner *planner, Volume *volume)
 {
-    const NodeCleanup *cleanup = recovery_config(planner, row);
-    if (!cleanup || row->entry || row->record->kind == KIND_POOL_VOLUME || row->pv->phase != PHASE_BOUND ||
-        planner->probing || planner->unsettled)
+    const NodeCleanup *cleanup = recovery_config(planner, volume);
+    if (!cleanup || volume->entry || volume->record->kind == KIND_POOL_VOLUME ||
+        volume->pv->phase != PHASE_BOUND || planner->probing || planner->unsettled)
         return NULL;
-    if (row->placement == PLACE_REPLACED)
-        return report_at_path(planner, row, cleanup->delay_usec / 2);
-    return row->placement == PLACE_ABSENT ? report_in_slot(planner, row, cleanup->delay_usec / 2) : NULL;
+    if (volume->placement == PLACE_REPLACED)
+        return report_at_path(planner, volume, cleanup->delay_usec / 2);
+    return volume->placement == PLACE_ABSENT ? report_in_slot(planner, volume, cleanup->delay_usec / 2)
+                                             : NULL;
 }
 
-bool plan_replacement_report(Planner *planner, Row *row)
+bool plan_replacement_report(Planner *planner, Volume *volume)
 {
     if (planner->snapshot->stop.reason ||
-        (!row->entry && (row->placement == PLACE_UNKNOWN || planner->probing)))
+        (!volume->entry && (volume->placement == PLACE_UNKNOWN || planner->probing)))
         return false;
-    const char *report = prepare_report(planner, row);
-    if (text_equal(report, row->pv->replaced_report))
+    const char *report = prepare_report(planner, volume);
+    if (text_equal(report, volume->pv->replaced_report))
         return false;
 
-    if (require_write_turn(planner, row, row->slot, FOR_OTHERS))
-        planner_act(planner, ACTION_REPORT, row)->message = report;
+    if (require_write_turn(planner, volume, volume->tracker, FOR_OTHERS))
+        planner_act(planner, ACTION_REPORT, volume)->message = report;
     return true;
 }

@@ -54,7 +54,7 @@ static void add_storage(ScopeMember *member, const Identity *identity, const Tex
     for (size_t i = 0; i < beneath->count; i++)
         add_key(member, beneath->items[i], above);
 
-    /* See identity_is_namesake(). */
+    /* See identity_is_duplicate(). */
     const char *key = identity_key(identity);
     if (key && strchr(key, ',') &&
         (identity->kind == IDENTITY_DISK || identity->kind == IDENTITY_PARTITION)) {
@@ -68,9 +68,9 @@ static void add_entry_keys(ScopeMember *member, const char *node_name)
     const Entry *entry = member->entry;
     member->is_pool = entry->pool;
     add_key(member, entry->path ? entry->path : entry->local_path, RELATION_NAMED);
-    add_storage(member, &entry->storage.identity, &entry->storage.beneath, entry->carved_from);
+    add_storage(member, &entry->storage.identity, &entry->storage.beneath, entry->from_pool);
 
-    if (entry->carved_from) {
+    if (entry->from_pool) {
         add_key(member, entry->name, RELATION_NAMED);
     } else if (entry->pool) {
         add_key(member, entry->stable_link ? entry->stable_link : entry->local_path, RELATION_NAMED);
@@ -90,7 +90,7 @@ static void add_record_keys(ScopeMember *member, const Record *record)
     add_storage(member, &record->identity, &record->beneath, record->kind == KIND_POOL_VOLUME);
 }
 
-/* Leaves it with one posting, for itself, which is in no bucket. */
+/* Afterwards the member has only its own posting, which is in no bucket. */
 static void unpost(ScopeMember *member)
 {
     for (size_t i = 0; i < member->posting_count; i++)
@@ -216,7 +216,7 @@ static void visit(Scope *scope, ScopeMember *member, const Snapshot *snapshot)
     }
     member->changed = false;
 
-    const Pv *pv = record ? slot_pv(map_get(snapshot->slots, record->name)) : NULL;
+    const Pv *pv = record ? tracker_pv(map_get(snapshot->trackers, record->name)) : NULL;
     for (size_t i = 0; pv && i < pv->shared_with.count; i++)
         scope_touch_pv(scope, pv->shared_with.items[i]);
 }
@@ -229,7 +229,7 @@ static void enqueue_work(Scope *scope, const Snapshot *snapshot)
 
     static const Map none;
     MAP_FOREACH(const Claim, claim, snapshot->claims ? snapshot->claims : &none) {
-        _cleanup_free_ char *name = xasprintf(CARVED_PREFIX "%s", claim->meta.uid);
+        _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", claim->meta.uid);
         scope_touch_pv(scope, name);
     }
 }

@@ -4,7 +4,7 @@
 #include "agent/model/entry.h"
 #include "agent/model/ledger.h"
 #include "agent/model/object.h"
-#include "agent/model/pv_slot.h"
+#include "agent/model/pv_tracker.h"
 #include "agent/model/reasons.h"
 #include "common/sieve.h"
 
@@ -58,12 +58,12 @@ typedef struct Snapshot {
 
     const NodeInfo *node;
     const Map *storage_classes;
-    const Map *slots;
+    const Map *trackers;
     size_t calls; /* on PVs, in flight */
     const JobList *jobs;
     const Map *claims; /* those that wait for this node, by UID; NULL while they are not known */
     bool pvs_listed;   /* and the StorageClasses too */
-    bool survey_done;  /* what it found is in the slots */
+    bool pv_scan_done; /* what it found is in the trackers */
 
     /* Listed only while a class has onExistingData: Wipe. */
     const OtherNodes *other_nodes;

@@ -8,78 +8,80 @@
  */
 #define BUSY_TRIES 7
 
-static void describe_entry(Planner *planner, Row *row)
+static void describe_entry(Planner *planner, Volume *volume)
 {
-    const Entry *entry = row->entry;
-    row->class_name = class_public_name(planner->snapshot, entry->class);
-    row->path = entry->path ? entry->path : entry->local_path;
+    const Entry *entry = volume->entry;
+    volume->class_name = class_public_name(planner->snapshot, entry->class);
+    volume->path = entry->path ? entry->path : entry->local_path;
     if (entry->pool)
-        pool_describe(planner, row);
-    else if (entry->carved_from)
-        row->name = entry->name;
+        pool_describe(planner, volume);
+    else if (entry->from_pool)
+        volume->name = entry->name;
     else
-        row->name = entry->name ? planner_keep(planner, offer_name(planner, row)) : NULL;
+        volume->name = entry->name ? planner_keep(planner, offer_name(planner, volume)) : NULL;
 }
 
 /* False if the rules for any storage apply. */
-static bool plan_dynamic(Planner *planner, Row *row)
+static bool plan_dynamic(Planner *planner, Volume *volume)
 {
-    if (!row->class)
+    if (!volume->class)
         return false;
-    return row->entry->pool ? plan_pool(planner, row) : row->entry->carved_from && plan_carved(planner, row);
+    return volume->entry->pool ? plan_pool(planner, volume)
+                               : volume->entry->from_pool && plan_pool_volume(planner, volume);
 }
 
-static void plan_unavailable(Planner *planner, Row *row)
+static void plan_unavailable(Planner *planner, Volume *volume)
 {
-    const Record *record = row->record;
-    Cordon cordon = row_cordon(planner, row);
+    const Record *record = volume->record;
+    Cordon cordon = volume_cordon(planner, volume);
 
     if (record->state == RECORD_CLEAN) {
-        row_apply(planner, row, EVENT_NOT_OFFERED);
+        volume_apply(planner, volume, EVENT_NOT_OFFERED);
     } else if (record->state == RECORD_FREE &&
                (record->cordon == CORDON_NONE || record->kind == KIND_POOL_VOLUME)) {
         /* As a new disk it would be held for what its wipe left, or lose its policy. */
         if (record->kind != KIND_POOL_VOLUME &&
             (record->proof == PROOF_AS_IS || record->proof == PROOF_UNJUDGED || record->retain))
-            row->display.hidden = true;
+            volume->display.hidden = true;
         else
-            row_drop(planner, row);
+            volume_drop(planner, volume);
     } else if (cordon >= CORDON_RETIRE &&
                (!record_is_dirty(record) || record->cordon != CORDON_RETIRE_WIPE)) {
-        row_show(row, VOLUME_RETIRED);
+        volume_show(volume, VOLUME_RETIRED);
         if (record_is_dirty(record))
-            row_say(planner, row, VOLUME_RETIRED, WHY_HOLDS_DATA,
-                    "it has not been wiped since it was last used");
-    } else if (row->entry) {
-        row_say(planner, row, record_is_dirty(record) ? VOLUME_HELD : VOLUME_CORDONED, WHY_NOT_CONFIGURED,
-                "no class on this node has %s", record->path);
+            volume_say(planner, volume, VOLUME_RETIRED, WHY_HOLDS_DATA,
+                       "it has not been wiped since it was last used");
+    } else if (volume->entry) {
+        volume_say(planner, volume, record_is_dirty(record) ? VOLUME_HELD : VOLUME_CORDONED,
+                   WHY_NOT_CONFIGURED, "no class on this node has %s", record->path);
     } else {
-        row_say_misplaced(planner, row, VOLUME_MISSING);
+        volume_say_misplaced(planner, volume, VOLUME_MISSING);
     }
 }
 
-/* Without a PV nothing rests on the old identity, so the record moves to what is there now, and expects the
- * worst. */
-static void settle_doubt(Planner *planner, Row *row)
+/* Without a PV nothing depends on the old identity, so the record moves to the storage that is there now, and
+ * assumes that it has data. */
+static void settle_doubt(Planner *planner, Volume *volume)
 {
-    if (map_get(&planner->rows_by_storage, identity_key(&row->at_path->storage.identity)) != row) {
-        row_say_misplaced(planner, row, VOLUME_MISSING);
+    if (map_get(&planner->volumes_by_storage, identity_key(&volume->at_path->storage.identity)) != volume) {
+        volume_say_misplaced(planner, volume, VOLUME_MISSING);
         return;
     }
-    row_pin(planner, row, &row->at_path->storage);
-    row_apply(planner, row, EVENT_DATA_SUSPECTED);
+    volume_pin(planner, volume, &volume->at_path->storage);
+    volume_apply(planner, volume, EVENT_DATA_SUSPECTED);
 }
 
 /* A wipe without a PV does not wait for storage to return or to be let go: by then it may hold other data, or
  * be behind a PV that nobody tells us of. */
-static bool wipe_has_lapsed(const Planner *planner, const Row *row)
+static bool wipe_has_lapsed(const Planner *planner, const Volume *volume)
 {
-    const Record *record = row->record;
-    const WipeTask *task = row->task;
+    const Record *record = volume->record;
+    const WipeTask *task = volume->task;
     bool ordered = record->order == ORDER_WIPE || record->cordon == CORDON_RETIRE_WIPE;
-    if (!ordered && (record->state != RECORD_CONDEMNED || (row->entry && row->entry->volume.fresh)))
+    if (!ordered &&
+        (record->state != RECORD_WIPE_ORDERED || (volume->entry && volume->entry->pool_volume.fresh)))
         return false;
-    if (!row->entry)
+    if (!volume->entry)
         return !planner->probing && !planner->snapshot->stop.reason;
     if (!task || task->epoch != record->epoch || task->running || task->outcome != WIPE_REFUSED)
         return false;
@@ -91,65 +93,66 @@ static bool wipe_has_lapsed(const Planner *planner, const Row *row)
 }
 
 /* A restore can bring back the PV whose deletion permitted the wipe, so that wipe holds a lease too. */
-static uint64_t renew_lease_without_pv(Planner *planner, Row *row)
+static uint64_t renew_lease_without_pv(Planner *planner, Volume *volume)
 {
-    const char *name = row->record->name;
-    require_reading(planner, row, name, READING_FRESH, FOR_STEP);
+    const char *name = volume->record->name;
+    require_reading(planner, volume, name, READING_FRESH, FOR_STEP);
 
-    const PvSlot *slot = map_get(planner->snapshot->slots, name);
-    if (!slot || !slot->reading.valid)
+    const PvTracker *tracker = map_get(planner->snapshot->trackers, name);
+    if (!tracker || !tracker->reading.valid)
         return 0;
-    const Pv *pv = slot->reading.pv;
-    const Row *other = map_get(&planner->rows_by_pv_name, name);
+    const Pv *pv = tracker->reading.pv;
+    const Volume *other = map_get(&planner->volumes_by_pv_name, name);
     bool unrelated = !pv || pv->owner == PV_ELSEWHERE || (other && pv_is_of(pv, other->record));
-    return unrelated ? slot->reading.asked + WIPE_LEASE : 0;
+    return unrelated ? tracker->reading.asked + WIPE_LEASE : 0;
 }
 
-static void plan_condemned(Planner *planner, Row *row)
+static void plan_ordered_wipe(Planner *planner, Volume *volume)
 {
     if (planner->snapshot->dry_run) {
-        row_show(row, VOLUME_WIPING);
-    } else if (!require_wipe_conditions(planner, row)) {
-        watch_for_writers(planner, row);
+        volume_show(volume, VOLUME_WIPING);
+    } else if (!require_wipe_conditions(planner, volume)) {
+        watch_for_writers(planner, volume);
     } else {
-        bool ordered = row->record->order == ORDER_WIPE || row->entry->volume.fresh;
-        plan_wipe(planner, row, ordered ? UINT64_MAX : renew_lease_without_pv(planner, row));
+        bool ordered = volume->record->order == ORDER_WIPE || volume->entry->pool_volume.fresh;
+        plan_wipe(planner, volume, ordered ? UINT64_MAX : renew_lease_without_pv(planner, volume));
     }
 }
 
-void plan_unpublished(Planner *planner, Row *row)
+void plan_unpublished(Planner *planner, Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
-    const Record *record = row->record;
-    if (row->class)
-        describe_entry(planner, row);
+    const Record *record = volume->record;
+    if (volume->class)
+        describe_entry(planner, volume);
 
-    if (row->placement == PLACE_UNKNOWN)
+    if (volume->placement == PLACE_UNKNOWN)
         return;
-    if (row->placement == PLACE_IN_DOUBT) {
-        settle_doubt(planner, row);
-    } else if (wipe_has_lapsed(planner, row)) {
-        row_apply(planner, row, EVENT_WIPE_CALLED_OFF);
-    } else if (plan_dynamic(planner, row)) {
+    if (volume->placement == PLACE_IN_DOUBT) {
+        settle_doubt(planner, volume);
+    } else if (wipe_has_lapsed(planner, volume)) {
+        volume_apply(planner, volume, EVENT_WIPE_CALLED_OFF);
+    } else if (plan_dynamic(planner, volume)) {
         return;
-    } else if (record->state == RECORD_CONDEMNED) {
-        plan_condemned(planner, row);
-    } else if (record->cordon == CORDON_RETIRE_WIPE && row->entry) {
-        row_apply(planner, row, EVENT_WIPE_ORDERED);
-        row->edited->fingerprint = (Fingerprint){0};
-    } else if (row->class) {
-        plan_offer(planner, row);
-    } else if (!planner->probing && require_no_obstacle(row, &snapshot->stop)) {
-        plan_unavailable(planner, row);
+    } else if (record->state == RECORD_WIPE_ORDERED) {
+        plan_ordered_wipe(planner, volume);
+    } else if (record->cordon == CORDON_RETIRE_WIPE && volume->entry) {
+        volume_apply(planner, volume, EVENT_WIPE_ORDERED);
+        volume->edited->fingerprint = (Fingerprint){0};
+    } else if (volume->class) {
+        plan_offer(planner, volume);
+    } else if (!planner->probing && require_no_obstacle(volume, &snapshot->stop)) {
+        plan_unavailable(planner, volume);
     }
 }
 
-static const ClassConfig *rival_class(const Planner *planner, const Entry *entry)
+static const ClassConfig *other_class(const Planner *planner, const Entry *entry)
 {
     const char *key = identity_key(&entry->storage.identity);
-    for (const Link *link = map_get(&planner->entries_by_identifier, key); link; link = link->next) {
-        const ClassConfig *class = link->entry->class;
-        if (link->entry->origin != ORIGIN_SELECTOR || class == entry->class ||
+    for (const Overlap *overlap = map_get(&planner->entries_by_identifier, key); overlap;
+         overlap = overlap->next) {
+        const ClassConfig *class = overlap->entry->class;
+        if (overlap->entry->origin != ORIGIN_SELECTOR || class == entry->class ||
             !class_applies(planner->snapshot, class))
             continue;
         /* A dry run does not know the Node's labels, which may well keep the two apart. */
@@ -174,70 +177,71 @@ static bool is_second_path(const Storage *a, const Storage *b)
     return a->identity.kind == IDENTITY_DISK && a->device_number != b->device_number;
 }
 
-static void plan_new_entry(Planner *planner, Row *row)
+static void plan_new_entry(Planner *planner, Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
-    const Entry *entry = row->entry;
+    const Entry *entry = volume->entry;
 
     if (!entry->probed)
         return;
-    if (!row->class) {
+    if (!volume->class) {
         if (snapshot->node->uid)
-            row_skip(planner, row, ADMISSION_EXCLUDED, WHY_NODE_NOT_SELECTED,
-                     "this node does not match the nodeSelector of the class %s", entry->class->name);
+            volume_skip(planner, volume, ADMISSION_EXCLUDED, WHY_NODE_NOT_SELECTED,
+                        "this node does not match the nodeSelector of the class %s", entry->class->name);
         else
-            require_no_obstacle(row, &snapshot->stop);
+            require_no_obstacle(volume, &snapshot->stop);
         return;
     }
     if (!entry_has_storage(entry)) {
-        row->display.hidden = entry->carved_from && entry->carved_from->pool->busy; /* it is being freed */
-        if (!plan_carved_remains(planner, row))
-            row_skip_for(row, ADMISSION_EXCLUDED, &entry->storage.finding);
+        volume->display.hidden = entry->from_pool && entry->from_pool->pool->busy; /* it is being freed */
+        if (!plan_freed_pool_volume(planner, volume))
+            volume_skip_for(volume, ADMISSION_EXCLUDED, &entry->storage.finding);
         return;
     }
     if (!is_nameable(entry->path)) {
-        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_BAD_NAME,
-                 "its name is not UTF-8, so no PV can hold it");
+        volume_skip(planner, volume, ADMISSION_EXCLUDED, WHY_BAD_NAME,
+                    "its name is not UTF-8, so no PV can hold it");
         return;
     }
-    if (row->class->volume_mode == VOLUME_MODE_BLOCK && entry->storage.kind == STORAGE_TREE) {
-        plan_offer(planner, row); /* which refuses it, leaving the storage to another class */
+    if (volume->class->volume_mode == VOLUME_MODE_BLOCK && entry->storage.kind == STORAGE_TREE) {
+        plan_offer(planner, volume); /* which refuses it, leaving the storage to another class */
         return;
     }
 
     const char *key = identity_key(&entry->storage.identity);
-    const Row *first = map_get(&planner->rows_by_storage, key);
-    const ClassConfig *rival =
-        entry->origin == ORIGIN_SELECTOR && !first ? rival_class(planner, entry) : NULL;
-    if (rival) {
-        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_TWO_CLASSES, "the classes %s and %s both select %s",
-                 row->class->name, rival->name, entry->local_path);
+    const Volume *first = map_get(&planner->volumes_by_storage, key);
+    const ClassConfig *other =
+        entry->origin == ORIGIN_SELECTOR && !first ? other_class(planner, entry) : NULL;
+    if (other) {
+        volume_skip(planner, volume, ADMISSION_EXCLUDED, WHY_TWO_CLASSES,
+                    "the classes %s and %s both select %s", volume->class->name, other->name,
+                    entry->local_path);
     } else if (first && first->entry && is_second_path(&entry->storage, &first->entry->storage)) {
         char *detail =
             xasprintf("%s and %s are two paths to one disk", entry->storage.node, first->entry->storage.node);
-        row_skip_for(row, ADMISSION_EXCLUDED,
-                     &(Finding){.verdict = VERDICT_MULTIPATH_MEMBER, .detail = detail});
+        volume_skip_for(volume, ADMISSION_EXCLUDED,
+                        &(Finding){.verdict = VERDICT_MULTIPATH_MEMBER, .detail = detail});
         planner_keep(planner, detail);
     } else if (first) {
-        row_skip(planner, row, ADMISSION_EXCLUDED, WHY_SAME_STORAGE,
-                 "it is the same storage as %s in the class %s", first->path,
-                 first->class_name ? first->class_name : "\"\"");
+        volume_skip(planner, volume, ADMISSION_EXCLUDED, WHY_SAME_STORAGE,
+                    "it is the same storage as %s in the class %s", first->path,
+                    first->class_name ? first->class_name : "\"\"");
     } else {
-        map_put(&planner->rows_by_storage, key, row);
-        if (!plan_dynamic(planner, row))
-            plan_offer(planner, row);
+        map_put(&planner->volumes_by_storage, key, volume);
+        if (!plan_dynamic(planner, volume))
+            plan_offer(planner, volume);
     }
 }
 
-/* Whether some record's row already tells this entry's story. */
+/* Whether a record's volume already covers this entry. */
 static bool is_covered(const Planner *planner, const Entry *entry)
 {
-    const Row *at_path = map_get(&planner->rows_by_path, entry->path);
+    const Volume *at_path = map_get(&planner->volumes_by_path, entry->path);
     if (!entry_has_storage(entry))
         return at_path != NULL;
 
-    const Row *row = map_get(&planner->rows_by_storage, identity_key(&entry->storage.identity));
-    return (row && (row->entry == entry || (row->at_path == entry && !row->entry))) ||
+    const Volume *volume = map_get(&planner->volumes_by_storage, identity_key(&entry->storage.identity));
+    return (volume && (volume->entry == entry || (volume->at_path == entry && !volume->entry))) ||
            (at_path && at_path->entry == entry);
 }
 
@@ -247,7 +251,7 @@ void plan_new_entries(Planner *planner)
     for (size_t i = 0; i < snapshot->entry_count; i++) {
         const Entry *entry = snapshot->entries[i];
         if (entry->origin == ORIGIN_RECORD) {
-            if (!map_get(&planner->rows_by_path, entry->path) ||
+            if (!map_get(&planner->volumes_by_path, entry->path) ||
                 map_get(&planner->entries_by_path, entry->path) != entry)
                 planner_act(planner, ACTION_UNTRACK, NULL)->entry = entry;
             continue;
@@ -255,10 +259,10 @@ void plan_new_entries(Planner *planner)
         if (is_covered(planner, entry))
             continue;
 
-        Row *row = &planner->rows[planner->row_count++];
-        *row = (Row){.entry = entry, .placement = PLACE_HOME};
-        row->class = class_applies(snapshot, entry->class) ? entry->class : NULL;
-        describe_entry(planner, row);
-        row_plan(planner, row, plan_new_entry);
+        Volume *volume = &planner->volumes[planner->volume_count++];
+        *volume = (Volume){.entry = entry, .placement = PLACE_HOME};
+        volume->class = class_applies(snapshot, entry->class) ? entry->class : NULL;
+        describe_entry(planner, volume);
+        volume_plan(planner, volume, plan_new_entry);
     }
 }

@@ -4,19 +4,19 @@
 #define WIPES_AT_ONCE 32
 #define WIPE_STALLED (10 * USEC_PER_SEC)
 
-static const WipeTask *current_task(const Row *row)
+static const WipeTask *current_task(const Volume *volume)
 {
-    return row->task && row->task->epoch == row->record->epoch ? row->task : NULL;
+    return volume->task && volume->task->epoch == volume->record->epoch ? volume->task : NULL;
 }
 
-static bool is_running(const Row *row)
+static bool is_running(const Volume *volume)
 {
-    return row->task && row->task->running;
+    return volume->task && volume->task->running;
 }
 
-bool wipe_is_writing(const Row *row)
+bool wipe_is_writing(const Volume *volume)
 {
-    return is_running(row) && current_task(row) && row->task->progress.method;
+    return is_running(volume) && current_task(volume) && volume->task->progress.method;
 }
 
 static bool same_position(const WipePosition *a, const WipePosition *b)
@@ -25,136 +25,137 @@ static bool same_position(const WipePosition *a, const WipePosition *b)
 }
 
 /* Records what the wipe has flushed. True if it has finished. */
-bool plan_wipe_progress(Planner *planner, Row *row)
+bool plan_wipe_progress(Planner *planner, Volume *volume)
 {
-    const WipeTask *task = current_task(row);
+    const WipeTask *task = current_task(volume);
     if (!task)
         return false;
 
     if (!task->running && task->outcome == WIPE_DONE) {
-        row_apply(planner, row, EVENT_WIPE_FINISHED);
-        row->edited->proof = task->proof;
-        row->edited->fingerprint = task->fingerprint;
-        row->edited->retain = false;
+        volume_apply(planner, volume, EVENT_WIPE_FINISHED);
+        volume->edited->proof = task->proof;
+        volume->edited->fingerprint = task->fingerprint;
+        volume->edited->retain = false;
         return true;
     }
     /* A volume that its pool has not handed out holds nobody's data. */
     if (!task->running && task->outcome == WIPE_REFUSED && task->finding.by_host &&
-        !(row->entry && row->entry->volume.fresh)) {
-        hold_for_writer(planner, row, task->finding.detail);
+        !(volume->entry && volume->entry->pool_volume.fresh)) {
+        hold_for_writer(planner, volume, task->finding.detail);
         return true;
     }
     /* The agent is stopping, and cannot look again. */
     if (planner->snapshot->stop.reason && !task->running && task->outcome == WIPE_STOPPED &&
-        task->fingerprint.known && !row->record->fingerprint.known)
-        row_edit(planner, row)->fingerprint = task->fingerprint;
-    if (!same_position(&task->position, &row->record->position))
-        row_edit(planner, row)->position = task->position;
+        task->fingerprint.known && !volume->record->fingerprint.known)
+        volume_edit(planner, volume)->fingerprint = task->fingerprint;
+    if (!same_position(&task->position, &volume->record->position))
+        volume_edit(planner, volume)->position = task->position;
     return false;
 }
 
-static bool stands_in_the_way(const Row *row, const Link *other)
+static bool stands_in_the_way(const Volume *volume, const Overlap *other)
 {
-    return record_has_pv(other->row->record) || is_running(other->row);
+    return record_has_pv(other->volume->record) || is_running(other->volume);
 }
 
-static void say_last_failure(Planner *planner, Row *row)
+static void say_last_failure(Planner *planner, Volume *volume)
 {
-    const WipeTask *task = current_task(row);
+    const WipeTask *task = current_task(volume);
     if (task && task->outcome == WIPE_REFUSED)
-        row_say_finding(row, VOLUME_WAITING, &task->finding);
+        volume_say_finding(volume, VOLUME_WAITING, &task->finding);
     else if (task && task->outcome == WIPE_FAILED)
-        row_say(planner, row, VOLUME_WAITING, WHY_WIPE_FAILED, "%s", task->finding.detail);
+        volume_say(planner, volume, VOLUME_WAITING, WHY_WIPE_FAILED, "%s", task->finding.detail);
 }
 
-static bool require_storage(Planner *planner, Row *row)
+static bool require_storage(Planner *planner, Volume *volume)
 {
-    if (row->placement == PLACE_IN_DOUBT) {
-        row_say_misplaced(planner, row, VOLUME_HELD);
+    if (volume->placement == PLACE_IN_DOUBT) {
+        volume_say_misplaced(planner, volume, VOLUME_HELD);
         return false;
     }
-    if (!row->entry || row->placement == PLACE_UNKNOWN) {
-        row_say_misplaced(planner, row, VOLUME_MISSING);
+    if (!volume->entry || volume->placement == PLACE_UNKNOWN) {
+        volume_say_misplaced(planner, volume, VOLUME_MISSING);
         return false;
     }
-    if (row->entry->storage.finding.verdict != VERDICT_OK) {
-        row_say_finding(row, VOLUME_WAITING, &row->entry->storage.finding);
+    if (volume->entry->storage.finding.verdict != VERDICT_OK) {
+        volume_say_finding(volume, VOLUME_WAITING, &volume->entry->storage.finding);
         return false;
     }
 
-    const Link *other = overlap_find(planner, row, stands_in_the_way);
+    const Overlap *other = overlap_find(planner, volume, stands_in_the_way);
     if (other)
-        row_say(planner, row, VOLUME_WAITING, WHY_OVERLAP, "its storage is behind %s (%s) too",
-                other->row->name, other->row->path);
+        volume_say(planner, volume, VOLUME_WAITING, WHY_OVERLAP, "its storage is behind %s (%s) too",
+                   other->volume->name, other->volume->path);
     return !other;
 }
 
-bool require_wipe_conditions(Planner *planner, Row *row)
+bool require_wipe_conditions(Planner *planner, Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
-    bool ordered = row->record->order == ORDER_WIPE;
+    bool ordered = volume->record->order == ORDER_WIPE;
 
-    if (!require_no_obstacle(row, &snapshot->stop) || !require_storage(planner, row))
+    if (!require_no_obstacle(volume, &snapshot->stop) || !require_storage(planner, volume))
         return false;
     if (!ordered && !snapshot->node->exists) {
-        row_say(planner, row, VOLUME_WAITING, WHY_NO_NODE, "the Node %s does not exist", snapshot->node_name);
+        volume_say(planner, volume, VOLUME_WAITING, WHY_NO_NODE, "the Node %s does not exist",
+                   snapshot->node_name);
         return false;
     }
-    if (!row->class && (planner->probing || !ordered)) {
+    if (!volume->class && (planner->probing || !ordered)) {
         if (!planner->probing)
-            row_say(planner, row, VOLUME_WAITING, WHY_NOT_CONFIGURED, "no class says how to wipe %s",
-                    row->record->path);
+            volume_say(planner, volume, VOLUME_WAITING, WHY_NOT_CONFIGURED, "no class says how to wipe %s",
+                       volume->record->path);
         return false;
     }
-    if (is_running(row))
+    if (is_running(volume))
         return true;
 
-    say_last_failure(planner, row);
-    const WipeTask *task = current_task(row);
+    say_last_failure(planner, volume);
+    const WipeTask *task = current_task(volume);
     if (task && snapshot->now < task->retry.at) {
         planner_wake(planner, task->retry.at);
         return false;
     }
     planner->activity++;
     return !planner->unsettled && planner->wipes < WIPES_AT_ONCE &&
-           require_no_upstream_job(planner, row, row->record->name);
+           require_no_upstream_job(planner, volume, volume->record->name);
 }
 
 /* No call tells whether a filesystem is frozen, so it shows only as a write that does not return. */
-static void say_if_stalled(Planner *planner, Row *row)
+static void say_if_stalled(Planner *planner, Volume *volume)
 {
     uint64_t now = planner->snapshot->now;
-    uint64_t heard = row->task->heard;
+    uint64_t heard = volume->task->heard;
     if (heard == 0)
         return;
     bool stalled = now >= heard + WIPE_STALLED;
     planner_wake(planner, (stalled ? now : heard) + WIPE_STALLED);
-    if (stalled && !row->blocked)
-        row_say(planner, row, VOLUME_WAITING, WHY_WIPE_STALLED, "%s does not answer its wipe%s",
-                row->record->path,
-                row->entry->storage.kind == STORAGE_TREE ? "; its filesystem may be frozen" : "");
+    if (stalled && !volume->blocked)
+        volume_say(planner, volume, VOLUME_WAITING, WHY_WIPE_STALLED, "%s does not answer its wipe%s",
+                   volume->record->path,
+                   volume->entry->storage.kind == STORAGE_TREE ? "; its filesystem may be frozen" : "");
 }
 
-void plan_wipe(Planner *planner, Row *row, uint64_t until)
+void plan_wipe(Planner *planner, Volume *volume, uint64_t until)
 {
-    const WipeTask *task = current_task(row);
+    const WipeTask *task = current_task(volume);
 
-    if (is_running(row))
-        say_if_stalled(planner, row);
-    if (!is_running(row)) {
-        /* A position that is void must be off the record before anything new is written. */
-        if (until <= planner->snapshot->now || row->edited || !require_untouched(planner, row))
+    if (is_running(volume))
+        say_if_stalled(planner, volume);
+    if (!is_running(volume)) {
+        /* An invalid checkpoint must leave the record before the wipe writes again. */
+        if (until <= planner->snapshot->now || volume->edited || !require_untouched(planner, volume))
             return;
         planner->wipes++;
     } else if (!task) {
         return; /* an earlier wipe has yet to stop */
     } else if (task->progress.method) {
-        /* An error here is that of the confirming read, for want of which the wipe pauses. */
-        if (!row->blocked)
-            row_show(row, VOLUME_WIPING);
-        row->display.progress = task->progress;
+        /* An error here comes from the read that confirms the release. Without that read the wipe pauses. */
+        if (!volume->blocked)
+            volume_show(volume, VOLUME_WIPING);
+        volume->display.progress = task->progress;
     } else {
-        say_last_failure(planner, row);
+        say_last_failure(planner, volume);
     }
-    planner_act(planner, ACTION_WIPE, row)->until = until;
+    planner_act(planner, ACTION_WIPE, volume)->until = until;
 }

@@ -1,6 +1,6 @@
-# The values of the chart local-static-provisioner keep their meaning. See docs/install-kubernetes.md.
+# The values of the chart local-static-provisioner keep their meaning. See docs/getting-started/install-kubernetes.md.
 
-# What to offer. Each item is a `name` and the keys of a class (docs/configuration.md), and may ask for a StorageClass.
+# What to offer. Each item is a `name` and the keys of a class (docs/reference/configuration.md), and may ask for a StorageClass.
 classes: []
 # - name: fast-disks
 #   hostDir: /mnt/fast-disks

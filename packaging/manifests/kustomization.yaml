@@ -1,4 +1,4 @@
-# Offers what is mounted or linked in each node's /mnt/localvol. See docs/install-kubernetes.md.
+# Offers what is mounted or linked in each node's /mnt/localvol. See docs/getting-started/install-kubernetes.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

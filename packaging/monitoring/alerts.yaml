@@ -1,4 +1,4 @@
-# Prometheus rules for localvol. docs/metrics.md says how to load them, and what to do about each.
+# Prometheus rules for localvol. docs/reference/metrics.md says how to load them, and what to do about each.
 groups:
   - name: localvol
     rules:

@@ -80,8 +80,8 @@ static bool can_take_apart(int root, const char *name)
 
     for (size_t i = 0; i < names.count; i++) {
         const char *part = names.items[i];
-        bool is_note = text_equal(part, CARVED_NOTE) || text_equal(part, FRESH_FLAG);
-        bool is_data = text_equal(part, CARVED_DATA);
+        bool is_note = text_equal(part, VOLUME_NOTE) || text_equal(part, FRESH_FLAG);
+        bool is_data = text_equal(part, VOLUME_DATA);
         if (!(is_note && is_plain(fd, part, S_IFREG)) &&
             !(is_data && is_plain(fd, part, S_IFDIR) && is_empty(fd, part)))
             return false;
@@ -93,7 +93,7 @@ static int recognise(int fd, const Storage *storage, Error *error)
 {
     Note note;
     int r = note_read(fd, POOL_NOTE, &note, error);
-    return r != 0 ? r : note_read(fd, "../" CARVED_NOTE, &note, error);
+    return r != 0 ? r : note_read(fd, "../" VOLUME_NOTE, &note, error);
 }
 
 /* Returns 1, or 0 if it is not as we left it. */
@@ -105,7 +105,7 @@ static int read_volume(int root, const char *name, PoolVolume *ret, Error *error
 
     Note note;
     uint64_t size, project;
-    int r = note_read(fd, CARVED_NOTE, &note, error);
+    int r = note_read(fd, VOLUME_NOTE, &note, error);
     if (r <= 0)
         return r;
     if (!note_get(&note, "size", &size) || !note_get(&note, "project", &project) || project > UINT32_MAX)
@@ -135,7 +135,7 @@ static int read_unfinished(int root, const char *name, PoolLayout *layout, Error
 
 static PoolMember member_of(const Storage *storage, const PoolVolume *volume)
 {
-    return (PoolMember){*volume, xasprintf("%s/%s/" CARVED_DATA, storage->target, volume->id)};
+    return (PoolMember){*volume, xasprintf("%s/%s/" VOLUME_DATA, storage->target, volume->id)};
 }
 
 static int list_members(int fd, const Storage *storage, PoolLayout *layout, Error *error)
@@ -154,8 +154,8 @@ static int list_members(int fd, const Storage *storage, PoolLayout *layout, Erro
         if (r > 0)
             *ARRAY_APPEND(layout->members, layout->member_count) = member_of(storage, &volume);
         else if (r == 0)
-            layout_set_fault(layout, POOL_STRANGERS,
-                             xasprintf("%s/%s has no valid " CARVED_NOTE, storage->target, name));
+            layout_set_fault(layout, POOL_FOREIGN_PARTS,
+                             xasprintf("%s/%s has no valid " VOLUME_NOTE, storage->target, name));
     }
     return r;
 }
@@ -219,15 +219,16 @@ static int read_pool(const PoolAccess *pool, PoolLayout *layout, Error *error)
     int r = note_read(pool->fd, POOL_NOTE, &note, error);
     uint64_t size = (uint64_t)space.f_blocks * space.f_frsize;
     uint64_t free_bytes = (uint64_t)space.f_bavail * space.f_frsize;
-    uint64_t owner = 0, era = 0;
+    uint64_t owner = 0, uid_digest = 0;
     layout->marked = r > 0;
 
     /* What was not free when the pool was made is never ours to promise. */
     uint64_t taken = size - free_bytes;
-    if (r > 0 && !(note_get(&note, "owner", &owner) && note_get(&note, "era", &era) &&
+    if (r > 0 && !(note_get(&note, "owner", &owner) && note_get(&note, "era", &uid_digest) &&
                    note_get(&note, "taken", &taken)))
-        layout_set_fault(layout, POOL_STRANGERS, xasprintf("%s/" POOL_NOTE " is not valid", storage->target));
-    layout->mark = (PoolMark){(uint32_t)owner, (uint32_t)era};
+        layout_set_fault(layout, POOL_FOREIGN_PARTS,
+                         xasprintf("%s/" POOL_NOTE " is not valid", storage->target));
+    layout->mark = (PoolMark){(uint32_t)owner, (uint32_t)uid_digest};
     layout->start = taken;
     uint64_t usable = size > taken ? size - taken : 0;
     layout->end = taken + (usable - usable / HEADROOM_SHARE) / POOL_GRAIN * POOL_GRAIN;
@@ -254,7 +255,7 @@ static int write_note(int directory, const char *name, const char *text, Error *
 static int write_mark(int root, const PoolLayout *layout, PoolMark mark, Error *error)
 {
     _cleanup_free_ char *text = xasprintf("owner=%" PRIu32 "\nera=%" PRIu32 "\ntaken=%" PRIu64 "\n",
-                                          mark.owner, mark.era, layout->start);
+                                          mark.owner, mark.uid_digest, layout->start);
     if (!layout->marked)
         return write_note(root, POOL_NOTE, text, error);
 
@@ -295,13 +296,13 @@ static int take_apart(const PoolAccess *pool, const char *name, const PoolLayout
         return r;
 
     _cleanup_close_ int fd = open_directory(pool->fd, name);
-    if (fd < 0 || !remove_name(fd, CARVED_DATA, AT_REMOVEDIR))
-        return error_set(error, errno, "cannot remove %s/" CARVED_DATA, name);
+    if (fd < 0 || !remove_name(fd, VOLUME_DATA, AT_REMOVEDIR))
+        return error_set(error, errno, "cannot remove %s/" VOLUME_DATA, name);
 
     /* This fails where quotas have been turned off, and a limit that stays only keeps its project unused. */
     if (volume.number != 0 && !has_project(others, volume.number))
         quota_set_limit(pool->storage, volume.number, 0, NULL);
-    if (!remove_name(fd, FRESH_FLAG, 0) || !remove_name(fd, CARVED_NOTE, 0) ||
+    if (!remove_name(fd, FRESH_FLAG, 0) || !remove_name(fd, VOLUME_NOTE, 0) ||
         !remove_name(pool->fd, name, AT_REMOVEDIR))
         return error_set(error, errno, "cannot remove %s", name);
     return 0;
@@ -319,7 +320,7 @@ static int limit_inodes(const PoolAccess *pool, const PoolVolume *volume, Error 
     return quota_limit_inodes(pool->storage, volume->number, share, error);
 }
 
-static int mend(const PoolAccess *pool, const PoolLayout *layout, Error *error)
+static int repair(const PoolAccess *pool, const PoolLayout *layout, Error *error)
 {
     _cleanup_(text_list_clear) TextList names = {0};
     int r = list(pool->fd, &names, error);
@@ -336,7 +337,7 @@ static int mend(const PoolAccess *pool, const PoolLayout *layout, Error *error)
 static int make_data(const PoolAccess *pool, int parent, const PoolVolume *volume, Error *error)
 {
     _cleanup_close_ int fd =
-        mkdirat(parent, CARVED_DATA, 0700) < 0 ? -1 : open_directory(parent, CARVED_DATA);
+        mkdirat(parent, VOLUME_DATA, 0700) < 0 ? -1 : open_directory(parent, VOLUME_DATA);
     if (fd < 0 || fchmod(fd, 0777) < 0)
         return error_set(error, errno, "cannot make the directory of %s", volume->id);
 
@@ -350,7 +351,7 @@ static int make_data(const PoolAccess *pool, int parent, const PoolVolume *volum
     return r;
 }
 
-static int carve(const PoolAccess *pool, PoolSpace *space, PoolVolume *volume, Error *error)
+static int provision(const PoolAccess *pool, PoolSpace *space, PoolVolume *volume, Error *error)
 {
     if (!space_take(space, volume->size, NULL))
         return error_say(error, ENOSPC, "there is no room for the volume %s", volume->id);
@@ -367,7 +368,7 @@ static int carve(const PoolAccess *pool, PoolSpace *space, PoolVolume *volume, E
 
     _cleanup_free_ char *text =
         xasprintf("size=%" PRIu64 "\nproject=%" PRIu32 "\n", volume->size, volume->number);
-    r = write_note(fd, CARVED_NOTE, text, error);
+    r = write_note(fd, VOLUME_NOTE, text, error);
     if (r >= 0)
         r = write_note(fd, FRESH_FLAG, "", error);
     if (r >= 0)
@@ -388,7 +389,7 @@ static int hand_out(int root, const PoolVolume *volume, Error *error)
 /* Returns 1 if the volume's data directory is empty or gone. */
 static int is_vacant(int root, const char *id, Error *error)
 {
-    _cleanup_free_ char *path = path_join(id, CARVED_DATA);
+    _cleanup_free_ char *path = path_join(id, VOLUME_DATA);
     _cleanup_close_ int fd = open_directory(root, path);
     if (fd < 0)
         return errno == ENOENT ? 1 : error_set(error, errno, "cannot open %s", path);
@@ -429,7 +430,7 @@ static int refresh_member(const PoolAccess *pool, PoolLayout *layout, const char
     PoolVolume volume;
     int r = read_volume(pool->fd, id, &volume, error);
     if (r <= 0)
-        return r == 0 ? error_say(error, ESTALE, "%s has no valid " CARVED_NOTE, id) : r == -ENOENT ? 0 : r;
+        return r == 0 ? error_say(error, ESTALE, "%s has no valid " VOLUME_NOTE, id) : r == -ENOENT ? 0 : r;
     layout->members = array_grow(layout->members, layout->member_count, sizeof(PoolMember));
     memmove(layout->members + at + 1, layout->members + at,
             (layout->member_count++ - at) * sizeof(PoolMember));
@@ -440,12 +441,12 @@ static int refresh_member(const PoolAccess *pool, PoolLayout *layout, const char
 static int change_volume(const PoolAccess *pool, PoolLayout *layout, PoolOp *op, Error *error)
 {
     const PoolMember *member = layout_find(layout, op->volume.id);
-    if (op->kind == POOL_CARVE ? member != NULL : !member || member->volume.fresh != op->volume.fresh)
+    if (op->kind == POOL_PROVISION ? member != NULL : !member || member->volume.fresh != op->volume.fresh)
         return error_say(error, ESTALE, "the volume %s has changed", op->volume.id);
-    if (op->kind == POOL_CARVE && layout->fault != POOL_SOUND)
+    if (op->kind == POOL_PROVISION && layout->fault != POOL_SOUND)
         return error_say(error, EPERM, "%s", layout->fault_detail);
-    if (op->kind == POOL_CARVE)
-        return carve(pool, &layout->space, &op->volume, error);
+    if (op->kind == POOL_PROVISION)
+        return provision(pool, &layout->space, &op->volume, error);
     return op->kind == POOL_FREE ? release(pool, op, error) : hand_out(pool->fd, &op->volume, error);
 }
 
@@ -453,7 +454,7 @@ static int apply(const PoolAccess *pool, PoolLayout *layout, PoolOp *op, Error *
 {
     if (op->kind == POOL_FORMAT || op->kind == POOL_ADOPT)
         return write_mark(pool->fd, layout, op->mark, error);
-    if (op->kind == POOL_MEND)
+    if (op->kind == POOL_REPAIR)
         return 0;
 
     int r = refresh_member(pool, layout, op->volume.id, error);
@@ -477,7 +478,7 @@ static int change_pool(const PoolAccess *pool, int *ret_guard, Error *error)
     if (r < 0)
         return r;
 
-    r = layout.stamp == 0 ? mend(pool, &layout, error) : 0;
+    r = layout.stamp == 0 ? repair(pool, &layout, error) : 0;
     for (size_t i = 0; r >= 0 && i < pool->count; i++)
         r = apply(pool, &layout, &pool->ops[i], error);
     if (r >= 0 && fsync(pool->fd) < 0)
@@ -498,7 +499,7 @@ static int change_pool(const PoolAccess *pool, int *ret_guard, Error *error)
 const PoolKind directory_pool = {
     .name = "Directory",
     .storage = STORAGE_TREE,
-    .data_directory = CARVED_DATA,
+    .data_directory = VOLUME_DATA,
     .read = read_pool,
     .change = change_pool,
     .recognise = recognise,

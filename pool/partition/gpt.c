@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-/* The disk GUID is 6c766f6c-RRRR-8RRR-8EEE-EEEEOOOOOOOO: "lvol", random digits, the era and the owner. */
+/* The disk GUID is 6c766f6c-RRRR-8RRR-8EEE-EEEEOOOOOOOO: "lvol", random digits, the Node UID digest and the owner. */
 #define MARK_PREFIX "6c766f6c-"
 
 /* Attribute bits 48 to 63 are the partition type's own. */
@@ -64,8 +64,8 @@ bool gpt_parse_mark(const char *guid, PoolMark *ret)
         return false;
 
     uint64_t tail = strtoull(text + 24, NULL, 16);
-    uint64_t era = (strtoull(text + 20, NULL, 16) << 16) | (tail >> 32);
-    *ret = (PoolMark){.owner = (uint32_t)tail, .era = (uint32_t)era};
+    uint64_t uid_digest = (strtoull(text + 20, NULL, 16) << 16) | (tail >> 32);
+    *ret = (PoolMark){.owner = (uint32_t)tail, .uid_digest = (uint32_t)uid_digest};
     return true;
 }
 
@@ -111,7 +111,7 @@ static void check_places(const Gpt *gpt, PoolLayout *layout)
         if (!aligned || volume->start < at || volume->start > layout->end ||
             volume->size > layout->end - volume->start ||
             layout_find(layout, volume->id) != &layout->members[i]) {
-            layout_set_fault(layout, POOL_STRANGERS,
+            layout_set_fault(layout, POOL_FOREIGN_PARTS,
                              xasprintf("partition %" PRIu32 " of %s was moved, resized or copied",
                                        volume->number, gpt->path));
             /* Volumes may overlap, so none is safe to wipe. */
@@ -130,7 +130,7 @@ int gpt_describe(Gpt *gpt, PoolLayout *layout, Error *error)
         fdisk_get_disklabel_id(context, &guid) < 0 || !gpt_parse_mark(guid, &layout->mark))
         return 0;
 
-    /* libfdisk has already mended its own copy, if that was needed. */
+    /* libfdisk has already repaired its own copy, if that was needed. */
     layout->marked = true;
     layout->damaged = fdisk_label_is_changed(fdisk_get_label(context, NULL));
 
@@ -141,7 +141,7 @@ int gpt_describe(Gpt *gpt, PoolLayout *layout, Error *error)
 
     size_t entries = fdisk_get_npartitions(context);
     if (entries != GPT_ENTRIES)
-        layout_set_fault(layout, POOL_STRANGERS, xasprintf("the table of %s was resized", gpt->path));
+        layout_set_fault(layout, POOL_FOREIGN_PARTS, xasprintf("the table of %s was resized", gpt->path));
     for (size_t i = 0; i < entries; i++) {
         if (!fdisk_is_partition_used(context, i))
             continue;
@@ -152,7 +152,7 @@ int gpt_describe(Gpt *gpt, PoolLayout *layout, Error *error)
         if (r > 0)
             *ARRAY_APPEND(layout->members, layout->member_count) = (PoolMember){.volume = volume};
         else
-            layout_set_fault(layout, POOL_STRANGERS,
+            layout_set_fault(layout, POOL_FOREIGN_PARTS,
                              xasprintf("partition %zu of %s was not made by localvol", i + 1, gpt->path));
     }
     if (layout->member_count > 1)
@@ -175,7 +175,7 @@ int gpt_set_mark(Gpt *gpt, PoolMark mark, Error *error)
 
     _cleanup_free_ char *guid =
         xasprintf(MARK_PREFIX "%04" PRIx32 "-8%03" PRIx32 "-8%03" PRIx32 "-%04" PRIx32 "%08" PRIx32,
-                  chance >> 16, chance & 0xfff, mark.era >> 16, mark.era & 0xffff, mark.owner);
+                  chance >> 16, chance & 0xfff, mark.uid_digest >> 16, mark.uid_digest & 0xffff, mark.owner);
     return changed(gpt, fdisk_set_disklabel_id_from_string(gpt->context, guid), "set the disk GUID", error);
 }
 

@@ -21,7 +21,7 @@ void gpt_close(Gpt *gpt);
 /* Whether a disk GUID is a pool's, and whose. */
 bool gpt_parse_mark(const char *guid, PoolMark *ret);
 
-/* Fills in the mark, damage, strangers and members, if it is a pool's table. */
+/* Fills in the mark, damage, foreign partitions and members, if it is a pool's table. */
 int gpt_describe(Gpt *gpt, PoolLayout *layout, Error *error);
 
 /* These change only the copy in memory. gpt_add() fills in the volume's number. */

@@ -68,7 +68,7 @@ static int read_remnant(int fd, const Storage *storage, PoolLayout *layout, Erro
         return 0;
     layout->marked = layout->damaged = true;
     if (blkid_partlist_numof_partitions(list) > 0)
-        layout_set_fault(layout, POOL_STRANGERS,
+        layout_set_fault(layout, POOL_FOREIGN_PARTS,
                          xasprintf("the protective MBR of %s was overwritten", storage->node));
     return 1;
 }
@@ -115,7 +115,7 @@ static int check_not_overwritten(const Table *table, Error *error)
         return 0;
 
     _cleanup_(finding_clear) Finding use = use_check(table->host, table->storage, USE_HELD_BY_CALLER);
-    layout_set_fault(layout, POOL_STRANGERS,
+    layout_set_fault(layout, POOL_FOREIGN_PARTS,
                      verdict_is_use(use.verdict) ? xasprintf("%s, and %s", finding.detail, use.detail)
                                                  : xstrdup(finding.detail));
     /* The volumes' bytes now belong to whatever that is, so none is safe to wipe. */
@@ -224,7 +224,7 @@ static bool is_listed(const PoolLayout *layout, const KernelPartition *partition
 }
 
 /* A change on top of a single good copy could tear that one too, so the table is first written as it is. */
-static int mend(Table *table, Error *error)
+static int repair(Table *table, Error *error)
 {
     const PoolLayout *layout = table->layout;
     for (size_t i = 0; i < table->kernel.count; i++) {
@@ -249,7 +249,7 @@ static int place_volumes(const PoolAccess *pool, PoolLayout *layout, Error *erro
     const char *node = pool->storage->node;
     for (size_t i = 0; i < pool->count; i++) {
         PoolVolume *volume = &pool->ops[i].volume;
-        if (pool->ops[i].kind != POOL_CARVE)
+        if (pool->ops[i].kind != POOL_PROVISION)
             continue;
         if (layout_find(layout, volume->id))
             return error_say(error, ESTALE, "%s has the volume %s already", node, volume->id);
@@ -260,7 +260,7 @@ static int place_volumes(const PoolAccess *pool, PoolLayout *layout, Error *erro
 }
 
 /* Old signatures at the volume's ends would have udev assemble whatever they belonged to. */
-static int carve(Table *table, PoolVolume *volume, Error *error)
+static int provision(Table *table, PoolVolume *volume, Error *error)
 {
     int r = gpt_add(&table->gpt, volume, error);
     if (r >= 0)
@@ -286,8 +286,8 @@ static int apply(Table *table, PoolOp *op, Error *error)
 {
     if (op->kind == POOL_ADOPT)
         return gpt_set_mark(&table->gpt, op->mark, error);
-    if (op->kind == POOL_CARVE)
-        return carve(table, &op->volume, error);
+    if (op->kind == POOL_PROVISION)
+        return provision(table, &op->volume, error);
     if (op->kind != POOL_HAND_OUT && op->kind != POOL_FREE)
         return 0;
 
@@ -350,13 +350,13 @@ static int change_pool(const PoolAccess *pool, int *ret_guard, Error *error)
     if (r >= 0)
         r = place_volumes(pool, &layout, error);
     if (r >= 0)
-        r = formats ? format(pool, &table, error) : mend(&table, error);
+        r = formats ? format(pool, &table, error) : repair(&table, error);
     for (size_t i = 0; r >= 0 && i < pool->count; i++)
         r = apply(&table, &pool->ops[i], error);
     if (r >= 0 && table.gpt.changed)
         r = gpt_write(&table.gpt, error);
     for (size_t i = 0; r >= 0 && i < pool->count; i++)
-        if (pool->ops[i].kind == POOL_CARVE)
+        if (pool->ops[i].kind == POOL_PROVISION)
             r = attach(&table, &pool->ops[i].volume, error);
     *ret_guard = open_guard(storage);
     return r;

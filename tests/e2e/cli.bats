@@ -33,7 +33,7 @@ completions() {
     for command in $commands; do
         exits 0 "$LOCALVOL" "$command" --help
         contains "$OUT" $'Examples:\n  localvol '"$command"
-        grep -qF "\`$command" "$ROOT/docs/commands.md"
+        grep -qF "\`$command" "$ROOT/docs/reference/commands.md"
     done
 }
 

@@ -212,7 +212,7 @@ bridge() {
     equal "$(scanned)" "${offered}NetworkBacked NetworkBacked NetworkBacked NotSelected"
     config_drives 'models: ["nvme_card*", "Amazon*", "M*"]'
     equal "$(scanned)" "${offered}NetworkBacked NetworkBacked NetworkBacked NotSelected"
-    config_drives "$(grep -o 'models: .*Instance Storage.*' "$ROOT/docs/recipes.md")"
+    config_drives "$(grep -o 'models: .*Instance Storage.*' "$ROOT/docs/getting-started/recipes.md")"
     equal "$(scanned)" "${offered}NotSelected NotSelected NotSelected NotSelected"
 
     others=$(printf 'NotSelected %.0s' 1 2 3 4)

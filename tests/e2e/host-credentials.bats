@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The credentials that docs/security.md has an administrator make for the systemd units.
+# The credentials that docs/operating/security.md has an administrator make for the systemd units.
 
 load ../lib/e2e
 
@@ -21,7 +21,7 @@ as_administrator() {
 }
 
 @test "the controller's kubeconfig works, and holds nothing of the administrator's" {
-    as_administrator sh -ec "$(docs_block security controller-kubeconfig)"
+    as_administrator sh -ec "$(docs_block operating/security controller-kubeconfig)"
     equal "$(stat -c %a "$WORK/controller.kubeconfig")" 600
     not grep -F "$(cut -d, -f1 "$LOCALVOL_CLUSTER/tokens.csv")" "$WORK/controller.kubeconfig"
     config_class

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The operator's commands against a running agent, and the three big days of docs/operations.md.
+# The operator's commands against a running agent, and the three big days of docs/operating/operations.md.
 
 load ../lib/e2e
 load ../lib/selector

@@ -1,11 +1,11 @@
 #!/usr/bin/env bats
-# The examples of docs/recipes.md.
+# The examples of docs/getting-started/recipes.md.
 
 load ../lib/e2e
 
 # Each YAML example becomes $WORK/line-N.yaml.
 recipes_extract() {
-    awk -v work="$WORK" '/^```$/ { file = "" } file { print >file } /^```yaml$/ { file = work "/line-" NR ".yaml" }' "$ROOT/docs/recipes.md"
+    awk -v work="$WORK" '/^```$/ { file = "" } file { print >file } /^```yaml$/ { file = work "/line-" NR ".yaml" }' "$ROOT/docs/getting-started/recipes.md"
 }
 
 @test "every recipe's configuration is valid with no warning, and the API server accepts its manifests" {
@@ -22,7 +22,7 @@ recipes_extract() {
             configurations=$((configurations + 1))
         fi
     done
-    equal "$configurations" "$(grep -c ^storageClassMap: "$ROOT/docs/recipes.md")"
+    equal "$configurations" "$(grep -c ^storageClassMap: "$ROOT/docs/getting-started/recipes.md")"
 }
 
 @test "no recipe deletes claims, or lets an autoscaler remove a node" {
@@ -39,6 +39,6 @@ recipes_extract() {
     pool '.spec.template.spec.requirements[] | select(.key == "karpenter.sh/capacity-type") | [.operator, .values[]]' '["In","on-demand"]'
     pool '.spec.template.spec.startupTaints[].key' "$(sed -n 's/^provisionerNotReadyNodeTaintKey: //p' "$WORK"/line-*.yaml)"
 
-    eval "$(grep -A2 -xF '<!-- file: keep-node -->' "$ROOT/docs/recipes.md" | tail -n1)"
+    eval "$(grep -A2 -xF '<!-- file: keep-node -->' "$ROOT/docs/getting-started/recipes.md" | tail -n1)"
     equal "$(node_get '.metadata.annotations["cluster-autoscaler.kubernetes.io/scale-down-disabled"]')" true
 }

@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
-# The RAID recipe of docs/recipes.md.
+# The RAID recipe of docs/getting-started/recipes.md.
 
 load lib/guest
 
-make_array() { docs_block recipes make-array | guest_sh 'sh -s /dev/disk/by-id/nvme-QEMU_NVMe_Ctrl_member*'; }
+make_array() { docs_block getting-started/recipes make-array | guest_sh 'sh -s /dev/disk/by-id/nvme-QEMU_NVMe_Ctrl_member*'; }
 
 @test "the boot script spares a used disk, makes an array that is selected, and finds it again with its data" {
     for name in member1 member2; do
@@ -17,7 +17,7 @@ make_array() { docs_block recipes make-array | guest_sh 'sh -s /dev/disk/by-id/n
     guest wipefs --all "$link"
 
     make_array
-    docs_block recipes array.yaml | unit_configure
+    docs_block getting-started/recipes array.yaml | unit_configure
     equal "$(guest localvol scan --json | jq -c '[.volumes[] | select(.class) | [.class, .reason]]')" '[["nvme",null]]'
 
     guest_sh 'echo tenant-secret | dd of=/dev/md/localvol conv=fsync,nocreat status=none; udevadm settle; mdadm --stop /dev/md/localvol'

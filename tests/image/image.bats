@@ -22,7 +22,7 @@ unpack() {
     done
 }
 
-write_script() { docs_block image erase-disk >"$WORK/erase-disk" && chmod +x "$WORK/erase-disk"; }
+write_script() { docs_block operating/image erase-disk >"$WORK/erase-disk" && chmod +x "$WORK/erase-disk"; }
 
 # use_image TREE: from now on, the harness runs the program in there. The mounts end with each process.
 use_image() {
@@ -85,7 +85,7 @@ cleans_with_script() {
 
 @test "a cleaner script that is added at the build wipes a disk" {
     write_script
-    read -ra flags < <(docs_block image flags | cut -d '"' -f 2 | sed "s|\$PWD|$WORK|")
+    read -ra flags < <(docs_block operating/image flags | cut -d '"' -f 2 | sed "s|\$PWD|$WORK|")
     image_build "$WORK/custom.tar" "${flags[@]}"
     cleans_with_script "$WORK/custom.tar"
 }
@@ -94,7 +94,7 @@ cleans_with_script() {
     write_script
     mkdir "$WORK/context"
     cp "$(type -P busybox)" "$WORK/erase-disk" "$WORK/context"
-    docs_block image Containerfile >"$WORK/context/Containerfile"
+    docs_block operating/image Containerfile >"$WORK/context/Containerfile"
     builder=(buildah --root "$WORK/store" --runroot "$WORK/run" --storage-driver vfs)
     "${builder[@]}" pull --quiet "docker-archive:$ARCHIVE"
     # Unasked, newer buildah raises its limits, which a confined root may not.

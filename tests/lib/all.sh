@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The whole harness, for scripts. docs/testing.md describes it.
+# The whole harness, for scripts. docs/internals/testing.md describes it.
 
 for part in base process packages programs build results cluster objects disks agent controller work image helm docs; do
     # shellcheck source=/dev/null

@@ -22,7 +22,7 @@ values() { { rules && queries; } | grep -oP "\\b$1(=|=~|!~|!=)\"\\K[^\"]+" | tr 
 @test "each alert is tested and documented" {
     names=$(rules | sed -n 's/.*- alert: //p' | sort)
     equal "$(sed -n 's/^ *alertname: //p' "$BATS_TEST_DIRNAME/alerts_test.yaml" | sort -u)" "$names"
-    equal "$(grep -oP '^\| .\KLocalvol\w+' "$ROOT/docs/metrics.md" | sort)" "$names"
+    equal "$(grep -oP '^\| .\KLocalvol\w+' "$ROOT/docs/reference/metrics.md" | sort)" "$names"
 }
 
 @test "the dashboard's queries are valid PromQL" {

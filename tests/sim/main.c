@@ -1,4 +1,4 @@
-/* Runs the real agent through seeded random schedules. docs/testing.md describes the method. */
+/* Runs the real agent through seeded random schedules. docs/internals/testing.md describes the method. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>

@@ -171,7 +171,7 @@ static int apply(const PoolAccess *pool, Volume *disk, PoolOp *op, Error *error)
         return set_mark(disk, op, error);
     if (!is_ours(disk))
         sim_fail("no loss: the agent changes %s, which is another node's pool", disk->name);
-    if (op->kind == POOL_CARVE)
+    if (op->kind == POOL_PROVISION)
         return provision(pool, disk, op->volume, error);
 
     Volume *volume = find_member(disk, op->volume.id);

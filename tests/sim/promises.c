@@ -142,9 +142,9 @@ void promises_note_lost(const Volume *volume)
 static bool has_status(const Plan *plan, const Entry *entry)
 {
     /* A pool that is not in service, or is freeing the volume, speaks for it. */
-    for (size_t i = 0; entry->carved_from && i < plan->volume_count; i++)
-        if (plan->subjects[i].entry == entry->carved_from &&
-            (!plan->volumes[i].pool.present || entry->carved_from->pool->busy))
+    for (size_t i = 0; entry->from_pool && i < plan->volume_count; i++)
+        if (plan->subjects[i].entry == entry->from_pool &&
+            (!plan->volumes[i].pool.present || entry->from_pool->pool->busy))
             return true;
     for (size_t i = 0; i < plan->volume_count; i++)
         if (plan->subjects[i].entry == entry || plan->subjects[i].at_path == entry ||

@@ -5,7 +5,7 @@
 #include "agent/report/status.h"
 #include "tests/sim/server.h"
 
-/* How long a wipe may go on after its permission has ended. docs/testing.md states this figure. */
+/* How long a wipe may go on after its permission has ended. docs/internals/testing.md states this figure. */
 #define GRACE (5 * USEC_PER_SEC)
 
 typedef struct Tally {

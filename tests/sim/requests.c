@@ -123,6 +123,6 @@ STAND_IN(int, agent_take_order, Agent *agent, const ControlRequest *request, con
             __real_##name(agent); \
     }
 
-WITH_REPORTS(upward_start)
-WITH_REPORTS(upward_touch)
-WITH_REPORTS(upward_rescan)
+WITH_REPORTS(reporter_start)
+WITH_REPORTS(reporter_touch)
+WITH_REPORTS(reporter_rescan)

@@ -154,7 +154,7 @@ static bool is_at_rest(const Snapshot *snapshot, const Plan *plan)
 {
     bool busy = plan->action_count > 0 || !ledger_change_is_empty(&plan->change) || snapshot->stop.reason ||
                 snapshot->no_offer.reason || snapshot->no_ledger.reason;
-    MAP_FOREACH(const PvSlot, slot, snapshot->slots)
+    MAP_FOREACH(const PvTracker, slot, snapshot->trackers)
         busy |= slot->read_retry.failures > 0 || slot->write_retry.at > snapshot->now ||
                 slot->quiet_until > snapshot->now;
     return !busy && process_is_idle() && client_is_idle();
@@ -219,7 +219,7 @@ static void note_last_looks(const LedgerChange *change)
         if (record->fingerprint.known)
             continue;
         volume->watched = false;
-        if (record->state != RECORD_WIPING && record->state != RECORD_CONDEMNED)
+        if (record->state != RECORD_WIPING && record->state != RECORD_WIPE_ORDERED)
             continue;
         FOREACH_CELL(cell, volume)
         cell->bytes.evident &= cell->bytes.written + GRACE < clock_now();

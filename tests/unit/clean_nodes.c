@@ -1,4 +1,4 @@
-/* When nodeCleanup acts: the duty on filled caches, with a scripted server for its lists and writes. */
+/* When nodeCleanup acts: the reconciler on filled caches, with a scripted server for its lists and writes. */
 #include <string.h>
 
 #include "agent/controller/controller.h"
@@ -22,10 +22,10 @@
     "{'metadata':{'namespace':'db','name':'" name "','uid':'claim-" name "','resourceVersion':'2'}," \
     "'spec':{'volumeName':'" name "'}}"
 
-/* Static, like the real controller: the duty and its writer live as long as the process. */
+/* Static, like the real controller: the reconciler and its writer live as long as the process. */
 static Fake fake;
 static Controller controller;
-static Shift shift;
+static Reconciler reconciler;
 static bool woken;
 
 static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
@@ -65,36 +65,37 @@ static void begin(const char *pv)
                               .pass_timer = oneshot_new(fake.event, on_pass, NULL)};
     for (CacheId id = 0; id < CACHE_COUNT; id++)
         controller.caches[id] = (Cache){.type = cache_type_of(id), .wake = {ignore, NULL}};
-    shift = (Shift){.duty = &duty_clean_nodes,
-                    .controller = &controller,
-                    .state = xcalloc(1, duty_clean_nodes.state_size)};
-    writer_start(&shift.writer, fake.client, 8, (Wake){ignore, NULL});
+    reconciler = (Reconciler){.type = &clean_nodes_reconciler,
+                              .controller = &controller,
+                              .state = xcalloc(1, clean_nodes_reconciler.state_size)};
+    writer_start(&reconciler.writer, fake.client, 8, (Wake){ignore, NULL});
     put(CACHE_CLAIMS, CLAIM("a"));
     put(CACHE_PVS, pv);
 }
 
-/* Lets the duty see the caches as if one delay ago. The clock may have started more recently than that. */
-static void tend_earlier(void)
+/* Lets the reconciler see the caches as if one delay ago. The clock may have started more recently than that.
+ */
+static void reconcile_earlier(void)
 {
     uint64_t now = clock_now();
     NodeCleanup *cleanup = controller.config->node_cleanup;
     cleanup->delay_usec = now > DELAY ? DELAY : now;
-    duty_clean_nodes.tend(&shift, now - cleanup->delay_usec);
+    clean_nodes_reconciler.reconcile(&reconciler, now - cleanup->delay_usec);
 }
 
 /* Lets it see them now, and again once the server has answered its list. Gives the number of its writes. */
-static size_t tend_with_census(FakeStep answer)
+static size_t reconcile_with_node_listing(FakeStep answer)
 {
     *ARRAY_APPEND(fake.steps, fake.step_count) = answer;
     uint64_t now = clock_now();
-    duty_clean_nodes.tend(&shift, now);
-    ck_assert_uint_eq(shift.writer.in_flight, 0);
+    clean_nodes_reconciler.reconcile(&reconciler, now);
+    ck_assert_uint_eq(reconciler.writer.in_flight, 0);
 
     woken = false;
     fake_run_until(&fake, woken);
     assert_contains(fake.requests.items[0], "GET /api/v1/nodes?limit=");
-    duty_clean_nodes.tend(&shift, clock_now());
-    return shift.writer.in_flight;
+    clean_nodes_reconciler.reconcile(&reconciler, clock_now());
+    return reconciler.writer.in_flight;
 }
 
 static void assert_sent(const char *request_line, const char *content)
@@ -111,16 +112,16 @@ static void assert_sent(const char *request_line, const char *content)
 START_TEST(a_claim_under_delete_is_first_retained)
 {
     begin(PV("a", "Bound", "Delete", TERM("h1"), MARK("a")));
-    tend_earlier();
-    ck_assert_uint_eq(tend_with_census((FakeStep){.body = NODE_LIST(NODE("h2"))}), 1);
+    reconcile_earlier();
+    ck_assert_uint_eq(reconcile_with_node_listing((FakeStep){.body = NODE_LIST(NODE("h2"))}), 1);
     assert_sent("PATCH /api/v1/persistentvolumes/a ", "\"persistentVolumeReclaimPolicy\":\"Retain\"");
 }
 
 START_TEST(only_the_claim_that_was_seen_is_deleted)
 {
     begin(PV("a", "Bound", "Retain", TERM("h1"), MARK("a")));
-    tend_earlier();
-    ck_assert_uint_eq(tend_with_census((FakeStep){.body = NODE_LIST(NODE("h2"))}), 1);
+    reconcile_earlier();
+    ck_assert_uint_eq(reconcile_with_node_listing((FakeStep){.body = NODE_LIST(NODE("h2"))}), 1);
     assert_sent("DELETE /api/v1/namespaces/db/persistentvolumeclaims/a ",
                 "\"preconditions\":{\"uid\":\"claim-a\",\"resourceVersion\":\"2\"}");
 }
@@ -136,11 +137,12 @@ static const FakeStep no_proofs[] = {
 START_TEST(a_list_that_fails_or_has_the_node_restarts_the_delay)
 {
     begin(PV("a", "Bound", "Retain", TERM("h1"), MARK("a")));
-    tend_earlier();
-    ck_assert_uint_eq(tend_with_census(no_proofs[_i]), 0);
+    reconcile_earlier();
+    ck_assert_uint_eq(reconcile_with_node_listing(no_proofs[_i]), 0);
 
     uint64_t now = clock_now() + 2 * USEC_PER_SEC;
-    ck_assert_uint_eq(duty_clean_nodes.tend(&shift, now), now + controller.config->node_cleanup->delay_usec);
+    ck_assert_uint_eq(clean_nodes_reconciler.reconcile(&reconciler, now),
+                      now + controller.config->node_cleanup->delay_usec);
 }
 
 START_TEST(a_node_that_only_the_list_lacks_counts_as_lost)
@@ -148,9 +150,9 @@ START_TEST(a_node_that_only_the_list_lacks_counts_as_lost)
     begin(PV("a", "Bound", "Retain", TERM("h1"), MARK("a")));
     put(CACHE_PVS, PV("b", "Bound", "Delete", TERM("h2"), ""));
     put(CACHE_NODES, NODE("h2"));
-    tend_earlier();
-    ck_assert_uint_eq(tend_with_census((FakeStep){.body = NODE_LIST("")}), 0);
-    assert_contains(shift.trouble, "2 nodes with claims are lost");
+    reconcile_earlier();
+    ck_assert_uint_eq(reconcile_with_node_listing((FakeStep){.body = NODE_LIST("")}), 0);
+    assert_contains(reconciler.trouble, "2 nodes with claims are lost");
 }
 
 START_TEST(pvs_that_are_left_for_good_do_not_block_later_cleanups)
@@ -158,18 +160,18 @@ START_TEST(pvs_that_are_left_for_good_do_not_block_later_cleanups)
     begin(PV("a", "Bound", "Retain", TERM("h1"), MARK("a")));
     put(CACHE_PVS, PV("b", "Failed", "Delete", TERM("h2"), ""));
     put(CACHE_PVS, PV("c", "Released", "Retain", TERM("h3"), ""));
-    tend_earlier();
-    ck_assert_pstr_eq(shift.trouble, NULL);
-    ck_assert_uint_eq(tend_with_census((FakeStep){.body = NODE_LIST("")}), 1);
+    reconcile_earlier();
+    ck_assert_pstr_eq(reconciler.trouble, NULL);
+    ck_assert_uint_eq(reconcile_with_node_listing((FakeStep){.body = NODE_LIST("")}), 1);
 }
 
 START_TEST(a_renewed_report_costs_the_claim)
 {
     begin(PV("a", "Bound", "Delete", TERM("h1"), REPORT("1")));
     put(CACHE_NODES, NODE("h1"));
-    tend_earlier();
+    reconcile_earlier();
     put(CACHE_PVS, PV("a", "Bound", "Delete", TERM("h1"), REPORT("2")));
-    ck_assert_uint_eq(tend_with_census((FakeStep){.body = NODE_LIST(NODE("h1"))}), 1);
+    ck_assert_uint_eq(reconcile_with_node_listing((FakeStep){.body = NODE_LIST(NODE("h1"))}), 1);
 }
 
 START_TEST(one_node_does_not_speak_for_a_shared_disk)
@@ -178,7 +180,7 @@ START_TEST(one_node_does_not_speak_for_a_shared_disk)
     put(CACHE_NODES, NODE("h1"));
     put(CACHE_NODES, NODE("h2"));
     /* No delay has begun. */
-    ck_assert_uint_eq(duty_clean_nodes.tend(&shift, clock_now()), UINT64_MAX);
+    ck_assert_uint_eq(clean_nodes_reconciler.reconcile(&reconciler, clock_now()), UINT64_MAX);
 }
 
 #define UID "0b6f6e2a-58d1-4c0e-9d6b-3f1f5a7c9e21"
@@ -209,7 +211,7 @@ static bool begins_a_delay(const char *metadata, const char *phase, const char *
         "'local':{},'nodeAffinity':{'required':{'nodeSelectorTerms':[" TERM("h1") "]}}%s}}",
         metadata, phase, claim);
     put(CACHE_PVS, pv);
-    return duty_clean_nodes.tend(&shift, clock_now()) != UINT64_MAX;
+    return clean_nodes_reconciler.reconcile(&reconciler, clock_now()) != UINT64_MAX;
 }
 
 START_TEST(a_node_is_known_by_its_name_whatever_its_labels)
@@ -224,8 +226,8 @@ START_TEST(a_node_is_known_by_its_name_whatever_its_labels)
 START_TEST(a_relabelled_node_that_only_the_list_has_saves_the_claim)
 {
     begin(PV("a", "Bound", "Retain", TERM("h1"), MARK("a") ",'localvol.io/node-name':'n1'"));
-    tend_earlier();
-    ck_assert_uint_eq(tend_with_census((FakeStep){.body = NODE_LIST(NAMED("n1", UID))}), 0);
+    reconcile_earlier();
+    ck_assert_uint_eq(reconcile_with_node_listing((FakeStep){.body = NODE_LIST(NAMED("n1", UID))}), 0);
 }
 
 void add_tests(TCase *tests)

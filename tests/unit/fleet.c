@@ -157,12 +157,13 @@ static bool is_reported(const char *slot, const char *node_uid, const char *othe
         .storage = {.identity = {.kind = IDENTITY_DISK, .primary = TEXT("wwid:new")}, .slot = (char *)slot}};
     const Pv lost = {.class_name = TEXT("fast"), .phase = PHASE_BOUND, .node_uid = TEXT("first")};
     const Pv offered = {.node_uid = (char *)other_node_uid};
-    Row rows[] = {{.record = &record, .pv = &lost, .placement = PLACE_ABSENT},
-                  {.entry = &entry, .pv = &offered}};
+    Volume volumes[] = {{.record = &record, .pv = &lost, .placement = PLACE_ABSENT},
+                        {.entry = &entry, .pv = &offered}};
 
     _cleanup_(plan_clear) Plan plan = {0};
-    Planner planner = {.snapshot = &snapshot, .plan = &plan, .rows = rows, .row_count = ARRAY_SIZE(rows)};
-    plan_replacement_report(&planner, &rows[0]);
+    Planner planner = {
+        .snapshot = &snapshot, .plan = &plan, .volumes = volumes, .volume_count = ARRAY_SIZE(volumes)};
+    plan_replacement_report(&planner, &volumes[0]);
     return plan.action_count == 1 && text_starts_with(plan.actions[0].message, "wwid:new ");
 }
 

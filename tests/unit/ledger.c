@@ -101,7 +101,7 @@ static void assert_full_record(const Record *record)
     ck_assert_str_eq(record->claim, "db/data");
     ck_assert_str_eq(record->claim_uid, "claim-9");
     ck_assert_str_eq(record->reserved_for, "db/next");
-    ck_assert(record->used && record->vouched);
+    ck_assert(record->used && record->release_confirmed);
     ck_assert_int_eq(record->position.method, WIPE_SHRED);
     ck_assert_uint_eq(record->position.size, UINT64_C(20) << 40);
     ck_assert_uint_eq(record->position.pass, 2);
@@ -117,7 +117,7 @@ static void assert_fixture(const LedgerFile *file)
     } expected[] = {
         {RECORD_FREE, ORDER_NONE, CORDON_ON},          {RECORD_CLEAN, ORDER_NONE, CORDON_RETIRE},
         {RECORD_KEPT, ORDER_NONE, CORDON_NONE},        {RECORD_SUSPECT, ORDER_NONE, CORDON_NONE},
-        {RECORD_DIRTY, ORDER_NONE, CORDON_NONE},       {RECORD_CONDEMNED, ORDER_WIPE, CORDON_RETIRE_WIPE},
+        {RECORD_DIRTY, ORDER_NONE, CORDON_NONE},       {RECORD_WIPE_ORDERED, ORDER_WIPE, CORDON_RETIRE_WIPE},
         {RECORD_CREATING, ORDER_NONE, CORDON_NONE},    {RECORD_PUBLISHED, ORDER_KEEP, CORDON_NONE},
         {RECORD_WIPING, ORDER_NONE, CORDON_NONE},      {RECORD_WIPED, ORDER_NONE, CORDON_NONE},
         {RECORD_FOREIGN, ORDER_NONE, CORDON_NONE},     {RECORD_PUBLISHED, ORDER_ABANDON, CORDON_NONE},
@@ -133,7 +133,7 @@ static void assert_fixture(const LedgerFile *file)
     ck_assert_int_eq(record_of(file, 7)->fallback, RECORD_KEPT);
     ck_assert_int_eq(record_of(file, 11)->identity.kind, IDENTITY_NONE);
     assert_full_record(record_of(file, 9));
-    ck_assert(ledger->node.surveyed);
+    ck_assert(ledger->node.pvs_scanned);
     ck_assert_int_eq(ledger->node.cordon, CORDON_ON);
     ck_assert_int_lt(access(scratch_path("state/ledger.damaged"), F_OK), 0);
 }
@@ -195,17 +195,18 @@ START_TEST(changes_come_back_after_a_restart)
     put(first, 1, RECORD_CREATING);
     put(first, 1, RECORD_WIPED);
     commit(first,
-           (LedgerChange){.drops = (uint64_t[]){2},
-                          .drop_count = 1,
-                          .sets_node = true,
-                          .node = {.surveyed = true, .weak_data_adrift = true, .cordon = CORDON_RETIRE}});
+           (LedgerChange){
+               .drops = (uint64_t[]){2},
+               .drop_count = 1,
+               .sets_node = true,
+               .node = {.pvs_scanned = true, .unidentified_disk_has_data = true, .cordon = CORDON_RETIRE}});
     ledger_file_close(first);
 
     _cleanup_ledger_ LedgerFile *file = open_ledger();
     ck_assert_uint_eq(ledger_file_content(file)->count, 1);
     ck_assert_int_eq(record_of(file, 1)->state, RECORD_WIPED);
-    ck_assert(ledger_file_content(file)->node.surveyed);
-    ck_assert(ledger_file_content(file)->node.weak_data_adrift);
+    ck_assert(ledger_file_content(file)->node.pvs_scanned);
+    ck_assert(ledger_file_content(file)->node.unidentified_disk_has_data);
     ck_assert_int_eq(ledger_file_content(file)->node.cordon, CORDON_RETIRE);
 }
 
@@ -215,7 +216,7 @@ static void assert_salvaged(const char *damaged)
     scratch_file("state/ledger", damaged);
     _cleanup_ledger_ LedgerFile *file = open_ledger();
     const Ledger *ledger = ledger_file_content(file);
-    ck_assert(!ledger->node.surveyed);
+    ck_assert(!ledger->node.pvs_scanned);
     for (size_t i = 0; i < ledger->count; i++) {
         const Record *record = ledger->records[i];
         RecordState state = record->state;
@@ -283,12 +284,12 @@ START_TEST(a_later_format_is_refused_and_left_alone)
     ck_assert_str_eq(after.data, content);
 }
 
-START_TEST(another_nodes_ledger_does_not_count_as_a_survey)
+START_TEST(another_nodes_ledger_does_not_count_as_a_pv_scan)
 {
     _cleanup_buffer_ Buffer fixture = read_fixture();
     scratch_file("state/ledger", fixture.data);
     _cleanup_ledger_ LedgerFile *file = open_as("n10");
-    ck_assert(!ledger_file_content(file)->node.surveyed);
+    ck_assert(!ledger_file_content(file)->node.pvs_scanned);
 }
 
 static void assert_locked(void)
@@ -398,7 +399,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, only_a_torn_last_line_loses_no_record, 0, 2);
     tcase_add_test(tests, damage_anywhere_is_noticed);
     tcase_add_test(tests, a_later_format_is_refused_and_left_alone);
-    tcase_add_test(tests, another_nodes_ledger_does_not_count_as_a_survey);
+    tcase_add_test(tests, another_nodes_ledger_does_not_count_as_a_pv_scan);
     tcase_add_test(tests, a_second_agent_is_kept_out);
     tcase_add_test(tests, a_full_disk_changes_nothing);
     tcase_add_test(tests, a_removed_file_or_directory_is_restored);

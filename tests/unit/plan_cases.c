@@ -15,7 +15,7 @@ static struct {
     Config *config;
     NodeInfo node;
     Map classes;
-    Map slots;
+    Map trackers;
     Ledger ledger;
     Entry entries[2];
     Entry *listed[2];
@@ -57,7 +57,7 @@ static Pv *publish(const Entry *entry, const char *name)
                .owner = PV_OURS,
                .phase = PHASE_BOUND,
                .capacity = entry->storage.size};
-    slot_watched(slots_obtain(&world.slots, name), pv);
+    tracker_watched(trackers_obtain(&world.trackers, name), pv);
     store(&(Record){.id = world.ledger.last_id + 1,
                     .state = RECORD_PUBLISHED,
                     .name = pv->name,
@@ -68,7 +68,7 @@ static Pv *publish(const Entry *entry, const char *name)
                     .pv_uid = pv->uid,
                     .claim_uid = pv->claim_uid,
                     .used = true,
-                    .vouched = true});
+                    .release_confirmed = true});
     return pv;
 }
 
@@ -91,7 +91,7 @@ static void set_up(void)
                                 .link_dirs = &no_links,
                                 .node = &world.node,
                                 .storage_classes = &world.classes,
-                                .slots = &world.slots,
+                                .trackers = &world.trackers,
                                 .pvs_listed = true};
 }
 
@@ -149,7 +149,7 @@ START_TEST(the_record_follows_a_volume_that_its_pool_has_moved)
     set_up();
     Entry *entry = add_entry("old", OLD_IDENTITY, "wwid:first");
     publish(entry, "pv");
-    entry->carved_from = add_entry("pool", "disk;id=wwid:second;at=boot:2", "bus:1");
+    entry->from_pool = add_entry("pool", "disk;id=wwid:second;at=boot:2", "bus:1");
     text_set(&entry->storage.beneath.items[0], "wwid:second");
 
     _cleanup_(plan_clear) Plan plan = {0};
@@ -190,10 +190,10 @@ static const Record *put_of(const Plan *plan, uint64_t id)
 /* Its claim came and went while the agent was down, and so did the PV. */
 static void lose_pv(const char *name)
 {
-    PvSlot *slot = slots_obtain(&world.slots, name);
-    pv_free(take_ptr(&slot->cached));
-    slot_begin_call(slot, world.snapshot.now);
-    slot_end_read(slot, NULL, world.snapshot.now);
+    PvTracker *tracker = trackers_obtain(&world.trackers, name);
+    pv_free(take_ptr(&tracker->cached));
+    tracker_begin_call(tracker, world.snapshot.now);
+    tracker_end_read(tracker, NULL, world.snapshot.now);
     world.ledger.records[0]->used = false;
 }
 
@@ -204,7 +204,7 @@ static const struct {
     {RECORD_FREE, RECORD_SUSPECT},
     {RECORD_CLEAN, RECORD_SUSPECT},
     {RECORD_KEPT, RECORD_SUSPECT},
-    {RECORD_CONDEMNED, RECORD_DIRTY},
+    {RECORD_WIPE_ORDERED, RECORD_DIRTY},
 };
 
 START_TEST(a_tenant_of_a_partition_counts_for_its_disk_while_that_is_out_of_sight)
@@ -231,9 +231,9 @@ START_TEST(a_restored_pv_goes_on_record_in_the_change_that_lets_go_of_the_old_on
     Pv *pv = publish(add_entry("old", OLD_IDENTITY, "wwid:disk"), "pv");
     text_set(&pv->uid, "pv-2");
     pv->labelled = true;
-    PvSlot *slot = slots_obtain(&world.slots, "pv");
-    slot_begin_call(slot, world.snapshot.now);
-    slot_end_read(slot, take_ptr(&slot->cached), world.snapshot.now);
+    PvTracker *tracker = trackers_obtain(&world.trackers, "pv");
+    tracker_begin_call(tracker, world.snapshot.now);
+    tracker_end_read(tracker, take_ptr(&tracker->cached), world.snapshot.now);
 
     _cleanup_(plan_clear) Plan plan = {0};
     plan_make(&world.snapshot, &plan);
@@ -338,20 +338,20 @@ START_TEST(a_deletion_orders_a_wipe_unless_it_may_have_been_the_loss_of_the_labe
     pv->phase = PHASE_RELEASED;
     pv->reclaim_delete = pv->terminating = pv->has_finalizers = true;
     pv->finalizer = _i ? xstrdup("example.com/hold") : NULL;
-    PvSlot *slot = slots_obtain(&world.slots, "pv");
-    slot_watched_deletion(slot, take_ptr(&slot->cached));
-    slot_begin_call(slot, world.snapshot.now);
-    slot_end_read(slot, NULL, world.snapshot.now);
+    PvTracker *tracker = trackers_obtain(&world.trackers, "pv");
+    tracker_watched_deletion(tracker, take_ptr(&tracker->cached));
+    tracker_begin_call(tracker, world.snapshot.now);
+    tracker_end_read(tracker, NULL, world.snapshot.now);
 
     _cleanup_(plan_clear) Plan plan = {0};
     plan_make(&world.snapshot, &plan);
-    ck_assert_int_eq(put_of(&plan, 1)->state, _i ? RECORD_DIRTY : RECORD_CONDEMNED);
+    ck_assert_int_eq(put_of(&plan, 1)->state, _i ? RECORD_DIRTY : RECORD_WIPE_ORDERED);
 }
 
 START_TEST(a_cordon_does_not_clear_a_newcomer_that_may_hold_lost_data)
 {
     set_up();
-    world.ledger.node.weak_data_adrift = true;
+    world.ledger.node.unidentified_disk_has_data = true;
     const Entry *entry = add_entry("new", "disk;at=boot:1;weak", "bus:1");
     _cleanup_free_ char *name = pv_short_name("new", "n1", "fast");
     _cleanup_free_ char *identity = identity_format(&entry->storage.identity);
@@ -435,15 +435,15 @@ START_TEST(a_create_without_an_answer_may_land_for_34_seconds)
 {
     set_up();
     record_without_pv(add_entry("old", OLD_IDENTITY, "wwid:disk"), RECORD_CREATING)->fallback = RECORD_CLEAN;
-    PvSlot *slot = slots_obtain(&world.slots, "pv");
+    PvTracker *tracker = trackers_obtain(&world.trackers, "pv");
     const uint64_t sent = world.snapshot.now;
-    slot_begin_create(slot, sent);
-    slot_end_write(slot, CALL_UNKNOWN, "no answer", sent, sent);
+    tracker_begin_create(tracker, sent);
+    tracker_end_write(tracker, CALL_UNKNOWN, "no answer", sent, sent);
 
     while (world.ledger.records[0]->state == RECORD_CREATING && world.snapshot.now < sent + USEC_PER_MINUTE) {
         world.snapshot.now += lost_creates[_i].seconds_between_reads * USEC_PER_SEC;
-        slot_begin_call(slot, world.snapshot.now);
-        slot_end_read(slot, NULL, world.snapshot.now);
+        tracker_begin_call(tracker, world.snapshot.now);
+        tracker_end_read(tracker, NULL, world.snapshot.now);
         _cleanup_(plan_clear) Plan plan = {0};
         plan_make(&world.snapshot, &plan);
         ledger_apply(&world.ledger, &plan.change);
@@ -465,15 +465,15 @@ START_TEST(restarts_do_not_prolong_the_wait_for_a_lost_create)
     while (world.ledger.records[0]->state == RECORD_CREATING &&
            world.snapshot.now < killed + USEC_PER_MINUTE) {
         world.snapshot.now += 2 * USEC_PER_SEC;
-        slots_clear(&world.slots);
+        trackers_clear(&world.trackers);
         json_auto_t *stored = record_to_json(world.ledger.records[0]);
         _cleanup_(record_freep) Record *loaded = NULL;
         ck_assert_int_ge(record_from_json(stored, &loaded, NULL), 0);
         store(loaded);
 
-        PvSlot *slot = slots_obtain(&world.slots, "pv");
-        slot_begin_call(slot, world.snapshot.now);
-        slot_end_read(slot, NULL, world.snapshot.now);
+        PvTracker *tracker = trackers_obtain(&world.trackers, "pv");
+        tracker_begin_call(tracker, world.snapshot.now);
+        tracker_end_read(tracker, NULL, world.snapshot.now);
         _cleanup_(plan_clear) Plan plan = {0};
         plan_make(&world.snapshot, &plan);
         ledger_apply(&world.ledger, &plan.change);

@@ -2,7 +2,7 @@
 
 #include "agent/manifests/trial.h"
 #include "agent/model/keys.h"
-#include "agent/model/pv_slot.h"
+#include "agent/model/pv_tracker.h"
 #include "agent/objects/pv.h"
 
 #define NODE_UID "5f0c1f0e-8a53-4c0b-9d55-0d3c1b6a7e21"
@@ -195,40 +195,40 @@ START_TEST(what_is_not_understood_is_not_trusted)
 
 START_TEST(losing_the_label_is_no_deletion)
 {
-    _cleanup_(slots_clear) Map slots = {0};
-    PvSlot *slot = slots_obtain(&slots, "pv");
-    slot_watched_deletion(slot, parse_with("{\"metadata\":{\"finalizers\":[\"x\"]}}"));
-    ck_assert_ptr_null(slot->deleted);
+    _cleanup_(trackers_clear) Map trackers = {0};
+    PvTracker *tracker = trackers_obtain(&trackers, "pv");
+    tracker_watched_deletion(tracker, parse_with("{\"metadata\":{\"finalizers\":[\"x\"]}}"));
+    ck_assert_ptr_null(tracker->deleted);
 
-    slot_watched_deletion(slot, parse_with("{}"));
-    ck_assert_ptr_nonnull(slot->deleted);
-    slot_begin_call(slot, 1);
-    slot_end_read(slot, parse_with("{}"), 2);
-    ck_assert_ptr_null(slot->deleted);
+    tracker_watched_deletion(tracker, parse_with("{}"));
+    ck_assert_ptr_nonnull(tracker->deleted);
+    tracker_begin_call(tracker, 1);
+    tracker_end_read(tracker, parse_with("{}"), 2);
+    ck_assert_ptr_null(tracker->deleted);
 }
 
 START_TEST(a_claim_that_no_pass_saw_is_remembered_if_cleared_under_delete)
 {
-    _cleanup_(slots_clear) Map slots = {0};
-    PvSlot *slot = slots_obtain(&slots, "pv");
+    _cleanup_(trackers_clear) Map trackers = {0};
+    PvTracker *tracker = trackers_obtain(&trackers, "pv");
     const char *cleared = _i ? "{}" : "{\"spec\":{\"persistentVolumeReclaimPolicy\":\"Retain\"}}";
-    slot_watched(slot, parse_with("{\"spec\":{\"claimRef\":{\"uid\":\"c\"}}}"));
-    slot_watched(slot, parse_with(cleared));
-    slot_watched(slot, parse_with("{}"));
-    ck_assert_int_eq(slot->cached->cleared_under_delete, _i);
+    tracker_watched(tracker, parse_with("{\"spec\":{\"claimRef\":{\"uid\":\"c\"}}}"));
+    tracker_watched(tracker, parse_with(cleared));
+    tracker_watched(tracker, parse_with("{}"));
+    ck_assert_int_eq(tracker->cached->cleared_under_delete, _i);
 }
 
 START_TEST(a_read_that_the_watch_overtook_is_void)
 {
-    _cleanup_(slots_clear) Map slots = {0};
-    PvSlot *slot = slots_obtain(&slots, "pv");
-    slot_begin_call(slot, 1);
-    slot_watched(slot, parse_with("{\"status\":{\"phase\":\"Bound\"}}"));
-    slot_end_read(slot, parse_with("{\"status\":{\"phase\":\"Released\"}}"), 2);
-    ck_assert(!slot->reading.valid);
+    _cleanup_(trackers_clear) Map trackers = {0};
+    PvTracker *tracker = trackers_obtain(&trackers, "pv");
+    tracker_begin_call(tracker, 1);
+    tracker_watched(tracker, parse_with("{\"status\":{\"phase\":\"Bound\"}}"));
+    tracker_end_read(tracker, parse_with("{\"status\":{\"phase\":\"Released\"}}"), 2);
+    ck_assert(!tracker->reading.valid);
 
-    slot_watched(slot, parse_with("{}"));
-    ck_assert(slot->cached->was_claimed);
+    tracker_watched(tracker, parse_with("{}"));
+    ck_assert(tracker->cached->was_claimed);
 }
 
 void add_tests(TCase *tests)

@@ -75,16 +75,16 @@ static int format(void)
     return change(&(PoolOp){.kind = POOL_FORMAT, .mark = our_mark()});
 }
 
-static PoolOp carving(const char *id, uint64_t size)
+static PoolOp provisioning(const char *id, uint64_t size)
 {
-    PoolOp op = {.kind = POOL_CARVE, .volume = {.size = size}};
+    PoolOp op = {.kind = POOL_PROVISION, .volume = {.size = size}};
     snprintf(op.volume.id, sizeof op.volume.id, "%s", id);
     return op;
 }
 
-static int carve(const char *id, uint64_t size)
+static int provision(const char *id, uint64_t size)
 {
-    PoolOp op = carving(id, size);
+    PoolOp op = provisioning(id, size);
     return change(&op);
 }
 
@@ -166,7 +166,7 @@ START_TEST(the_released_table_is_understood)
     RigLoop loop = fixture_disk();
     ck_assert(layout.marked && layout.fault == POOL_SOUND);
     ck_assert_uint_eq(layout.mark.owner, our_mark().owner);
-    ck_assert_uint_eq(layout.mark.era, our_mark().era);
+    ck_assert_uint_eq(layout.mark.uid_digest, our_mark().uid_digest);
     ck_assert_uint_eq(layout.member_count, 2);
     const PoolVolume first = op_on(POOL_FREE, FIRST).volume;
     ck_assert(first.raw && !first.fresh && first.start == MIB && first.size == 2 * MIB);
@@ -174,7 +174,7 @@ START_TEST(the_released_table_is_understood)
     assert_space(&layout, 11 * MIB, 8 * MIB);
 
     ck_assert(layout.damaged && !layout.members[0].path);
-    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    assert_ok(change(&(PoolOp){.kind = POOL_REPAIR}), &error);
     ck_assert(!layout.damaged);
     assert_outside(loop.node, VERDICT_POOLED);
     assert_outside(layout.members[0].path, VERDICT_POOLED);
@@ -186,16 +186,16 @@ START_TEST(a_disk_takes_128_volumes)
     use(rig_loop("disk", 140 * MIB, _i ? 4096 : 512).node);
     assert_outside(request.path, VERDICT_OK);
     assert_ok(format(), &error);
-    ck_assert_uint_eq(layout.mark.era, our_mark().era);
+    ck_assert_uint_eq(layout.mark.uid_digest, our_mark().uid_digest);
 
     static PoolOp ops[128];
     for (size_t i = 0; i < ARRAY_SIZE(ops); i++) {
-        ops[i] = (PoolOp){.kind = POOL_CARVE, .volume = {.size = MIB}};
+        ops[i] = (PoolOp){.kind = POOL_PROVISION, .volume = {.size = MIB}};
         snprintf(ops[i].volume.id, sizeof ops[i].volume.id, "%08zx-0000-4000-8000-000000000000", i);
     }
     _cleanup_close_ int guard = -1;
     assert_ok(pool_change(host, &request, ops, ARRAY_SIZE(ops), &guard, &error), &error);
-    ck_assert_int_lt(carve(FIRST, MIB), 0);
+    ck_assert_int_lt(provision(FIRST, MIB), 0);
     ck_assert_uint_eq(layout.member_count, 128);
     assert_space(&layout, 0, 0);
 
@@ -208,17 +208,17 @@ END_TEST
 START_TEST(a_wrong_change_leaves_every_byte_alone)
 {
     RigLoop loop = fixture_disk();
-    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    assert_ok(change(&(PoolOp){.kind = POOL_REPAIR}), &error);
     _cleanup_close_ int tenant = open(layout.members[0].path, O_RDWR | O_CLOEXEC);
     ck_assert_int_eq(pwrite(tenant, "data", 4, MIB), 4);
     ck_assert_int_eq(fsync(tenant), 0);
     rig_run("cp", loop.image, scratch_path("before"));
 
     ck_assert_int_lt(format(), 0);
-    ck_assert_int_eq(carve(THIRD, 9 * MIB), -ENOSPC);
-    ck_assert_int_lt(carve(THIRD, 0), 0);
-    ck_assert_int_lt(carve(THIRD, MIB + 512), 0);
-    ck_assert_int_lt(carve(FIRST, MIB), 0);
+    ck_assert_int_eq(provision(THIRD, 9 * MIB), -ENOSPC);
+    ck_assert_int_lt(provision(THIRD, 0), 0);
+    ck_assert_int_lt(provision(THIRD, MIB + 512), 0);
+    ck_assert_int_lt(provision(FIRST, MIB), 0);
 
     PoolOp op = op_on(POOL_FREE, FIRST);
     assert_ok(change(&op), &error);
@@ -228,7 +228,7 @@ START_TEST(a_wrong_change_leaves_every_byte_alone)
     ck_assert_int_eq(change(&op), -ESTALE);
 
     request.owner++;
-    ck_assert_int_eq(carve(THIRD, MIB), -ESTALE);
+    ck_assert_int_eq(provision(THIRD, MIB), -ESTALE);
     rig_run("cmp", loop.image, scratch_path("before"));
 }
 END_TEST
@@ -236,7 +236,7 @@ END_TEST
 START_TEST(the_pool_puts_each_volume_in_the_smallest_gap)
 {
     fixture_disk();
-    PoolOp ops[] = {carving(THIRD, 2 * MIB), carving(FOURTH, 2 * MIB)};
+    PoolOp ops[] = {provisioning(THIRD, 2 * MIB), provisioning(FOURTH, 2 * MIB)};
     assert_ok(change_all(ops, ARRAY_SIZE(ops)), &error);
     ck_assert_uint_eq(op_on(POOL_FREE, THIRD).volume.start, 3 * MIB);
     ck_assert_uint_eq(op_on(POOL_FREE, FOURTH).volume.start, 7 * MIB);
@@ -247,18 +247,18 @@ END_TEST
 START_TEST(operations_that_conflict_write_nothing)
 {
     RigLoop loop = fixture_disk();
-    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    assert_ok(change(&(PoolOp){.kind = POOL_REPAIR}), &error);
     ck_assert_int_eq(pwrite(loop.fd, "data", 4, 10 * MIB), 4);
     ck_assert_int_eq(fsync(loop.fd), 0);
     rig_run("cp", loop.image, scratch_path("before"));
 
     PoolOp pairs[][2] = {
-        {carving(THIRD, 5 * MIB), carving(FOURTH, 4 * MIB)},
-        {carving(THIRD, MIB), carving(THIRD, MIB)},
-        {op_on(POOL_FREE, SECOND), carving(THIRD, 9 * MIB)},
+        {provisioning(THIRD, 5 * MIB), provisioning(FOURTH, 4 * MIB)},
+        {provisioning(THIRD, MIB), provisioning(THIRD, MIB)},
+        {op_on(POOL_FREE, SECOND), provisioning(THIRD, 9 * MIB)},
         {op_on(POOL_FREE, SECOND), op_on(POOL_HAND_OUT, SECOND)},
-        {{.kind = POOL_ADOPT}, carving(THIRD, MIB)},
-        {{.kind = POOL_MEND}, {.kind = POOL_ADOPT}},
+        {{.kind = POOL_ADOPT}, provisioning(THIRD, MIB)},
+        {{.kind = POOL_REPAIR}, {.kind = POOL_ADOPT}},
     };
     for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
         ck_assert_msg(change_all(pairs[i], 2) < 0 && !layout.damaged, "pair %zu was tried", i);
@@ -277,7 +277,7 @@ START_TEST(a_disk_with_a_filesystem_is_never_changed)
     rig_run("cp", loop.image, scratch_path("before"));
 
     ck_assert_int_lt(format(), 0);
-    ck_assert_int_lt(change(&(PoolOp){.kind = POOL_MEND}), 0);
+    ck_assert_int_lt(change(&(PoolOp){.kind = POOL_REPAIR}), 0);
     rig_run("cmp", loop.image, scratch_path("before"));
 }
 END_TEST
@@ -295,15 +295,15 @@ static RigLoop sound_pool(int count, unsigned sector_size)
     use(loop.node);
     assert_ok(format(), &error);
     for (int i = 0; i < count; i++)
-        assert_ok(carve(i ? SECOND : FIRST, 4 * MIB), &error);
+        assert_ok(provision(i ? SECOND : FIRST, 4 * MIB), &error);
     return loop;
 }
 
 static void assert_no_change_is_made(const RigLoop *loop, const char *reason)
 {
-    PoolOp ops[] = {{.kind = POOL_MEND}, {.kind = POOL_ADOPT, .mark = our_mark()},
-                    carving(THIRD, MIB), {.kind = POOL_MEND},
-                    {.kind = POOL_MEND}, {.kind = POOL_FORMAT, .mark = our_mark()}};
+    PoolOp ops[] = {{.kind = POOL_REPAIR},    {.kind = POOL_ADOPT, .mark = our_mark()},
+                    provisioning(THIRD, MIB), {.kind = POOL_REPAIR},
+                    {.kind = POOL_REPAIR},    {.kind = POOL_FORMAT, .mark = our_mark()}};
     if (layout.member_count > 0) {
         ops[3] = op_on(POOL_HAND_OUT, FIRST);
         ops[4] = op_on(POOL_FREE, FIRST);
@@ -323,7 +323,7 @@ START_TEST(a_disk_that_someone_holds_is_not_changed)
     ck_assert_int_ge(holder, 0);
     assert_no_change_is_made(&loop, "is open exclusively");
     close(holder);
-    assert_ok(carve(THIRD, MIB), &error);
+    assert_ok(provision(THIRD, MIB), &error);
 }
 END_TEST
 
@@ -342,7 +342,7 @@ START_TEST(a_volume_in_use_does_not_hold_the_disk)
         holder = open(node, (_i == 1 ? O_RDWR : O_RDONLY) | O_EXCL | O_CLOEXEC);
         ck_assert_int_ge(holder, 0);
     }
-    assert_ok(carve(THIRD, MIB), &error);
+    assert_ok(provision(THIRD, MIB), &error);
 }
 END_TEST
 
@@ -372,7 +372,7 @@ START_TEST(a_table_is_not_repaired_over_an_array)
     RigLoop loop = sound_pool(_i & 1, _i & 2 ? 4096 : 512);
     put_md_superblock(&loop, _i & 4 ? DISK_SIZE - 8192 : 4096);
     look();
-    ck_assert_int_eq(layout.fault, POOL_STRANGERS);
+    ck_assert_int_eq(layout.fault, POOL_FOREIGN_PARTS);
     ck_assert_uint_eq(layout.member_count, 0);
     assert_no_change_is_made(&loop, "linux_raid_member");
 }
@@ -407,8 +407,8 @@ START_TEST(a_disk_may_grow_into_noise)
     RigLoop loop = sound_pool(1, 0);
     rig_run("sh", "-c", "yes | head -c 4194304 >>\"$0\"", loop.image);
     ck_assert_int_eq(ioctl(loop.fd, LOOP_SET_CAPACITY, 0), 0);
-    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
-    assert_ok(carve(THIRD, 14 * MIB), &error);
+    assert_ok(change(&(PoolOp){.kind = POOL_REPAIR}), &error);
+    assert_ok(provision(THIRD, 14 * MIB), &error);
     ck_assert(!layout.damaged && layout.fault == POOL_SOUND);
 }
 END_TEST
@@ -444,13 +444,13 @@ START_TEST(a_torn_change_has_happened_or_not)
     static SavedTable before;
     RigLoop loop = fixture_disk();
     save_table(loop.fd, before);
-    assert_ok(carve(THIRD, MIB), &error);
+    assert_ok(provision(THIRD, MIB), &error);
     tear_table(loop.fd, before, (size_t)_i);
 
     size_t count = _i < 3 ? 2 : 3;
     ck_assert_uint_eq(layout.member_count, count);
     ck_assert_int_eq(layout.damaged, _i < 4);
-    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    assert_ok(change(&(PoolOp){.kind = POOL_REPAIR}), &error);
     ck_assert(!layout.damaged && layout.fault == POOL_SOUND);
     ck_assert_uint_eq(layout.member_count, count);
 }
@@ -465,8 +465,8 @@ START_TEST(a_torn_first_table_is_finished)
     tear_table(loop.fd, blank, (size_t)_i);
 
     ck_assert_int_eq(layout.marked, _i >= 2);
-    assert_ok(layout.marked ? change(&(PoolOp){.kind = POOL_MEND}) : format(), &error);
-    assert_ok(carve(FIRST, 14 * MIB), &error);
+    assert_ok(layout.marked ? change(&(PoolOp){.kind = POOL_REPAIR}) : format(), &error);
+    assert_ok(provision(FIRST, 14 * MIB), &error);
     ck_assert(!layout.damaged);
 }
 END_TEST
@@ -478,7 +478,7 @@ START_TEST(the_released_directories_are_understood)
     use(root);
     ck_assert(layout.marked && layout.damaged && layout.fault == POOL_SOUND);
     ck_assert_uint_eq(layout.mark.owner, our_mark().owner);
-    ck_assert_uint_eq(layout.mark.era, our_mark().era);
+    ck_assert_uint_eq(layout.mark.uid_digest, our_mark().uid_digest);
     ck_assert_uint_eq(layout.member_count, 1);
     assert_outside(root, VERDICT_POOLED);
     assert_outside(layout.members[0].path, VERDICT_POOLED);
@@ -489,8 +489,8 @@ START_TEST(the_released_directories_are_understood)
     ck_assert_int_eq(op.refusal, ENOTEMPTY);
     ck_assert(!layout.damaged && layout.member_count == 1);
 
-    ck_assert_int_eq(carve(SECOND, layout.end - layout.start - MIB), -ENOSPC);
-    assert_ok(carve(SECOND, MIB), &error);
+    ck_assert_int_eq(provision(SECOND, layout.end - layout.start - MIB), -ENOSPC);
+    assert_ok(provision(SECOND, MIB), &error);
     rig_run("diff", fixture("directory/.unfinished-" SECOND "/localvol-volume"),
             scratch_path("pool/" SECOND "/localvol-volume"));
     op = op_on(POOL_HAND_OUT, SECOND);
@@ -499,7 +499,7 @@ START_TEST(the_released_directories_are_understood)
     ck_assert(!op_on(POOL_FREE, SECOND).volume.fresh);
 
     request.quota = true;
-    ck_assert_int_eq(carve(THIRD, MIB), -EPERM);
+    ck_assert_int_eq(provision(THIRD, MIB), -EPERM);
     ck_assert_int_eq(layout.fault, POOL_NO_QUOTA);
 }
 END_TEST
@@ -518,24 +518,24 @@ START_TEST(a_change_reads_no_other_volume_unless_the_root_has_changed)
 {
     use(rig_filesystem("pool", "ext4", 32 * MIB));
     assert_ok(format(), &error);
-    assert_ok(change_known(carving(THIRD, MIB)), &error);
+    assert_ok(change_known(provisioning(THIRD, MIB)), &error);
     uint64_t room = space_available(&layout.space);
 
     scratch_file("pool/" THIRD "/localvol-volume", "never read");
-    assert_ok(change_known(carving(FIRST, 2 * MIB)), &error);
+    assert_ok(change_known(provisioning(FIRST, 2 * MIB)), &error);
     assert_ok(change_known(op_on(POOL_HAND_OUT, FIRST)), &error);
     ck_assert(layout.fault == POOL_SOUND && layout.member_count == 2 && !layout.members[0].volume.fresh);
     assert_space(&layout, room - 2 * MIB, room - 2 * MIB);
     assert_ok(change_known(op_on(POOL_FREE, FIRST)), &error);
     assert_space(&layout, room, room);
     ck_assert_int_eq(change_known(op_on(POOL_FREE, THIRD)), -ESTALE);
-    ck_assert_int_eq(layout.fault, POOL_STRANGERS);
+    ck_assert_int_eq(layout.fault, POOL_FOREIGN_PARTS);
 
     scratch_file("pool/" THIRD "/localvol-volume", "size=1048576\nproject=0\n");
     look();
     usleep(20000); /* a tick of the filesystem's clock */
     rig_run("cp", "-r", fixture("directory/" FIRST), scratch_path("pool"));
-    assert_ok(change_known(carving(SECOND, MIB)), &error);
+    assert_ok(change_known(provisioning(SECOND, MIB)), &error);
     assert_space(&layout, room - 3 * MIB, room - 3 * MIB);
 }
 END_TEST
@@ -563,8 +563,8 @@ START_TEST(a_directory_that_cannot_be_removed_costs_only_its_own_space)
     assert_space(&layout, room - MIB, room - MIB);
 
     /* Even the claim that it was meant for is served. */
-    ck_assert_int_eq(carve(SECOND, room), -ENOSPC);
-    assert_ok(carve(SECOND, room - MIB), &error);
+    ck_assert_int_eq(provision(SECOND, room), -ENOSPC);
+    assert_ok(provision(SECOND, room - MIB), &error);
     PoolOp op = op_on(POOL_FREE, SECOND);
     assert_ok(change(&op), &error);
     ck_assert(!layout.damaged && layout.member_count == 1);
@@ -572,7 +572,7 @@ START_TEST(a_directory_that_cannot_be_removed_costs_only_its_own_space)
     rig_run("sh", "-ec", obstacles[_i][1], name);
     look();
     ck_assert(layout.damaged);
-    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    assert_ok(change(&(PoolOp){.kind = POOL_REPAIR}), &error);
     ck_assert_int_lt(access(name, F_OK), 0);
     assert_space(&layout, room, room);
 }
@@ -585,7 +585,7 @@ START_TEST(an_unfinished_directory_frees_its_project_unless_a_volume_has_it)
     scratch_file("pool/.unfinished-" SECOND "/localvol-volume",
                  _i ? "size=1048576\nproject=1073741831\n" : "size=1048576\nproject=7\n");
     use(root);
-    assert_ok(change(&(PoolOp){.kind = POOL_MEND}), &error);
+    assert_ok(change(&(PoolOp){.kind = POOL_REPAIR}), &error);
     ck_assert(!layout.damaged);
     ck_assert_uint_eq(last_project_set, _i ? 0 : 7);
 }

@@ -49,7 +49,7 @@ static void change(PoolOp op)
 }
 
 /* Returns a quarter of the filesystem's inodes, having made a volume of about a quarter of its bytes. */
-static uint64_t carve_a_quarter(void)
+static uint64_t provision_a_quarter(void)
 {
     Error error;
     const char *root = rig_filesystem("pool", "xfs", 320 * RIG_MIB);
@@ -60,13 +60,14 @@ static uint64_t carve_a_quarter(void)
     request =
         (PoolRequest){.kind = pool_kinds[1], .path = root, .identity = &storage.identity, .quota = true};
     change((PoolOp){.kind = POOL_FORMAT});
-    change((PoolOp){.kind = POOL_CARVE, .volume = {.id = ID, .size = storage.size / 4 / RIG_MIB * RIG_MIB}});
+    change(
+        (PoolOp){.kind = POOL_PROVISION, .volume = {.id = ID, .size = storage.size / 4 / RIG_MIB * RIG_MIB}});
     return space.f_files / 4;
 }
 
 START_TEST(a_volume_has_its_share_of_inodes_until_it_is_freed)
 {
-    uint64_t quarter = carve_a_quarter();
+    uint64_t quarter = provision_a_quarter();
     ck_assert_uint_lt(quota.dqb_ihardlimit, quarter);
     ck_assert_uint_gt(quota.dqb_ihardlimit, quarter * 95 / 100);
     change((PoolOp){.kind = POOL_FREE, .volume = layout.members[0].volume});
@@ -76,18 +77,18 @@ END_TEST
 
 START_TEST(a_volume_with_no_limit_gets_one_above_what_it_has)
 {
-    uint64_t quarter = carve_a_quarter();
+    uint64_t quarter = provision_a_quarter();
     struct dqblk made = quota;
     quota.dqb_ihardlimit = 0;
     quota.dqb_curinodes = _i ? 2 * quarter : 10;
     look();
     ck_assert(layout.damaged);
-    change((PoolOp){.kind = POOL_MEND});
+    change((PoolOp){.kind = POOL_REPAIR});
     ck_assert_uint_eq(quota.dqb_ihardlimit, _i ? quarter * 5 / 2 : made.dqb_ihardlimit);
     ck_assert_uint_eq(quota.dqb_bhardlimit, made.dqb_bhardlimit);
 
     quota.dqb_ihardlimit = 3 * quarter; /* an operator's */
-    change((PoolOp){.kind = POOL_MEND});
+    change((PoolOp){.kind = POOL_REPAIR});
     ck_assert_uint_eq(quota.dqb_ihardlimit, 3 * quarter);
 }
 END_TEST

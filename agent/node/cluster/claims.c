@@ -40,7 +40,7 @@ static bool notice_claim(ObjectMeta *old, ObjectMeta *new, void *userdata)
 
 static const CacheType claim_type = {sizeof(Claim), claim_read, claim_clear, .notice = notice_claim};
 
-void claims_tend(Claims *claims, Cluster *cluster)
+void claims_reconcile(Claims *claims, Cluster *cluster)
 {
     bool wanted = config_is_dynamic(cluster->context.config);
     claims->cluster = cluster;
@@ -120,7 +120,7 @@ static void lower_ceiling(Claims *claims, const Claim *claim, uint64_t now)
 }
 
 /* Returns when the next one ends. One that has ended is remembered for a while, to count repeats. */
-static uint64_t tend_ceilings(Claims *claims, uint64_t now)
+static uint64_t reconcile_ceilings(Claims *claims, uint64_t now)
 {
     uint64_t wake = UINT64_MAX;
     MAP_FOREACH(Ceiling, ceiling, &claims->ceilings) {
@@ -164,6 +164,6 @@ uint64_t claims_answer(Claims *claims, Events *events, const Plan *plan)
         if (refusal->hand_back && due)
             hand_back(claims, claim);
     }
-    uint64_t wake = tend_ceilings(claims, now);
+    uint64_t wake = reconcile_ceilings(claims, now);
     return due || wake < claims->retry.at ? wake : claims->retry.at;
 }

@@ -14,7 +14,7 @@ typedef struct Claims {
 } Claims;
 
 /* Starts or ends the watch, to suit the configuration. */
-void claims_tend(Claims *claims, Cluster *cluster);
+void claims_reconcile(Claims *claims, Cluster *cluster);
 void claims_describe(const Claims *claims, Snapshot *snapshot, TextList *warnings);
 
 /* Tells each refused claim why, and hands back those that may fit elsewhere. Returns when to call it again.

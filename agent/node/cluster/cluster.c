@@ -57,11 +57,11 @@ static const CacheType class_type = {sizeof(StorageClass), storage_class_read, .
 /* The controller takes a name off the list when that PV goes, of which no watch of ours tells. */
 static void void_unlisted(Cluster *cluster, const Pv *pv)
 {
-    const Pv *before = slot_pv(map_get(&cluster->slots, pv->name));
+    const Pv *before = tracker_pv(map_get(&cluster->trackers, pv->name));
     for (size_t i = 0; before && i < before->shared_with.count; i++) {
-        PvSlot *other = map_get(&cluster->slots, before->shared_with.items[i]);
+        PvTracker *other = map_get(&cluster->trackers, before->shared_with.items[i]);
         if (other && other->reading.pv != before && !text_list_contains(&pv->shared_with, other->name)) {
-            slot_void_reading(other);
+            tracker_void_reading(other);
             scope_touch_pv(cluster->scope, other->name);
         }
     }
@@ -75,14 +75,14 @@ static void on_pv(KubeEvent event, json_t *object, void *userdata)
         scope_touch_pv(cluster->scope, pv->name);
 
     if (pv && event == KUBE_DELETED) {
-        slot_watched_deletion(slots_obtain(&cluster->slots, pv->name), pv);
+        tracker_watched_deletion(trackers_obtain(&cluster->trackers, pv->name), pv);
     } else if (pv) {
         void_unlisted(cluster, pv);
-        slot_watched(slots_obtain(&cluster->slots, pv->name), pv);
+        tracker_watched(trackers_obtain(&cluster->trackers, pv->name), pv);
     } else if (event == KUBE_LIST_BEGIN) {
-        slots_begin_list(&cluster->slots);
+        trackers_begin_list(&cluster->trackers);
     } else if (event == KUBE_LIST_END) {
-        slots_end_list(&cluster->slots);
+        trackers_end_list(&cluster->trackers);
         cluster->pvs_listed = cluster->pvs_relisted = true;
     }
     if (cluster->pvs_listed || (event != KUBE_LISTED && event != KUBE_LIST_BEGIN))
@@ -104,17 +104,17 @@ void cluster_start(Cluster *cluster, const char *node_name, const Config *config
                 wake);
 }
 
-uint64_t cluster_tend(Cluster *cluster, const Ledger *ledger, uint64_t now)
+uint64_t cluster_reconcile(Cluster *cluster, const Ledger *ledger, uint64_t now)
 {
     /* Whose a PV is cannot be told without the Node's labels. */
     if (!cluster->node.uid)
         return UINT64_MAX;
 
-    Survey *survey = &cluster->survey;
-    if (cluster->pvs_misjudged && survey->state != SURVEY_RUNNING) {
+    PvScan *pv_scan = &cluster->pv_scan;
+    if (cluster->pvs_misjudged && pv_scan->state != PV_SCAN_RUNNING) {
         kube_watch_free(take_ptr(&cluster->pv_watch));
         cluster->pvs_misjudged = cluster->pvs_listed = false;
-        survey->state = SURVEY_WANTED;
+        pv_scan->state = PV_SCAN_WANTED;
     }
     if (!cluster->pv_watch) {
         _cleanup_free_ char *selector = xasprintf(LABEL_NODE "=%s", cluster->context.node_label);
@@ -122,13 +122,13 @@ uint64_t cluster_tend(Cluster *cluster, const Ledger *ledger, uint64_t now)
             cluster->client, &(KubeQuery){.path = PV_COLLECTION, .label_selector = selector}, on_pv, cluster);
     }
 
-    if (!ledger->node.surveyed && !survey->done && survey->state == SURVEY_IDLE)
-        survey->state = SURVEY_WANTED;
-    if (survey->state != SURVEY_WANTED)
+    if (!ledger->node.pvs_scanned && !pv_scan->done && pv_scan->state == PV_SCAN_IDLE)
+        pv_scan->state = PV_SCAN_WANTED;
+    if (pv_scan->state != PV_SCAN_WANTED)
         return UINT64_MAX;
-    if (now < survey->retry.at)
-        return survey->retry.at;
-    survey_start(cluster);
+    if (now < pv_scan->retry.at)
+        return pv_scan->retry.at;
+    pv_scan_start(cluster);
     return UINT64_MAX;
 }
 
@@ -136,12 +136,12 @@ void cluster_describe(const Cluster *cluster, Snapshot *snapshot)
 {
     snapshot->node = &cluster->node;
     snapshot->storage_classes = &cluster->classes.items;
-    snapshot->slots = &cluster->slots;
+    snapshot->trackers = &cluster->trackers;
     snapshot->calls = cluster->calls;
     snapshot->jobs = &cluster->jobs;
     snapshot->pvs_listed = cluster->pvs_listed && cluster->classes.listed;
     snapshot->other_nodes = &cluster->other_nodes;
-    snapshot->survey_done = cluster->survey.done;
+    snapshot->pv_scan_done = cluster->pv_scan.done;
 }
 
 void cluster_rescan(Cluster *cluster, const Ledger *ledger)
@@ -151,11 +151,11 @@ void cluster_rescan(Cluster *cluster, const Ledger *ledger)
         if (record_has_pv(ledger->records[i]))
             map_put(&recorded, ledger->records[i]->name, ledger->records[i]);
 
-    MAP_FOREACH(PvSlot, slot, &cluster->slots) {
-        const Pv *pv = slot_pv(slot);
-        if (map_get(&recorded, slot->name))
-            slot_void_reading(slot);
-        else if (!slot->busy && !slot->cached && (!pv || pv->owner == PV_ELSEWHERE))
-            slots_drop(&cluster->slots, slot);
+    MAP_FOREACH(PvTracker, tracker, &cluster->trackers) {
+        const Pv *pv = tracker_pv(tracker);
+        if (map_get(&recorded, tracker->name))
+            tracker_void_reading(tracker);
+        else if (!tracker->busy && !tracker->cached && (!pv || pv->owner == PV_ELSEWHERE))
+            trackers_drop(&cluster->trackers, tracker);
     }
 }

@@ -7,20 +7,20 @@
 #include "agent/report/metrics.h"
 #include "common/wake.h"
 
-typedef enum SurveyState {
-    SURVEY_IDLE,
-    SURVEY_WANTED,
-    SURVEY_RUNNING,
-} SurveyState;
+typedef enum PvScanState {
+    PV_SCAN_IDLE,
+    PV_SCAN_WANTED,
+    PV_SCAN_RUNNING,
+} PvScanState;
 
 /* One pass through all PVs, for those on this node that lack our label. */
-typedef struct Survey {
-    SurveyState state;
+typedef struct PvScan {
+    PvScanState state;
     bool done; /* at least once since the start */
     Retry retry;
     char *error;
     bool notes_other_nodes;
-} Survey;
+} PvScan;
 
 typedef struct Cluster {
     KubeClient *client;
@@ -37,35 +37,35 @@ typedef struct Cluster {
 
     /* Not a Cache: what matters about PVs includes the versions that have gone, and calls in flight. */
     KubeWatch *pv_watch;
-    Map slots;
+    Map trackers;
     size_t calls; /* in flight */
     bool pvs_listed;
     bool pvs_relisted;  /* since the last pass, so a whole tenancy may have been missed */
     bool pvs_misjudged; /* they were read when the Node had other labels */
 
-    Survey survey;
+    PvScan pv_scan;
     OtherNodes other_nodes;
     JobList jobs;
     bool listing_jobs;
 
     time_t started;
-    char *rival_pv; /* the last PV that upstream was seen to make */
-    uint64_t rival_seen;
+    char *upstream_pv; /* the last PV that upstream was seen to make */
+    uint64_t upstream_seen;
 } Cluster;
 
 /* cluster.c */
 void cluster_start(Cluster *cluster, const char *node_name, const Config *config);
 
 /* Starts whatever is due. Returns when to call it again. */
-uint64_t cluster_tend(Cluster *cluster, const Ledger *ledger, uint64_t now);
+uint64_t cluster_reconcile(Cluster *cluster, const Ledger *ledger, uint64_t now);
 void cluster_describe(const Cluster *cluster, Snapshot *snapshot);
 
 /* Forgets what no watch keeps current. */
 void cluster_rescan(Cluster *cluster, const Ledger *ledger);
 
-/* survey.c */
-void survey_start(Cluster *cluster);
-void survey_meet(Cluster *cluster, PvSlot *slot, const Pv *pv, const json_t *object, bool expected);
+/* pv_scan.c */
+void pv_scan_start(Cluster *cluster);
+void pv_scan_meet(Cluster *cluster, PvTracker *tracker, const Pv *pv, const json_t *object, bool expected);
 void jobs_list(Cluster *cluster);
 
 /* pv_calls.c */

@@ -96,7 +96,7 @@ static void ask(Permissions *permissions, Cluster *cluster, const Permission *pe
                  on_reviewed, review);
 }
 
-uint64_t permissions_tend(Permissions *permissions, Cluster *cluster, uint64_t now)
+uint64_t permissions_reconcile(Permissions *permissions, Cluster *cluster, uint64_t now)
 {
     if (permissions->granted || permissions->pending > 0)
         return UINT64_MAX;

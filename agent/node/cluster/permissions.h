@@ -13,7 +13,7 @@ typedef struct Permissions {
 } Permissions;
 
 /* Starts a check if one is due. Returns when to call it again. */
-uint64_t permissions_tend(Permissions *permissions, Cluster *cluster, uint64_t now);
+uint64_t permissions_reconcile(Permissions *permissions, Cluster *cluster, uint64_t now);
 
 /* A sentence that names what is missing, or NULL. */
 char *permissions_problem(const Permissions *permissions);

@@ -1,4 +1,4 @@
-/* Carries out the planner's reads and writes of PVs, and files each answer in the PV's slot. */
+/* Carries out the planner's reads and writes of PVs, and files each answer in the PV's tracker. */
 #include "agent/node/cluster/cluster.h"
 
 #include <string.h>
@@ -13,7 +13,7 @@
 
 typedef struct Call {
     Cluster *cluster;
-    PvSlot *slot; /* a busy slot is never dropped */
+    PvTracker *tracker; /* a busy tracker is never dropped */
     ActionKind kind;
     bool foreign;
     bool outranked; /* it is read for a PV of ours whose name sorts first */
@@ -37,14 +37,14 @@ static void send_call(Call *call, KubeMethod method, const char *path, const jso
 static void end_call(const Call *call)
 {
     call->cluster->calls--;
-    scope_touch_pv(call->cluster->scope, call->slot->name);
+    scope_touch_pv(call->cluster->scope, call->tracker->name);
     wake_up(&call->cluster->wake_scoped);
 }
 
 static void on_read(const KubeReply *reply, void *userdata)
 {
     _cleanup_free_ Call *call = userdata;
-    PvSlot *slot = call->slot;
+    PvTracker *tracker = call->tracker;
     Pv *pv = reply->outcome == KUBE_OK ? pv_from_json(reply->body, &call->cluster->context) : NULL;
 
     /* The controller has judged its whole affinity, where we go by the first term alone. Of two agents that
@@ -53,13 +53,13 @@ static void on_read(const KubeReply *reply, void *userdata)
     if (pv && call->foreign && pv->path && pv->owner == PV_ELSEWHERE && !gives_way)
         pv->owner = PV_FOREIGN;
     if (pv)
-        survey_meet(call->cluster, slot, pv, reply->body, call->foreign && pv->owner == PV_FOREIGN);
+        pv_scan_meet(call->cluster, tracker, pv, reply->body, call->foreign && pv->owner == PV_FOREIGN);
     if (pv || reply->outcome == KUBE_NOT_FOUND) {
-        slot_end_read(slot, pv, clock_now());
+        tracker_end_read(tracker, pv, clock_now());
     } else {
         _cleanup_free_ char *error =
             xasprintf("cannot read the PV: %s", reply->message ? reply->message : "the answer is no PV");
-        slot_fail_read(slot, error, reply_retry_at(reply, slot->read_retry.failures));
+        tracker_fail_read(tracker, error, reply_retry_at(reply, tracker->read_retry.failures));
     }
     end_call(call);
 }
@@ -86,7 +86,7 @@ static void on_written(const KubeReply *reply, void *userdata)
 {
     _cleanup_free_ Call *call = userdata;
     _cleanup_free_ char *success = call->success;
-    PvSlot *slot = call->slot;
+    PvTracker *tracker = call->tracker;
     uint64_t now = clock_now();
 
     const char *verb = call->kind == ACTION_CREATE   ? "create"
@@ -95,12 +95,12 @@ static void on_written(const KubeReply *reply, void *userdata)
     _cleanup_free_ char *error =
         reply->outcome == KUBE_OK ? NULL : xasprintf("cannot %s the PV: %s", verb, reply->message);
     if (!error)
-        log_message(LOG_INFO, slot->name, "%s", success);
+        log_message(LOG_INFO, tracker->name, "%s", success);
     if (!error && call->kind == ACTION_CREATE)
-        metrics_count_offer(call->cluster->metrics, call->mode, now - slot->call_started);
+        metrics_count_offer(call->cluster->metrics, call->mode, now - tracker->call_started);
 
-    slot_end_write(slot, result_of(reply, call->kind), error, now,
-                   reply_retry_at(reply, slot->write_retry.failures));
+    tracker_end_write(tracker, result_of(reply, call->kind), error, now,
+                      reply_retry_at(reply, tracker->write_retry.failures));
     end_call(call);
 }
 
@@ -164,7 +164,7 @@ static bool patch_new_pv(Call *call, const Record *record, json_t **body)
         return true;
 
     pv_refuse_create(cluster, record, error.message);
-    call->slot->unpatchable = true;
+    call->tracker->unpatchable = true;
     free(call->success);
     free(call);
     return false;
@@ -177,14 +177,14 @@ static bool is_shared_with_name(const Action *action)
 
 void pv_call(Cluster *cluster, const Action *action)
 {
-    PvSlot *slot = slots_obtain(&cluster->slots, action->name);
-    if (slot->busy)
+    PvTracker *tracker = trackers_obtain(&cluster->trackers, action->name);
+    if (tracker->busy)
         return;
 
     Call *call = xcalloc(1, sizeof *call);
     bool shared = action->kind == ACTION_READ && is_shared_with_name(action);
     *call = (Call){.cluster = cluster,
-                   .slot = slot,
+                   .tracker = tracker,
                    .kind = action->kind,
                    .foreign = shared || (action->record && action->record->state == RECORD_FOREIGN),
                    .outranked = shared && strcmp(action->pv->name, action->name) < 0};
@@ -193,9 +193,9 @@ void pv_call(Cluster *cluster, const Action *action)
         action->kind == ACTION_CREATE ? xstrdup(PV_COLLECTION) : path_join(PV_COLLECTION, name);
 
     if (action->kind == ACTION_CREATE)
-        slot_begin_create(slot, clock_now());
+        tracker_begin_create(tracker, clock_now());
     else
-        slot_begin_call(slot, clock_now());
+        tracker_begin_call(tracker, clock_now());
     if (action->kind == ACTION_READ) {
         send_call(call, KUBE_GET, path, NULL, on_read);
         return;
@@ -210,8 +210,8 @@ void pv_call(Cluster *cluster, const Action *action)
 /* For a create that could not even be sent. */
 void pv_refuse_create(Cluster *cluster, const Record *record, const char *error)
 {
-    PvSlot *slot = slots_obtain(&cluster->slots, record->name);
+    PvTracker *tracker = trackers_obtain(&cluster->trackers, record->name);
     uint64_t now = clock_now();
-    slot_begin_create(slot, now);
-    slot_end_write(slot, CALL_REFUSED, error, now, reply_retry_at(NULL, slot->write_retry.failures));
+    tracker_begin_create(tracker, now);
+    tracker_end_write(tracker, CALL_REFUSED, error, now, reply_retry_at(NULL, tracker->write_retry.failures));
 }

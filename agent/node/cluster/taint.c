@@ -92,7 +92,7 @@ bool taint_is_set(const Taint *taint, const Snapshot *snapshot)
     return patch;
 }
 
-uint64_t taint_tend(Taint *taint, const Snapshot *snapshot, const Plan *plan)
+uint64_t taint_reconcile(Taint *taint, const Snapshot *snapshot, const Plan *plan)
 {
     json_auto_t *patch = due_patch(taint, snapshot);
     if (!patch)

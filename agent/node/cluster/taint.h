@@ -11,7 +11,7 @@ typedef struct Taint {
 } Taint;
 
 /* For a pass without errors. Returns when to call it again. */
-uint64_t taint_tend(Taint *taint, const Snapshot *snapshot, const Plan *plan);
+uint64_t taint_reconcile(Taint *taint, const Snapshot *snapshot, const Plan *plan);
 
 /* While it is, taint_tend() needs a plan of all volumes. */
 bool taint_is_set(const Taint *taint, const Snapshot *snapshot);

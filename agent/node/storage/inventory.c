@@ -4,24 +4,24 @@
 #include <string.h>
 
 #include "agent/model/naming.h"
-#include "agent/node/storage/pool_site.h"
-#include "agent/node/storage/roster.h"
+#include "agent/node/storage/lister.h"
+#include "agent/node/storage/live_pool.h"
 
 /* Where entries come from: one class's directory, or the devices for all selectors. */
 typedef struct Source {
-    Roster roster;
+    Lister lister;
     const ClassConfig *class; /* NULL for the devices */
     size_t entry_count;
 } Source;
 
 struct Inventory {
-    SiteContext context;
+    EntryContext context;
     PoolList pools;
     char *state_dir;
     const Config *config;
     Source *sources;
     size_t source_count;
-    Entry **entries; /* each is a Site; sorted by origin, class and local path */
+    Entry **entries; /* each is a LiveEntry; sorted by origin, class and local path */
     size_t entry_count;
     Entry **described; /* with the pools' volumes, as entry_compare() sorts them */
     TextList link_dirs;
@@ -29,27 +29,28 @@ struct Inventory {
     TextList watch_errors;
 };
 
-static int compare_site(const Site *site, EntryOrigin origin, const char *class_name, const char *local_path)
+static int compare_entry(const LiveEntry *live, EntryOrigin origin, const char *class_name,
+                         const char *local_path)
 {
-    if (site->entry.origin != origin)
-        return site->entry.origin < origin ? -1 : 1;
-    int order = strcmp(site->class_name, class_name);
-    return order != 0 ? order : strcmp(site->entry.local_path, local_path);
+    if (live->entry.origin != origin)
+        return live->entry.origin < origin ? -1 : 1;
+    int order = strcmp(live->class_name, class_name);
+    return order != 0 ? order : strcmp(live->entry.local_path, local_path);
 }
 
-static Site *site_at(const Inventory *inventory, size_t index)
+static LiveEntry *entry_at(const Inventory *inventory, size_t index)
 {
-    return site_of(inventory->entries[index]);
+    return live_entry_of(inventory->entries[index]);
 }
 
-/* Where such a site is, or would go. */
+/* Where such an entry is, or would go. */
 static size_t position_of(const Inventory *inventory, EntryOrigin origin, const char *class_name,
                           const char *local_path)
 {
     size_t low = 0;
     for (size_t high = inventory->entry_count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (compare_site(site_at(inventory, middle), origin, class_name, local_path) < 0)
+        if (compare_entry(entry_at(inventory, middle), origin, class_name, local_path) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -63,32 +64,32 @@ static char *link_dir_of(const Inventory *inventory, const ClassConfig *class)
                            : xasprintf("%s/links/%s", inventory->state_dir, class->name);
 }
 
-static Site *obtain_site(Inventory *inventory, EntryOrigin origin, const ClassConfig *class,
-                         const char *local_path)
+static LiveEntry *obtain_entry(Inventory *inventory, EntryOrigin origin, const ClassConfig *class,
+                               const char *local_path)
 {
     const char *class_name = class ? class->name : "";
     size_t at = position_of(inventory, origin, class_name, local_path);
     if (at < inventory->entry_count &&
-        compare_site(site_at(inventory, at), origin, class_name, local_path) == 0)
-        return site_at(inventory, at);
+        compare_entry(entry_at(inventory, at), origin, class_name, local_path) == 0)
+        return entry_at(inventory, at);
 
-    Site *site = site_new(&inventory->context, origin, class, local_path);
+    LiveEntry *live = live_entry_new(&inventory->context, origin, class, local_path);
     inventory->entries = array_grow(inventory->entries, inventory->entry_count, sizeof(Entry *));
     memmove(inventory->entries + at + 1, inventory->entries + at,
             (inventory->entry_count++ - at) * sizeof(Entry *));
-    inventory->entries[at] = &site->entry;
+    inventory->entries[at] = &live->entry;
     if (class && class->pool) {
         _cleanup_free_ char *directory = link_dir_of(inventory, class);
-        pool_site_attach(site, directory);
+        live_pool_attach(live, directory);
     }
-    site_probe(site);
-    return site;
+    live_entry_probe(live);
+    return live;
 }
 
 static void remove_at(Inventory *inventory, size_t at)
 {
-    pool_site_detach(site_at(inventory, at));
-    site_free(site_at(inventory, at));
+    live_pool_detach(entry_at(inventory, at));
+    live_entry_free(entry_at(inventory, at));
     memmove(inventory->entries + at, inventory->entries + at + 1,
             (--inventory->entry_count - at) * sizeof(Entry *));
     wake_up(&inventory->context.wake);
@@ -97,7 +98,7 @@ static void remove_at(Inventory *inventory, size_t at)
 void inventory_untrack(Inventory *inventory, const Entry *entry)
 {
     remove_at(inventory,
-              position_of(inventory, entry->origin, site_of(entry)->class_name, entry->local_path));
+              position_of(inventory, entry->origin, live_entry_of(entry)->class_name, entry->local_path));
 }
 
 char *local_path_of(const Config *config, const char *host_path)
@@ -114,7 +115,7 @@ char *local_path_of(const Config *config, const char *host_path)
 void inventory_track(Inventory *inventory, const char *host_path)
 {
     _cleanup_free_ char *local_path = local_path_of(inventory->config, host_path);
-    text_set(&obtain_site(inventory, ORIGIN_RECORD, NULL, local_path)->entry.path, host_path);
+    text_set(&obtain_entry(inventory, ORIGIN_RECORD, NULL, local_path)->entry.path, host_path);
 }
 
 static void name_selected(const Inventory *inventory, Entry *entry)
@@ -133,7 +134,7 @@ static void refresh_devices(Inventory *inventory)
 {
     for (size_t i = 0; i < inventory->source_count; i++)
         if (!inventory->sources[i].class)
-            roster_refresh(&inventory->sources[i].roster);
+            lister_refresh(&inventory->sources[i].lister);
 }
 
 static bool is_weak_disk(const Entry *entry)
@@ -141,33 +142,33 @@ static bool is_weak_disk(const Entry *entry)
     return entry->storage.kind == STORAGE_DEVICE && entry->storage.identity.weak;
 }
 
-static void on_probed(Site *site, bool changed, void *userdata)
+static void on_probed(LiveEntry *live, bool changed, void *userdata)
 {
     Inventory *inventory = userdata;
-    Entry *entry = &site->entry;
+    Entry *entry = &live->entry;
     const Identity *identity = &entry->storage.identity;
 
-    /* A twin makes the disk that was here first weak too. */
+    /* A duplicate identifier makes the disk that was here first weak too. */
     for (size_t i = 0; changed && identity->weak && identity->primary && i < inventory->entry_count; i++) {
         const Identity *other = &inventory->entries[i]->storage.identity;
         if (!other->weak && (text_equal(other->primary, identity->primary) ||
                              text_equal(other->secondary, identity->primary)))
-            site_probe(site_at(inventory, i));
+            live_entry_probe(entry_at(inventory, i));
     }
 
     /* A weak disk may be one that another entry still shows as it was attached before. */
     for (size_t i = 0; changed && is_weak_disk(entry) && i < inventory->entry_count; i++)
         if (inventory->entries[i] != entry && is_weak_disk(inventory->entries[i]))
-            site_probe(site_at(inventory, i));
+            live_entry_probe(entry_at(inventory, i));
 
-    pool_site_probed(site, changed);
+    live_pool_probed(live, changed);
     if (entry->origin == ORIGIN_SELECTOR && changed) {
         /* The selector was asked about whatever had this kernel name before. */
         entry->selected = false;
         name_selected(inventory, entry);
         refresh_devices(inventory);
     } else if (entry->origin == ORIGIN_DIRECTORY && entry->storage.finding.verdict == VERDICT_ABSENT &&
-               !site->probe && !entry->pool) {
+               !live->probe && !entry->pool) {
         inventory_untrack(inventory, entry);
     }
 }
@@ -180,27 +181,27 @@ static bool name_matches(const ClassConfig *class, const char *name)
     return false;
 }
 
-static Site *obtain_named(Inventory *inventory, const ClassConfig *class, const char *name)
+static LiveEntry *obtain_named(Inventory *inventory, const ClassConfig *class, const char *name)
 {
     _cleanup_free_ char *local_path = path_join(class->mount_dir, name);
-    Site *site = obtain_site(inventory, ORIGIN_DIRECTORY, class, local_path);
-    if (!site->entry.name) {
-        site->entry.name = xstrdup(name);
-        site->entry.path = path_join(class->host_dir, name);
+    LiveEntry *live = obtain_entry(inventory, ORIGIN_DIRECTORY, class, local_path);
+    if (!live->entry.name) {
+        live->entry.name = xstrdup(name);
+        live->entry.path = path_join(class->host_dir, name);
     }
-    return site;
+    return live;
 }
 
-static void on_directory_listed(Roster *roster, const RosterResult *result)
+static void on_directory_listed(Lister *lister, const ListerResult *result)
 {
-    Inventory *inventory = roster->userdata;
-    Source *source = (Source *)roster;
+    Inventory *inventory = lister->userdata;
+    Source *source = (Source *)lister;
 
     /* A name that has gone is dropped by its own probe, since an event may have added it after this list was
      * read. */
     for (size_t i = 0; i < inventory->entry_count; i++)
         if (inventory->entries[i]->class == source->class)
-            site_probe(site_at(inventory, i));
+            live_entry_probe(entry_at(inventory, i));
     for (size_t i = 0; i < result->names.count; i++)
         if (name_matches(source->class, result->names.items[i]))
             obtain_named(inventory, source->class, result->names.items[i]);
@@ -210,8 +211,8 @@ static void on_directory_listed(Roster *roster, const RosterResult *result)
 static void select_device(Inventory *inventory, const ClassConfig *class, const Device *device,
                           uint64_t asked)
 {
-    Site *site = obtain_site(inventory, ORIGIN_SELECTOR, class, device->node);
-    Entry *entry = &site->entry;
+    LiveEntry *live = obtain_entry(inventory, ORIGIN_SELECTOR, class, device->node);
+    Entry *entry = &live->entry;
     uint64_t settled = entry->settled;
     Finding refusal = selector_judge(class->device_selector, device, clock_now(), &settled);
     bool selected = asked > entry->changed && entry->probed;
@@ -219,7 +220,7 @@ static void select_device(Inventory *inventory, const ClassConfig *class, const 
         selected != entry->selected || !text_equal(device->stable_link, entry->stable_link))
         scope_touch_entry(inventory->context.scope, entry);
 
-    site->listed = true;
+    live->listed = true;
     finding_clear(&entry->refusal);
     entry->refusal = refusal;
     entry->settled = settled;
@@ -227,19 +228,19 @@ static void select_device(Inventory *inventory, const ClassConfig *class, const 
     text_set(&entry->stable_link, device->stable_link);
 }
 
-static void on_devices_listed(Roster *roster, const RosterResult *result)
+static void on_devices_listed(Lister *lister, const ListerResult *result)
 {
-    Inventory *inventory = roster->userdata;
+    Inventory *inventory = lister->userdata;
     const Config *config = inventory->config;
 
     for (size_t i = 0; i < inventory->entry_count; i++)
-        site_at(inventory, i)->listed = false;
+        entry_at(inventory, i)->listed = false;
     for (size_t i = 0; i < config->class_count; i++)
         for (size_t j = 0; config->classes[i].device_selector && j < result->devices.count; j++)
             if (selector_matches(config->classes[i].device_selector, &result->devices.items[j]))
                 select_device(inventory, &config->classes[i], &result->devices.items[j], result->asked);
     for (size_t i = inventory->entry_count; i-- > 0;)
-        if (inventory->entries[i]->origin == ORIGIN_SELECTOR && !site_at(inventory, i)->listed)
+        if (inventory->entries[i]->origin == ORIGIN_SELECTOR && !entry_at(inventory, i)->listed)
             remove_at(inventory, i);
 }
 
@@ -258,7 +259,7 @@ static Source *add_source(Inventory *inventory, const ClassConfig *class)
 {
     Source *source = &inventory->sources[inventory->source_count++];
     source->class = class;
-    source->roster = (Roster){
+    source->lister = (Lister){
         .host = inventory->context.host,
         .workers = inventory->context.workers,
         .directory = class ? xstrdup(class->mount_dir) : NULL,
@@ -275,10 +276,10 @@ static void add_selector(Inventory *inventory, Source *devices, const ClassConfi
     *ARRAY_APPEND(inventory->link_dirs.items, inventory->link_dirs.count) = link_dir_of(inventory, class);
 
     for (size_t i = 0; i < selector->exclude_paths.count; i++)
-        text_list_add(&devices->roster.globs, selector->exclude_paths.items[i]);
+        text_list_add(&devices->lister.globs, selector->exclude_paths.items[i]);
     for (size_t i = 0; i < selector->paths.count; i++) {
         const char *glob = selector->paths.items[i];
-        text_list_add(&devices->roster.globs, glob);
+        text_list_add(&devices->lister.globs, glob);
 
         /* A link can appear with no device event. /dev itself has those events, and much other traffic. */
         const char *slash = memrchr(glob, '/', strcspn(glob, "*?["));
@@ -288,9 +289,9 @@ static void add_selector(Inventory *inventory, Source *devices, const ClassConfi
     }
 }
 
-static bool still_belongs(const Site *site, const Config *config, const ClassConfig *class)
+static bool still_belongs(const LiveEntry *live, const Config *config, const ClassConfig *class)
 {
-    const Entry *entry = &site->entry;
+    const Entry *entry = &live->entry;
     if (entry->origin == ORIGIN_SELECTOR)
         return false;
 
@@ -303,25 +304,25 @@ static bool still_belongs(const Site *site, const Config *config, const ClassCon
            (entry->pool || name_matches(class, entry->name));
 }
 
-static bool same_selection(const Site *site, const ClassConfig *class)
+static bool same_selection(const LiveEntry *live, const ClassConfig *class)
 {
-    return site->entry.origin == ORIGIN_SELECTOR && class && class->device_selector &&
-           text_equal(class->host_dir, site->entry.class->host_dir) && class->pool == site->entry.class->pool;
+    return live->entry.origin == ORIGIN_SELECTOR && class && class->device_selector &&
+           text_equal(class->host_dir, live->entry.class->host_dir) && class->pool == live->entry.class->pool;
 }
 
 static void carry_over_entries(Inventory *inventory, const Config *config)
 {
     for (size_t i = inventory->entry_count; i-- > 0;) {
-        Site *site = site_at(inventory, i);
-        const ClassConfig *class = site->entry.class ? config_find_class(config, site->class_name) : NULL;
-        if (same_selection(site, class))
-            site->entry.selected = false; /* until the new selector has been asked */
-        else if (!still_belongs(site, config, class)) {
+        LiveEntry *live = entry_at(inventory, i);
+        const ClassConfig *class = live->entry.class ? config_find_class(config, live->class_name) : NULL;
+        if (same_selection(live, class))
+            live->entry.selected = false; /* until the new selector has been asked */
+        else if (!still_belongs(live, config, class)) {
             remove_at(inventory, i);
             continue;
         }
-        site->entry.class = class;
-        pool_site_configure(site);
+        live->entry.class = class;
+        live_pool_configure(live);
     }
 }
 
@@ -332,7 +333,7 @@ void inventory_configure(Inventory *inventory, const Config *config)
     text_list_clear(&inventory->watch_errors);
     text_list_clear(&inventory->link_dirs);
     for (size_t i = 0; i < inventory->source_count; i++)
-        roster_clear(&inventory->sources[i].roster);
+        lister_clear(&inventory->sources[i].lister);
     free(inventory->sources);
 
     carry_over_entries(inventory, config);
@@ -349,9 +350,9 @@ void inventory_configure(Inventory *inventory, const Config *config)
             devices = devices ? devices : add_source(inventory, NULL);
             add_selector(inventory, devices, class);
         } else if (class_has_pool_of(class, STORAGE_TREE)) {
-            Site *site = obtain_site(inventory, ORIGIN_DIRECTORY, class, class->mount_dir);
-            text_set(&site->entry.path, class->host_dir);
-            site_probe(site); /* `quota` may have changed */
+            LiveEntry *live = obtain_entry(inventory, ORIGIN_DIRECTORY, class, class->mount_dir);
+            text_set(&live->entry.path, class->host_dir);
+            live_entry_probe(live); /* `quota` may have changed */
         } else {
             add_source(inventory, class);
             watch(inventory, class->mount_dir);
@@ -361,7 +362,7 @@ void inventory_configure(Inventory *inventory, const Config *config)
     for (size_t i = 0; i < old_watches.count; i++)
         monitor_unwatch(inventory->context.monitor, old_watches.items[i]);
     for (size_t i = 0; i < inventory->source_count; i++)
-        roster_refresh(&inventory->sources[i].roster);
+        lister_refresh(&inventory->sources[i].lister);
 }
 
 Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, Scope *scope, const char *state_dir,
@@ -369,7 +370,7 @@ Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, Scope *
 {
     Inventory *inventory = xcalloc(1, sizeof *inventory);
     inventory->state_dir = xstrdup(state_dir);
-    inventory->context = (SiteContext){
+    inventory->context = (EntryContext){
         .host = host,
         .workers = workers,
         .monitor = monitor,
@@ -397,7 +398,7 @@ static void notice_in_source(Inventory *inventory, Source *source, const Change 
         for (size_t i = 0; change->path && i < inventory->watches.count; i++)
             near_links |= path_below(change->path, inventory->watches.items[i]) != NULL;
         if (!change->path || near_links)
-            roster_refresh(&source->roster);
+            lister_refresh(&source->lister);
         return;
     }
     if (change->kind == CHANGE_DEVICE)
@@ -405,12 +406,12 @@ static void notice_in_source(Inventory *inventory, Source *source, const Change 
 
     const char *name = change->path ? path_below(change->path, source->class->mount_dir) : NULL;
     if (!change->path || path_below(source->class->mount_dir, change->path)) {
-        roster_refresh(&source->roster);
+        lister_refresh(&source->lister);
     } else if (name && !strchr(name, '/') && name_matches(source->class, name)) {
         /* The count only grows between lists. A list puts it right, or says that there really are too many.
          */
         if (source->entry_count++ >= DIRECTORY_ENTRY_LIMIT)
-            roster_refresh(&source->roster);
+            lister_refresh(&source->lister);
         else
             obtain_named(inventory, source->class, name);
     }
@@ -419,8 +420,8 @@ static void notice_in_source(Inventory *inventory, Source *source, const Change 
 void inventory_notice(Inventory *inventory, const Change *change)
 {
     for (size_t i = 0; i < inventory->entry_count; i++) {
-        site_notice(site_at(inventory, i), change);
-        pool_site_notice(site_at(inventory, i), change);
+        live_entry_notice(entry_at(inventory, i), change);
+        live_pool_notice(entry_at(inventory, i), change);
     }
     for (size_t i = 0; i < inventory->source_count; i++)
         notice_in_source(inventory, &inventory->sources[i], change);
@@ -434,17 +435,17 @@ void inventory_rescan(Inventory *inventory)
         if (!entry->inspection.running && entry->inspection.finding.verdict != VERDICT_NOT_ZERO)
             entry->inspection.stale = true;
         if (entry->origin != ORIGIN_DIRECTORY)
-            site_probe(site_of(entry));
-        pool_site_rescan(site_of(entry));
+            live_entry_probe(live_entry_of(entry));
+        live_pool_rescan(live_entry_of(entry));
     }
     for (size_t i = 0; i < inventory->source_count; i++)
-        roster_refresh(&inventory->sources[i].roster);
+        lister_refresh(&inventory->sources[i].lister);
 }
 
 void inventory_recheck_offers(Inventory *inventory)
 {
     for (size_t i = 0; i < inventory->entry_count; i++)
-        inventory->entries[i]->inspection.stale |= site_at(inventory, i)->on_offer;
+        inventory->entries[i]->inspection.stale |= entry_at(inventory, i)->on_offer;
 }
 
 void inventory_describe(Inventory *inventory, Snapshot *snapshot)
@@ -452,7 +453,7 @@ void inventory_describe(Inventory *inventory, Snapshot *snapshot)
     snapshot->link_dirs = &inventory->link_dirs;
     snapshot->listed = true;
     for (size_t i = 0; i < inventory->source_count; i++)
-        snapshot->listed &= inventory->sources[i].roster.known;
+        snapshot->listed &= inventory->sources[i].lister.known;
     snapshot->listed &= pools_refresh(&inventory->pools);
 }
 
@@ -461,9 +462,9 @@ void inventory_list(Inventory *inventory, Snapshot *snapshot)
     size_t count = 0;
     free(take_ptr(&inventory->described));
     for (size_t i = 0; i < inventory->entry_count; i++)
-        pool_site_list(site_at(inventory, i), snapshot->now, &inventory->described, &count);
+        live_pool_list(entry_at(inventory, i), snapshot->now, &inventory->described, &count);
     for (size_t i = 0; i < inventory->entry_count; i++) {
-        site_refresh(site_at(inventory, i), snapshot->now);
+        live_entry_refresh(entry_at(inventory, i), snapshot->now);
         *ARRAY_APPEND(inventory->described, count) = inventory->entries[i];
     }
     snapshot->entries = inventory->described;
@@ -473,8 +474,8 @@ void inventory_list(Inventory *inventory, Snapshot *snapshot)
 void inventory_warn(const Inventory *inventory, TextList *warnings)
 {
     for (size_t i = 0; i < inventory->source_count; i++)
-        if (inventory->sources[i].roster.error)
-            text_list_add(warnings, inventory->sources[i].roster.error);
+        if (inventory->sources[i].lister.error)
+            text_list_add(warnings, inventory->sources[i].lister.error);
     for (size_t i = 0; i < inventory->watch_errors.count; i++)
         text_list_add(warnings, inventory->watch_errors.items[i]);
 }

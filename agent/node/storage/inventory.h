@@ -1,7 +1,7 @@
 /* The entries of every class, kept current by events. Never touches a disk on the loop. */
 #pragma once
 
-#include "agent/node/storage/site.h"
+#include "agent/node/storage/live_entry.h"
 
 typedef struct Inventory Inventory;
 

@@ -110,7 +110,7 @@ static int load(const char *path, Loaded *loaded, Error *error)
     /* A lost line may have superseded any record. */
     for (size_t i = 0; loaded->bad_line > 0 && i < loaded->ledger.count; i++)
         record_distrust(loaded->ledger.records[i]);
-    loaded->ledger.node.surveyed &= loaded->bad_line == 0;
+    loaded->ledger.node.pvs_scanned &= loaded->bad_line == 0;
     loaded->lossy = !loaded->whole || (loaded->bad_line > 0 && !torn);
     if (loaded->lossy)
         note_lost_records(&loaded->ledger);
@@ -238,7 +238,7 @@ int ledger_file_open(const char *state_dir, const char *node_name, LedgerFile **
     file->ledger = loaded.ledger;
     loaded.ledger = (Ledger){0};
     /* A state directory that came with a machine image knows nothing of this node's PVs. */
-    file->ledger.node.surveyed &= text_equal(loaded.node_name, file->node_name);
+    file->ledger.node.pvs_scanned &= text_equal(loaded.node_name, file->node_name);
     *ret = take_ptr(&file);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* The ledger on disk. docs/architecture.md describes the format. */
+/* The ledger on disk. docs/internals/ledger.md describes the format. */
 #pragma once
 
 #include "agent/model/ledger.h"

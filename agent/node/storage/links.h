@@ -12,5 +12,5 @@ typedef struct Links {
 
 int links_ensure(Links *links, const Config *config, const char *host_path, const Entry *entry, Error *error);
 
-/* Makes, mends and removes links to suit the plan. Adds a warning for each that cannot be made. */
+/* Makes, repairs and removes links to suit the plan. Adds a warning for each that cannot be made. */
 void links_reconcile(Links *links, const Snapshot *snapshot, const Plan *plan, TextList *warnings);

@@ -88,7 +88,7 @@ static int mark_device(UdevMarks *marks, const char *volume, const Entry *entry,
     _cleanup_free_ char *key = udev_key_of(entry->storage.device_number);
     if (!key)
         return 0;
-    /* The mark of a weak disk would hide its twin too. */
+    /* The mark of a weak disk would also hide a disk with the same identifier. */
     bool usable = *key && !identity->weak && !is_found_by_content(entry);
     _cleanup_free_ char *path = usable ? path_join(marks->directory, key) : NULL;
     int r = path ? write_mark(marks, path, volume, error) : 0;

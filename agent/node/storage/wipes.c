@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "agent/node/storage/site.h"
+#include "agent/node/storage/live_entry.h"
 #include "common/log.h"
 #include "common/quantity.h"
 
@@ -163,7 +163,7 @@ static void start(Wipes *wipes, Wipe *wipe, const Action *action)
     const Record *record = action->record;
     const Storage *storage = &action->entry->storage;
     WipePolicy chosen = action->class ? action->class->wipe : strongest_default;
-    if (action->entry->volume.fresh)
+    if (action->entry->pool_volume.fresh)
         chosen.method = WIPE_ZERO; /* there is nothing to shred */
     const WipePolicy *policy = &chosen;
 
@@ -194,7 +194,7 @@ static void start(Wipes *wipes, Wipe *wipe, const Action *action)
         .position_lock = PTHREAD_MUTEX_INITIALIZER,
         .position = record->position,
     };
-    site_forget_inspection(site_of(action->entry));
+    live_entry_forget_inspection(live_entry_of(action->entry));
     operation_start(wipe->operation, wipes->workers);
 }
 

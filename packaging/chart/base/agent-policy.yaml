@@ -1,4 +1,4 @@
-# Confines each agent to the objects of the node that its credentials name. docs/security.md gives the reasoning.
+# Confines each agent to the objects of the node that its credentials name. docs/operating/security.md gives the reasoning.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

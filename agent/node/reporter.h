@@ -1,0 +1,70 @@
+/* What the agent tells the cluster besides its PVs: capacity objects, and its LocalVolumeNode, which also
+ * brings requests. All of it is optional, and runs on a timer of its own, so it never holds up a pass. */
+#pragma once
+
+#include "agent/daemon/cache.h"
+#include "agent/daemon/writer.h"
+#include "agent/node/storage/usage.h"
+#include "agent/report/summary.h"
+
+typedef struct Agent Agent;
+
+typedef struct CapacityObjects {
+    Cache objects;
+    Cache driver;      /* followed only under storageCapacity: Off */
+    char *patch_error; /* the last one logged */
+    Writer writer;
+} CapacityObjects;
+
+/* The LocalVolumeNode, as its watch has it. */
+typedef struct NodeObject {
+    ObjectMeta meta;
+    json_t *requests; /* from the spec; these two may be NULL */
+    json_t *results;  /* from the status */
+    SummaryMarks marks;
+} NodeObject;
+
+typedef struct Requests {
+    uint64_t secret; /* of this run */
+    Map spent;       /* tokens, each its own key */
+    json_t *results; /* one for each request in the spec */
+} Requests;
+
+typedef struct Reporter {
+    sd_event_source *timer;
+    uint64_t due;
+    uint64_t started;
+    bool settled; /* the first look at the node and the cluster is complete */
+    bool rescanned;
+
+    UsageMeter usage;
+    CapacityObjects capacity;
+
+    Cache node_object;
+    Writer node_writer;
+    uint64_t node_written;
+    bool usage_is_news;
+    Requests requests;
+} Reporter;
+
+/* reporter.c */
+void reporter_start(Agent *agent);
+void reporter_touch(void *agent);
+void reporter_rescan(Agent *agent);
+
+/* capacity_objects.c */
+void capacity_objects_start(Agent *agent);
+void capacity_objects_reconcile(Agent *agent);
+
+/* node_object.c. Reconciling returns when to call it again. */
+void node_object_start(Agent *agent);
+uint64_t node_object_reconcile(Agent *agent);
+
+/* requests.c */
+void requests_start(Requests *requests);
+
+/* Settles each request that has no result yet. True if there was one. */
+bool requests_serve(Agent *agent, const NodeObject *object);
+
+/* Gives a token to each volume that a release or forget request could be about. */
+void requests_issue_tokens(const Requests *requests, Plan *plan);

@@ -1,0 +1,33 @@
+/* A list that is read on a worker, again and again: a directory's names, or the node's block devices. */
+#pragma once
+
+#include "agent/node/storage/operation.h"
+#include "common/wake.h"
+#include "discovery/device.h"
+
+typedef struct Lister Lister;
+
+typedef struct ListerResult {
+    uint64_t asked; /* it was read after this time */
+    TextList names;
+    DeviceList devices;
+} ListerResult;
+
+struct Lister {
+    Host *host;
+    Workers *workers;
+    char *directory; /* NULL for the devices */
+    TextList globs;  /* links to look for, for the devices */
+    void (*listed)(Lister *lister, const ListerResult *result);
+    Wake wake;
+    void *userdata;
+
+    bool known;  /* there has been an answer, or a long wait for one */
+    char *error; /* of the last attempt */
+    Operation *operation;
+};
+
+/* A directory that does not exist counts as empty. Any other failure calls nothing, so the last list stands.
+ */
+void lister_refresh(Lister *lister);
+void lister_clear(Lister *lister);

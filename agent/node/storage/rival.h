@@ -1,6 +1,0 @@
-#pragma once
-
-#include <sys/types.h>
-
-/* The process of upstream's provisioner for this node, or 0. */
-pid_t rival_find(const char *proc_dir, const char *node_name);

@@ -1,0 +1,231 @@
+/* Volumes of a pool that have no PV: about to get one, held, or about to be freed. */
+#include "agent/plan/dynamic.h"
+
+/* If two volumes were made for one claim, as on a cloned disk, the claim gets only the first. */
+static bool is_first_of_its_name(const Planner *planner, const Entry *entry)
+{
+    for (size_t i = 0; planner->snapshot->entries[i] != entry; i++) {
+        const Entry *other = planner->snapshot->entries[i];
+        if (other->from_pool && text_equal(other->name, entry->name) &&
+            pool_is_ours(planner, pool_of(planner, other)) && other->class == entry->class)
+            return false;
+    }
+    return true;
+}
+
+/* The claim that still waits for this very volume. */
+static const Claim *waiting_claim(const Planner *planner, const Volume *volume)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const PoolVolume *made = &volume->entry->pool_volume;
+    const Claim *claim = snapshot->claims ? map_get(snapshot->claims, made->id) : NULL;
+    if (!claim || class_for_claim(snapshot, claim, &(Refusal){0}) != volume->class ||
+        claim->size > made->size || volume_cordon(planner, volume) != CORDON_NONE ||
+        map_get(&planner->volumes_by_pv_name, volume->entry->name))
+        return NULL;
+    return is_first_of_its_name(planner, volume->entry) ? claim : NULL;
+}
+
+/* True if the volume is unused and as `need` asks. */
+static bool require_passed(Planner *planner, Volume *volume, Need need)
+{
+    const Finding *finding = require_finding(planner, volume, need);
+    if (!finding || finding->verdict == VERDICT_OK)
+        return finding != NULL;
+
+    if (!verdict_is_data(finding->verdict))
+        volume_say_finding(volume, VOLUME_WAITING, finding);
+    else if (volume->record->state == RECORD_CLEAN)
+        volume_apply(planner, volume, EVENT_DATA_SUSPECTED);
+    else
+        volume_say_finding(
+            volume, volume_cordon(planner, volume) >= CORDON_RETIRE ? VOLUME_RETIRED : VOLUME_HELD, finding);
+    return false;
+}
+
+static void change_volume(Planner *planner, Volume *volume, PoolOpKind kind)
+{
+    const Entry *entry = volume->entry;
+    const PoolView *view = entry->from_pool->pool;
+
+    if (view->layout.fault == POOL_FOREIGN_PARTS)
+        volume_say(planner, volume, VOLUME_WAITING, WHY_POOL_ALTERED, "%s", view->layout.fault_detail);
+    else if (view->error)
+        volume_say(planner, volume, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
+    else if (entry->refusal.verdict != VERDICT_OK)
+        volume_say_finding(volume, VOLUME_WAITING, &entry->refusal);
+
+    planner_wake(planner, entry->settled);
+    if (planner->snapshot->now >= entry->settled && require_idle_pool(planner, entry->from_pool))
+        pool_step(planner, entry->from_pool, (PoolOp){.kind = kind, .volume = entry->pool_volume});
+}
+
+static bool is_in_the_way(const Volume *volume, const Overlap *other)
+{
+    return record_has_pv(other->volume->record);
+}
+
+static bool require_no_overlap(Planner *planner, Volume *volume)
+{
+    const Volume *same_name = map_get(&planner->volumes_by_pv_name, volume->entry->name);
+    if (same_name && !same_name->entry && !volume->entry->pool_volume.fresh) {
+        volume_say(planner, volume, VOLUME_WAITING, WHY_OVERLAP, "it may be the storage behind the PV %s",
+                   volume->entry->name);
+        return false;
+    }
+
+    const Overlap *overlap = overlap_find(planner, volume, is_in_the_way);
+    if (overlap)
+        volume_say(planner, volume, VOLUME_WAITING, WHY_OVERLAP, "it shares storage with the volume %s (%s)",
+                   overlap->volume->name, overlap->volume->path);
+    return !overlap;
+}
+
+/* `claim` is NULL for data that an operator chose to keep. */
+static void plan_publishing(Planner *planner, Volume *volume, const Claim *claim)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const PoolView *view = volume->entry->from_pool->pool;
+    const char *name = volume->entry->name;
+    const PvTracker *tracker = map_get(snapshot->trackers, name);
+    const StorageClass *storage_class =
+        storage_class_for(snapshot, volume->class, claim ? claim->class_name : volume->record->storage_class);
+
+    /* A change that the layout does not show yet may be the one that frees this volume. */
+    if (view->unreadable)
+        volume_say(planner, volume, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
+    if (view->busy || view->unreadable || !require_no_obstacle(volume, &snapshot->no_offer))
+        return;
+    if (!storage_class) {
+        volume_say(planner, volume, VOLUME_WAITING, WHY_NO_STORAGE_CLASS,
+                   "no StorageClass draws on the class %s", volume->class->name);
+        return;
+    }
+    if (tracker && tracker->created == CALL_CONFLICT &&
+        !require_reading(planner, volume, name, READING_FRESH, FOR_STEP))
+        return;
+    if (tracker_pv(tracker) || map_get(&planner->volumes_by_pv_name, name)) {
+        volume_say(planner, volume, VOLUME_WAITING, WHY_NAME_TAKEN, "another PV has the name %s", name);
+        return;
+    }
+    if (!require_write_turn(planner, volume, tracker, FOR_STEP))
+        return;
+
+    Record *record = plan_create(planner, volume);
+    text_set(&record->storage_class, storage_class->meta.name);
+    if (!claim)
+        return;
+    free(record->access_mode);
+    record->access_mode = access_modes_text(claim->access_modes);
+    record->proof = PROOF_NONE; /* the proof counts for one claim only */
+    record->fingerprint = (Fingerprint){0};
+    text_set(&record->claim_uid, claim->meta.uid);
+    free(record->claim);
+    record->claim = xasprintf("%s/%s", claim->meta.namespace, claim->meta.name);
+}
+
+/* Nobody's data is on it, whatever the record says. A partition is zeroed by a wipe. */
+static bool plan_fresh(Planner *planner, Volume *volume, const Claim *claim)
+{
+    RecordState state = volume->record ? volume->record->state : RECORD_STATE_COUNT;
+    bool is_tree = volume->entry->storage.kind == STORAGE_TREE;
+
+    if (!claim && (state != RECORD_FREE || volume->record->cordon != CORDON_NONE)) {
+        volume_apply(planner, volume, EVENT_VOLUME_UNWANTED);
+    } else if (!claim) {
+        if (!volume->task || !volume->task->running)
+            change_volume(planner, volume, POOL_FREE);
+    } else if (state == RECORD_WIPE_ORDERED) {
+        return false;
+    } else if (state == RECORD_CLEAN) {
+        require_finding(planner, volume, NEED_SAMPLE); /* meanwhile, for the next step */
+        change_volume(planner, volume, POOL_HAND_OUT);
+    } else if (!volume->record || !volume->entry->from_pool->pool->busy) {
+        /* A change that is under way may be handing it out. */
+        volume_apply(planner, volume, is_tree ? EVENT_VOLUME_CLEAN : EVENT_VOLUME_NEEDS_ZEROING);
+        free(volume->edited->claim);
+        volume->edited->claim = xasprintf("%s/%s", claim->meta.namespace, claim->meta.name);
+    }
+    return true;
+}
+
+static void plan_handed_out(Planner *planner, Volume *volume, const Claim *claim)
+{
+    const Record *record = volume->record;
+
+    if (!record) {
+        volume_apply(planner, volume, EVENT_DATA_SUSPECTED);
+    } else if (record->state == RECORD_KEPT && volume_cordon(planner, volume) == CORDON_NONE) {
+        if (require_passed(planner, volume, NEED_UNUSED))
+            plan_publishing(planner, volume, NULL);
+    } else if (record->state == RECORD_KEPT && volume_cordon(planner, volume) == CORDON_ON) {
+        volume_say(planner, volume, VOLUME_CORDONED, WHY_CORDONED, "its pool is cordoned");
+    } else if (record->state != RECORD_CLEAN) {
+        if (require_passed(planner, volume, NEED_CLEAN))
+            volume_apply(planner, volume, EVENT_VOLUME_CLEAN);
+    } else if (require_passed(planner, volume, NEED_SAMPLE)) {
+        if (claim)
+            plan_publishing(planner, volume, claim);
+        else
+            change_volume(planner, volume, POOL_FREE);
+    }
+}
+
+static void describe_in_dry_run(Planner *planner, Volume *volume)
+{
+    if (volume->entry->pool_volume.fresh || (volume->record && volume->record->state == RECORD_CLEAN))
+        volume_show(volume, VOLUME_WIPING);
+    else
+        volume_say(planner, volume, VOLUME_HELD, WHY_HOLDS_DATA,
+                   "it may hold a tenant's data, and has no PV on record");
+}
+
+bool plan_pool_volume(Planner *planner, Volume *volume)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const Record *record = volume->record;
+    const Entry *entry = volume->entry;
+    const Volume *pool = pool_of(planner, entry);
+
+    if (record && !entry->pool_volume.fresh &&
+        (record->state == RECORD_WIPE_ORDERED || record->cordon == CORDON_RETIRE_WIPE))
+        return false;
+    if (!pool_is_ours(planner, pool)) {
+        volume->display.hidden = !record;
+        if (require_no_obstacle(volume, &snapshot->stop) && !planner->probing)
+            volume_say(planner, volume, VOLUME_WAITING, WHY_FOREIGN_POOL,
+                       "its pool %s is not in service on this node", entry->from_pool->local_path);
+        return true;
+    }
+    if (snapshot->dry_run) {
+        describe_in_dry_run(planner, volume);
+        return true;
+    }
+    if (entry->storage.finding.verdict != VERDICT_OK) {
+        volume_say_finding(volume, VOLUME_WAITING, &entry->storage.finding);
+        return true;
+    }
+    if (!require_no_obstacle(volume, &snapshot->stop) || planner->unsettled || !snapshot->claims ||
+        !require_no_overlap(planner, volume))
+        return true;
+
+    const Claim *claim = waiting_claim(planner, volume);
+    if (entry->pool_volume.fresh)
+        return plan_fresh(planner, volume, claim);
+    if (!volume->task || !volume->task->running)
+        plan_handed_out(planner, volume, claim);
+    return true;
+}
+
+bool plan_freed_pool_volume(Planner *planner, Volume *volume)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const Entry *entry = volume->entry;
+    if (!entry->from_pool || entry->linked || entry->storage.finding.verdict != VERDICT_ABSENT ||
+        !pool_is_ours(planner, pool_of(planner, entry)) || snapshot->dry_run || !snapshot->pvs_listed ||
+        map_get(&planner->volumes_by_pv_name, entry->name) ||
+        tracker_pv(map_get(snapshot->trackers, entry->name)))
+        return false;
+    change_volume(planner, volume, POOL_FREE);
+    return true;
+}
