@@ -191,7 +191,7 @@ static Volume *find_volume(const Planner *planner, const ControlRequest *request
     Volume *found = NULL;
     for (size_t i = 0; i < planner->volume_count; i++) {
         Volume *volume = &planner->volumes[i];
-        if (volume->dropped || volume->display.hidden || !text_equal(volume->name, request->name))
+        if (volume->dropped || volume->unlisted || !text_equal(volume->name, request->name))
             continue;
         _cleanup_free_ char *identity =
             volume_identity(volume) ? identity_format(volume_identity(volume)) : NULL;

@@ -104,7 +104,7 @@ static void conclude_volume(const Planner *planner, Volume *volume)
     if (is_restless(volume))
         *ARRAY_APPEND(plan->restless, plan->restless_count) = subject;
     plan->incomplete |= planner->snapshot->covered && needs_all_volumes(planner, volume);
-    if (volume->dropped || volume->display.hidden)
+    if (volume->dropped || volume->unlisted)
         return;
 
     if (volume->edited)

@@ -49,7 +49,6 @@ typedef struct Display {
     const char *claim;
     WipeStatus progress;
     PoolStatus pool;
-    bool hidden;
 } Display;
 
 typedef struct Volume {
@@ -70,6 +69,7 @@ typedef struct Volume {
     Admission admission;
     bool merged;        /* two records of one storage were merged, so both skip this pass */
     bool dropped;       /* its record is removed or forgotten */
+    bool unlisted;      /* it is no volume to operators: not shown, and no order can name it */
     bool blocked;       /* it cannot go on by itself */
     Verdict blocked_by; /* if the cause is a finding about its storage */
     bool path_taken;    /* by a PV of other storage */

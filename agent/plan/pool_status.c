@@ -38,7 +38,7 @@ static void describe_retirement(Planner *planner, Volume *pool)
     for (size_t i = 0; i < planner->volume_count; i++) {
         const Volume *volume = &planner->volumes[i];
         VolumeState state = volume->display.state;
-        if (!volume->dropped && !volume->display.hidden && volume_lies_on(volume, pool) &&
+        if (!volume->dropped && !volume->unlisted && volume_lies_on(volume, pool) &&
             delays_retirement(volume) && (!occupant || state == VOLUME_CLAIMED || state == VOLUME_RETAINED))
             occupant = volume;
     }

@@ -191,7 +191,7 @@ bool plan_pool_volume(Planner *planner, Volume *volume)
         (record->state == RECORD_WIPE_ORDERED || record->cordon == CORDON_RETIRE_WIPE))
         return false;
     if (!pool_is_ours(planner, pool)) {
-        volume->display.hidden = !record;
+        volume->unlisted = !record;
         if (require_no_obstacle(volume, &snapshot->stop) && !planner->probing)
             volume_say(planner, volume, VOLUME_WAITING, WHY_FOREIGN_POOL,
                        "its pool %s is not in service on this node", entry->from_pool->local_path);

@@ -236,7 +236,7 @@ static void plan_foreign(Planner *planner, Volume *volume)
     else if (!volume->pv)
         plan_unwatched(planner, volume);
 
-    volume->display.hidden = !volume->class;
+    volume->unlisted = !volume->class;
     if (volume->class) {
         volume->path = volume->entry->path;
         volume->class_name = volume->class->name;

@@ -42,7 +42,7 @@ static void plan_unavailable(Planner *planner, Volume *volume)
         /* As a new disk it would be held for what its wipe left, or lose its policy. */
         if (record->kind != KIND_POOL_VOLUME &&
             (record->proof == PROOF_AS_IS || record->proof == PROOF_UNJUDGED || record->retain))
-            volume->display.hidden = true;
+            volume->unlisted = true;
         else
             volume_drop(planner, volume);
     } else if (cordon >= CORDON_RETIRE &&
@@ -193,7 +193,7 @@ static void plan_new_entry(Planner *planner, Volume *volume)
         return;
     }
     if (!entry_has_storage(entry)) {
-        volume->display.hidden = entry->from_pool && entry->from_pool->pool->busy; /* it is being freed */
+        volume->unlisted = entry->from_pool && entry->from_pool->pool->busy; /* it is being freed */
         if (!plan_freed_pool_volume(planner, volume))
             volume_skip_for(volume, ADMISSION_EXCLUDED, &entry->storage.finding);
         return;
