@@ -144,6 +144,32 @@ START_TEST(a_new_entry_is_planned_with_what_it_bears_on)
     scope_clear(&scope);
 }
 
+START_TEST(a_pools_disk_is_planned_with_the_forgotten_volumes_that_were_on_it)
+{
+    static Scope scope;
+    static PoolView view;
+    set_up();
+    Entry *disk = add_entry("disk", "disk;id=wwid:disk;at=boot:2", "bus:1");
+    disk->pool = &view;
+    Record volume = {
+        .id = 1, .kind = KIND_POOL_VOLUME, .state = RECORD_DIRTY, .forgotten = true, .name = TEXT("pvc-1")};
+    ck_assert_int_ge(identity_parse(OLD_IDENTITY, &volume.identity, NULL), 0);
+    text_list_add(&volume.beneath, "wwid:disk");
+    store(&volume);
+
+    /* The first plan indexes the record, and leaves it at rest. */
+    for (int pass = 0; pass < 2; pass++) {
+        Snapshot narrow = world.snapshot;
+        narrow.entry_count = 0;
+        if (pass == 0)
+            scope_touch_record(&scope, volume.id);
+        scope_touch_entry(&scope, disk);
+        ck_assert(scope_narrow(&scope, &narrow));
+        ck_assert_uint_eq(narrow.ledger->count, 1);
+        scope_follow(&scope, &narrow, &(Plan){0});
+    }
+}
+
 START_TEST(the_record_follows_a_volume_that_its_pool_has_moved)
 {
     set_up();
@@ -485,6 +511,7 @@ START_TEST(restarts_do_not_prolong_the_wait_for_a_lost_create)
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_new_entry_is_planned_with_what_it_bears_on, 0, ARRAY_SIZE(newcomers));
+    tcase_add_test(tests, a_pools_disk_is_planned_with_the_forgotten_volumes_that_were_on_it);
     tcase_add_test(tests, the_record_follows_a_volume_that_its_pool_has_moved);
     tcase_add_test(tests, a_finished_wipe_does_not_pass_to_a_lookalike);
     tcase_add_loop_test(tests, a_tenant_of_a_partition_counts_for_its_disk_while_that_is_out_of_sight, 0,
