@@ -42,6 +42,8 @@ int agent_take_order(Agent *agent, const ControlRequest *request, const RequestL
     Snapshot snapshot;
     _cleanup_(readiness_clear) Readiness readiness = {0};
     _cleanup_(ledger_change_clear) LedgerChange change = {0};
+    if (request->command == CONTROL_RELEASE_KEEP)
+        wipes_hold_back(&agent->wipes);
     agent_snapshot(agent, &snapshot, &readiness);
     inventory_list(agent->inventory, &snapshot);
 

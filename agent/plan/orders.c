@@ -103,6 +103,9 @@ static int release(Planner *planner, Volume *volume, const ControlRequest *reque
     if (r < 0)
         return r;
 
+    if (!wipe && volume->entry && volume->entry->pool_volume.fresh)
+        return error_say(error, EBUSY, "%s has not been given to a claim yet, so it has no data to keep",
+                         volume->name);
     if (!wipe && wipe_has_begun(volume))
         return error_say(error, EBUSY, "the wipe of %s has begun, so there is no data left to keep",
                          volume->name);

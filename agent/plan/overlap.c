@@ -40,7 +40,12 @@ void overlap_add(Planner *planner, Volume *volume)
     else if (record->identity.kind != IDENTITY_NONE && !has_duplicate(planner, record))
         add(planner, (Overlap){.volume = volume}, &record->identity, &record->beneath);
 
-    if (record_has_pv(record) && volume->placement != PLACE_HOME && entry_has_storage(volume->at_path))
+    /* Its place may be unknown only because some other entry is being probed, which must change nothing. */
+    bool leads_to_own =
+        volume->entry && entry_has_storage(volume->at_path) &&
+        identity_compare(&record->identity, &volume->at_path->storage.identity) == IDENTITY_SAME;
+    if (record_has_pv(record) && volume->placement != PLACE_HOME && entry_has_storage(volume->at_path) &&
+        !leads_to_own)
         add(planner, (Overlap){.volume = volume, .by_path = true}, &volume->at_path->storage.identity,
             &volume->at_path->storage.beneath);
 }

@@ -76,6 +76,7 @@ void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan)
 static bool is_restless(const Volume *volume)
 {
     return volume->active || !volume->entry || volume->placement != PLACE_HOME ||
+           (!volume->class && record_has_pv(volume->record)) ||
            (volume->entry->from_pool && !record_has_pv(volume->record)) ||
            (volume->pv && volume->pv->shared_with.count > 0);
 }

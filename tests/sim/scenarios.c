@@ -64,8 +64,42 @@ static void request_applied_again(void)
     settle();
 }
 
+static bool kept;
+
+static void keep_if_wiping(void *unused)
+{
+    const Shown *shown = &status_read()->items[0];
+    const ControlRequest order = {
+        .command = CONTROL_RELEASE_KEEP, .name = shown->name, .identity = shown->identity};
+    if (shown->state == VOLUME_WIPING && process_order(&order) >= 0) {
+        operator_allow(order.command, shown);
+        kept = true;
+    }
+}
+
+/* The order to keep the data comes after its wipe has been started, and before that has written. */
+static void keep_races_the_wipe(void)
+{
+    begin_with_one_disk(FAULT_NONE);
+    const Cell *first = &cells[only_pv()->volume->first_cell];
+    live_under_retain();
+    unsigned tenant = first->bytes.tenant;
+    operator_flip_policy(only_pv());
+
+    kept = false;
+    for (unsigned i = 0; i < 200 && !kept; i++) {
+        step_after(0, keep_if_wiping, NULL);
+        engine_run_for(USEC_PER_MSEC / 2);
+    }
+    engine_run_for(USEC_PER_SEC);
+    if (kept && tenant && !first->bytes.tenant)
+        sim_fail("no loss: the wipe went ahead though the order to keep the data was accepted");
+    settle();
+}
+
 const Scenario scenarios[] = {
     {"namesake-claim-after-restore", namesake_claim_after_restore},
     {"request-applied-again", request_applied_again},
+    {"keep-races-the-wipe", keep_races_the_wipe},
     {0},
 };

@@ -91,6 +91,16 @@ static bool is_withheld_from_pool(const Volume *volume)
            (volume->in_table || (volume_is_pool_disk(volume) && !volume->marked));
 }
 
+/* A pool's mark on a disk that may have had a tenant counts only once an operator has looked. */
+static bool has_skipped_pool(void)
+{
+    const Listing *listing = status_read();
+    for (const Shown *shown = listing->items; shown < listing->items + listing->count; shown++)
+        if (shown->state == VOLUME_SKIPPED && shown->reason == why_reason(WHY_FOREIGN_POOL))
+            return true;
+    return false;
+}
+
 static bool is_all_on_offer(void)
 {
     FOREACH_PV(pv)
@@ -100,7 +110,7 @@ static bool is_all_on_offer(void)
     FOREACH_VOLUME(volume)
     if (is_left_out(volume) || is_withheld_from_pool(volume))
         return false;
-    return true;
+    return !has_skipped_pool();
 }
 
 /* With all space back in the pools, the scheduler must be told just that. */

@@ -261,6 +261,18 @@ void wipes_describe(Wipes *wipes, Snapshot *snapshot)
     snapshot->wipe_count = wipes->count;
 }
 
+/* on_poll() sets `began` before it reads `until`, so a wipe either sees this or is seen to have begun. */
+void wipes_hold_back(Wipes *wipes)
+{
+    for (size_t i = 0; i < wipes->count; i++) {
+        WipeJob *job = (WipeJob *)wipe_at(wipes, i)->operation;
+        if (job && job->began == 0) {
+            job->until = 0;
+            wake_up(&wipes->wake);
+        }
+    }
+}
+
 void wipes_nudge(Wipes *wipes)
 {
     uint64_t soon = clock_now() + REFUSED_RETRY_FIRST;

@@ -21,6 +21,10 @@ void wipes_describe(Wipes *wipes, Snapshot *snapshot);
 /* Starts or extends each wipe that the plan names, and stops all others. */
 void wipes_follow(Wipes *wipes, const Snapshot *snapshot, const Plan *plan);
 
+/* Keeps each wipe that has yet to write from doing so until a plan names it again. A snapshot that is taken
+ * afterwards thus tells for certain whether the data is still whole. */
+void wipes_hold_back(Wipes *wipes);
+
 /* A wipe that waits for its storage to be let go of should try again soon. */
 void wipes_nudge(Wipes *wipes);
 
