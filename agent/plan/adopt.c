@@ -77,9 +77,17 @@ bool plan_learn_identity(Planner *planner, Volume *volume)
     return volume->edited != NULL;
 }
 
+/* A restore keeps the offer's mark. So a PV that answers an earlier run's create is taken for the one that
+ * was made only under the same Node UID. */
+bool may_be_restored_copy(const Planner *planner, const Volume *volume, const Pv *pv)
+{
+    return volume->record->state == RECORD_CREATING && volume->tracker->create_started == 0 &&
+           !text_equal(pv->node_uid, planner->snapshot->node->uid);
+}
+
 /* What became of the storage of a PV that is gone. `last` is the PV's last version if its deletion was
  * watched. */
-static RecordEvent aftermath(const Volume *volume, const Pv *last)
+static RecordEvent aftermath(const Planner *planner, const Volume *volume, const Pv *last)
 {
     const Record *record = volume->record;
     bool same_claim = last && text_equal(last->claim_uid, record->claim_uid);
@@ -89,7 +97,7 @@ static RecordEvent aftermath(const Volume *volume, const Pv *last)
         return EVENT_GONE_WIPED;
     if (released && same_claim && record->order == ORDER_KEEP)
         return EVENT_GONE_KEPT;
-    if (record->order == ORDER_ABANDON)
+    if (record->order == ORDER_ABANDON || (released && may_be_restored_copy(planner, volume, last)))
         return EVENT_GONE_UNWIPED;
     if (released && record->state != RECORD_FOREIGN && release_permits_wipe(last, record)) {
         bool present = volume->placement == PLACE_HOME || volume->placement == PLACE_MOVED;
@@ -145,7 +153,7 @@ static void plan_gone(Planner *planner, Volume *volume, const Reading *reading)
     }
     if (last && last->claim_uid)
         text_set(&next->claim, last->claim);
-    volume_apply(planner, volume, aftermath(volume, last));
+    volume_apply(planner, volume, aftermath(planner, volume, last));
     if (next->state == RECORD_SUSPECT && has_one_tenant(record, last)) {
         next->proof = PROOF_SAME_CLAIM;
         next->fingerprint = record->fingerprint;

@@ -210,6 +210,7 @@ bool overlaps_lost_data(const Planner *planner, const Volume *volume);
 /* adopt.c, published.c, released.c, unpublished.c, offer.c, wiping.c */
 void plan_adoptions(Planner *planner);
 bool plan_learn_identity(Planner *planner, Volume *volume);
+bool may_be_restored_copy(const Planner *planner, const Volume *volume, const Pv *pv);
 void plan_unwatched(Planner *planner, Volume *volume);
 void plan_published(Planner *planner, Volume *volume);
 void keep_current(Planner *planner, Volume *volume);

@@ -44,9 +44,7 @@ static bool follow_pv(Planner *planner, Volume *volume)
         text_set(&next->reserved_for, NULL);
         if (pv->claim)
             text_set(&next->claim, pv->claim);
-        /* A restore keeps the offer's mark, so after a restart this is as good as an adoption. */
-        if (record->state == RECORD_CREATING && volume->tracker->create_started == 0 &&
-            !text_equal(pv->node_uid, planner->snapshot->node->uid))
+        if (may_be_restored_copy(planner, volume, pv))
             volume_apply(planner, volume, EVENT_RELEASE_DOUBTED);
     }
     bool used =

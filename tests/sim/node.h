@@ -62,6 +62,7 @@ typedef struct Volume {
     bool marked; /* these two are for a pool's disk */
     PoolMark mark;
     bool in_table; /* and these for a pool's volume */
+    bool had_pv;
     PoolVolume member;
 } Volume;
 

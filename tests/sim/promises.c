@@ -37,6 +37,7 @@ static bool is_traceable(const ApiPv *pv)
 void promises_check_provisioned(const ApiPv *pv, const Tenant *claim)
 {
     tally->provisions++;
+    pv->volume->had_pv = true;
     if (pv->volume->size != claim->size)
         sim_fail("%s is not of its claim's size", pv->name);
     FOREACH_CELL(cell, pv->volume)
@@ -98,7 +99,9 @@ static bool is_claimed(const Volume *volume)
 
 void promises_check_wipe(const Volume *volume, const Cell *cell)
 {
-    if (volume->member.fresh || cell->condemned || clock_now() <= cell->wipe_until ||
+    /* The agent may not have heard that its pool handed the volume out, and zero it once more. */
+    bool unused = volume->in_table && !volume->had_pv && !cell->bytes.tenant;
+    if (volume->member.fresh || unused || cell->condemned || clock_now() <= cell->wipe_until ||
         (cell->retiring && (!is_claimed(volume) || rules_ambushed())))
         return;
     sim_fail("no loss: nobody has given up cell %td, which holds %s", cell - cells,

@@ -1,6 +1,9 @@
 /* Sequences that random schedules reach too seldom. The seed picks only the delays, and the same promises
  * judge them. */
+#include "agent/node/agent.h"
+#include "tests/sim/files.h"
 #include "tests/sim/process.h"
+#include "tests/sim/rules.h"
 #include "tests/sim/world.h"
 
 #define MOMENT (30 * USEC_PER_SEC)
@@ -31,7 +34,7 @@ static void live_under_retain(void)
     engine_run_for(TENANCY);
 }
 
-static void restore_and_bind_namesake(void *unused)
+static void restore_and_bind_same_name(void *unused)
 {
     backup_restore();
     tenant_request(1);
@@ -41,14 +44,14 @@ static void restore_and_bind_namesake(void *unused)
 }
 
 /* A restore brings back an unclaimed PV, and a new claim that has the last one's name takes it. */
-static void namesake_claim_after_restore(void)
+static void same_name_claim_after_restore(void)
 {
     begin_with_one_disk(FAULT_NONE);
     backup_take();
     live_under_retain();
     server_delete(only_pv());
     engine_run_for(MOMENT);
-    step_after(0, restore_and_bind_namesake, NULL);
+    step_after(0, restore_and_bind_same_name, NULL);
     settle();
 }
 
@@ -64,42 +67,74 @@ static void request_applied_again(void)
     settle();
 }
 
+static size_t count_written_cells(const Volume *volume)
+{
+    size_t count = 0;
+    FOREACH_CELL(cell, volume)
+    count += cell->bytes.tenant != 0;
+    return count;
+}
+
 static bool kept;
 
-static void keep_if_wiping(void *unused)
+static void order_to_keep(void *unused)
 {
     const Shown *shown = &status_read()->items[0];
     const ControlRequest order = {
         .command = CONTROL_RELEASE_KEEP, .name = shown->name, .identity = shown->identity};
-    if (shown->state == VOLUME_WIPING && process_order(&order) >= 0) {
+    kept = process_order(&order) >= 0;
+    if (kept)
         operator_allow(order.command, shown);
-        kept = true;
-    }
 }
 
 /* The order to keep the data comes after its wipe has been started, and before that has written. */
 static void keep_races_the_wipe(void)
 {
     begin_with_one_disk(FAULT_NONE);
-    const Cell *first = &cells[only_pv()->volume->first_cell];
     live_under_retain();
-    unsigned tenant = first->bytes.tenant;
+    const Volume *disk = only_pv()->volume;
+    size_t written = count_written_cells(disk);
     operator_flip_policy(only_pv());
+    while (!wipes_running(&process_agent()->wipes))
+        engine_run_for(USEC_PER_MSEC / 20);
 
-    kept = false;
-    for (unsigned i = 0; i < 200 && !kept; i++) {
-        step_after(0, keep_if_wiping, NULL);
-        engine_run_for(USEC_PER_MSEC / 2);
-    }
-    engine_run_for(USEC_PER_SEC);
-    if (kept && tenant && !first->bytes.tenant)
+    step_after(0, order_to_keep, NULL);
+    engine_run_for(MOMENT);
+    if (kept && count_written_cells(disk) != written)
         sim_fail("no loss: the wipe went ahead though the order to keep the data was accepted");
     settle();
 }
 
+static void kill_agent(void *unused)
+{
+    process_die(DEATH_KILL);
+}
+
+static void damage_ledger_and_kill(void *unused)
+{
+    for (int i = 0; i < 8; i++)
+        ledger_damage();
+    rules_note_amnesia();
+    process_die(DEATH_KILL);
+}
+
+/* A held disk loses its record, and its data may lie where no sample looks. */
+static void damage_takes_a_held_record(void)
+{
+    begin_with_one_disk(FAULT_NONE);
+    live_under_retain();
+    server_delete(only_pv());
+    engine_run_for(MOMENT);
+    step_after(0, kill_agent, NULL);
+    engine_run_for(TENANCY);
+    step_after(0, damage_ledger_and_kill, NULL);
+    settle();
+}
+
 const Scenario scenarios[] = {
-    {"namesake-claim-after-restore", namesake_claim_after_restore},
+    {"same-name-claim-after-restore", same_name_claim_after_restore},
     {"request-applied-again", request_applied_again},
     {"keep-races-the-wipe", keep_races_the_wipe},
+    {"damage-takes-a-held-record", damage_takes_a_held_record},
     {0},
 };

@@ -374,6 +374,29 @@ START_TEST(a_deletion_orders_a_wipe_unless_it_may_have_been_the_loss_of_the_labe
     ck_assert_int_eq(put_of(&plan, 1)->state, _i ? RECORD_DIRTY : RECORD_WIPE_ORDERED);
 }
 
+START_TEST(the_deletion_of_a_restored_pv_orders_no_wipe_though_its_create_is_still_on_record)
+{
+    set_up();
+    world.node.uid = xstrdup("this-node");
+    Pv *pv = publish(add_entry("old", OLD_IDENTITY, "wwid:disk"), "pv");
+    Record *record = world.ledger.records[0];
+    record->state = RECORD_CREATING;
+    text_set(&record->pv_uid, NULL);
+    text_set(&record->offer, "mark");
+    pv->offer = xstrdup("mark");
+    pv->node_uid = xstrdup(_i ? "earlier-node" : "this-node");
+    pv->phase = PHASE_RELEASED;
+    pv->reclaim_delete = pv->terminating = true;
+    PvTracker *tracker = trackers_obtain(&world.trackers, "pv");
+    tracker_watched_deletion(tracker, take_ptr(&tracker->cached));
+    tracker_begin_call(tracker, world.snapshot.now);
+    tracker_end_read(tracker, NULL, world.snapshot.now);
+
+    _cleanup_(plan_clear) Plan plan = {0};
+    plan_make(&world.snapshot, &plan);
+    ck_assert_int_eq(put_of(&plan, 1)->state, _i ? RECORD_DIRTY : RECORD_WIPE_ORDERED);
+}
+
 START_TEST(a_cordon_does_not_clear_a_newcomer_that_may_hold_lost_data)
 {
     set_up();
@@ -529,6 +552,8 @@ void add_tests(TCase *tests)
                         ARRAY_SIZE(lost_creates));
     tcase_add_loop_test(tests, restarts_do_not_prolong_the_wait_for_a_lost_create, 0,
                         ARRAY_SIZE(recorded_create_times));
+    tcase_add_loop_test(
+        tests, the_deletion_of_a_restored_pv_orders_no_wipe_though_its_create_is_still_on_record, 0, 2);
     tcase_add_test(tests, a_cordon_does_not_clear_a_newcomer_that_may_hold_lost_data);
     tcase_add_test(tests, nothing_is_offered_while_the_path_of_a_pv_known_by_nothing_else_is_probed);
 }
