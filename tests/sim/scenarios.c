@@ -118,11 +118,14 @@ static void damage_ledger_and_kill(void *unused)
     process_die(DEATH_KILL);
 }
 
-/* A held disk loses its record, and its data may lie where no sample looks. */
+/* A held disk loses its record, and its data lies where no sample looks. */
 static void damage_takes_a_held_record(void)
 {
     begin_with_one_disk(FAULT_NONE);
     live_under_retain();
+    const Volume *disk = only_pv()->volume;
+    FOREACH_CELL(cell, disk)
+    cell->bytes = cell == volume_cell(disk, 1) ? (Bytes){.tenant = 1} : (Bytes){0};
     server_delete(only_pv());
     engine_run_for(MOMENT);
     step_after(0, kill_agent, NULL);
