@@ -209,7 +209,7 @@ static void ask_for_node_listing(Round *round)
     }
     cleanup->next_node_listing = round->now + (reconciler->writer.error ? REST_AFTER_FAILURE : 0);
     node_listing_start(&cleanup->node_listing, reconciler->controller->daemon.client,
-                    (Wake){reconciler_wake, reconciler});
+                       (Wake){reconciler_wake, reconciler});
 }
 
 static uint64_t reconcile(Reconciler *reconciler, uint64_t now)

@@ -16,7 +16,8 @@ static void on_listed(const KubeReply *reply, void *userdata)
     if (reply->outcome == KUBE_OK)
         node_listing->answered = clock_now();
     else
-        node_listing->error = xasprintf("nodeCleanup waits, as the Nodes cannot be listed: %s", reply->message);
+        node_listing->error =
+            xasprintf("nodeCleanup waits, as the Nodes cannot be listed: %s", reply->message);
     wake_up(&node_listing->wake);
 }
 

@@ -19,8 +19,9 @@ static void add(Samples *samples, json_t *object, const char *name_prefix)
 }
 
 /* It has every field that a real one can have. */
-static void add_storage_class(Samples *samples, char *name)
+static void add_storage_class(Samples *samples, const char *class_name)
 {
+    _cleanup_free_ char *name = xstrdup(class_name);
     const GuestClass guest = {
         .name = name, .infra_classes = {&name, 1}, .dynamic = true, .mount_options = {&name, 1}};
     add(samples, storage_class_render(&guest, true), NULL);

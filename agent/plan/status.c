@@ -163,7 +163,7 @@ VolumeStatus volume_describe(const Planner *planner, const Volume *volume)
         .capacity = display->pool.present ? display->pool.available
                     : pv                  ? pv->capacity
                                           : capacity,
-        .has_pv = record_has_pv(record) && record->state != RECORD_CREATING &&
+        .has_pv = record && record_has_pv(record) && record->state != RECORD_CREATING &&
                   volume->admission != ADMISSION_EXCLUDED,
         .cordoned = planner->snapshot->ledger->node.cordon != CORDON_NONE ||
                     (record && record->cordon != CORDON_NONE),

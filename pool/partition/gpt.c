@@ -7,7 +7,8 @@
 #include <string.h>
 #include <sys/random.h>
 
-/* The disk GUID is 6c766f6c-RRRR-8RRR-8EEE-EEEEOOOOOOOO: "lvol", random digits, the Node UID digest and the owner. */
+/* The disk GUID is 6c766f6c-RRRR-8RRR-8EEE-EEEEOOOOOOOO: "lvol", random digits, the Node UID digest and the
+ * owner. */
 #define MARK_PREFIX "6c766f6c-"
 
 /* Attribute bits 48 to 63 are the partition type's own. */

@@ -6,7 +6,7 @@ load ../lib/e2e
 load ../lib/dynamic
 load ../lib/released
 
-BATS_NO_PARALLELIZE_WITHIN_FILE=true
+export BATS_NO_PARALLELIZE_WITHIN_FILE=true
 RELEASES=("$ROOT"/tests/fixtures/released/*/)
 
 setup() { released_setup; }

@@ -4,6 +4,7 @@
 # The pools' marks are made from these names.
 released_setup() {
     work_begin released
+    # shellcheck disable=SC2034 # the harness reads it
     printf -v NAMESPACE t%08x "$SRANDOM"
     namespace_create && node_create && class_create && class_create_dynamic gpt && class_create_dynamic directory
 }

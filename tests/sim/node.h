@@ -43,15 +43,16 @@ typedef struct Volume {
     const char *name;
     const char *id; /* NULL if it has no lasting identifier */
     IdentityKind kind;
+    uint32_t holes; /* cells in its range, by bit, that are not its own */
     bool weak;
     bool selected;
     bool locked;
     bool mounted_by_host;
     bool watched; /* the agent has seen it unused, at a time when nobody had a right to write to it */
-    size_t unit;  /* the volume that it comes and goes with; its parent, unless that is a twin */
+    size_t
+        unit; /* the volume that it comes and goes with; its parent, unless that only has the same serial */
     size_t first_cell;
     size_t cell_count;
-    uint32_t holes; /* cells in that range, by bit, that are not its own */
 
     unsigned attachment; /* 0 while it is pulled */
     unsigned number;     /* of its kernel name */
@@ -59,8 +60,8 @@ typedef struct Volume {
     uint64_t size;
     uint64_t writes; /* since it was attached */
 
-    bool marked; /* these two are for a pool's disk */
-    PoolMark mark;
+    PoolMark mark; /* these two are for a pool's disk */
+    bool marked;
     bool in_table; /* and these for a pool's volume */
     bool had_pv;
     PoolVolume member;

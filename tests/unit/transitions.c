@@ -56,8 +56,9 @@ START_TEST(the_manual_has_every_transition)
 START_TEST(only_these_events_lead_to_a_wipe)
 {
     RecordEvent event = _i;
-    bool expected = event == EVENT_WIPE_STARTED || event == EVENT_GONE_RELEASED || event == EVENT_WIPE_ORDERED ||
-                    event == EVENT_RETIRED_TO_WIPE || event == EVENT_VOLUME_NEEDS_ZEROING;
+    bool expected = event == EVENT_WIPE_STARTED || event == EVENT_GONE_RELEASED ||
+                    event == EVENT_WIPE_ORDERED || event == EVENT_RETIRED_TO_WIPE ||
+                    event == EVENT_VOLUME_NEEDS_ZEROING;
     bool leads = false;
     for (RecordState state = 0; state < RECORD_STATE_COUNT; state++) {
         Record record;
