@@ -104,5 +104,5 @@ def fleet(program: Program) -> Iterator[Figure]:
         yield Figure(f"Sent per PV change, 500 {kind} watches", sent / CHANGES, Unit.BYTES)
         # Each watch adds the same work, but a filtered change is still sent only once.
         growth = FLEET / AGENTS
-        yield Figure(f"Server CPU per PV change, 5,000 {kind} (derived)", (bare + (cpu - bare) * growth) / CHANGES)
+        yield Figure(f"Server CPU per PV change, 5,000 {kind} (derived)", (bare + max(cpu - bare, 0) * growth) / CHANGES)
         yield Figure(f"Sent per PV change, 5,000 {kind} (derived)", sent / CHANGES * (growth if kind == "unfiltered" else 1), Unit.BYTES)

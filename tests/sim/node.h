@@ -44,13 +44,7 @@ typedef struct Volume {
     const char *id; /* NULL if it has no lasting identifier */
     IdentityKind kind;
     uint32_t holes; /* cells in its range, by bit, that are not its own */
-    bool weak;
-    bool selected;
-    bool locked;
-    bool mounted_by_host;
-    bool watched; /* the agent has seen it unused, at a time when nobody had a right to write to it */
-    size_t
-        unit; /* the volume that it comes and goes with; its parent, unless that only has the same serial */
+    size_t unit;    /* the volume that it comes and goes with; as a rule its parent */
     size_t first_cell;
     size_t cell_count;
 
@@ -60,11 +54,17 @@ typedef struct Volume {
     uint64_t size;
     uint64_t writes; /* since it was attached */
 
-    PoolMark mark; /* these two are for a pool's disk */
+    PoolVolume member; /* for a pool's volume */
+    PoolMark mark;     /* for a pool's disk */
+
+    bool weak;
+    bool selected;
+    bool locked;
+    bool mounted_by_host;
+    bool watched; /* the agent has seen it unused, at a time when nobody had a right to write to it */
     bool marked;
-    bool in_table; /* and these for a pool's volume */
+    bool in_table;
     bool had_pv;
-    PoolVolume member;
 } Volume;
 
 extern Cell cells[CELL_COUNT];
