@@ -7,6 +7,8 @@
 /* A weak identity could be that of storage with which it shares no text. */
 #define WEAK_KEY "weak"
 
+#define LARGE_SCOPE 64
+
 typedef enum Relation {
     RELATION_SELF,    /* only to find the member */
     RELATION_NAMED,   /* the key is one of its own */
@@ -138,7 +140,7 @@ static void enqueue_all(Scope *scope, uint32_t hash, Relation relation)
  * volumes. */
 static void enqueue_related(Scope *scope, const ScopeMember *member)
 {
-    for (size_t i = 1; i < member->posting_count; i++) {
+    for (size_t i = 1; !scope->everything && i < member->posting_count; i++) {
         const Posting *posting = &member->postings[i];
         enqueue_all(scope, posting->hash, RELATION_NAMED);
         if (posting->relation != RELATION_NAMED)
@@ -259,6 +261,9 @@ bool scope_narrow(Scope *scope, Snapshot *snapshot)
 {
     clear_selection(scope);
     enqueue_work(scope, snapshot);
+    /* Following a member's relations costs about as much as planning it. */
+    scope->everything |=
+        scope->queue_count > LARGE_SCOPE && scope->queue_count > scope_count_volumes(scope) / 2;
     for (size_t i = 0; i < scope->queue_count; i++)
         visit(scope, scope->queue[i], snapshot);
     if (scope->everything || snapshot_has_obstacle(snapshot))
