@@ -149,11 +149,8 @@ customizeComponents:
 
 @test "a volume is at least as large as mkfs needs for its fsType" {
     pool_disk a 600M --sector-size 4096 >/dev/null
-    config_partition
-    agent_start
     for case in xfs:300 btrfs:109 ext3:8 ext4:1; do
         type=${case%:*}
-        agent_stop
         config_partition "fsType: $type"
         agent_start
         pv=$(provision "$type" Filesystem 1Mi)
@@ -161,6 +158,7 @@ customizeComponents:
         "mkfs.$type" -q "$(pv_path "$pv")"
         equal "$(blkid --probe --output value --match-tag TYPE "$(pv_path "$pv")")" "$type"
         equal "$(pv_get "$(provision "$type-raw" Block 1Mi)" .spec.capacity.storage)" 1Mi
+        agent_stop
     done
 }
 

@@ -72,6 +72,14 @@ static Pv *publish(const Entry *entry, const char *name)
     return pv;
 }
 
+static void watch_deletion(const char *name)
+{
+    PvTracker *tracker = trackers_obtain(&world.trackers, name);
+    tracker_watched_deletion(tracker, take_ptr(&tracker->cached));
+    tracker_begin_call(tracker, world.snapshot.now);
+    tracker_end_read(tracker, NULL, world.snapshot.now);
+}
+
 static void set_up(void)
 {
     static const TextList no_links;
@@ -156,6 +164,8 @@ START_TEST(a_pools_disk_is_planned_with_the_forgotten_volumes_that_were_on_it)
     ck_assert_int_ge(identity_parse(OLD_IDENTITY, &volume.identity, NULL), 0);
     text_list_add(&volume.beneath, "wwid:disk");
     store(&volume);
+    identity_clear(&volume.identity);
+    text_list_clear(&volume.beneath);
 
     /* The first plan indexes the record, and leaves it at rest. */
     for (int pass = 0; pass < 2; pass++) {
@@ -364,10 +374,7 @@ START_TEST(a_deletion_orders_a_wipe_unless_it_may_have_been_the_loss_of_the_labe
     pv->phase = PHASE_RELEASED;
     pv->reclaim_delete = pv->terminating = pv->has_finalizers = true;
     pv->finalizer = _i ? xstrdup("example.com/hold") : NULL;
-    PvTracker *tracker = trackers_obtain(&world.trackers, "pv");
-    tracker_watched_deletion(tracker, take_ptr(&tracker->cached));
-    tracker_begin_call(tracker, world.snapshot.now);
-    tracker_end_read(tracker, NULL, world.snapshot.now);
+    watch_deletion("pv");
 
     _cleanup_(plan_clear) Plan plan = {0};
     plan_make(&world.snapshot, &plan);
@@ -387,10 +394,7 @@ START_TEST(the_deletion_of_a_restored_pv_orders_no_wipe_though_its_create_is_sti
     pv->node_uid = xstrdup(_i ? "earlier-node" : "this-node");
     pv->phase = PHASE_RELEASED;
     pv->reclaim_delete = pv->terminating = true;
-    PvTracker *tracker = trackers_obtain(&world.trackers, "pv");
-    tracker_watched_deletion(tracker, take_ptr(&tracker->cached));
-    tracker_begin_call(tracker, world.snapshot.now);
-    tracker_end_read(tracker, NULL, world.snapshot.now);
+    watch_deletion("pv");
 
     _cleanup_(plan_clear) Plan plan = {0};
     plan_make(&world.snapshot, &plan);
