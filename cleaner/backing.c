@@ -55,8 +55,8 @@ static Backing describe(const char *device, unsigned depth)
     if (depth > BLOCK_DEPTH_LIMIT || block_from_path(device, &block, NULL) < 0)
         return (Backing){0};
     if (block.is_partition) {
-        _cleanup_free_ char *disk = path_join(block.directory, "..");
-        return describe(disk, depth);
+        _cleanup_(block_clear) Block disk = {0};
+        return block_parent(&block, &disk, NULL) < 0 ? (Backing){0} : describe(disk.directory, depth);
     }
 
     _cleanup_(text_list_clear) TextList slaves = {0};

@@ -31,16 +31,19 @@ static size_t idle_indent(const char *line, const char *end, bool json)
 Buffer yaml_tidy(const char *bytes, size_t length)
 {
     static const char mark[] = "\xef\xbb\xbf";
-    _cleanup_(buffer_clear) Buffer input = {0};
-    buffer_append(&input, bytes, length);
-    const char *at = input.data;
-    const char *stop = at + input.length;
+    Buffer text = {0};
+    if (memchr(bytes, '\0', length)) {
+        buffer_append(&text, bytes, length);
+        return text;
+    }
+
+    _cleanup_free_ char *input = xstrndup(bytes, length);
+    const char *at = input;
+    const char *stop = at + length;
     bool json = at[strspn(at, " \t\r\n\xef\xbb\xbf")] == '{';
 
-    Buffer text = {0};
-    bool verbatim = strlen(at) != length;
-    buffer_append(&text, at, verbatim ? length : 0);
-    while (!verbatim && at < stop) {
+    buffer_append(&text, "", 0);
+    while (at < stop) {
         /* Files that were joined have a mark in the middle. */
         while (text_starts_with(at, mark))
             at += strlen(mark);

@@ -168,8 +168,8 @@ static void plan_unclaimed(Planner *planner, Volume *volume)
 
     const char *because = reason_to_withdraw(planner, volume);
     if (because || volume->pv->terminating) {
-        planner
-            ->activity++; /* planned again, as the reason can lapse while any other entry is being probed */
+        /* It stays in every plan, since the reason can lapse while any other entry is being probed. */
+        planner->activity++;
         plan_delete(planner, volume, because);
     } else if (!plan_proof(planner, volume)) {
         volume->on_offer = true;

@@ -7,7 +7,7 @@
 /* A weak identity could be that of storage with which it shares no text. */
 #define WEAK_KEY "weak"
 
-#define LARGE_SCOPE 64
+#define LARGE_SCOPE 64 /* members; a smaller one is cheap to follow, whatever its share */
 
 typedef enum Relation {
     RELATION_SELF,    /* only to find the member */

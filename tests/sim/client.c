@@ -164,7 +164,7 @@ STAND_IN(KubeWatch *, kube_watch_new, KubeClient *unused, const KubeQuery *query
     KubeWatch *watch = xcalloc(1, sizeof *watch);
     *watch = (KubeWatch){
         .collection = collection_of(query->path, NULL), .callback = callback, .userdata = userdata};
-    agent_step_after(random_lag(ARUPSTREAM_LIMIT), list_and_follow, watch);
+    agent_step_after(random_lag(ARRIVAL_LIMIT), list_and_follow, watch);
     return client.watches[watch->collection] = watch;
 }
 
@@ -238,7 +238,7 @@ static void send_request(Request request)
     *sent = request;
     client.travelling++;
     bool slow = request.answered && request.method == KUBE_CREATE && one_in(2);
-    step_after(slow ? random_below(CREATE_LIMIT) : random_lag(ARUPSTREAM_LIMIT), arrive, sent);
+    step_after(slow ? random_below(CREATE_LIMIT) : random_lag(ARRIVAL_LIMIT), arrive, sent);
     world_provoke();
 }
 

@@ -9,8 +9,8 @@
 #define POOL_CLASS "p"
 #define CLAIM_UID "00000000-0000-4000-8000-%012u" /* of a tenant's id */
 #define PV_LIMIT 32
-#define ARUPSTREAM_LIMIT (2 * USEC_PER_SEC) /* a request takes effect this soon, or never */
-#define CREATE_LIMIT (34 * USEC_PER_SEC)    /* but for a create that gets no answer */
+#define ARRIVAL_LIMIT (2 * USEC_PER_SEC) /* a request takes effect this soon, or never */
+#define CREATE_LIMIT (34 * USEC_PER_SEC) /* but for a create that gets no answer */
 
 typedef struct Tenant {
     unsigned id;

@@ -22,7 +22,7 @@ void wipes_describe(Wipes *wipes, Snapshot *snapshot);
 void wipes_follow(Wipes *wipes, const Snapshot *snapshot, const Plan *plan);
 
 /* Keeps each wipe that has yet to write from doing so until a plan names it again. A snapshot that is taken
- * afterwards thus tells for certain whether the data is still whole. */
+ * afterwards thus tells for certain whether that run has begun. */
 void wipes_hold_back(Wipes *wipes);
 
 /* A wipe that waits for its storage to be let go of should try again soon. */
