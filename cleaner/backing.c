@@ -1,12 +1,9 @@
 #include "cleaner/backing.h"
 
 #include <fcntl.h>
-#include <linux/dm-ioctl.h>
-#include <sys/ioctl.h>
 
+#include "discovery/mapper.h"
 #include "discovery/sysfs.h"
-
-#define STATUS_SIZE ((size_t)256 * 1024)
 
 typedef enum Targets {
     TARGETS_OTHER,
@@ -21,32 +18,15 @@ static Targets classify(const char *type)
     return text_equal(type, "thin") ? TARGETS_THIN : TARGETS_OTHER;
 }
 
-/* Asks for the status and not the table, which could hold a key. */
 static Targets read_targets(dev_t number)
 {
-    _cleanup_close_ int fd = open("/dev/mapper/control", O_RDWR | O_CLOEXEC);
-    if (fd < 0)
+    _cleanup_(mapper_status_clear) MapperStatus status = {0};
+    if (mapper_status(number, &status) < 0 || status.targets.count == 0)
         return TARGETS_OTHER;
-    _cleanup_free_ struct dm_ioctl *status = xcalloc(1, STATUS_SIZE);
-    *status = (struct dm_ioctl){
-        .version = {DM_VERSION_MAJOR, 0, 0},
-        .data_size = STATUS_SIZE,
-        .data_start = sizeof *status,
-        .flags = DM_NOFLUSH_FLAG,
-        .dev = number,
-    };
-    if (ioctl(fd, DM_TABLE_STATUS, status) < 0 || (status->flags & DM_BUFFER_FULL_FLAG))
-        return TARGETS_OTHER;
-
-    Targets targets = TARGETS_OTHER;
-    for (uint32_t i = 0, at = 0; i < status->target_count; i++) {
-        const struct dm_target_spec *target = (const void *)((const char *)status + status->data_start + at);
-        if (i > 0 && classify(target->target_type) != targets)
+    for (size_t i = 1; i < status.targets.count; i++)
+        if (classify(status.targets.items[i]) != classify(status.targets.items[0]))
             return TARGETS_OTHER;
-        targets = classify(target->target_type);
-        at = target->next;
-    }
-    return targets;
+    return classify(status.targets.items[0]);
 }
 
 static Backing describe(const char *device, unsigned depth)
@@ -92,4 +72,30 @@ Backing backing_of(dev_t number)
     if (block_read_number(&block, attribute, &backing.chunk, NULL) < 0 || backing.chunk == 0)
         backing.chunk = 1;
     return backing;
+}
+
+int backing_open_copy(const Host *host, dev_t number, size_t index, int *ret_fd, Error *error)
+{
+    MirrorStatus mirror;
+    _cleanup_(block_clear) Block block = {0};
+    _cleanup_(text_list_clear) TextList slaves = {0};
+    int r = block_from_number(number, &block, error);
+    if (r < 0 || !block_has(&block, "dm") || !mapper_mirror_status(number, &mirror) ||
+        leg_has_failed(mirror.health[index]))
+        return r;
+
+    /* Only LVM's names tell the copies from the mirror's own records. */
+    _cleanup_free_ char *name = block_text(&block, "dm/name");
+    _cleanup_free_ char *wanted = xasprintf("%s_rimage_%zu", name ? name : "", index);
+    r = block_list(&block, "slaves", &slaves, error);
+    for (size_t i = 0; r >= 0 && i < slaves.count; i++) {
+        _cleanup_(block_clear) Block slave = {0};
+        _cleanup_free_ char *found =
+            block_from_name(slaves.items[i], &slave, NULL) < 0 ? NULL : block_text(&slave, "dm/name");
+        if (text_equal(found, wanted)) {
+            *ret_fd = block_open(host, &slave, O_DIRECT, error);
+            return *ret_fd < 0 ? *ret_fd : 1;
+        }
+    }
+    return r;
 }

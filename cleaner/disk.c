@@ -214,12 +214,31 @@ static int read_samples(Disk *disk, uint64_t *ret_offset)
     return r;
 }
 
-int disk_read_back(Disk *disk, uint64_t *ret_offset)
+static int read_back_one(Disk *disk, uint64_t *ret_offset)
 {
     bool full = disk->job->request->policy->verify == VERIFY_FULL;
     if (full || disk->size <= 3 * SAMPLE_EDGE)
         return reads_zero(disk, (Extent){0, disk->size}, full, ret_offset);
     return read_samples(disk, ret_offset);
+}
+
+/* A read from a mirror checks only one of its copies. */
+int disk_read_back(Disk *disk, uint64_t *ret_offset)
+{
+    WipeJob *job = disk->job;
+    int r = read_back_one(disk, ret_offset);
+    for (size_t i = 0; r > 0 && i < BACKING_COPIES; i++) {
+        Error error;
+        _cleanup_close_ int fd = -1;
+        int found = backing_open_copy(job->host, job->storage.device_number, i, &fd, &error);
+        if (found < 0)
+            return job_end(job, finding_unreadable(&error));
+
+        Disk copy = *disk;
+        copy.fd = fd;
+        r = found > 0 ? read_back_one(&copy, ret_offset) : r;
+    }
+    return r;
 }
 
 static int drop_partition(Disk *disk, uint64_t number)

@@ -3,6 +3,8 @@
 #include <sys/random.h>
 #include <time.h>
 
+#include "common/memory.h"
+
 static uint64_t read_clock(clockid_t id)
 {
     struct timespec now;
@@ -18,6 +20,15 @@ uint64_t clock_now(void)
 uint64_t clock_cpu(void)
 {
     return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+char *clock_timestamp(void)
+{
+    char stamp[32];
+    struct tm utc;
+    time_t now = time(NULL);
+    strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&now, &utc));
+    return xstrdup(stamp);
 }
 
 uint64_t clock_jitter(uint64_t span)

@@ -15,6 +15,9 @@ uint64_t clock_now(void);
 /* Microseconds of processor time that this thread has used. */
 uint64_t clock_cpu(void);
 
+/* The present time as Kubernetes writes it, for the caller to free. */
+char *clock_timestamp(void);
+
 /* A random span between `span` and its double, so that a fleet never acts in step. */
 uint64_t clock_jitter(uint64_t span);
 

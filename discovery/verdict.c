@@ -29,6 +29,8 @@ static const Reason reasons[VERDICT_COUNT] = {
     [VERDICT_FILESYSTEM_FAILED] = {"FilesystemFailed",
                                    "read the kernel log; then stop its pods, unmount it, repair it with "
                                    "`e2fsck` or `xfs_repair`, and mount it again"},
+    [VERDICT_DISK_LOST] = {"DiskLost",
+                           "bring its pool's missing disk back, or delete its claim and forget that disk"},
     [VERDICT_REPLACED] = {"Replaced", "bring the original storage back, or run `localvol forget VOLUME` if "
                                       "it is gone for good"},
     [VERDICT_MOUNTED] = {"Mounted", "unmount it, or stop the pod that still uses it"},

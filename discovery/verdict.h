@@ -20,7 +20,8 @@ typedef enum Verdict {
     VERDICT_SUSPENDED,
     VERDICT_ZONED,
     VERDICT_FILESYSTEM_FAILED,
-    VERDICT_REPLACED, /* not the storage that the caller expected */
+    VERDICT_DISK_LOST, /* a part of it was on a disk that is gone */
+    VERDICT_REPLACED,  /* not the storage that the caller expected */
 
     /* Who uses it. */
     VERDICT_MOUNTED,

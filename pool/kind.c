@@ -1,6 +1,10 @@
 #include "pool/kind.h"
 
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <string.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 
 #include "common/clock.h"
 
@@ -21,7 +25,7 @@ int pool_lock(int fd, const char *path, Error *error)
 int pool_check_change(const PoolAccess *pool, const PoolLayout *layout, Error *error)
 {
     const char *path = pool->request->path;
-    PoolOpKind kind = pool->ops[0].kind;
+    PoolOpKind kind = pool->count > 0 ? pool->ops[0].kind : POOL_REPAIR;
 
     if (layout->fault != POOL_SOUND && (layout->fault != POOL_NO_QUOTA || kind == POOL_FORMAT))
         return error_say(error, EPERM, "%s", layout->fault_detail);
@@ -29,5 +33,27 @@ int pool_check_change(const PoolAccess *pool, const PoolLayout *layout, Error *e
         return error_say(error, ESTALE, "%s is %s", path, layout->marked ? "a pool already" : "no pool");
     if (kind >= POOL_REPAIR && layout->mark.owner != pool->request->owner)
         return error_say(error, ESTALE, "%s is the pool of another node or class", path);
+    return 0;
+}
+
+int pool_zero_device(const PoolAccess *pool, const PoolWork *work, const char *path, const char *uuid,
+                     Error *error)
+{
+    _cleanup_(storage_clear) Storage device = {0};
+    storage_probe(pool->host, path, &device);
+    if (device.finding.verdict != VERDICT_OK)
+        return error_say(error, ENODEV, "%s", device.finding.detail);
+    if (!device.identity.primary || !*uuid || !strstr(device.identity.primary, uuid))
+        return error_say(error, ESTALE, "%s is not the space that was set aside", path);
+    return work->zero(work, &device, error);
+}
+
+/* Unmapping comes first: a loop device that fails BLKZEROOUT's kind of request stops offloading either kind.
+ */
+int pool_zero_range(int fd, uint64_t start, uint64_t size)
+{
+    if (fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)start, (off_t)size) < 0 &&
+        ioctl(fd, BLKZEROOUT, (uint64_t[]){start, size}) < 0)
+        return -errno;
     return 0;
 }

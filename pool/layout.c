@@ -60,6 +60,7 @@ void layout_clear(PoolLayout *layout)
         free(layout->members[i].path);
     free(layout->members);
     space_clear(&layout->space);
+    text_list_clear(&layout->share.lost);
     free(layout->fault_detail);
     *layout = (PoolLayout){0};
 }
@@ -69,6 +70,7 @@ PoolLayout layout_copy(const PoolLayout *layout)
     PoolLayout copy = *layout;
     copy.fault_detail = xstrdup(layout->fault_detail);
     copy.space = space_copy(&layout->space);
+    copy.share.lost = text_list_copy(&layout->share.lost);
     copy.members = NULL;
     copy.member_count = 0;
     for (const PoolMember *member = layout->members; copy.member_count < layout->member_count; member++)
@@ -98,9 +100,43 @@ void space_add(PoolSpace *space, uint64_t start, uint64_t end)
     sort_gaps(space);
 }
 
+void space_join(PoolSpace *space, const PoolSpace *other)
+{
+    for (size_t i = 0; i < other->gap_count; i++)
+        space_add(space, 0, other->gaps[i].size);
+}
+
+static SpreadDisk *disks_of(const PoolSpace *space)
+{
+    SpreadDisk *disks = xcalloc(space->gap_count + 1, sizeof *disks);
+    for (size_t i = 0; space->slots > 0 && i < space->gap_count; i++)
+        disks[i].free = space->gaps[i].size / space->extent;
+    return disks;
+}
+
+static uint64_t measure(const PoolSpace *space, uint64_t (*count)(Spread, const SpreadDisk *, size_t))
+{
+    _cleanup_free_ SpreadDisk *disks = disks_of(space);
+    return count(space->spread, disks, space->gap_count) * space->extent;
+}
+
+static bool take_across_disks(PoolSpace *space, uint64_t size)
+{
+    _cleanup_free_ SpreadDisk *disks = disks_of(space);
+    _cleanup_(slices_clear) Slices slices = {0};
+    if (!spread_place(space->spread, disks, space->gap_count,
+                      size / space->extent + (size % space->extent > 0), &slices))
+        return false;
+    for (size_t i = 0; i < slices.count; i++)
+        space->gaps[slices.items[i].disk].size -= slices.items[i].extents * space->extent;
+    space->slots--;
+    sort_gaps(space);
+    return true;
+}
+
 PoolSpace space_copy(const PoolSpace *space)
 {
-    PoolSpace copy = {.slots = space->slots};
+    PoolSpace copy = {.slots = space->slots, .extent = space->extent, .spread = space->spread};
     for (size_t i = 0; i < space->gap_count; i++)
         *ARRAY_APPEND(copy.gaps, copy.gap_count) = space->gaps[i];
     return copy;
@@ -114,6 +150,8 @@ void space_clear(PoolSpace *space)
 
 uint64_t space_available(const PoolSpace *space)
 {
+    if (space->extent > 0)
+        return measure(space, spread_available);
     uint64_t sum = 0;
     for (size_t i = 0; i < space->gap_count && i < space->slots; i++)
         sum += space->gaps[i].size;
@@ -122,6 +160,8 @@ uint64_t space_available(const PoolSpace *space)
 
 uint64_t space_largest(const PoolSpace *space)
 {
+    if (space->extent > 0)
+        return measure(space, spread_largest);
     return space->slots > 0 && space->gap_count > 0 ? space->gaps[0].size : 0;
 }
 
@@ -136,12 +176,16 @@ static Gap *best_gap(const PoolSpace *space, uint64_t size)
 
 uint64_t space_best_fit(const PoolSpace *space, uint64_t size)
 {
+    if (space->extent > 0)
+        return space_largest(space) >= size ? space_largest(space) : 0;
     const Gap *gap = best_gap(space, size);
     return gap ? gap->size : 0;
 }
 
 bool space_take(PoolSpace *space, uint64_t size, uint64_t *ret_start)
 {
+    if (space->extent > 0)
+        return take_across_disks(space, size);
     Gap *gap = size > 0 && size % POOL_GRAIN == 0 ? best_gap(space, size) : NULL;
     if (!gap)
         return false;

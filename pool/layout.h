@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/text.h"
+#include "pool/spread.h"
 
 /* Every volume's start and size is a multiple of this. */
 #define POOL_GRAIN (UINT64_C(1) << 20)
@@ -14,14 +15,27 @@ typedef struct PoolMark {
     uint32_t uid_digest; /* of what tells this node from any other that had or has its name */
 } PoolMark;
 
+/* Each value is worse than the ones before it. */
+typedef enum VolumeCondition {
+    CONDITION_WHOLE,
+    CONDITION_REBUILDING, /* its second copy is being made */
+    CONDITION_DEGRADED,   /* it has lost one of its two copies */
+    CONDITION_LOST,       /* a part of it is on no disk that is here and current */
+} VolumeCondition;
+
 typedef struct PoolVolume {
     char id[UUID_TEXT_SIZE];   /* the caller's name for it */
     char uuid[UUID_TEXT_SIZE]; /* the part of its identity that only this volume has */
     bool fresh;                /* never handed out, so what it holds is nobody's */
     bool raw;                  /* asked for as a device, not as a filesystem */
-    uint32_t number;           /* of the partition, or of the project; 0 for a directory with no quota */
-    uint64_t start;            /* of a partition */
+    bool formatted;            /* the pool made a filesystem on it before handing it out */
+    bool spare;                /* no volume, but space that a task has set aside; layouts list none */
+    bool rebuildable;          /* it is degraded, and TASK_REBUILD could do something about that */
+    VolumeCondition condition;
+    uint32_t number; /* of the partition, or of the project; 0 for a directory with no quota */
+    uint64_t start;  /* of a partition */
     uint64_t size;
+    uint64_t room; /* how much it could grow by */
 } PoolVolume;
 
 /* Why no volume can be made. */
@@ -29,6 +43,7 @@ typedef enum PoolFault {
     POOL_SOUND,
     POOL_UNSUITABLE,
     POOL_NO_QUOTA,
+    POOL_NO_TOOLS,      /* a program or a kernel module is missing */
     POOL_FOREIGN_PARTS, /* it holds something that cannot be accounted for, so nothing in it may be changed */
 } PoolFault;
 
@@ -42,18 +57,34 @@ typedef struct Gap {
     uint64_t size;
 } Gap;
 
-/* A volume must fit in one gap. A pool whose volumes need not be in one piece has a single gap. */
+/* A volume must fit in one gap, unless the pool spans disks: then each gap is the free space of one. */
 typedef struct PoolSpace {
     Gap *gaps; /* the largest first */
     size_t gap_count;
-    size_t slots; /* how many more volumes it can have */
+    size_t slots;    /* how many more volumes it can have */
+    uint64_t extent; /* the unit of a pool that spans disks; 0 for any other */
+    Spread spread;
 } PoolSpace;
+
+/* What a disk says about its place in a pool that spans disks. */
+typedef struct PoolShare {
+    char pool_id[UUID_TEXT_SIZE]; /* empty for any other kind */
+    char disk_id[UUID_TEXT_SIZE];
+    bool borrowed;        /* the pool is someone else's, and only some of its volumes are ours */
+    bool failed;          /* a mirror goes on without its copy on this disk */
+    bool current;         /* each copy on this disk is known to be up to date */
+    size_t other_volumes; /* on this disk, and not ours */
+    uint64_t shortfall;   /* how much more room it would take to move our volumes off this disk */
+    TextList lost;        /* the ids of the pool's disks that are not here */
+} PoolShare;
 
 typedef struct PoolLayout {
     bool marked; /* it is a pool, though perhaps someone else's */
     bool
         damaged; /* a change was cut short, the disk has grown, or the kernel's partitions or limits differ */
+    bool untidy; /* a task that was cut short has left something behind */
     PoolMark mark;
+    PoolShare share;
     PoolFault fault;
     char *fault_detail;
 
@@ -72,17 +103,52 @@ typedef enum PoolOpKind {
     POOL_FORMAT,    /* mark: make a pool of storage that is blank and unused */
     POOL_ADOPT,     /* mark: replace the mark */
     POOL_REPAIR,    /* nothing more than every change begins with */
-    POOL_PROVISION, /* volume: id, raw and size. The pool places it, and it starts out fresh. */
-    POOL_HAND_OUT,
+    POOL_LEAVE,     /* take this disk, which has no volume, out of its pool */
+    POOL_DROP_LOST, /* give up the disks that are not here, and the volumes that they had a part of */
+    POOL_PROVISION, /* mark; volume: id, raw, size and formatted. The pool places it, and it starts out fresh.
+                     */
+    POOL_HAND_OUT,  /* volume, in which `formatted` is as it is to be */
     POOL_FREE,
 } PoolOpKind;
 
 typedef struct PoolOp {
     PoolOpKind kind;
-    int refusal; /* set by POOL_FREE: EBUSY or ENOTEMPTY if the volume stays */
+    int refusal; /* set to EAGAIN if it was put off, or by POOL_FREE to EBUSY or ENOTEMPTY if the volume stays
+                  */
+
+    /* For POOL_FREE: a wipe has just left it all zeros. POOL_PROVISION sets it if it made the volume of such
+     * space; then it also hands it out, unless it is to be formatted. */
+    bool zeroed;
     PoolMark mark;
     PoolVolume volume;
 } PoolOp;
+
+typedef enum PoolTaskKind {
+    TASK_TIDY,    /* remove what other tasks have left behind; none may run meanwhile */
+    TASK_MKFS,    /* make a filesystem on a fresh volume, and hand it out */
+    TASK_GROW,    /* to `size`, with zeros */
+    TASK_MOVE,    /* off the disk that is asked */
+    TASK_REBUILD, /* activate a degraded mirror, and give it a second copy if there is room */
+} PoolTaskKind;
+
+/* Slow work on one volume, during which the pool takes other changes. */
+typedef struct PoolTask {
+    PoolTaskKind kind;
+    PoolVolume volume;
+    uint64_t size;
+} PoolTask;
+
+/* What the agent has on record about a disk of a pool that spans disks. */
+typedef enum PoolRole {
+    ROLE_FOREIGN, /* not ours, so nothing on it bears on those that are */
+    ROLE_CLOSED,
+    ROLE_OPEN, /* volumes may be put on it */
+} PoolRole;
+
+typedef struct PoolStanding {
+    PoolRole role;
+    bool stale; /* its pool has gone on without it, so alone its copy of a mirror counts for nothing */
+} PoolStanding;
 
 /* Digests are stored, so this never changes. */
 PoolMark pool_mark(const char *node, const char *class_name, const char *uid_digest);
@@ -110,7 +176,10 @@ void space_clear(PoolSpace *space);
 uint64_t space_available(const PoolSpace *space);
 uint64_t space_largest(const PoolSpace *space);
 
-/* The size of the smallest gap that has room, or 0. */
+/* Adds the gap of another disk of the same pool. */
+void space_join(PoolSpace *space, const PoolSpace *other);
+
+/* The size of the smallest gap that has room, or of the largest volume if it may span gaps; else 0. */
 uint64_t space_best_fit(const PoolSpace *space, uint64_t size);
 
 /* Takes the start of that gap. False if there is none. `ret_start` may be NULL. */

@@ -17,3 +17,7 @@ ExitCode command_cordon(const Invocation *invocation);
 ExitCode command_uncordon(const Invocation *invocation);
 ExitCode command_retire(const Invocation *invocation);
 ExitCode command_forget(const Invocation *invocation);
+ExitCode command_resume(const Invocation *invocation);
+
+/* `host_proc` is as for host_new(). */
+ExitCode resume_volumes(const char *host_proc);

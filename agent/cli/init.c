@@ -4,15 +4,34 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/cli/commands.h"
+#include "common/clock.h"
+
 /* Shells and runtimes report a death by signal as this plus its number. */
 #define SIGNAL_STATUS 128
+
+#define ORPHAN_PATIENCE (10 * USEC_PER_SEC)
+#define ORPHAN_POLL (10 * USEC_PER_MSEC)
+
+/* Our end is that of all in the container, and an lvm that is cut off may leave a pod's volume suspended. */
+static void clear_up(void)
+{
+    for (uint64_t deadline = clock_now() + ORPHAN_PATIENCE;
+         waitpid(-1, NULL, WNOHANG) >= 0 && clock_now() < deadline;)
+        usleep(ORPHAN_POLL);
+    resume_volumes(NULL);
+}
 
 static void reap(pid_t program)
 {
     int status = 0;
-    for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
-        if (ended == program)
-            _exit(WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_STATUS + WTERMSIG(status));
+    for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (ended != program)
+            continue;
+        if (WIFSIGNALED(status))
+            clear_up();
+        _exit(WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_STATUS + WTERMSIG(status));
+    }
 }
 
 static _Noreturn void supervise(pid_t program, const sigset_t *signals)

@@ -6,9 +6,9 @@ uint64_t json_number_at(const json_t *object, const char *key)
     return number > 0 ? (uint64_t)number : 0;
 }
 
-static Progress progress_from_json(const json_t *json)
+static ListedProgress progress_from_json(const json_t *json)
 {
-    return (Progress){
+    return (ListedProgress){
         .method = json_text_in(json, "method", NULL),
         .done_bytes = json_number_at(json, "doneBytes"),
         .total_bytes = json_number_at(json, "totalBytes"),

@@ -5,14 +5,14 @@
 #include "agent/report/status.h"
 #include "common/json.h"
 
-typedef struct Progress {
+typedef struct ListedProgress {
     const char *method; /* NULL unless a wipe or check is under way */
     uint64_t done_bytes;
     uint64_t total_bytes;
     uint64_t bytes_per_second;
     uint64_t elapsed_seconds;
     uint64_t seconds_left;
-} Progress;
+} ListedProgress;
 
 /* Texts are printable, borrowed from the document, and NULL where it has none. */
 typedef struct Row {
@@ -38,7 +38,7 @@ typedef struct Row {
     bool has_pv;
     bool cordoned;
     bool weak_identity;
-    Progress progress;
+    ListedProgress progress;
 } Row;
 
 typedef struct Listing {

@@ -3,6 +3,7 @@
 #include "agent/cli/order.h"
 #include "agent/cli/terminal.h"
 #include "agent/cli/view.h"
+#include "agent/model/reasons.h"
 #include "common/clock.h"
 
 #define POLL_USEC (250 * USEC_PER_MSEC)
@@ -34,9 +35,16 @@ static bool counts(const Order *order, const Row *row)
     return order->target || row->state != VOLUME_SKIPPED;
 }
 
+static const char *obstacle_of(const Row *row)
+{
+    bool stuck = text_equal(row->reason, why_reason(WHY_MOVE_FAILED)->name) ||
+                 text_equal(row->reason, why_reason(WHY_IN_FOREIGN_GROUP)->name);
+    return stuck ? "The order stands. Do not pull the disk." : obstacles[row->state];
+}
+
 static bool is_under_way(const Row *row)
 {
-    return row->state != VOLUME_RETIRED && !obstacles[row->state];
+    return row->state != VOLUME_RETIRED && !obstacle_of(row);
 }
 
 static char *describe_state(const Row *row)
@@ -147,8 +155,8 @@ static void describe_obstacle(Buffer *out, const Row *row, bool wipe)
         buffer_printf(out, " (claim %s)", row->claim);
     buffer_printf(out, ".\n");
     view_explanation(out, row);
-    buffer_printf(out, "  %s\n", obstacles[row->state]);
-    if (wipe && row->state != VOLUME_SKIPPED)
+    buffer_printf(out, "  %s\n", obstacle_of(row));
+    if (wipe && row->state != VOLUME_SKIPPED && obstacles[row->state])
         buffer_printf(out, "  No wipe is ordered for it: --wipe applies only to the data that is there now. "
                            "Run this command again then.\n");
 }

@@ -16,7 +16,7 @@ static void append_size(Buffer *out, const char *before, uint64_t bytes, const c
     buffer_printf(out, "%s%s%s", before, size, after);
 }
 
-char *view_progress(const Progress *progress)
+char *view_progress(const ListedProgress *progress)
 {
     if (!progress->method)
         return NULL;

@@ -20,7 +20,7 @@ void view_volume(Buffer *out, const Row *row);
 void view_explanation(Buffer *out, const Row *row);
 
 /* As in "Zero 42% of 100 GiB, 1.2 GiB/s, 48s left"; NULL if nothing is under way. */
-char *view_progress(const Progress *progress);
+char *view_progress(const ListedProgress *progress);
 
 /* For `status --cluster`: the sums by class, and then by node. */
 void view_cluster(Buffer *out, const json_t *status);

@@ -15,6 +15,8 @@ const char *const volume_mode_names[2] = {
 const char *const volume_access_modes[4] = {"ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany",
                                             "ReadWriteOncePod"};
 
+static const char *const spread_names[] = {
+    [SPREAD_LINEAR] = "Linear", [SPREAD_STRIPE] = "Stripe", [SPREAD_MIRROR] = "Mirror"};
 static const char *const verify_names[] = {[VERIFY_SAMPLE] = "Sample", [VERIFY_FULL] = "Full"};
 static const char *const existing_data_names[] = {
     [EXISTING_DATA_HOLD] = "Hold", [EXISTING_DATA_OFFER] = "Offer", [EXISTING_DATA_WIPE] = "Wipe"};
@@ -147,7 +149,7 @@ static json_t *write_patterns(const Field *field, const void *slot)
     return json_string(text.data);
 }
 
-/* These two take the whole class, since the key means nothing to most. */
+/* These four take the whole class, since the keys mean nothing to most. */
 static int read_quota(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
 {
     ClassConfig *class = slot;
@@ -158,6 +160,20 @@ static json_t *write_quota(const Field *field, const void *slot)
 {
     const ClassConfig *class = slot;
     return class_has_pool_of(class, STORAGE_TREE) ? json_boolean(class->quota) : NULL;
+}
+
+static int read_layout(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
+{
+    ClassConfig *class = slot;
+    int index = field_read_choice(reader, field, node);
+    class->spread = index < 0 ? SPREAD_LINEAR : (Spread)index;
+    return index < 0 ? index : 0;
+}
+
+static json_t *write_layout(const Field *field, const void *slot)
+{
+    const ClassConfig *class = slot;
+    return class_spans_disks(class) ? json_string(spread_names[class->spread]) : NULL;
 }
 
 static int read_provisioning(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
@@ -181,6 +197,7 @@ static json_t *write_provisioning(const Field *field, const void *slot)
 
 static const FieldType field_provisioning = {read_provisioning, write_provisioning, NULL};
 static const FieldType field_quota = {read_quota, write_quota, NULL};
+static const FieldType field_layout = {read_layout, write_layout, NULL};
 static const FieldType field_command = {read_command, write_command, clear_command};
 static const FieldType field_patterns = {read_patterns, write_patterns, field_clear_list};
 
@@ -197,8 +214,13 @@ static const Field fields[] = {
     {"provisioning", &field_provisioning, AT(pool), .fallback = "Static",
      .if_blank = "each entry or disk is offered whole"},
     {"quota", &field_quota, .fallback = "true"},
+    {"volumeGroup", &field_text, AT(volume_group), .never_empty = true, .check = check_volume_group},
+    {"layout", &field_layout, .fallback = "Linear", FIELD_NAMES(spread_names),
+     .if_blank = "each volume has one copy"},
+    {"ioLimits", &field_object, AT(io_limits), .schema = &io_limits_schema},
     {"volumeMode", &field_choice, AT(volume_mode), .fallback = "Filesystem", FIELD_NAMES(volume_mode_names)},
     {"fsType", &field_text, AT(fs_type), .check = check_fs_type},
+    {"mkfsOptions", &field_list, AT(mkfs_options), .check = check_argument},
     {"accessMode", &field_choice_text, AT(access_mode), .fallback = "ReadWriteOnce",
      FIELD_NAMES(volume_access_modes)},
     {"selector", &field_selector_terms, AT(selector), .schema = &selector_term_schema},
@@ -220,8 +242,13 @@ static const Field fields[] = {
 
 static int finish_source(const Reader *reader, const YamlNode *map, ClassConfig *class)
 {
-    if (!class->host_dir && !class->device_selector)
-        return yaml_error(map, reader->error, "a class needs hostDir or deviceSelector");
+    if (!class->host_dir && !class_selects_devices(class))
+        return yaml_error(map, reader->error, "a class needs hostDir or deviceSelector%s",
+                          class_spans_disks(class) ? " or volumeGroup" : "");
+    if (class->device_selector && class->volume_group)
+        return yaml_error(
+            yaml_get(map, "volumeGroup"), reader->error,
+            "conflicts with deviceSelector, whose disks join a group of localvol's own; keep one");
     if (!class->host_dir && class->mount_dir)
         return yaml_error(yaml_get(map, "mountDir"), reader->error,
                           "needs hostDir, the same place on the host");
@@ -229,7 +256,7 @@ static int finish_source(const Reader *reader, const YamlNode *map, ClassConfig 
         class->mount_dir = xstrdup(class->host_dir);
 
     /* The effective configuration has "*" in every class, and must load again. */
-    if (class->device_selector && !text_list_contains(&class->name_patterns, "*"))
+    if (class_selects_devices(class) && !text_list_contains(&class->name_patterns, "*"))
         return yaml_error(yaml_get(map, "namePattern"), reader->error,
                           "does not narrow a deviceSelector; put the patterns in its paths");
     return 0;
@@ -267,7 +294,7 @@ static int finish_provisioning(const Reader *reader, const YamlNode *map, const 
         bool applies;
         const char *message;
     } faults[] = {
-        {on_disks && !class->device_selector, "needs a deviceSelector to find its disks"},
+        {on_disks && !class_selects_devices(class), "needs a deviceSelector to find its disks"},
         {on_disks && method != WIPE_ZERO && method != WIPE_SHRED,
          "gives space back only once it reads as zeros; use wipe: Zero or Shred"},
         {on_filesystem && class->device_selector, "takes a hostDir, and no deviceSelector"},
@@ -285,6 +312,28 @@ static int finish_provisioning(const Reader *reader, const YamlNode *map, const 
     return 0;
 }
 
+/* Passing over one of these would leave volumes without a protection that was asked for. */
+static int finish_pool_keys(const Reader *reader, const YamlNode *map, const ClassConfig *class)
+{
+    bool formats = class->mkfs_options.count > 0;
+    const struct {
+        bool applies;
+        const char *key;
+        const char *message;
+    } faults[] = {
+        {class->volume_group && !class_spans_disks(class), "volumeGroup", "needs provisioning: LVM"},
+        {class->spread != SPREAD_LINEAR && !class_spans_disks(class), "layout", "needs provisioning: LVM"},
+        {class->io_limits && !(class->pool && class->pool->limits_io), "ioLimits", "needs provisioning: LVM"},
+        {formats && !class_has_pool_of(class, STORAGE_DEVICE), "mkfsOptions",
+         "needs provisioning: LVM or Partition"},
+        {formats && !class->fs_type, "mkfsOptions", "needs the fsType that they are for"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+        if (faults[i].applies)
+            return yaml_error(yaml_get(map, faults[i].key), reader->error, "%s", faults[i].message);
+    return 0;
+}
+
 static int finish(const Reader *reader, const YamlNode *map, void *object)
 {
     ClassConfig *class = object;
@@ -292,7 +341,9 @@ static int finish(const Reader *reader, const YamlNode *map, void *object)
         reader_warn(reader, yaml_get(map, "fsType"), "ignored: a Block volume has no filesystem");
         text_set(&class->fs_type, NULL);
     }
-    int r = finish_source(reader, map, class);
+    int r = finish_pool_keys(reader, map, class);
+    if (r >= 0)
+        r = finish_source(reader, map, class);
     if (r >= 0)
         r = finish_wipe(reader, map, &class->wipe);
     return r < 0 ? r : finish_provisioning(reader, map, class);

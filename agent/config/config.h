@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "agent/config/io_limits.h"
 #include "cleaner/policy.h"
 #include "discovery/selector.h"
 #include "pool/kind.h"
@@ -45,7 +46,7 @@ void labels_clear(Labels *labels);
 
 typedef struct ClassConfig {
     char *name;
-    char *host_dir;  /* absolute and normalised; NULL only with a device selector */
+    char *host_dir;  /* absolute and normalised; NULL only if the class selects devices */
     char *mount_dir; /* where the agent sees host_dir; NULL if host_dir is */
     VolumeMode volume_mode;
     char *fs_type; /* may be NULL */
@@ -60,13 +61,27 @@ typedef struct ClassConfig {
     size_t min_volumes;
     const PoolKind *pool; /* NULL for a static class */
     bool quota;           /* for a pool on a filesystem */
-    bool is_default;      /* for STORAGE_DRIVER_DEFAULT */
+    char *volume_group;   /* someone else's, in place of a device selector; may be NULL */
+    Spread spread;
+    TextList mkfs_options;
+    IoLimits *io_limits; /* may be NULL */
+    bool is_default;     /* for STORAGE_DRIVER_DEFAULT */
 } ClassConfig;
 
 /* Whether the class makes volumes of that kind on demand. */
 static inline bool class_has_pool_of(const ClassConfig *class, StorageKind kind)
 {
     return class->pool && class->pool->storage == kind;
+}
+
+static inline bool class_spans_disks(const ClassConfig *class)
+{
+    return class && class->pool && class->pool->spans_disks;
+}
+
+static inline bool class_selects_devices(const ClassConfig *class)
+{
+    return class->device_selector || class->volume_group;
 }
 
 typedef enum StorageDriverType {

@@ -94,6 +94,21 @@ static const char *check_printable(const char *text)
     return NULL;
 }
 
+const char *check_volume_group(const char *text)
+{
+    bool valid = text[0] && text[0] != '-';
+    for (; *text; text++)
+        valid &= isalnum((unsigned char)*text) || strchr("+_.-", *text);
+    return valid ? NULL : "is not the name of a volume group; give it without /dev/";
+}
+
+const char *check_argument(const char *text)
+{
+    if (text[0] == '-' && strchr(text, ' '))
+        return "holds a space, but no shell splits it; write a list such as [-m, \"0\"]";
+    return check_printable(text);
+}
+
 const char *check_glob(const char *text)
 {
     if (!text[0])

@@ -9,6 +9,8 @@ const char *check_pv_label_key(const char *text); /* also refuses the agent's ow
 const char *check_annotation_key(const char *text);
 const char *check_label_value(const char *text);
 const char *check_fs_type(const char *text);
+const char *check_volume_group(const char *text);
+const char *check_argument(const char *text);
 const char *check_glob(const char *text);
 
 /* These expect no doubled or trailing slash. */

@@ -17,8 +17,9 @@ int yaml_error(const YamlNode *node, Error *error, const char *format, ...)
     va_end(arguments);
 
     const char *name = node->key ? node->key : node->name;
+    _cleanup_free_ char *place = node->file ? xasprintf("%s:%zu: ", node->file, node->line) : xstrdup("");
     _cleanup_free_ char *message =
-        xasprintf("%s:%zu: %.200s%s%s", node->file, node->line, name ? name : "", name ? ": " : "", cause);
+        xasprintf("%s%.200s%s%s", place, name ? name : "", name ? ": " : "", cause);
     _cleanup_free_ char *printable = text_printable(message);
     return error_say(error, EINVAL, "%s", printable);
 }

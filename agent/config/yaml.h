@@ -19,7 +19,7 @@ typedef enum YamlKind {
 /* Aliases and merge keys are already expanded. */
 typedef struct YamlNode {
     YamlKind kind;
-    const char *file;
+    const char *file; /* NULL if it comes from none */
     size_t line;
     char *key;   /* if the parent is a map */
     char *text;  /* of a scalar */

@@ -5,6 +5,8 @@
 static bool claim_is_active(const ObjectMeta *item)
 {
     const Claim *claim = (const Claim *)item;
+    if (claim_is_growing(claim))
+        return true;
     if (!claim->volume_name || !claim->node_label)
         return !claim->volume_name;
     _cleanup_free_ char *label = claim->selected_node ? node_label_value(claim->selected_node) : NULL;

@@ -20,6 +20,9 @@ char *claim_fault(const Claim *claim, const StorageClass *class, const Config *c
                          "WaitForFirstConsumer",
                          class->meta.name);
 
+    if (class->parameter_error)
+        return xasprintf("the StorageClass %s has a bad parameter %s", class->meta.name,
+                         class->parameter_error);
     return xstrdup(claim_obstacle(claim, infra));
 }
 

@@ -1,9 +1,10 @@
-/* Says in a Warning Event why a claim stays Pending, where Kubernetes would not. */
+/* Says in a Warning Event why a claim stays Pending or cannot grow, where Kubernetes would not. */
 #include "agent/controller/controller.h"
 
 #include "agent/controller/diagnosis.h"
 #include "agent/controller/sightings.h"
 #include "agent/plan/claim_class.h"
+#include "common/quantity.h"
 
 /* The caches of claims, PVs and classes each lag a little, so a finding must last before it is believed. */
 #define SETTLE USEC_PER_SEC
@@ -51,6 +52,20 @@ static Diagnosis diagnose(Round *round, const Claim *claim)
     return supply_explain(&round->supply, claim);
 }
 
+/* The agent answers for a dynamic volume. */
+static Diagnosis diagnose_growth(const Controller *controller, const Claim *claim)
+{
+    const ClusterPv *pv = map_get(&controller->caches[CACHE_PVS].items, claim->volume_name);
+    if (!claim_is_growing(claim) || !pv || !pv->node_label || pv->pooled || pv->capacity >= claim->size)
+        return (Diagnosis){0};
+    _cleanup_free_ char *size = quantity_human(pv->capacity);
+    return (Diagnosis){
+        REASON_RESIZE_FAILED,
+        xasprintf("%s is a static volume, a whole disk or filesystem of %s, which localvol cannot grow; "
+                  "enlarge that on its node, or lower the request",
+                  pv->meta.name, size)};
+}
+
 static Case *open_case(Map *cases, const Claim *claim, const char *reason, uint64_t now)
 {
     Case *found = (Case *)sighting_note(cases, claim->meta.uid, sizeof(Case), now);
@@ -85,9 +100,10 @@ static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
     uint64_t wake = UINT64_MAX;
 
     MAP_FOREACH(const Claim, claim, &reconciler->controller->caches[CACHE_CLAIMS].active) {
-        if (claim->volume_name || !claim->class_name || !claim->meta.uid || claim->meta.terminating)
+        if (!claim->class_name || !claim->meta.uid || claim->meta.terminating)
             continue;
-        Diagnosis diagnosis = diagnose(&round, claim);
+        Diagnosis diagnosis =
+            claim->volume_name ? diagnose_growth(round.controller, claim) : diagnose(&round, claim);
         _cleanup_free_ char *message = diagnosis.message;
         if (!diagnosis.reason)
             continue;

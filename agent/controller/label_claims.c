@@ -14,6 +14,11 @@
 
 static char *wanted_label(const Controller *controller, const Claim *claim)
 {
+    /* A claim that was bound to kept data has no selected node. */
+    const ClusterPv *pv =
+        claim_is_growing(claim) ? map_get(&controller->caches[CACHE_PVS].items, claim->volume_name) : NULL;
+    if (pv && pv->pooled && pv->node_label && text_equal(pv->claim_uid, claim->meta.uid))
+        return xstrdup(pv->node_label);
     if (!claim->selected_node)
         return NULL;
 
@@ -43,7 +48,7 @@ static uint64_t reconcile_claim(Reconciler *reconciler, Companions *companions, 
     if (text_equal(label, claim->node_label) && text_equal(uids, claim->companions))
         return UINT64_MAX;
 
-    if (label && list.count == 0 && companions->caches[CACHE_PODS].listed) {
+    if (label && !claim->volume_name && list.count == 0 && companions->caches[CACHE_PODS].listed) {
         uint64_t due = sighted_since(reconciler->state, claim->meta.uid, now) + POD_PATIENCE;
         if (now < due)
             return due;
@@ -75,7 +80,8 @@ static void reset(Reconciler *reconciler)
 
 const ReconcilerType label_claims_reconciler = {
     .reconcile = reconcile,
-    .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PODS),
+    .caches =
+        CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PODS) | CACHE_BIT(CACHE_PVS),
     .state_size = sizeof(Map),
     .reset = reset,
 };

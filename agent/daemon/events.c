@@ -1,7 +1,6 @@
 #include "agent/daemon/events.h"
 
 #include <inttypes.h>
-#include <time.h>
 
 #include "common/clock.h"
 #include "common/log.h"
@@ -79,10 +78,7 @@ static void enqueue(Event *event)
 
 static json_t *render(const Event *event, const EventTarget *target, const char *reason, const char *message)
 {
-    char stamp[32];
-    struct tm utc;
-    time_t now = time(NULL);
-    strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&now, &utc));
+    _cleanup_free_ char *stamp = clock_timestamp();
     _cleanup_free_ char *text = text_printable(message);
 
     return json_pack("{ss ss s{ss} s{ss ss ss* ss ss*} ss ss ss s{ss ss} ss ss sI}", "apiVersion", "v1",

@@ -2,6 +2,14 @@
 
 #include <string.h>
 
+#include "agent/model/naming.h"
+
+/* Rounded down, a pool's volume would be too small for its claim. */
+uint64_t entry_capacity(const Entry *entry)
+{
+    return entry->from_pool ? entry->storage.size : pv_capacity(entry->storage.size);
+}
+
 int entry_compare(const Entry *a, const Entry *b)
 {
     if (!a->from_pool != !b->from_pool)

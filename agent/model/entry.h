@@ -38,6 +38,31 @@ typedef enum EntryOrigin {
 /* The name of a pool's volume is this and the UID of the claim that it was made for. */
 #define POOL_VOLUME_PREFIX "pvc-"
 
+/* A task that runs, or whose last run has failed. */
+typedef struct TaskState {
+    PoolTask task;
+    const struct Entry *disk; /* that was asked */
+    bool running;
+    bool damaged; /* the volume's data cannot be read, so it is not tried again */
+    char *error;
+    Retry retry;
+    WipeStatus progress;
+} TaskState;
+
+typedef struct TaskStates {
+    TaskState **items;
+    size_t count;
+} TaskStates;
+
+/* What the kernel has been told of a volume's ioLimits. */
+typedef struct Throttle {
+    bool known;
+    bool running;
+    IoLimits limits;
+    char *error;
+    Retry retry;
+} Throttle;
+
 typedef struct PoolView {
     bool known;      /* this very storage has been read, or an attempt has failed */
     bool unreadable; /* the layout is then as last seen */
@@ -45,6 +70,8 @@ typedef struct PoolView {
     PoolLayout layout;
     char *error; /* of the last read or change */
     Retry retry;
+    PoolStanding standing;   /* as the pool has been told */
+    const TaskStates *tasks; /* of all disks that share the pool */
 } PoolView;
 
 typedef struct Entry {
@@ -70,7 +97,9 @@ typedef struct Entry {
     /* For ORIGIN_POOL. `refusal` and `settled` say why it could not be freed, and when to try again. */
     const struct Entry *from_pool;
     PoolVolume pool_volume;
-    size_t position; /* in its pool's layout */
+    Throttle throttle;
+    size_t position; /* among its pool's volumes */
+    bool born_clean; /* this run has just made it, of space that held only zeros */
     bool linked;     /* as for a selector's disk, its path is a link that the agent keeps */
 } Entry;
 
@@ -92,6 +121,9 @@ static inline VolumeMode entry_volume_mode(const Entry *entry)
         return entry->class->volume_mode;
     return entry->pool_volume.raw ? VOLUME_MODE_BLOCK : VOLUME_MODE_FILESYSTEM;
 }
+
+/* Of its PV. */
+uint64_t entry_capacity(const Entry *entry);
 
 /* The order in which entries are planned. A pool's volumes come first, so that their storage is their own
  * though a static class finds it too. */

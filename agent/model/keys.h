@@ -26,6 +26,9 @@
 #define ANNOTATION_SELECTED_NODE "volume.kubernetes.io/selected-node"
 #define ANNOTATION_ALPHA_AFFINITY "volume.alpha.kubernetes.io/node-affinity"
 
+#define PARAMETER_INFRA_CLASS "infraStorageClassName"
+#define PARAMETER_FS_TYPE "csi.storage.k8s.io/fstype"
+
 #define POD_CLAIMS_LIMIT 64   /* that are served together; the work grows faster than their number */
 #define SHARED_WITH_LIMIT 100 /* names in ANNOTATION_SHARED_WITH; the controller's policy says so too */
 

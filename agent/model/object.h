@@ -27,6 +27,14 @@ extern const char *const access_mode_names[4]; /* by bit */
 /* "ReadWriteOnce and ReadOnlyMany" */
 char *access_modes_text(unsigned modes);
 
+/* Where a bound claim's growth stands, by its status. */
+typedef enum Resize {
+    RESIZE_NONE,
+    RESIZE_UNDER_WAY,
+    RESIZE_INFEASIBLE,
+    RESIZE_ON_NODE, /* the volume has grown, and the kubelet is to grow its filesystem */
+} Resize;
+
 typedef struct Claim {
     ObjectMeta meta;
     char *class_name;
@@ -35,6 +43,10 @@ typedef struct Claim {
     char *node_label;
     char *companions; /* UIDs of its pod's other claims that wait for a volume, with commas */
     uint64_t size;
+    uint64_t capacity;        /* 0 until it is bound */
+    uint64_t allocated;       /* the size that its growth is for; 0 if the status has none */
+    json_t *other_conditions; /* than those about growth; may be NULL */
+    Resize resize;
     unsigned access_modes;
     VolumeMode mode;
     bool has_selector;
@@ -44,7 +56,16 @@ typedef struct Claim {
     /* What the node agent has done about this version. */
     bool answering;   /* it is being handed back */
     const char *told; /* the reason of its last Event */
+    bool warned;      /* of parameters that have no effect */
 } Claim;
+
+/* Whether its status lags behind its request. */
+static inline bool claim_is_growing(const Claim *claim)
+{
+    return claim->volume_name && claim->capacity > 0 && !claim->meta.terminating &&
+           (claim->size > claim->capacity || claim->resize == RESIZE_UNDER_WAY ||
+            claim->resize == RESIZE_INFEASIBLE);
+}
 
 typedef struct StorageClass {
     ObjectMeta meta;
@@ -55,6 +76,10 @@ typedef struct StorageClass {
     bool waits_for_consumer;
     bool is_default;
     bool reclaim_delete;
+    char *fs_type; /* this and the next three are from the parameters of a dynamic one */
+    IoLimits io_limits;
+    TextList unknown_parameters;
+    char *parameter_error;
     TextList mount_options;
     TextList mapped_from; /* infra classes; none unless the controller keeps it */
     json_t *json;         /* likewise */
@@ -63,6 +88,12 @@ typedef struct StorageClass {
 /* A digest of what a PV takes from it: the reclaim policy and mount options. PVs carry it, so it never
  * changes. */
 char *class_settings(const StorageClass *storage_class);
+
+/* May be NULL, for the kubelet's default. */
+static inline const char *class_fs_type(const ClassConfig *class, const StorageClass *storage_class)
+{
+    return class->pool && storage_class->fs_type ? storage_class->fs_type : class->fs_type;
+}
 
 typedef struct Pod {
     ObjectMeta meta;

@@ -49,6 +49,24 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_POOL_ALTERED] = {"PoolAltered", "undo that change; until then no volume is made or freed there"},
     [WHY_POOL_OCCUPIED] = {"PoolOccupied", "follow the remedy of that volume"},
     [WHY_POOL_FAILED] = {"PoolFailed", "the agent keeps trying; check the disk"},
+    [WHY_TOOL_MISSING] = {"ToolMissing", "install lvm2, or the kernel's device-mapper modules"},
+    [WHY_DISK_MISSING] = {"DiskMissing",
+                          "bring the disk back; if it is gone for good, delete the claims that it "
+                          "had a part of, and run `localvol forget VOLUME`"},
+    [WHY_POOL_INCOMPLETE] = {"PoolIncomplete", "bring the missing disk back, or forget it; a degraded mirror "
+                                               "first needs a disk with room"},
+    [WHY_MOVING] = {"Moving", "wait; `localvol uncordon VOLUME` calls it off"},
+    [WHY_MOVE_DELAYED] = {"MoveDelayed", "the agent keeps trying; add a disk if room is lacking"},
+    [WHY_MOVE_FAILED] = {"MoveFailed", "copy what can be read to new claims and delete the old ones; or "
+                                       "`localvol uncordon VOLUME` and retire it again"},
+    [WHY_IN_FOREIGN_GROUP] = {"InForeignGroup",
+                              "move any other volumes off it with `pvmove`, and take it out of "
+                              "its group with `vgreduce`"},
+    [WHY_DEGRADED] = {"Degraded", "it is rebuilt by itself once its disk returns, or another has room"},
+    [WHY_MKFS_FAILED] = {"MkfsFailed", "correct mkfsOptions, or install that mkfs; the agent keeps trying"},
+    [WHY_LIMITS_NOT_APPLIED] = {"LimitsNotApplied",
+                                "give the node cgroup v2 with the io controller, or remove "
+                                "the limits"},
 
     [WHY_API_ERROR] = {"ApiError", "the agent keeps trying; check its permissions and any admission policy"},
     [WHY_PATCH_FAILED] = {"PatchFailed", "correct that patch, or narrow its resourceName"},

@@ -51,6 +51,8 @@ static const struct {
     {"holdCause", offsetof(Record, hold_cause)},
     {"storageClass", offsetof(Record, storage_class)},
     {"accessMode", offsetof(Record, access_mode)},
+    {"poolID", offsetof(Record, pool_id)},
+    {"diskID", offsetof(Record, disk_id)},
 };
 
 static char **text_field(const Record *record, size_t index)
@@ -136,6 +138,14 @@ json_t *record_to_json(const Record *record)
     if (record->kind == KIND_POOL_VOLUME)
         json_object_set_new(object, "carved", json_true());
 
+    if (record->stale)
+        json_object_set_new(object, "stale", json_true());
+    const IoLimits *limits = &record->io_limits;
+    if (io_limits_are_set(limits))
+        json_object_set_new(object, "ioLimits",
+                            json_pack("[IIII]", (json_int_t)limits->read_iops, (json_int_t)limits->write_iops,
+                                      (json_int_t)limits->read_bandwidth,
+                                      (json_int_t)limits->write_bandwidth));
     if (record->retain)
         json_object_set_new(object, "retain", json_true());
     if (record->forgotten)
@@ -198,6 +208,14 @@ static void read_proof(const json_t *object, Record *record)
     };
 }
 
+static IoLimits limits_from_json(const json_t *list)
+{
+    return (IoLimits){(unsigned)json_integer_value(json_array_get(list, 0)),
+                      (unsigned)json_integer_value(json_array_get(list, 1)),
+                      (uint64_t)json_integer_value(json_array_get(list, 2)),
+                      (uint64_t)json_integer_value(json_array_get(list, 3))};
+}
+
 static RecordKind read_kind(const json_t *object, RecordState state)
 {
     if (state < RECORD_CREATING && json_is_true(json_object_get(object, "pool")))
@@ -227,6 +245,8 @@ int record_from_json(const json_t *object, Record **ret, Error *error)
         .used = json_is_true(json_object_get(object, "used")),
         .release_confirmed = json_is_true(json_object_get(object, "vouched")),
         .retain = json_is_true(json_object_get(object, "retain")),
+        .stale = json_is_true(json_object_get(object, "stale")),
+        .io_limits = limits_from_json(json_object_get(object, "ioLimits")),
         .forgotten = json_is_true(json_object_get(object, "forgotten")),
         .sent_by = (uint64_t)json_integer_value(json_object_get(object, "sentBy")),
         .position = position_from_json(json_object_get(object, "wipe")),

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "agent/config/io_limits.h"
 #include "cleaner/wipe.h"
 #include "discovery/content.h"
 
@@ -118,6 +119,12 @@ typedef struct Record {
     /* Of the PV of a KIND_POOL_VOLUME. */
     char *storage_class;
     char *access_mode;
+    IoLimits io_limits; /* its StorageClass's, which may be deleted */
+
+    /* Of a KIND_POOL whose pool spans disks. See PoolShare and PoolStanding. */
+    char *pool_id;
+    char *disk_id;
+    bool stale;
 
     /* Not stored. Changes with the state, PV, claim or storage, which voids work begun before. */
     uint64_t epoch;

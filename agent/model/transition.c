@@ -258,6 +258,11 @@ bool record_apply(Record *record, RecordEvent event)
         text_set(&record->storage_class, NULL);
         text_set(&record->access_mode, NULL);
     }
+    if (kind != KIND_POOL) {
+        text_set(&record->pool_id, NULL);
+        text_set(&record->disk_id, NULL);
+        record->stale = false;
+    }
     record->order = next_order(record->order, row->order);
     record->cordon = next_cordon(record->cordon, row->cordon);
     if (row->release != RELEASE_STAYS)

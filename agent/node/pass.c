@@ -4,12 +4,14 @@
 #include <malloc.h>
 
 #include "agent/node/storage/live_pool.h"
+#include "agent/node/storage/throttle.h"
 #include "common/log.h"
 #include "common/timer.h"
 
 #define LEDGER_RETRY_FIRST USEC_PER_SEC
 #define LEDGER_RETRY_LIMIT (10 * USEC_PER_SEC)
 #define WIPE_CHECKPOINT (2 * USEC_PER_SEC)
+#define POOL_PATIENCE (20 * USEC_PER_SEC) /* within a pod's 30 s to end */
 #define PASS_SHARE 2
 #define PASS_SHARE_IN_STORM 8
 #define STORM_VOLUMES 16
@@ -110,6 +112,9 @@ static void act(Agent *agent, const Action *action)
     case ACTION_REPATCH:
     case ACTION_DELETE:
         pv_call(&agent->cluster, action);
+        break;
+    case ACTION_THROTTLE:
+        throttle_apply(live_entry_of(action->entry), &action->limits);
         break;
     case ACTION_LIST_JOBS:
         jobs_list(&agent->cluster);
@@ -269,7 +274,7 @@ static uint64_t run_pass(Agent *agent)
     }
 
     wake = earlier(wake, claims_answer(&agent->claims, &agent->announcer.events, &plan));
-    live_pools_follow(&plan);
+    live_pools_follow(inventory_pools(agent->inventory), &plan);
     wipes_follow(&agent->wipes, &snapshot, &plan);
     for (size_t i = 0; i < plan.action_count; i++)
         act(agent, &plan.actions[i]);
@@ -290,12 +295,16 @@ static int on_pass(sd_event_source *source, uint64_t time, void *userdata)
     uint64_t wake = run_pass(agent);
     uint64_t now = clock_now();
 
-    /* A create that is cut off leaves its volume in doubt, so it is worth a short wait. */
+    /* A create that is cut off leaves its volume in doubt, so it is worth a short wait. A change to a pool
+     * that is cut off may leave a pod's volume suspended, which is worth a longer one. */
     if (agent->stop_by) {
-        bool quiet = !agent->pass_due && !wipes_running(&agent->wipes) && agent->cluster.calls == 0;
-        if (quiet || now >= agent->stop_by)
+        bool working = pools_are_working(inventory_pools(agent->inventory));
+        bool quiet =
+            !agent->pass_due && !wipes_running(&agent->wipes) && agent->cluster.calls == 0 && !working;
+        uint64_t deadline = agent->stop_by + (working ? POOL_PATIENCE : 0);
+        if (quiet || now >= deadline)
             return sd_event_exit(agent->event, 0);
-        wake = earlier(wake, agent->stop_by);
+        wake = earlier(wake, deadline);
     }
     if (!agent->pass_due && wake != UINT64_MAX)
         oneshot_arm(agent->pass_timer, wake > now ? wake - now : 0);

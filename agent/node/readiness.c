@@ -117,7 +117,7 @@ void readiness_check_container(Agent *agent)
 {
     _cleanup_(text_list_clear) TextList directories = {0};
     for (size_t i = 0; i < agent->config->class_count; i++)
-        if (!agent->config->classes[i].device_selector)
+        if (!class_selects_devices(&agent->config->classes[i]))
             text_list_add(&directories, agent->config->classes[i].mount_dir);
 
     text_list_clear(&agent->container_problems);

@@ -28,6 +28,7 @@ static void on_rescan(void *userdata)
     disk_search_devices_changed(&agent->links.search);
     cluster_rescan(&agent->cluster, ledger_file_content(agent->ledger));
     reporter_rescan(agent);
+    writer_rescan(&agent->claims.writer);
     events_tidy(&agent->announcer.events);
     readiness_check_container(agent);
     readiness_seek_upstream(agent);
@@ -81,7 +82,7 @@ static void assemble(Agent *agent)
     agent->upstream_timer = oneshot_new(agent->event, on_upstream_timer, agent);
     agent_start_passes(agent);
     agent->inventory = inventory_new(agent->host, agent->workers, agent->monitor, &agent->scope,
-                                     options->state_dir, wake_scoped);
+                                     options->node_name, options->state_dir, wake_scoped);
     agent->wipes = (Wipes){.host = agent->host,
                            .workers = agent->workers,
                            .metrics = agent->metrics,

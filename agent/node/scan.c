@@ -174,7 +174,7 @@ int scan_node(const Options *options, const Config *config, json_t **ret_status,
                          .trackers = &nothing};
     _cleanup_free_ char *state_dir = path_absolute(options->state_dir);
     const Wake wake = {on_wake, NULL};
-    scan.inventory = inventory_new(scan.host, scan.workers, NULL, NULL, state_dir, wake);
+    scan.inventory = inventory_new(scan.host, scan.workers, NULL, NULL, options->node_name, state_dir, wake);
     inventory_configure(scan.inventory, snapshot.config);
 
     _cleanup_(plan_clear) Plan plan = {0};

@@ -1,6 +1,67 @@
 #include "agent/objects/claim.h"
 
+#include "common/clock.h"
 #include "common/quantity.h"
+
+#define CONDITION_RESIZING "Resizing"
+#define CONDITION_RESIZE_ERROR "ControllerResizeError"
+#define CONDITION_ON_NODE "FileSystemResizePending"
+
+/* By the conditions, since an older API server drops the other fields. */
+static void read_growth(Claim *claim, const json_t *status)
+{
+    static const char *const types[] = {[RESIZE_UNDER_WAY] = CONDITION_RESIZING,
+                                        [RESIZE_INFEASIBLE] = CONDITION_RESIZE_ERROR,
+                                        [RESIZE_ON_NODE] = CONDITION_ON_NODE};
+    claim->capacity = quantity_from_api(json_text_in(status, "capacity", "storage", NULL));
+    claim->allocated = quantity_from_api(json_text_in(status, "allocatedResources", "storage", NULL));
+    if (text_starts_with(json_text_in(status, "allocatedResourceStatuses", "storage", NULL), "Node"))
+        claim->resize = RESIZE_ON_NODE;
+
+    size_t index;
+    json_t *condition;
+    json_array_foreach(json_object_get(status, "conditions"), index, condition) {
+        int resize = text_lookup(types, ARRAY_SIZE(types), json_text_in(condition, "type", NULL));
+        if (resize > (int)claim->resize)
+            claim->resize = (Resize)resize;
+        if (resize >= 0)
+            continue;
+        claim->other_conditions = claim->other_conditions ? claim->other_conditions : must(json_array());
+        json_array_append(claim->other_conditions, condition);
+    }
+}
+
+static void add_condition(json_t *conditions, const char *type, const char *message)
+{
+    _cleanup_free_ char *now = clock_timestamp();
+    json_array_append_new(conditions, must(json_pack("{ss ss ss ss*}", "type", type, "status", "True",
+                                                     "lastTransitionTime", now, "message", message)));
+}
+
+/* As external-resizer writes it. With only some of these fields the kubelet would stall. */
+json_t *claim_resize_patch(const Claim *claim, Resize resize, uint64_t size, const char *message)
+{
+    static const char *const states[] = {[RESIZE_UNDER_WAY] = "ControllerResizeInProgress",
+                                         [RESIZE_INFEASIBLE] = "ControllerResizeInfeasible",
+                                         [RESIZE_ON_NODE] = "NodeResizePending"};
+    json_t *conditions = must(claim->other_conditions ? json_copy(claim->other_conditions) : json_array());
+    if (resize != RESIZE_NONE)
+        add_condition(conditions, CONDITION_RESIZING, NULL);
+    if (resize == RESIZE_INFEASIBLE)
+        add_condition(conditions, CONDITION_RESIZE_ERROR, message);
+    if (resize == RESIZE_ON_NODE)
+        add_condition(conditions, CONDITION_ON_NODE,
+                      "The volume has grown. Its filesystem follows once a pod uses it.");
+
+    _cleanup_free_ char *requested = quantity_format(claim->size);
+    _cleanup_free_ char *capacity = quantity_format(size);
+    json_t *status =
+        must(json_pack("{so s{ss} s{ss?}}", "conditions", conditions, "allocatedResources", "storage",
+                       requested, "allocatedResourceStatuses", "storage", states[resize]));
+    if (resize == RESIZE_NONE)
+        json_object_set_new(status, "capacity", json_pack("{ss}", "storage", capacity));
+    return must(json_pack("{so}", "status", status));
+}
 
 void claim_read(ObjectMeta *meta, json_t *object)
 {
@@ -19,6 +80,7 @@ void claim_read(ObjectMeta *meta, json_t *object)
     claim->has_selector = json_is_object(json_object_get(spec, "selector"));
     claim->has_source = json_is_object(json_object_get(spec, "dataSource")) ||
                         json_is_object(json_object_get(spec, "dataSourceRef"));
+    read_growth(claim, json_object_get(object, "status"));
 }
 
 void claim_clear(ObjectMeta *meta)
@@ -29,6 +91,7 @@ void claim_clear(ObjectMeta *meta)
     free(claim->selected_node);
     free(claim->node_label);
     free(claim->companions);
+    json_decref(claim->other_conditions);
 }
 
 void pod_read(ObjectMeta *meta, json_t *object)

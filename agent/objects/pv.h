@@ -42,6 +42,7 @@ typedef struct ClusterPv {
 
     /* Only for a local PV that localvol or upstream provisioned. */
     bool provisioned;
+    bool pooled; /* made for a claim, so it can grow */
     char *infra_class;
     char *cleanup_mark;    /* the UID of the claim for which a cleanup has begun */
     char *replaced_report; /* its agent's word that new, blank storage has taken its place */

@@ -237,8 +237,8 @@ static void read_local(ClusterPv *pv, const json_t *object)
     read_origin(pv, annotations);
 
     const char *provisioner = json_text_in(annotations, ANNOTATION_PROVISIONER, NULL);
-    pv->provisioned =
-        text_equal(provisioner, DYNAMIC_PROVISIONER) || text_starts_with(provisioner, PROVISIONER_PREFIX);
+    pv->pooled = text_equal(provisioner, DYNAMIC_PROVISIONER);
+    pv->provisioned = pv->pooled || text_starts_with(provisioner, PROVISIONER_PREFIX);
     if (!pv->provisioned)
         return;
     const char *infra_class = json_text_in(annotations, ANNOTATION_INFRA_CLASS, NULL);

@@ -77,9 +77,7 @@ static json_t *render_terms(const NodeContext *context, const ClassConfig *class
 
 static json_t *render_capacity(const Entry *entry)
 {
-    /* Rounded down, a pool's volume would be too small for its claim. */
-    _cleanup_free_ char *size =
-        quantity_format(entry->from_pool ? entry->storage.size : pv_capacity(entry->storage.size));
+    _cleanup_free_ char *size = quantity_format(entry_capacity(entry));
     return must(json_pack("{ss}", "storage", size));
 }
 
@@ -94,11 +92,12 @@ static json_t *render_spec(const NodeContext *context, const Record *record, con
     bool formatted = mode == VOLUME_MODE_FILESYSTEM && entry->storage.kind == STORAGE_DEVICE;
     bool delete = storage_class->reclaim_delete && !record->reserved_for && !record->retain;
 
-    json_t *spec = must(json_pack(
-        "{so s{ss ss*} s[s] ss ss ss s{so}}", "capacity", render_capacity(entry), "local", "path",
-        record->path, "fsType", formatted ? class->fs_type : NULL, "accessModes", access_mode,
-        "persistentVolumeReclaimPolicy", delete ? "Delete" : "Retain", "storageClassName", class_name,
-        "volumeMode", volume_mode_names[mode], "nodeAffinity", "required", render_terms(context, class)));
+    json_t *spec =
+        must(json_pack("{so s{ss ss*} s[s] ss ss ss s{so}}", "capacity", render_capacity(entry), "local",
+                       "path", record->path, "fsType", formatted ? class_fs_type(class, storage_class) : NULL,
+                       "accessModes", access_mode, "persistentVolumeReclaimPolicy",
+                       delete ? "Delete" : "Retain", "storageClassName", class_name, "volumeMode",
+                       volume_mode_names[mode], "nodeAffinity", "required", render_terms(context, class)));
 
     if (storage_class->mount_options.count > 0) {
         json_t *options = must(json_array());

@@ -34,6 +34,11 @@ const ClassConfig *class_for_claim(const Snapshot *snapshot, const Claim *claim,
     return NULL;
 }
 
+static const StorageClass *storage_class_of(const Planner *planner, const Claim *claim)
+{
+    return map_get(planner->snapshot->storage_classes, claim->class_name);
+}
+
 typedef struct Room {
     const Volume *volume;
     PoolSpace space;
@@ -71,19 +76,13 @@ static bool is_about_to_serve(const Planner *planner, const Volume *volume)
            !volume->entry->inspection.progress.method;
 }
 
-/* A pool that spans disks has one sum of free space, which is counted under its first disk. */
-static void add_room(Rooms *rooms, const Volume *volume)
+/* A pool that spans disks is counted under the first of them. */
+static void add_room(const Planner *planner, Rooms *rooms, const Volume *volume)
 {
-    const PoolSpace *space = &volume->entry->pool->layout.space;
-    if (!rooms->class->pool->spans_disks || rooms->count == 0)
-        *ARRAY_APPEND(rooms->items, rooms->count) = (Room){volume, space_copy(space)};
-    else {
-        PoolSpace *shared = &rooms->items[0].space;
-        PoolSpace sum = {.slots = shared->slots < space->slots ? shared->slots : space->slots};
-        space_add(&sum, 0, space_available(shared) + space_available(space));
-        space_clear(shared);
-        *shared = sum;
-    }
+    for (size_t i = 0; i < rooms->count; i++)
+        if (shares_pool(rooms->items[i].volume->entry, volume->entry))
+            return;
+    *ARRAY_APPEND(rooms->items, rooms->count) = (Room){volume, pool_space(planner, volume)};
 }
 
 static uint64_t largest_room(const Rooms *rooms)
@@ -105,7 +104,8 @@ static Rooms gather_rooms(Planner *planner, const ClassConfig *class, PoolCapaci
 
         const PoolView *view = volume->entry->pool;
         if (pool_is_in_service(planner, volume))
-            capacity->total += view->layout.end - view->layout.start;
+            capacity->total += (view->layout.end - view->layout.start) /
+                               (view->layout.space.spread == SPREAD_MIRROR ? 2 : 1);
         rooms.changing |= (view->busy && !view->unreadable) ||
                           has_step(planner->plan, volume->entry, POOL_FREE) ||
                           is_about_to_serve(planner, volume);
@@ -113,8 +113,7 @@ static Rooms gather_rooms(Planner *planner, const ClassConfig *class, PoolCapaci
             rooms.obstacle = volume->display.reason ? volume : rooms.obstacle;
             continue;
         }
-        add_room(&rooms, volume);
-        *ARRAY_APPEND(planner->plan->open_disks, planner->plan->open_disk_count) = volume->entry;
+        add_room(planner, &rooms, volume);
     }
     for (size_t i = 0; i < rooms.count; i++)
         capacity->available += space_available(&rooms.items[i].space);
@@ -194,7 +193,8 @@ static bool join(const Planner *planner, Rooms *rooms, Group *group, const Claim
         return refusal.reason != NULL;
     }
     Rooms *own = &rooms[class - planner->snapshot->config->classes];
-    *ARRAY_APPEND(group->members, group->count) = (Member){claim, own, claim_volume_size(claim, class)};
+    *ARRAY_APPEND(group->members, group->count) =
+        (Member){claim, own, claim_volume_size(claim, class, storage_class_of(planner, claim))};
     return !claim->answering && !own->changing;
 }
 
@@ -243,8 +243,12 @@ static bool would_fit(const Group *group, const Rooms *rooms)
 static void allocate(Planner *planner, const Member *member)
 {
     const Claim *claim = member->claim;
+    const ClassConfig *class = member->rooms->class;
     PoolOp op = {.kind = POOL_PROVISION,
-                 .volume = {.raw = claim->mode == VOLUME_MODE_BLOCK, .size = member->size}};
+                 .mark = our_mark(planner, class),
+                 .volume = {.raw = claim->mode == VOLUME_MODE_BLOCK,
+                            .formatted = claim_needs_mkfs(claim, class, storage_class_of(planner, claim)),
+                            .size = member->size}};
     memcpy(op.volume.id, claim->meta.uid, sizeof op.volume.id);
     const Room *room = take_room(member->rooms, member->size);
     if (room)
@@ -322,6 +326,15 @@ static void explain_delay(Planner *planner, const Claim *claim)
     refuse(planner, claim, &refusal, false);
 }
 
+static void warn_of_parameters(Planner *planner, const Claim *claim)
+{
+    const ClassConfig *class = class_for_claim(planner->snapshot, claim, &(Refusal){0});
+    char *message = class ? claim_idle_parameters(claim, class, storage_class_of(planner, claim)) : NULL;
+    if (message)
+        *ARRAY_APPEND(planner->plan->refusals, planner->plan->refusal_count) = (ClaimRefusal){
+            .claim = claim, .reason = REASON_IGNORED, .message = planner_keep(planner, message)};
+}
+
 static bool may_answer(const Planner *planner)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -337,6 +350,7 @@ static void answer_claims(Planner *planner, Rooms *rooms)
         _cleanup_(group_clear) Group group = {0};
         if (claim->answering)
             continue;
+        warn_of_parameters(planner, claim);
         if (is_provided_for(planner, claim))
             explain_delay(planner, claim);
         else if (!class_for_claim(snapshot, claim, &refusal) && refusal.reason)

@@ -14,7 +14,7 @@ void refusal_set(Refusal *refusal, const char *reason, bool lasting, const char 
     va_end(arguments);
 }
 
-uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class)
+uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class, const StorageClass *storage_class)
 {
     /* The kubelet runs mkfs with its defaults, and that refuses less, or makes ext2 for ext3. */
     static const struct {
@@ -25,9 +25,36 @@ uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class)
     bool formatted = claim->mode == VOLUME_MODE_FILESYSTEM && class_has_pool_of(class, STORAGE_DEVICE);
     uint64_t least = 0;
     for (size_t i = 0; formatted && i < ARRAY_SIZE(minimums); i++)
-        if (text_equal(class->fs_type, minimums[i].fs_type))
+        if (text_equal(class_fs_type(class, storage_class), minimums[i].fs_type))
             least = minimums[i].mebibytes << 20;
     return pool_round(claim->size > least ? claim->size : least);
+}
+
+bool claim_needs_mkfs(const Claim *claim, const ClassConfig *class, const StorageClass *storage_class)
+{
+    return claim->mode == VOLUME_MODE_FILESYSTEM && class->mkfs_options.count > 0 &&
+           text_equal(class_fs_type(class, storage_class), class->fs_type);
+}
+
+char *claim_idle_parameters(const Claim *claim, const ClassConfig *class, const StorageClass *storage_class)
+{
+    _cleanup_(buffer_clear) Buffer causes = {0};
+    const TextList *unknown = &storage_class->unknown_parameters;
+    for (size_t i = 0; i < unknown->count; i++)
+        buffer_printf(&causes, "%s\"%.100s\"", i > 0 ? ", " : "; localvol does not know ", unknown->items[i]);
+    if (io_limits_are_set(&storage_class->io_limits) && !class->pool->limits_io)
+        buffer_printf(&causes, "; limits on IOPS and bandwidth need provisioning: LVM");
+    if (storage_class->fs_type && class_has_pool_of(class, STORAGE_TREE))
+        buffer_printf(&causes,
+                      "; a directory has its pool's filesystem, whatever " PARAMETER_FS_TYPE " says");
+    if (claim->mode == VOLUME_MODE_FILESYSTEM && class->mkfs_options.count > 0 &&
+        !claim_needs_mkfs(claim, class, storage_class))
+        buffer_printf(&causes, "; the class's mkfsOptions are for %s, not for %s", class->fs_type,
+                      storage_class->fs_type);
+    return causes.data
+               ? xasprintf("the volume is made without some of what the StorageClass %s asks for:%.1500s",
+                           storage_class->meta.name, causes.data + 1)
+               : NULL;
 }
 
 bool config_is_dynamic(const Config *config)
@@ -47,6 +74,9 @@ const ClassConfig *class_resolve(const Config *config, const StorageClass *stora
         refusal_set(ret, REASON_FAILED, true,
                     "the StorageClass %s needs volumeBindingMode WaitForFirstConsumer",
                     storage_class->meta.name);
+    else if (storage_class->parameter_error)
+        refusal_set(ret, REASON_FAILED, true, "the StorageClass %s has a bad parameter %s",
+                    storage_class->meta.name, storage_class->parameter_error);
     else if (!class)
         refusal_set(ret, REASON_FAILED, false, "this node's storageClassMap has no class %s",
                     storage_class->infra_class);
@@ -57,7 +87,8 @@ const ClassConfig *class_resolve(const Config *config, const StorageClass *stora
             storage_class->meta.name, class->name);
     else if (!class->pool)
         refusal_set(ret, REASON_FAILED, true,
-                    "the class %s is static; set its provisioning to Partition or Directory", class->name);
+                    "the class %s is static; set its provisioning to LVM, Partition or Directory",
+                    class->name);
     return ret->reason ? NULL : class;
 }
 

@@ -6,6 +6,9 @@
 #define REASON_DELAYED "ProvisioningDelayed"
 #define REASON_FAILED "ProvisioningFailed"
 #define REASON_NO_ROOM "NoRoom"
+#define REASON_IGNORED "ParameterIgnored"
+#define REASON_RESIZE_DELAYED "VolumeResizeDelayed"
+#define REASON_RESIZE_FAILED "VolumeResizeFailed"
 
 typedef struct Refusal {
     const char *reason; /* of the Event; NULL if there is no refusal */
@@ -14,7 +17,13 @@ typedef struct Refusal {
 } Refusal;
 
 /* Of the volume that the class makes for the claim. */
-uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class);
+uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class, const StorageClass *storage_class);
+
+/* Whether the filesystem is made here and not by the kubelet, which takes no options. */
+bool claim_needs_mkfs(const Claim *claim, const ClassConfig *class, const StorageClass *storage_class);
+
+/* Names what the StorageClass asks for in vain, or NULL. */
+char *claim_idle_parameters(const Claim *claim, const ClassConfig *class, const StorageClass *storage_class);
 
 /* The class that a StorageClass of DYNAMIC_PROVISIONER draws on, or NULL and why not. */
 const ClassConfig *class_resolve(const Config *config, const StorageClass *storage_class, Refusal *ret);

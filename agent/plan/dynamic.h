@@ -5,6 +5,8 @@
 #include "agent/plan/planner.h"
 
 /* pools.c */
+PoolMark our_mark(const Planner *planner, const ClassConfig *class);
+bool has_our_mark(const Planner *planner, const Entry *pool);
 void pool_describe(Planner *planner, Volume *volume);
 void pool_step(Planner *planner, const Entry *pool, PoolOp op);
 
@@ -20,6 +22,10 @@ bool pool_may_hold_foreign_data(const Planner *planner, const Volume *volume);
 /* Whether a step may be planned for it now. */
 bool require_idle_pool(Planner *planner, const Entry *pool);
 
+/* The same for what only brings recorded volumes back, and so needs no API server. */
+bool require_idle_pool_offline(Planner *planner, const Entry *pool);
+bool may_act_offline(const Snapshot *snapshot);
+
 /* For the disk or filesystem of a dynamic class. False if it is no pool yet, or is to be erased: then the
  * rules for static storage apply, and end in plan_format(). */
 bool plan_pool(Planner *planner, Volume *volume);
@@ -33,7 +39,67 @@ bool volume_lies_on(const Volume *volume, const Volume *pool);
  * retired. */
 bool pool_needs_its_volumes(const Planner *planner, const Volume *volume);
 
+/* The disks of one class that spans them. As a rule they are one pool, but one that was taken over adds
+ * another.
+ */
+typedef struct Span {
+    const ClassConfig *class;
+    Volume **disks;
+    size_t count;
+    bool unsure; /* the layouts do not go by the records yet, so a disk may only seem to be lost */
+} Span;
+
+#define FOREACH_DISK(disk, span) \
+    for (Volume **disk##_at = (span)->disks, *(disk); \
+         disk##_at && disk##_at < (span)->disks + (span)->count && ((disk) = *disk##_at); disk##_at++)
+
+/* span.c: once every volume is planned. */
+void plan_spans(Planner *planner);
+bool shares_pool(const Entry *a, const Entry *b);
+
+/* Whether the disk is on record as ours, and its layout says so. It takes no API server to tell. */
+bool disk_is_served(const Planner *planner, const Volume *disk);
+
+/* The first volume of the disk's pool that is in that condition, or NULL. */
+const PoolMember *span_find(const Span *span, const Volume *disk, VolumeCondition condition);
+
+/* lost_disks.c */
+
+/* The record of another disk that had this one's place in its pool, or NULL. */
+const Record *find_predecessor(const Planner *planner, const Volume *volume);
+bool may_succeed(const Planner *planner, const Volume *volume, const Record *predecessor);
+void record_pool_disk(Planner *planner, Volume *volume, const Record *predecessor);
+
+/* For the record of such a disk that is not here. False if the rules for any storage apply. */
+bool plan_absent_disk(Planner *planner, Volume *volume);
+
+/* For the first disk of a pool. True once the ledger knows each disk that its mirrors go on without. */
+bool plan_lost_disks(Planner *planner, const Span *span, const Volume *first);
+void follow_disk(Planner *planner, const Span *span, Volume *disk);
+int check_forgetting(const Planner *planner, const Volume *volume, Error *error);
+
+/* evacuation.c */
+void plan_evacuation(Planner *planner, const Span *span, Volume *disk);
+int check_evacuation(const Planner *planner, const Volume *disk, Error *error);
+
+/* tasks.c */
+
+/* NULL unless a task for that volume runs or has failed. */
+const TaskState *task_of(const Entry *pool, const char *id);
+
+/* Names the task, unless this plan has another for its volume. Gives its state, or NULL if it has none yet.
+ */
+const TaskState *plan_task(Planner *planner, TaskOrder order);
+bool task_has_failed(const TaskState *state);
+void plan_tidying(Planner *planner);
+
+/* growth.c */
+void plan_growth(Planner *planner);
+
 /* pool_status.c */
+
+/* Where a new volume of the disk's pool could go. */
+PoolSpace pool_space(const Planner *planner, const Volume *disk);
 void pools_describe(Planner *planner);
 
 /* pool_volume.c. For a pool's volume without a PV. False leaves it to the rules for wiping. */

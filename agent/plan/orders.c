@@ -130,6 +130,8 @@ static int forget(Planner *planner, Volume *volume, Error *error)
         return error_say(error, EBUSY,
                          "the storage of %s is still there; only storage that is gone can be forgotten",
                          volume->name);
+    if (check_forgetting(planner, volume, error) < 0)
+        return -EBUSY;
     if (record_has_pv(volume->record))
         volume_apply(planner, volume, EVENT_FORGET_ORDERED);
     else if (record_is_dirty(volume->record) || volume->record->kind == KIND_POOL)
@@ -155,10 +157,16 @@ static bool can_wipe_now(const Planner *planner, const Volume *volume)
            check_at_hand(volume, NULL) >= 0;
 }
 
-static void set_cordon(Planner *planner, Volume *volume, Cordon cordon)
+static bool is_in_shared_pool(const Planner *planner, const Volume *volume)
+{
+    return class_spans_disks(volume->class) && pool_is_in_service(planner, volume);
+}
+
+/* With `evacuates`, a wipe waits for the disk's volumes to move. */
+static void set_cordon(Planner *planner, Volume *volume, Cordon cordon, bool evacuates)
 {
     const Record *record = volume->record;
-    if (cordon == CORDON_RETIRE_WIPE && !can_wipe_now(planner, volume))
+    if (cordon == CORDON_RETIRE_WIPE && !evacuates && !can_wipe_now(planner, volume))
         cordon = CORDON_RETIRE;
     if (cordon != CORDON_RETIRE_WIPE && record && record->cordon == CORDON_RETIRE_WIPE &&
         record->order == ORDER_WIPE && !wipe_has_begun(volume))
@@ -182,10 +190,10 @@ static void cordon_node(Planner *planner, Cordon cordon)
     for (size_t i = 0; i < planner->volume_count; i++) {
         Volume *volume = &planner->volumes[i];
         if (cordon == CORDON_RETIRE_WIPE && is_our_volume(planner, volume))
-            set_cordon(planner, volume, cordon);
+            set_cordon(planner, volume, cordon, false);
         else if (volume->record && volume->record->cordon != CORDON_NONE &&
                  (cordon == CORDON_NONE || volume->record->cordon == CORDON_RETIRE_WIPE))
-            set_cordon(planner, volume, lasting);
+            set_cordon(planner, volume, lasting, false);
     }
 }
 
@@ -214,6 +222,18 @@ static int check_pool_order(const Planner *planner, const Volume *volume, const 
     if (volume->entry && volume->entry->from_pool && !releases && command != CONTROL_FORGET)
         return error_say(error, EPERM, "%s is part of the pool %s; name that instead", name,
                          volume->entry->from_pool->local_path);
+    bool wipes = command == CONTROL_RELEASE_WIPE || command == CONTROL_RETIRE_WIPE;
+    if (wipes && volume->entry && volume->entry->pool && volume->entry->class->volume_group)
+        return error_say(error, EPERM, "%s is in the volume group %s, which is not localvol's to erase", name,
+                         volume->entry->class->volume_group);
+    if (releases && volume->record && volume->record->disk_id && volume->class &&
+        !pool_may_hold_foreign_data(planner, volume))
+        return error_say(error, EBUSY,
+                         "%s is part of a pool; `localvol retire %s --wipe` takes it out and erases it", name,
+                         name);
+    if (cordon_of(command) >= CORDON_RETIRE && is_in_shared_pool(planner, volume) &&
+        check_evacuation(planner, volume, error) < 0)
+        return -EPERM;
     if (pool_has_volumes(planner, volume) &&
         (command == CONTROL_RELEASE_WIPE || (command == CONTROL_RETIRE_WIPE && !volume->record)))
         return error_say(error, EBUSY, "%s still has volumes; delete their claims, or release each of them",
@@ -251,7 +271,7 @@ static int order_volume(Planner *planner, const ControlRequest *request, Error *
         verdict_is_data(volume->entry->inspection.finding.verdict))
         return refuse(volume, error, "is not a volume, and is not offered as it is");
     if (volume->record || request->command != CONTROL_UNCORDON)
-        set_cordon(planner, volume, cordon_of(request->command));
+        set_cordon(planner, volume, cordon_of(request->command), is_in_shared_pool(planner, volume));
     return 0;
 }
 

@@ -68,6 +68,9 @@ void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan)
         volume_plan(planner, &planner->volumes[i], plan_record);
     plan_sharing(planner);
     plan_new_entries(planner);
+    plan_spans(planner);
+    plan_growth(planner);
+    plan_tidying(planner);
     pools_describe(planner);
     plan_claims(planner);
 }
@@ -129,7 +132,7 @@ void plan_make(const Snapshot *snapshot, Plan *ret)
 
     if (ret->defect) {
         ledger_change_clear(&ret->change);
-        ret->action_count = ret->step_count = ret->refusal_count = 0;
+        ret->action_count = ret->step_count = ret->task_count = ret->refusal_count = ret->update_count = 0;
     }
 }
 
@@ -143,7 +146,9 @@ void plan_clear(Plan *plan)
     free(plan->subjects);
     free(plan->pools);
     free(plan->steps);
-    free(plan->open_disks);
+    free(plan->tasks);
+    free(plan->standings);
+    free(plan->updates);
     free(plan->refusals);
     *plan = (Plan){0};
 }

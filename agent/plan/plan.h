@@ -13,13 +13,14 @@ typedef enum ActionKind {
     ACTION_WIPE, /* record, entry, class if any, until: start or go on. A wipe that no action names must stop.
                   */
     ACTION_READ, /* name */
-    ACTION_CREATE,  /* record, entry. The only action that must wait until the plan's change is stored. */
-    ACTION_STAMP,   /* pv, record: write our label and annotations */
-    ACTION_RETAIN,  /* pv: set its reclaim policy */
-    ACTION_RESIZE,  /* pv, entry */
-    ACTION_DELETE,  /* pv, message */
-    ACTION_REPORT,  /* pv, message or NULL: what has taken the place of its storage */
-    ACTION_REPATCH, /* pv: send its patching.update */
+    ACTION_CREATE,   /* record, entry. The only action that must wait until the plan's change is stored. */
+    ACTION_STAMP,    /* pv, record: write our label and annotations */
+    ACTION_RETAIN,   /* pv: set its reclaim policy */
+    ACTION_RESIZE,   /* pv, entry */
+    ACTION_DELETE,   /* pv, message */
+    ACTION_REPORT,   /* pv, message or NULL: what has taken the place of its storage */
+    ACTION_REPATCH,  /* pv: send its patching.update */
+    ACTION_THROTTLE, /* entry, limits */
     ACTION_LIST_JOBS,
     ACTION_LIST_PVS,
     ACTION_WARN, /* pv, why, message */
@@ -34,6 +35,7 @@ typedef struct Action {
     const Pv *pv;
     Need need;
     uint64_t until; /* past this time the wipe pauses */
+    IoLimits limits;
     Why why;
     const char *message;
 } Action;
@@ -49,11 +51,32 @@ typedef struct Subject {
 
 typedef struct PoolStep {
     const Entry *pool;
-    uint32_t owner; /* the mark that it must have */
     bool only_look;
     PoolOp op;
 } PoolStep;
 
+/* A task that no plan names must stop. */
+typedef struct TaskOrder {
+    const Entry *pool;
+    const Entry *volume; /* for TASK_MKFS */
+    PoolTask task;
+    bool may_start;
+} TaskOrder;
+
+typedef struct DiskStanding {
+    const Entry *pool;
+    PoolStanding standing;
+} DiskStanding;
+
+/* A change to a growing claim's status. */
+typedef struct ClaimUpdate {
+    const Claim *claim;
+    Resize resize;
+    uint64_t size; /* of its volume */
+    const char *message;
+} ClaimUpdate;
+
+/* A Warning for a claim. */
 typedef struct ClaimRefusal {
     const Claim *claim;
     const char *reason;
@@ -73,8 +96,12 @@ typedef struct Plan {
     size_t pool_count;
     PoolStep *steps;
     size_t step_count;
-    const Entry **open_disks; /* those of pools that take claims */
-    size_t open_disk_count;
+    TaskOrder *tasks;
+    size_t task_count;
+    DiskStanding *standings; /* a disk that has none is ROLE_FOREIGN */
+    size_t standing_count;
+    ClaimUpdate *updates;
+    size_t update_count;
     ClaimRefusal *refusals;
     size_t refusal_count;
     uint64_t wake;    /* when to plan again if nothing happens; UINT64_MAX for never */
@@ -92,6 +119,9 @@ void plan_clear(Plan *plan);
 
 /* Turns an operator's order into a ledger change, or says why not. */
 int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerChange *ret, Error *error);
+
+/* Whether the state is of that very task. */
+bool task_order_is(const TaskOrder *order, const TaskState *state);
 
 bool class_applies(const Snapshot *snapshot, const ClassConfig *class);
 

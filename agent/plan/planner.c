@@ -133,7 +133,8 @@ void volume_pin(Planner *planner, Volume *volume, const Storage *storage)
     text_set(&record->slot, storage->slot);
 }
 
-/* The strictest of the node's, its own, and those of the pool disks that it lies on. */
+/* The strictest of the node's, its own, and those of the pool disks that it lies on. One that can move off a
+ * disk is not retired with it. */
 Cordon volume_cordon(const Planner *planner, const Volume *volume)
 {
     Cordon cordon = planner->snapshot->ledger->node.cordon;
@@ -141,8 +142,11 @@ Cordon volume_cordon(const Planner *planner, const Volume *volume)
         volume->entry && volume->entry->from_pool ? &volume->entry->storage.beneath : NULL;
     for (size_t i = 0; beneath && i < beneath->count; i++) {
         const Volume *pool = map_get(&planner->volumes_by_storage, beneath->items[i]);
-        if (pool && pool->entry && pool->entry->pool && pool->record && pool->record->cordon > cordon)
-            cordon = pool->record->cordon == CORDON_ON ? CORDON_ON : CORDON_RETIRE;
+        if (!pool || !pool->entry || !pool->entry->pool || !pool->record)
+            continue;
+        Cordon most = class_spans_disks(pool->entry->class) ? CORDON_ON : CORDON_RETIRE;
+        Cordon inherited = pool->record->cordon < most ? pool->record->cordon : most;
+        cordon = inherited > cordon ? inherited : cordon;
     }
     return volume->record && volume->record->cordon > cordon ? volume->record->cordon : cordon;
 }

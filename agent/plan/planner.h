@@ -75,8 +75,12 @@ typedef struct Volume {
     bool path_taken;    /* by a PV of other storage */
     bool active;        /* it acts, or waits for a time or a turn */
     bool on_offer;
-    bool claimed;      /* by a claim that can reach the storage, or is kept from it by a hold */
-    bool takes_claims; /* for a pool */
+    bool claimed; /* by a claim that can reach the storage, or is kept from it by a hold */
+
+    /* For a pool's disk. */
+    bool takes_claims;
+    bool wants_to_join; /* it is blank, and its class spans disks */
+    bool leaving;       /* it is retired, and its volumes move */
 
     Display display;
 } Volume;
@@ -227,6 +231,14 @@ bool wipe_is_writing(const Volume *volume);
 bool plan_wipe_progress(Planner *planner, Volume *volume);
 bool require_wipe_conditions(Planner *planner, Volume *volume);
 void plan_wipe(Planner *planner, Volume *volume, uint64_t until);
+
+/* pool_claimed.c, for a claimed volume of a pool. The first is true if it has edited the record. */
+bool plan_throttle(Planner *planner, Volume *volume);
+void say_pool_trouble(Planner *planner, Volume *volume);
+
+/* growth.c: whether the PV of a pool's volume may show its new size, which must come after its claim's
+ * status. */
+bool require_claim_updated(Planner *planner, const Volume *volume);
 
 /* exposure.c */
 bool require_exposure(Planner *planner, Volume *volume);

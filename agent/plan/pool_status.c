@@ -3,6 +3,35 @@
 
 #include "common/quantity.h"
 
+PoolSpace pool_space(const Planner *planner, const Volume *disk)
+{
+    PoolSpace space = space_copy(&disk->entry->pool->layout.space);
+    for (size_t i = 0; space.extent > 0 && i < planner->volume_count; i++) {
+        const Volume *other = &planner->volumes[i];
+        if (other != disk && other->takes_claims && shares_pool(other->entry, disk->entry))
+            space_join(&space, &other->entry->pool->layout.space);
+    }
+    return space;
+}
+
+static void describe_shared_disk(Planner *planner, Volume *disk)
+{
+    const PoolLayout *layout = &disk->entry->pool->layout;
+    _cleanup_(space_clear) PoolSpace space = pool_space(planner, disk);
+    PoolStatus *pool = &disk->display.pool;
+    pool->available = layout->space.gap_count > 0 ? layout->space.gaps[0].size : 0;
+    pool->largest = disk->takes_claims ? space_largest(&space) : 0;
+    if (disk->display.reason)
+        return;
+
+    _cleanup_free_ char *total = quantity_human(pool->total);
+    _cleanup_free_ char *available = quantity_human(pool->available);
+    _cleanup_free_ char *largest = quantity_human(pool->largest);
+    disk->display.message = planner_keep(
+        planner, xasprintf("a disk of %s with %zu volume%s; %s free, and its pool has room for one of %s",
+                           total, pool->volumes, pool->volumes == 1 ? "" : "s", available, largest));
+}
+
 static void describe_space(Planner *planner, Volume *volume)
 {
     const PoolLayout *layout = &volume->entry->pool->layout;
@@ -13,7 +42,9 @@ static void describe_space(Planner *planner, Volume *volume)
                          .largest = space_largest(&layout->space),
                          .volumes = layout->member_count};
 
-    if (volume->display.reason)
+    if (layout->space.extent > 0)
+        describe_shared_disk(planner, volume);
+    if (volume->display.reason || layout->space.extent > 0)
         return;
     _cleanup_free_ char *total = quantity_human(pool->total);
     _cleanup_free_ char *available = quantity_human(pool->available);
@@ -59,6 +90,9 @@ static void describe_retirement(Planner *planner, Volume *pool)
         volume_show(pool, VOLUME_PENDING);
     } else if (layout->fault == POOL_FOREIGN_PARTS) {
         volume_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA, "%s", layout->fault_detail);
+    } else if (layout->share.borrowed || layout->share.other_volumes > 0) {
+        volume_say(planner, pool, VOLUME_WAITING, WHY_IN_FOREIGN_GROUP,
+                   "others may be using its volume group");
     } else if (count > 0) {
         volume_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA, "%zu of its volumes are not wiped", count);
     } else if (layout->stranded > 0) {
@@ -74,7 +108,7 @@ void pools_describe(Planner *planner)
     for (Volume *pool = planner->volumes; pool < planner->volumes + planner->volume_count; pool++) {
         if (!pool_is_in_service(planner, pool))
             continue;
-        if (volume_cordon(planner, pool) >= CORDON_RETIRE && !pool->edited)
+        if (volume_cordon(planner, pool) >= CORDON_RETIRE && !pool->edited && !pool->leaving)
             describe_retirement(planner, pool);
         describe_space(planner, pool);
     }

@@ -43,6 +43,24 @@ static bool require_passed(Planner *planner, Volume *volume, Need need)
     return false;
 }
 
+/* Whether all that is on it is the empty filesystem that its pool made. A wipe leaves a proof beside the mark
+ * of the PV that it followed. */
+static bool is_only_formatted(const Volume *volume)
+{
+    const Record *record = volume->record;
+    return volume->entry->pool_volume.formatted && !record_is_dirty(record) &&
+           !(record->offer && record->proof == PROOF_CLEAN);
+}
+
+/* Whether it has been wiped, and nothing has been written since. */
+static bool holds_only_zeros(const Volume *volume)
+{
+    const Record *record = volume->record;
+    return record && record->state == RECORD_CLEAN && record->proof == PROOF_CLEAN &&
+           !volume->entry->pool_volume.fresh && !is_only_formatted(volume) &&
+           !fingerprint_shows_write(&record->fingerprint, &volume->entry->inspection.fingerprint);
+}
+
 static void change_volume(Planner *planner, Volume *volume, PoolOpKind kind)
 {
     const Entry *entry = volume->entry;
@@ -57,7 +75,8 @@ static void change_volume(Planner *planner, Volume *volume, PoolOpKind kind)
 
     planner_wake(planner, entry->settled);
     if (planner->snapshot->now >= entry->settled && require_idle_pool(planner, entry->from_pool))
-        pool_step(planner, entry->from_pool, (PoolOp){.kind = kind, .volume = entry->pool_volume});
+        pool_step(planner, entry->from_pool,
+                  (PoolOp){.kind = kind, .zeroed = holds_only_zeros(volume), .volume = entry->pool_volume});
 }
 
 static bool is_in_the_way(const Volume *volume, const Overlap *other)
@@ -79,6 +98,12 @@ static bool require_no_overlap(Planner *planner, Volume *volume)
         volume_say(planner, volume, VOLUME_WAITING, WHY_OVERLAP, "it shares storage with the volume %s (%s)",
                    overlap->volume->name, overlap->volume->path);
     return !overlap;
+}
+
+static void note_claim(Record *record, const Claim *claim)
+{
+    free(record->claim);
+    record->claim = xasprintf("%s/%s", claim->meta.namespace, claim->meta.name);
 }
 
 /* `claim` is NULL for data that an operator chose to keep. */
@@ -113,6 +138,7 @@ static void plan_publishing(Planner *planner, Volume *volume, const Claim *claim
 
     Record *record = plan_create(planner, volume);
     text_set(&record->storage_class, storage_class->meta.name);
+    record->io_limits = volume->class->pool->limits_io ? storage_class->io_limits : (IoLimits){0};
     if (!claim)
         return;
     free(record->access_mode);
@@ -120,11 +146,22 @@ static void plan_publishing(Planner *planner, Volume *volume, const Claim *claim
     record->proof = PROOF_NONE; /* the proof counts for one claim only */
     record->fingerprint = (Fingerprint){0};
     text_set(&record->claim_uid, claim->meta.uid);
-    free(record->claim);
-    record->claim = xasprintf("%s/%s", claim->meta.namespace, claim->meta.name);
+    note_claim(record, claim);
 }
 
-/* Nobody's data is on it, whatever the record says. A partition is zeroed by a wipe. */
+static void plan_mkfs(Planner *planner, Volume *volume)
+{
+    const Entry *entry = volume->entry;
+    const TaskOrder order = {entry->from_pool,
+                             entry,
+                             {.kind = TASK_MKFS, .volume = entry->pool_volume},
+                             .may_start = require_idle_pool(planner, entry->from_pool)};
+    const TaskState *state = plan_task(planner, order);
+    if (task_has_failed(state))
+        volume_say(planner, volume, VOLUME_WAITING, WHY_MKFS_FAILED, "%s", state->error);
+}
+
+/* Nobody's data is on it, whatever the record says. A device is zeroed by a wipe. */
 static bool plan_fresh(Planner *planner, Volume *volume, const Claim *claim)
 {
     RecordState state = volume->record ? volume->record->state : RECORD_STATE_COUNT;
@@ -137,16 +174,31 @@ static bool plan_fresh(Planner *planner, Volume *volume, const Claim *claim)
             change_volume(planner, volume, POOL_FREE);
     } else if (state == RECORD_WIPE_ORDERED) {
         return false;
+    } else if (state == RECORD_CLEAN &&
+               claim_needs_mkfs(claim, volume->class,
+                                map_get(planner->snapshot->storage_classes, claim->class_name))) {
+        plan_mkfs(planner, volume);
     } else if (state == RECORD_CLEAN) {
         require_finding(planner, volume, NEED_SAMPLE); /* meanwhile, for the next step */
         change_volume(planner, volume, POOL_HAND_OUT);
     } else if (!volume->record || !volume->entry->from_pool->pool->busy) {
         /* A change that is under way may be handing it out. */
         volume_apply(planner, volume, is_tree ? EVENT_VOLUME_CLEAN : EVENT_VOLUME_NEEDS_ZEROING);
-        free(volume->edited->claim);
-        volume->edited->claim = xasprintf("%s/%s", claim->meta.namespace, claim->meta.name);
+        note_claim(volume->edited, claim);
     }
     return true;
+}
+
+static void plan_formatted(Planner *planner, Volume *volume, const Claim *claim)
+{
+    if (volume->record->state != RECORD_CLEAN)
+        volume_apply(planner, volume, EVENT_VOLUME_CLEAN);
+    else if (!require_passed(planner, volume, NEED_UNUSED))
+        return;
+    else if (claim)
+        plan_publishing(planner, volume, claim);
+    else
+        change_volume(planner, volume, POOL_FREE);
 }
 
 static void plan_handed_out(Planner *planner, Volume *volume, const Claim *claim)
@@ -160,6 +212,8 @@ static void plan_handed_out(Planner *planner, Volume *volume, const Claim *claim
             plan_publishing(planner, volume, NULL);
     } else if (record->state == RECORD_KEPT && volume_cordon(planner, volume) == CORDON_ON) {
         volume_say(planner, volume, VOLUME_CORDONED, WHY_CORDONED, "its pool is cordoned");
+    } else if (is_only_formatted(volume)) {
+        plan_formatted(planner, volume, claim);
     } else if (record->state != RECORD_CLEAN) {
         if (require_passed(planner, volume, NEED_CLEAN))
             volume_apply(planner, volume, EVENT_VOLUME_CLEAN);
@@ -210,6 +264,13 @@ bool plan_pool_volume(Planner *planner, Volume *volume)
         return true;
 
     const Claim *claim = waiting_claim(planner, volume);
+    if (!record && entry->born_clean) {
+        volume_apply(planner, volume, EVENT_VOLUME_CLEAN);
+        volume->edited->proof = PROOF_CLEAN;
+        if (claim)
+            note_claim(volume->edited, claim);
+        return true;
+    }
     if (entry->pool_volume.fresh)
         return plan_fresh(planner, volume, claim);
     if (!volume->task || !volume->task->running)

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-static PoolMark our_mark(const Planner *planner, const ClassConfig *class)
+PoolMark our_mark(const Planner *planner, const ClassConfig *class)
 {
     return pool_mark(planner->snapshot->node_name, class->name, planner->snapshot->node->uid);
 }
@@ -21,7 +21,7 @@ void pool_describe(Planner *planner, Volume *volume)
 static PoolStep *add_step(Planner *planner, const Entry *pool)
 {
     PoolStep *step = ARRAY_APPEND(planner->plan->steps, planner->plan->step_count);
-    *step = (PoolStep){.pool = pool, .owner = our_mark(planner, pool->class).owner};
+    *step = (PoolStep){.pool = pool};
     return step;
 }
 
@@ -39,35 +39,46 @@ Volume *pool_of(const Planner *planner, const Entry *entry)
     return volume && volume->entry == pool ? volume : NULL;
 }
 
-static bool has_our_mark(const Planner *planner, const Volume *volume)
+bool has_our_mark(const Planner *planner, const Entry *pool)
 {
-    const PoolView *view = volume->entry->pool;
+    const PoolView *view = pool->pool;
     return view->known && view->layout.marked &&
-           view->layout.mark.owner == our_mark(planner, volume->class).owner;
+           view->layout.mark.owner == our_mark(planner, pool->class).owner;
 }
 
 bool pool_is_ours(const Planner *planner, const Volume *volume)
 {
     return volume && volume->class && volume->record && volume->record->kind == KIND_POOL &&
-           volume->record->state == RECORD_FREE && has_our_mark(planner, volume);
+           volume->record->state == RECORD_FREE && has_our_mark(planner, volume->entry);
 }
 
 bool pool_may_hold_foreign_data(const Planner *planner, const Volume *volume)
 {
     if (!volume->record || volume->record->kind != KIND_POOL || volume->record->state == RECORD_WIPE_ORDERED)
         return false;
-    return !volume->class || !volume->entry->pool || !has_our_mark(planner, volume) ||
-           volume->entry->pool->layout.fault == POOL_FOREIGN_PARTS;
+    return !volume->class || !volume->entry->pool || !has_our_mark(planner, volume->entry) ||
+           volume->entry->pool->layout.fault == POOL_FOREIGN_PARTS || volume->class->volume_group ||
+           volume->entry->pool->layout.share.other_volumes > 0;
+}
+
+bool may_act_offline(const Snapshot *snapshot)
+{
+    return !snapshot->dry_run && snapshot->stop.reason != why_reason(WHY_STOPPING) &&
+           snapshot->stop.reason != why_reason(WHY_UNSAFE_CONTAINER);
+}
+
+bool require_idle_pool_offline(Planner *planner, const Entry *pool)
+{
+    const PoolView *view = pool->pool;
+    planner_wake(planner, view->retry.at);
+    return may_act_offline(planner->snapshot) && view->known && !view->busy && !view->unreadable &&
+           planner->snapshot->now >= view->retry.at && view->layout.fault != POOL_FOREIGN_PARTS &&
+           view->layout.fault != POOL_NO_TOOLS && pool->storage.finding.verdict == VERDICT_OK;
 }
 
 bool require_idle_pool(Planner *planner, const Entry *pool)
 {
-    const Snapshot *snapshot = planner->snapshot;
-    const PoolView *view = pool->pool;
-    planner_wake(planner, view->retry.at);
-    return !snapshot->dry_run && !snapshot->stop.reason && !planner->unsettled && view->known &&
-           !view->busy && !view->unreadable && snapshot->now >= view->retry.at &&
-           view->layout.fault != POOL_FOREIGN_PARTS && pool->storage.finding.verdict == VERDICT_OK;
+    return require_idle_pool_offline(planner, pool) && !planner->snapshot->stop.reason && !planner->unsettled;
 }
 
 /* A fault keeps a disk from becoming a pool, and makes one that is a pool wait. */
@@ -75,13 +86,14 @@ static bool require_sound_pool(Planner *planner, Volume *volume)
 {
     static const Why whys[] = {[POOL_UNSUITABLE] = WHY_POOL_UNSUITABLE,
                                [POOL_NO_QUOTA] = WHY_QUOTAS_OFF,
+                               [POOL_NO_TOOLS] = WHY_TOOL_MISSING,
                                [POOL_FOREIGN_PARTS] = WHY_POOL_ALTERED};
     const PoolView *view = volume->entry->pool;
     const PoolLayout *layout = &view->layout;
     if (layout->fault == POOL_SOUND) {
         if (view->error)
             volume_say(planner, volume, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
-    } else if (layout->marked || layout->fault == POOL_NO_QUOTA) {
+    } else if (layout->marked || layout->fault != POOL_UNSUITABLE) {
         volume_say(planner, volume, VOLUME_WAITING, whys[layout->fault], "%s", layout->fault_detail);
     } else {
         volume_skip(planner, volume, ADMISSION_EXCLUDED, whys[layout->fault], "%s", layout->fault_detail);
@@ -128,6 +140,8 @@ void plan_format(Planner *planner, Volume *volume)
                    "no StorageClass with the provisioner " DYNAMIC_PROVISIONER
                    " and WaitForFirstConsumer draws on the class %s",
                    volume->class->name);
+    } else if (class_spans_disks(volume->class)) {
+        volume->wants_to_join = true;
     } else if (require_idle_pool(planner, volume->entry)) {
         pool_step(planner, volume->entry,
                   (PoolOp){.kind = POOL_FORMAT, .mark = our_mark(planner, volume->class)});
@@ -141,11 +155,15 @@ static bool is_evidently_ours(const Planner *planner, const Volume *volume)
     const Snapshot *snapshot = planner->snapshot;
     const PoolLayout *layout = &volume->entry->pool->layout;
     bool in_service = false;
-    for (size_t i = 0; i < layout->member_count; i++) {
-        _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", layout->members[i].volume.id);
-        if (map_get(&planner->volumes_by_pv_name, name))
-            return true;
-        in_service |= !layout->members[i].volume.fresh;
+    for (size_t i = 0; i < snapshot->entry_count; i++) {
+        const Entry *disk = snapshot->entries[i];
+        for (size_t j = 0; shares_pool(disk, volume->entry) && j < disk->pool->layout.member_count; j++) {
+            const PoolVolume *member = &disk->pool->layout.members[j].volume;
+            _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", member->id);
+            if (map_get(&planner->volumes_by_pv_name, name))
+                return true;
+            in_service |= !member->fresh;
+        }
     }
     return !in_service || snapshot->dry_run ||
            layout->mark.uid_digest == our_mark(planner, volume->class).uid_digest;
@@ -156,17 +174,24 @@ static void plan_recognition(Planner *planner, Volume *volume)
 {
     const Record *record = volume->record;
     const Entry *entry = volume->entry;
-    bool marked = has_our_mark(planner, volume);
+    bool marked = has_our_mark(planner, volume->entry);
     bool adopted = record && record->state == RECORD_KEPT;
+    const Record *predecessor = find_predecessor(planner, volume);
 
     /* A dirty record is that of a whole volume, whose tenant could have written any mark. */
     if (marked && (adopted || (record && record->kind == KIND_POOL) ||
-                   (!record_is_dirty(record) && is_evidently_ours(planner, volume)))) {
+                   (!record_is_dirty(record) && (predecessor ? may_succeed(planner, volume, predecessor)
+                                                             : is_evidently_ours(planner, volume))))) {
         volume_apply(planner, volume, EVENT_POOL_RECOGNISED);
+        record_pool_disk(planner, volume, predecessor);
         text_set(&volume->edited->name, volume->name);
         text_set(&volume->edited->class_name, volume->class->name);
         text_set(&volume->edited->path, volume->path);
         text_set(&volume->edited->claim, NULL);
+    } else if (marked && predecessor) {
+        volume_skip(planner, volume, ADMISSION_FOREIGN_POOL, WHY_FOREIGN_POOL,
+                    "%s is %s %s, and may be out of date", entry->local_path,
+                    predecessor->forgotten ? "the forgotten disk" : "a copy of the disk", predecessor->name);
     } else if (!adopted) {
         volume_skip(planner, volume, ADMISSION_FOREIGN_POOL, WHY_FOREIGN_POOL,
                     "%s is a pool of another %s, with %zu volumes", entry->local_path,
@@ -194,7 +219,7 @@ static void plan_own_pool(Planner *planner, Volume *volume)
                    other->volume->name, other->volume->path);
         return;
     }
-    if (view->layout.damaged && require_idle_pool(planner, entry))
+    if (view->layout.damaged && !class_spans_disks(volume->class) && require_idle_pool(planner, entry))
         pool_step(planner, entry, (PoolOp){.kind = POOL_REPAIR});
     if (!require_sound_pool(planner, volume) || !require_own_filesystem(planner, volume))
         return;
@@ -213,12 +238,21 @@ static void plan_own_pool(Planner *planner, Volume *volume)
     }
 }
 
+/* A disk with a weak identity has a new one after each boot. */
+static bool is_known_offline(const Planner *planner, const Volume *volume)
+{
+    const Record *predecessor = find_predecessor(planner, volume);
+    return !volume->record && predecessor && may_act_offline(planner->snapshot) &&
+           has_our_mark(planner, volume->entry) && may_succeed(planner, volume, predecessor);
+}
+
 static bool plan_marked(Planner *planner, Volume *volume)
 {
     const Record *record = volume->record;
     const Entry *entry = volume->entry;
 
-    if (record && record->cordon == CORDON_RETIRE_WIPE)
+    /* A disk that shares its pool must leave that first. */
+    if (record && record->cordon == CORDON_RETIRE_WIPE && !record->disk_id)
         return false;
     if (record && record->state == RECORD_CLEAN) {
         /* The mark may be one that was read before the wipe. */
@@ -226,8 +260,8 @@ static bool plan_marked(Planner *planner, Volume *volume)
         volume_apply(planner, volume, EVENT_FOUND_CLEAN);
     } else if (pool_is_ours(planner, volume)) {
         plan_own_pool(planner, volume);
-    } else if (require_no_obstacle(volume, &planner->snapshot->stop) && !planner->unsettled &&
-               (entry->origin != ORIGIN_SELECTOR || entry->selected)) {
+    } else if ((is_known_offline(planner, volume) || require_no_obstacle(volume, &planner->snapshot->stop)) &&
+               !planner->unsettled && (entry->origin != ORIGIN_SELECTOR || entry->selected)) {
         plan_recognition(planner, volume);
     }
     return true;
@@ -245,16 +279,22 @@ bool plan_pool(Planner *planner, Volume *volume)
                     "%s is a device, not a mount point", volume->entry->path);
         return true;
     }
-    if (record && record->state == RECORD_WIPE_ORDERED)
-        return view->busy;
+    if (record && record->state == RECORD_WIPE_ORDERED && !volume->class->volume_group)
+        return view->busy && !(volume->task && volume->task->running);
     if (!view->known || (view->busy && !pool_is_ours(planner, volume)))
         return true;
     if (view->unreadable) {
         volume_say(planner, volume, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
         return true;
     }
-    if (view->layout.marked)
+    if (view->layout.marked && !(record && record->state == RECORD_WIPE_ORDERED))
         return plan_marked(planner, volume);
+    if (volume->class->volume_group) {
+        volume_skip(planner, volume, ADMISSION_EXCLUDED, WHY_POOL_UNSUITABLE,
+                    "%s is no longer in the volume group %s", volume->entry->local_path,
+                    volume->class->volume_group);
+        return true;
+    }
     if (!record || record->kind != KIND_POOL)
         return false;
 
@@ -281,7 +321,7 @@ bool pool_needs_its_volumes(const Planner *planner, const Volume *volume)
 {
     if (pool_is_in_service(planner, volume))
         return volume_cordon(planner, volume) >= CORDON_RETIRE;
-    return volume->class && has_our_mark(planner, volume);
+    return volume->class && has_our_mark(planner, volume->entry);
 }
 
 bool pool_has_volumes(const Planner *planner, const Volume *pool)

@@ -1,8 +1,6 @@
 /* Volumes that have a PV. */
 #include "agent/plan/planner.h"
 
-#include "agent/model/naming.h"
-
 static bool is_released(const Pv *pv)
 {
     return (pv->phase == PHASE_FAILED && pv->claim) || (pv->phase == PHASE_RELEASED && pv->claim_uid);
@@ -93,7 +91,8 @@ void keep_current(Planner *planner, Volume *volume)
         return;
 
     bool grown = is_sound(volume) && !is_released(volume->pv) &&
-                 pv_capacity(volume->entry->storage.size) > volume->pv->capacity;
+                 entry_capacity(volume->entry) > volume->pv->capacity &&
+                 (!volume->entry->from_pool || require_claim_updated(planner, volume));
     if (!grown && is_stamped(volume))
         plan_repatch(planner, volume, FOR_UPKEEP);
     if ((!grown && is_stamped(volume)) || planner->snapshot->stop.reason || volume->pv->terminating)
@@ -199,7 +198,10 @@ static void plan_claimed(Planner *planner, Volume *volume)
         return; /* it is only reserved */
     if (volume->pv->claim_uid)
         end_inspection(planner, volume);
+    if (plan_throttle(planner, volume))
+        return;
 
+    say_pool_trouble(planner, volume);
     if (volume->record->hold != HOLD_NONE)
         say_hold(planner, volume, VOLUME_CLAIMED);
     else if (!volume->pv->pinned)
@@ -258,6 +260,8 @@ void plan_published(Planner *planner, Volume *volume)
         return;
     }
     if (!snapshot->pvs_listed) {
+        if (record->claim_uid)
+            plan_throttle(planner, volume);
         require_no_obstacle(volume, &snapshot->stop);
         return;
     }

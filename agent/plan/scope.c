@@ -236,6 +236,8 @@ static void enqueue_work(Scope *scope, const Snapshot *snapshot)
         _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", claim->meta.uid);
         scope_touch_pv(scope, name);
     }
+    MAP_FOREACH(const Claim, claim, snapshot->growing ? snapshot->growing : &none)
+        scope_touch_pv(scope, claim->volume_name);
 }
 
 static int compare_records(const void *left, const void *right)

@@ -136,12 +136,13 @@ void plan_unpublished(Planner *planner, Volume *volume)
         return;
     } else if (record->state == RECORD_WIPE_ORDERED) {
         plan_ordered_wipe(planner, volume);
-    } else if (record->cordon == CORDON_RETIRE_WIPE && volume->entry) {
+    } else if (record->cordon == CORDON_RETIRE_WIPE && volume->entry && !record->disk_id) {
         volume_apply(planner, volume, EVENT_WIPE_ORDERED);
         volume->edited->fingerprint = (Fingerprint){0};
     } else if (volume->class) {
         plan_offer(planner, volume);
-    } else if (!planner->probing && require_no_obstacle(volume, &snapshot->stop)) {
+    } else if (!planner->probing && require_no_obstacle(volume, &snapshot->stop) &&
+               !plan_absent_disk(planner, volume)) {
         plan_unavailable(planner, volume);
     }
 }

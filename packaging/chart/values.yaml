@@ -4,7 +4,7 @@
 classes: []
 # - name: fast-disks
 #   hostDir: /mnt/fast-disks
-#   storageClass: true    # or {reclaimPolicy, isDefaultClass, provisioner, mountOptions, parameters}
+#   storageClass: true    # or {reclaimPolicy, isDefaultClass, allowVolumeExpansion, provisioner, mountOptions, parameters}
 #   allowedTopologies: []
 
 # Every top-level key of the configuration is a value too, so a configuration file is a values file.

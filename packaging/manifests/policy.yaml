@@ -22,6 +22,7 @@ spec:
       resources:
       - persistentvolumes
       - persistentvolumeclaims
+      - persistentvolumeclaims/status
       - nodes
       - events
     - apiGroups:
@@ -53,6 +54,8 @@ spec:
     expression: 'request.userInfo.username.startsWith(''localvol:node:'') ? request.userInfo.username.substring(size(''localvol:node:'')) : request.userInfo.?extra[?''authentication.kubernetes.io/node-name''][?0].orValue('''')'
   - name: kind
     expression: request.resource.resource
+  - name: ofStatus
+    expression: request.?subResource.orValue('') == 'status'
   - name: new
     expression: dyn(object)
   - name: old
@@ -93,8 +96,11 @@ spec:
     expression: variables.kind != 'events' || variables.versions.all(e, e.?source.?host.orValue('') == variables.node)
     messageExpression: "'the agent of ' + variables.node + ' may write only Events from its own node'"
   - reason: Forbidden
-    expression: variables.kind != 'persistentvolumeclaims' || request.operation == 'UPDATE' && variables.labelled[0] && variables.old.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue('') == variables.node && variables.unchangedMetadata && variables.new.spec == variables.old.spec && ['labels', 'annotations'].all(part, variables.versions.all(o, o.metadata[?part].orValue(dyn({})).all(k, variables.new.metadata[?part][?k] == variables.old.metadata[?part][?k] || k in ['localvol.io/node', 'volume.kubernetes.io/selected-node'] && !variables.new.metadata[?part][?k].hasValue())))
+    expression: variables.kind != 'persistentvolumeclaims' || variables.ofStatus || request.operation == 'UPDATE' && variables.labelled[0] && variables.old.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue('') == variables.node && variables.unchangedMetadata && variables.new.spec == variables.old.spec && ['labels', 'annotations'].all(part, variables.versions.all(o, o.metadata[?part].orValue(dyn({})).all(k, variables.new.metadata[?part][?k] == variables.old.metadata[?part][?k] || k in ['localvol.io/node', 'volume.kubernetes.io/selected-node'] && !variables.new.metadata[?part][?k].hasValue())))
     messageExpression: "'the agent of ' + variables.node + ' may only hand its own claims back to the scheduler'"
+  - reason: Forbidden
+    expression: variables.kind != 'persistentvolumeclaims' || !variables.ofStatus || variables.labelled[0] && (size(variables.node) <= 63 || variables.old.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue('') == variables.node) && variables.old.status.?phase.orValue('') == 'Bound' && variables.unchangedMetadata && ['labels', 'annotations'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.status.all(k, variables.new.status[?k] == variables.old.status[?k] || k in ['conditions', 'capacity', 'allocatedResourceStatuses'] || k == 'allocatedResources' && variables.new.status[?k] == variables.old.spec.resources.?requests))
+    messageExpression: "'the agent of ' + variables.node + ' may only report the growth of its own claims'"
   - reason: Forbidden
     expression: variables.kind != 'csistoragecapacities' || variables.labelled.all(own, own) && variables.versions.all(o, o.metadata.?ownerReferences.orValue([]).map(r, r.kind + '/' + r.name) == ['Node/' + variables.node])
     messageExpression: "'the agent of ' + variables.node + ' may write only capacity that is labelled for and owned by its Node'"

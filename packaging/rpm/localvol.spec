@@ -21,6 +21,7 @@ BuildRequires:  pkgconfig(libudev)
 BuildRequires:  pkgconfig(mount)
 BuildRequires:  pkgconfig(yaml-0.1)
 BuildRequires:  systemd-rpm-macros
+Recommends:     lvm2
 
 %description
 localvol turns a node's disks and mount points into local PersistentVolumes,

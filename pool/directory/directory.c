@@ -166,7 +166,7 @@ static bool lacks_inode_limit(const Storage *storage, bool quota, const PoolLayo
     return quota && layout->fault == POOL_SOUND && project != 0 && quota_lacks_inode_limit(storage, project);
 }
 
-/* A volume comes or goes only by a rename in the root, and its size never changes. */
+/* A volume comes, goes or grows only by a rename in the root. */
 static uint64_t stamp_of(int root)
 {
     struct stat status;
@@ -202,6 +202,8 @@ static void count_space(PoolLayout *layout, uint64_t free_bytes)
         at += layout->members[i].volume.size;
     space_add(&layout->space, at,
               at < layout->end && layout->end - at > free_bytes ? at + free_bytes : layout->end);
+    for (size_t i = 0; i < layout->member_count; i++)
+        layout->members[i].volume.room = layout->space.gap_count > 0 ? layout->space.gaps[0].size : 0;
     layout->space.slots = layout->member_count < VOLUME_LIMIT ? VOLUME_LIMIT - layout->member_count : 0;
 }
 
@@ -250,6 +252,13 @@ static int write_note(int directory, const char *name, const char *text, Error *
         linkat(AT_FDCWD, handle, directory, name, AT_SYMLINK_FOLLOW) < 0)
         return error_set(error, errno, "cannot write %s", name);
     return 0;
+}
+
+static int write_volume_note(int directory, const char *name, const PoolVolume *volume, Error *error)
+{
+    _cleanup_free_ char *text =
+        xasprintf("size=%" PRIu64 "\nproject=%" PRIu32 "\n", volume->size, volume->number);
+    return write_note(directory, name, text, error);
 }
 
 static int write_mark(int root, const PoolLayout *layout, PoolMark mark, Error *error)
@@ -320,6 +329,14 @@ static int limit_inodes(const PoolAccess *pool, const PoolVolume *volume, Error 
     return quota_limit_inodes(pool->storage, volume->number, share, error);
 }
 
+static int set_limits(const PoolAccess *pool, const PoolVolume *volume, Error *error)
+{
+    if (volume->number == 0)
+        return 0;
+    int r = quota_set_limit(pool->storage, volume->number, volume->size, error);
+    return r < 0 ? r : limit_inodes(pool, volume, error);
+}
+
 static int repair(const PoolAccess *pool, const PoolLayout *layout, Error *error)
 {
     _cleanup_(text_list_clear) TextList names = {0};
@@ -342,10 +359,8 @@ static int make_data(const PoolAccess *pool, int parent, const PoolVolume *volum
         return error_set(error, errno, "cannot make the directory of %s", volume->id);
 
     int r = volume->number == 0 ? 0 : quota_assign(fd, volume->number, error);
-    if (r >= 0 && volume->number != 0)
-        r = quota_set_limit(pool->storage, volume->number, volume->size, error);
-    if (r >= 0 && volume->number != 0)
-        r = limit_inodes(pool, volume, error);
+    if (r >= 0)
+        r = set_limits(pool, volume, error);
     if (r >= 0 && (fsync(fd) < 0 || fsync(parent) < 0))
         return error_set(error, errno, "cannot flush the directory of %s", volume->id);
     return r;
@@ -366,9 +381,7 @@ static int provision(const PoolAccess *pool, PoolSpace *space, PoolVolume *volum
     if (fd < 0)
         return error_set(error, errno, "cannot make %s", name);
 
-    _cleanup_free_ char *text =
-        xasprintf("size=%" PRIu64 "\nproject=%" PRIu32 "\n", volume->size, volume->number);
-    r = write_note(fd, VOLUME_NOTE, text, error);
+    r = write_volume_note(fd, VOLUME_NOTE, volume, error);
     if (r >= 0)
         r = write_note(fd, FRESH_FLAG, "", error);
     if (r >= 0)
@@ -465,16 +478,20 @@ static int apply(const PoolAccess *pool, PoolLayout *layout, PoolOp *op, Error *
     return r < 0 ? r : refresh_member(pool, layout, op->volume.id, error);
 }
 
+static int read_for_change(const PoolAccess *pool, PoolLayout *layout, Error *error)
+{
+    int r = pool_lock(pool->fd, pool->storage->target, error);
+    if (r >= 0)
+        r = read_pool(pool, layout, error);
+    return r < 0 ? r : pool_check_change(pool, layout, error);
+}
+
 static int change_pool(const PoolAccess *pool, int *ret_guard, Error *error)
 {
     const Storage *storage = pool->storage;
     _cleanup_(layout_clear) PoolLayout layout = {0};
     *ret_guard = -1;
-    int r = pool_lock(pool->fd, storage->target, error);
-    if (r >= 0)
-        r = read_pool(pool, &layout, error);
-    if (r >= 0)
-        r = pool_check_change(pool, &layout, error);
+    int r = read_for_change(pool, &layout, error);
     if (r < 0)
         return r;
 
@@ -496,6 +513,30 @@ static int change_pool(const PoolAccess *pool, int *ret_guard, Error *error)
     return r < 0 ? r : 0;
 }
 
+/* The note goes last, since it says that the growth is done. */
+static int grow(const PoolAccess *pool, const PoolWork *work, Error *error)
+{
+    const PoolTask *task = &work->task;
+    _cleanup_(layout_clear) PoolLayout layout = {0};
+    int r = read_for_change(pool, &layout, error);
+    const PoolMember *member = layout_find(&layout, task->volume.id);
+    if (r < 0 || task->kind != TASK_GROW || (member && member->volume.size >= task->size))
+        return r;
+    if (!member || task->size - member->volume.size > member->volume.room)
+        return error_say(error, ENOSPC, "there is no room to grow the volume %s", task->volume.id);
+
+    PoolVolume volume = member->volume;
+    volume.size = task->size;
+    _cleanup_free_ char *note = path_join(volume.id, VOLUME_NOTE);
+    unlinkat(pool->fd, VOLUME_NOTE ".new", 0);
+    r = set_limits(pool, &volume, error);
+    if (r >= 0)
+        r = write_volume_note(pool->fd, VOLUME_NOTE ".new", &volume, error);
+    if (r >= 0 && (renameat(pool->fd, VOLUME_NOTE ".new", pool->fd, note) < 0 || fsync(pool->fd) < 0))
+        return error_set(error, errno, "cannot replace %s", note);
+    return r;
+}
+
 const PoolKind directory_pool = {
     .name = "Directory",
     .storage = STORAGE_TREE,
@@ -503,4 +544,5 @@ const PoolKind directory_pool = {
     .read = read_pool,
     .change = change_pool,
     .recognise = recognise,
+    .work = grow,
 };

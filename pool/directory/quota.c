@@ -79,6 +79,7 @@ int quota_limit_inodes(const Storage *storage, uint32_t project, uint64_t inodes
     if (r < 0 && r != -ENOENT)
         return error_set(error, r, "cannot read the quotas of %s", storage->target);
     uint64_t least = quota.dqb_curinodes + quota.dqb_curinodes / 4;
+    least = quota.dqb_ihardlimit > least ? quota.dqb_ihardlimit : least;
     quota = (struct dqblk){.dqb_ihardlimit = inodes > least ? inodes : least, .dqb_valid = QIF_ILIMITS};
     return set_quota(storage, project, &quota, error);
 }

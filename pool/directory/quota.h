@@ -15,7 +15,8 @@ int quota_set_limit(const Storage *storage, uint32_t project, uint64_t size, Err
 /* False also if that cannot be read. */
 bool quota_lacks_inode_limit(const Storage *storage, uint32_t project);
 
-/* Sets a higher limit if that leaves the project less than a quarter more than it has. */
+/* Sets a higher limit if that leaves the project less than a quarter more than it has, and never
+ * lowers one. */
 int quota_limit_inodes(const Storage *storage, uint32_t project, uint64_t inodes, Error *error);
 
 /* Puts an empty directory, and whatever is made in it, into the project. */

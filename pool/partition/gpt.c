@@ -14,6 +14,8 @@
 /* Attribute bits 48 to 63 are the partition type's own. */
 #define ATTRIBUTE_HANDED_OUT (UINT64_C(1) << 48)
 #define ATTRIBUTE_RAW (UINT64_C(1) << 49)
+#define ATTRIBUTE_FORMATTED (UINT64_C(1) << 50)
+#define ATTRIBUTE_SPARE (UINT64_C(1) << 51)
 
 DEFINE_CLEANUP(struct fdisk_partition *, fdisk_unref_partition)
 DEFINE_CLEANUP(struct fdisk_parttype *, fdisk_unref_parttype)
@@ -84,6 +86,8 @@ static int read_entry(Gpt *gpt, size_t index, PoolVolume *ret, Error *error)
     *ret = (PoolVolume){
         .fresh = !(attributes & ATTRIBUTE_HANDED_OUT),
         .raw = attributes & ATTRIBUTE_RAW,
+        .formatted = attributes & ATTRIBUTE_FORMATTED,
+        .spare = (attributes & (ATTRIBUTE_SPARE | ATTRIBUTE_HANDED_OUT)) == ATTRIBUTE_SPARE,
         .number = (uint32_t)index + 1,
         .start = fdisk_partition_get_start(partition) * gpt->sector,
         .size = fdisk_partition_get_size(partition) * gpt->sector,
@@ -197,7 +201,9 @@ int gpt_create(Gpt *gpt, PoolMark mark, Error *error)
 
 int gpt_set_state(Gpt *gpt, const PoolVolume *volume, Error *error)
 {
-    uint64_t attributes = (volume->fresh ? 0 : ATTRIBUTE_HANDED_OUT) | (volume->raw ? ATTRIBUTE_RAW : 0);
+    uint64_t attributes = (volume->fresh ? 0 : ATTRIBUTE_HANDED_OUT) | (volume->raw ? ATTRIBUTE_RAW : 0) |
+                          (volume->formatted && !volume->fresh ? ATTRIBUTE_FORMATTED : 0) |
+                          (volume->spare ? ATTRIBUTE_SPARE : 0);
     return changed(gpt, fdisk_gpt_set_partition_attrs(gpt->context, volume->number - 1, attributes),
                    "set a partition's state", error);
 }
@@ -225,8 +231,25 @@ int gpt_add(Gpt *gpt, PoolVolume *volume, Error *error)
         return error_say(error, ERANGE, "%s has no room at byte %" PRIu64, gpt->path, volume->start);
 
     volume->number = made.number;
+    memcpy(volume->uuid, made.uuid, sizeof volume->uuid);
     volume->fresh = true;
     return gpt_set_state(gpt, volume, error);
+}
+
+int gpt_resize(Gpt *gpt, const PoolVolume *volume, Error *error)
+{
+    _cleanup_(fdisk_unref_partitionp) struct fdisk_partition *partition = must(fdisk_new_partition());
+    fdisk_partition_set_size(partition, volume->size / gpt->sector);
+    fdisk_partition_size_explicit(partition, 1);
+
+    PoolVolume made = {0};
+    size_t index = volume->number - 1;
+    int r = changed(gpt, fdisk_set_partition(gpt->context, index, partition), "resize a partition", error);
+    if (r >= 0)
+        r = read_entry(gpt, index, &made, error);
+    if (r >= 0 && (made.start != volume->start || made.size != volume->size))
+        return error_say(error, ERANGE, "%s has no room behind partition %zu", gpt->path, index + 1);
+    return r;
 }
 
 int gpt_remove(Gpt *gpt, const PoolVolume *volume, Error *error)

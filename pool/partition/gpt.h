@@ -24,11 +24,12 @@ bool gpt_parse_mark(const char *guid, PoolMark *ret);
 /* Fills in the mark, damage, foreign partitions and members, if it is a pool's table. */
 int gpt_describe(Gpt *gpt, PoolLayout *layout, Error *error);
 
-/* These change only the copy in memory. gpt_add() fills in the volume's number. */
+/* These change only the copy in memory. gpt_add() fills in the volume's number and UUID. */
 int gpt_create(Gpt *gpt, PoolMark mark, Error *error);
 int gpt_set_mark(Gpt *gpt, PoolMark mark, Error *error);
 int gpt_add(Gpt *gpt, PoolVolume *volume, Error *error);
 int gpt_set_state(Gpt *gpt, const PoolVolume *volume, Error *error);
+int gpt_resize(Gpt *gpt, const PoolVolume *volume, Error *error);
 int gpt_remove(Gpt *gpt, const PoolVolume *volume, Error *error);
 
 /* Writes and flushes the backup, then the primary, so that one of the two is always whole. */

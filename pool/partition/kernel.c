@@ -1,5 +1,6 @@
 #include "pool/partition/kernel.h"
 
+#include <fcntl.h>
 #include <linux/blkpg.h>
 #include <sys/ioctl.h>
 
@@ -61,7 +62,7 @@ void kernel_table_clear(KernelTable *table)
 bool kernel_partition_is(const KernelPartition *partition, const PoolVolume *volume)
 {
     return partition->number == volume->number && partition->start == volume->start &&
-           partition->size == volume->size;
+           partition->size <= volume->size;
 }
 
 static int tell_kernel(int disk_fd, int operation, struct blkpg_partition partition)
@@ -70,12 +71,20 @@ static int tell_kernel(int disk_fd, int operation, struct blkpg_partition partit
     return ioctl(disk_fd, BLKPG, &request) < 0 ? -errno : 0;
 }
 
+static struct blkpg_partition describe(const PoolVolume *volume)
+{
+    return (struct blkpg_partition){
+        .start = (long long)volume->start, .length = (long long)volume->size, .pno = (int)volume->number};
+}
+
 int kernel_add(int disk_fd, const PoolVolume *volume)
 {
-    return tell_kernel(disk_fd, BLKPG_ADD_PARTITION,
-                       (struct blkpg_partition){.start = (long long)volume->start,
-                                                .length = (long long)volume->size,
-                                                .pno = (int)volume->number});
+    return tell_kernel(disk_fd, BLKPG_ADD_PARTITION, describe(volume));
+}
+
+int kernel_resize(int disk_fd, const PoolVolume *volume)
+{
+    return tell_kernel(disk_fd, BLKPG_RESIZE_PARTITION, describe(volume));
 }
 
 int kernel_remove(int disk_fd, uint32_t number)
@@ -86,4 +95,11 @@ int kernel_remove(int disk_fd, uint32_t number)
             return r == -ENXIO ? 0 : r;
         usleep(BUSY_PAUSE);
     }
+}
+
+int kernel_open_guard(dev_t disk)
+{
+    _cleanup_(kernel_table_clear) KernelTable kernel = {0};
+    kernel_table_read(disk, &kernel, NULL);
+    return kernel.count > 0 ? open(kernel.items[0].node, O_RDONLY | O_CLOEXEC) : -1;
 }

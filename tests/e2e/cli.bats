@@ -38,7 +38,7 @@ completions() {
 }
 
 @test "bash completes commands, and each command's own flags" {
-    equal "$(completions re)" "release retire"
+    equal "$(completions re)" "release retire resume"
     equal "$(completions --state-dir "$WORK" sta)" status
     equal "$(completions release --k)" --keep-data
     equal "$(completions --state-dir = "$WORK" status --w)" --watch

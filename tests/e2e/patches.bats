@@ -181,7 +181,7 @@ YAML
     uid=$(pv_uid "$pv")
 
     mapped ''
-    wait_object "$CLASSES/$CLASS" '.reclaimPolicy == "Delete" and .allowVolumeExpansion == null'
+    wait_object "$CLASSES/$CLASS" '.reclaimPolicy == "Delete" and .allowVolumeExpansion'
     wait_unpatched "$PVS/$pv"
     equal "$(pv_get "$pv" '[.metadata.uid, (.spec | .local.fsType, .mountOptions, .persistentVolumeReclaimPolicy)]')" "[\"$uid\",\"xfs\",null,\"Retain\"]"
 }

@@ -15,6 +15,8 @@
 #include "cleaner/root_state.h"
 #include "common/file.h"
 #include "common/quantity.h"
+#include "pool/lvm/group.h"
+#include "pool/lvm/text.h"
 
 static void require(bool holds, const char *what)
 {
@@ -213,12 +215,29 @@ static void fuzz_patch(const Buffer *input, const char *directory)
     require(json_equal(pair, pristine), "the base and the patch stay as they were");
 }
 
+/* Anyone who can write to a disk chooses this text. */
+static void fuzz_lvm(const Buffer *input, const char *directory)
+{
+    _cleanup_(lvm_label_clear) LvmLabel label = {.metadata = lvm_text_parse(input->data)};
+    _cleanup_(group_clear) Group group = {0};
+    Error error = {0};
+    if (group_parse(&group, &label, &(PoolRequest){0}, &error) < 0) {
+        require(*error.message, "an error has a message");
+        return;
+    }
+    FOREACH_LV_OF(lv, &group) {
+        require(*lv->name != '-' && !strpbrk(lv->name, "/ "), "a name is safe on a command line");
+        require(lv->purpose != PURPOSE_VOLUME || pool_id_is_valid(lv->id), "a volume has an id");
+        FOREACH_RUN(run, &lv->all) {
+            const PhysicalVolume *pv = group_find_pv(&group, run->disk);
+            require(pv && run->start + run->count <= pv->extent_count, "extents lie on their disk");
+        }
+    }
+}
+
 const FuzzTarget fuzz_targets[] = {
-    {"config", fuzz_config},
-    {"kubeconfig", fuzz_kubeconfig},
-    {"framing", fuzz_framing},
-    {"quantity", fuzz_quantity},
-    {"ledger", fuzz_ledger},
-    {"patch", fuzz_patch},
-    {0},
+    {"config", fuzz_config},   {"kubeconfig", fuzz_kubeconfig},
+    {"framing", fuzz_framing}, {"quantity", fuzz_quantity},
+    {"ledger", fuzz_ledger},   {"patch", fuzz_patch},
+    {"lvm", fuzz_lvm},         {0},
 };

@@ -51,12 +51,13 @@ cleans_with_script() {
     wait_log "erased 16777216 bytes"
 }
 
-@test "the image is named for the version, has one program and is at most 40 MiB" {
+@test "the image is named for the version, has only the programs that pools need, and is at most 64 MiB" {
     equal "$(manifest "$ARCHIVE" '.RepoTags[] | sub(".*/"; "")')" "localvol:$VERSION"
     equal "$(image_config '.Labels["org.opencontainers.image.version"]')" "$VERSION"
-    equal "$(cd "$TREE" && find . -type f -perm /111 ! -name '*.so*')" ./usr/bin/localvol
+    equal "$(cd "$TREE" && find . -type f -perm /111 ! -name '*.so*' | sort | xargs)" \
+        "./usr/bin/localvol ./usr/bin/lvm ./usr/bin/mkfs.ext4 ./usr/bin/mkfs.xfs"
     size=$(du --summarize --block-size 1M "$TREE" | cut -f 1)
-    ((size <= 40)) || fail "it has $size MiB"
+    ((size <= 64)) || fail "it has $size MiB"
     grep -q '^Version: ' "$TREE/var/lib/dpkg/status.d/libc6"
     [[ -s $TREE/usr/share/doc/libc6/copyright ]]
 }

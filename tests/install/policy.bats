@@ -180,6 +180,25 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     contains "$output" "name no node"
 }
 
+@test "an agent writes only the growth of its own bound claims into their status" {
+    policy_install
+    for name in "$NODE" "$NODE-b" pending; do
+        claim_create "$name" Block 1Gi
+        api PATCH "$(claim_path "$name")" "{\"metadata\": {\"labels\": {\"localvol.io/node\": \"${name/pending/$NODE}\"}}}" >/dev/null
+        [[ $name == pending ]] || api PATCH "$(claim_path "$name")/status" '{"status": {"phase": "Bound"}}' >/dev/null
+    done
+    grown='{"status": {"capacity": {"storage": "1Gi"}, "allocatedResources": {"storage": "1Gi"},
+        "allocatedResourceStatuses": {"storage": "NodeResizePending"}, "conditions": [{"type": "Resizing", "status": "True"}]}}'
+    allowed PATCH "$(claim_path "$NODE")/status" "$grown"
+    for name in "$NODE-b" pending; do
+        refused "growth of its own claims" PATCH "$(claim_path "$name")/status" "$grown"
+    done
+    for patch in '{"status": {"phase": "Lost"}}' '{"status": {"allocatedResources": {"storage": "1Ti"}}}' "$DOOMED" \
+        '{"status": {"accessModes": ["ReadWriteMany"]}}' '{"metadata": {"labels": {"localvol.io/node": null}}}'; do
+        refused "growth of its own claims" PATCH "$(claim_path "$NODE")/status" "$patch"
+    done
+}
+
 @test "an agent hands back only its own claims, publishes only its own capacity and inventory, and orders nothing" {
     node_create "$NODE-b"
     policy_install

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # For tests of dynamic provisioning. $CLASS is a dynamic StorageClass, and sizes are in MiB.
 
-setup() { work_begin && namespace_create && node_create "$NODE" && class_create_dynamic "$CLASS"; }
+setup() { work_begin && namespace_create && node_create "$NODE" && class_create_dynamic "$CLASS" "allowVolumeExpansion: true"; }
 
 # pool_disk NAME SIZE [LOSETUP OPTION...]: a disk that config_partition selects. Prints the device.
 pool_disk() { disk_link "$@"; }
@@ -38,4 +38,13 @@ wait_free() { wait_status "[.volumes[] | select(.pool and .state == \"Available\
 extents() {
     sfdisk -J "$1" | jq -r '.partitiontable | (1048576 / .sectorsize) as $mib |
         [.partitions // [] | sort_by(.start)[] | "\(.start / $mib)+\(.size / $mib)"] | join(" ")'
+}
+
+# claim_resize NAME SIZE
+claim_resize() { api PATCH "$(claim_path "$1")" "{\"spec\": {\"resources\": {\"requests\": {\"storage\": \"$2\"}}}}" >/dev/null; }
+
+# wait_grown NAME QUANTITY: until the claim and its PV both have that capacity, and nothing is left of the growth.
+wait_grown() {
+    wait_object "$(claim_path "$1")" ".status | .capacity.storage == \"$2\" and (.conditions // []) == []" &&
+        wait_object "$PVS/$(claim_volume "$1")" ".spec.capacity.storage == \"$2\""
 }

@@ -6,6 +6,7 @@
 #include "discovery/device.h"
 #include "discovery/use.h"
 #include "tests/sim/files.h"
+#include "tests/sim/pools.h"
 #include "tests/sim/process.h"
 #include "tests/sim/rules.h"
 
@@ -83,14 +84,20 @@ bool volume_is_pooled(const Volume *volume)
     return volume && volume >= volumes + ARRAY_SIZE(models);
 }
 
-static bool comes_with(const Volume *volume, const Volume *unit)
+static bool has_its_disks(const Volume *volume)
 {
-    if (!volume_is_pooled(volume))
-        return volume->unit == unit->unit;
     FOREACH_POOL_DISK(disk)
     if (volumes_overlap(disk, volume) && !disk->attachment)
         return false;
     return volume->in_table;
+}
+
+/* A volume of a group comes only when it is activated. */
+static bool comes_with(const Volume *volume, const Volume *unit)
+{
+    if (!volume_is_pooled(volume))
+        return volume->unit == unit->unit && !volume_is_pooled(unit);
+    return has_its_disks(volume) && (!volume->group || volume == unit);
 }
 
 void node_plug(const Volume *unit)
@@ -123,7 +130,7 @@ void node_pull(const Volume *unit)
 {
     FOREACH_VOLUME(volume)
     {
-        bool goes = volume_is_pooled(volume) ? !comes_with(volume, unit) : volume->unit == unit->unit;
+        bool goes = volume_is_pooled(volume) ? !has_its_disks(volume) : volume->unit == unit->unit;
         if (!goes || !volume->attachment)
             continue;
         FOREACH_CELL(cell, volume)
@@ -131,6 +138,7 @@ void node_pull(const Volume *unit)
             if (cell->unflushed.tenant)
                 cell->bytes = cell->unflushed;
             cell->unflushed = (Bytes){0};
+            cell->called_clean = false;
         }
         node_detach(volume);
     }
@@ -197,23 +205,53 @@ Volume *volume_of(const Identity *identity)
     return NULL;
 }
 
-static uint32_t cells_of(const Volume *volume)
-{
-    return ((1U << volume->cell_count) - 1) << volume->first_cell & ~volume->holes;
-}
-
 Cell *volume_cell(const Volume *volume, size_t index)
 {
-    uint32_t rest = cells_of(volume);
-    for (; rest && index > 0; index--)
-        rest &= rest - 1;
-    return rest ? &cells[__builtin_ctz(rest)] : NULL;
+    if (index >= volume->cell_count)
+        return NULL;
+    return &cells[volume_is_pooled(volume) ? volume->own[index] : volume->first_cell + index];
 }
 
 Cell *volume_cell_after(const Volume *volume, const Cell *cell)
 {
-    uint32_t rest = cells_of(volume) & ~((2U << (cell - cells)) - 1);
-    return rest ? &cells[__builtin_ctz(rest)] : NULL;
+    size_t index = 0;
+    while (volume_cell(volume, index) != cell)
+        index++;
+    return volume_cell(volume, index + 1);
+}
+
+uint32_t cells_of(const Volume *volume)
+{
+    if (!volume_is_pooled(volume))
+        return ((1U << volume->cell_count) - 1) << volume->first_cell;
+    uint32_t set = 0;
+    for (size_t i = 0; i < volume->cell_count; i++)
+        set |= 1U << volume->own[i];
+    return set;
+}
+
+/* Retiring is about the disk. */
+void cell_take_over(Cell *cell, const Cell *model)
+{
+    bool retiring = cell->retiring;
+    *cell = *model;
+    cell->retiring = retiring;
+}
+
+void cell_leave_copy(Cell *cell, const Cell *model)
+{
+    cell->bytes = model->bytes;
+    cell->unflushed = model->unflushed;
+    cell->bytes.given_up = cell->unflushed.given_up = true;
+}
+
+void volume_move_cell(Volume *volume, size_t index, size_t to)
+{
+    Cell *from = volume_cell(volume, index);
+    cell_take_over(&cells[to], from);
+    cell_leave_copy(from, from);
+    from->users = 0;
+    volume->own[index] = (uint8_t)to;
 }
 
 bool volumes_overlap(const Volume *a, const Volume *b)
@@ -231,7 +269,7 @@ static bool is_clean(const Volume *volume)
 
 bool volume_is_blank(const Volume *volume)
 {
-    return is_tree(volume) ? is_clean(volume) : !volume->marked && !cells[volume->first_cell].bytes.signature;
+    return is_tree(volume) ? is_clean(volume) : !volume->marked && !volume_cell(volume, 0)->bytes.signature;
 }
 
 /* A sample misses every other cell of a device. */
@@ -255,7 +293,7 @@ bool volume_is_used(const Volume *volume)
 void volume_count_write(const Volume *volume)
 {
     volumes[volume - volumes].writes++;
-    if (volumes_overlap(volume, &volumes[volume->unit]))
+    if (!volume->group && volumes_overlap(volume, &volumes[volume->unit]))
         volumes[volume->unit].writes++;
 }
 
@@ -268,7 +306,7 @@ void volume_write(const Volume *volume, unsigned tenant, bool excused)
         if (one_in(3))
             continue;
         cell->bytes = (Bytes){.tenant = tenant,
-                              .signature = cell == cells + volume->first_cell &&
+                              .signature = cell == volume_cell(volume, 0) &&
                                            (tenant == HOST ? one_in(2) : tenant % 2 == 1),
                               .excused = excused,
                               .evident = tenant == HOST && volume->watched,
@@ -298,8 +336,8 @@ STAND_IN(void, storage_probe, Host *host, const char *path, Storage *ret)
                      .device_number = volume->number,
                      .node = volume_kernel_name(volume)};
     FOREACH_VOLUME(parent)
-    if (parent != volume && parent == &volumes[parent->unit] && volumes_overlap(parent, volume) &&
-        volume != &volumes[volume->unit])
+    if (parent != volume && parent == &volumes[parent->unit] && cells_of(parent) & cells_taken(volume) &&
+        parent->attachment && volume != &volumes[volume->unit])
         text_list_add(&ret->beneath, parent->id);
 }
 
@@ -373,7 +411,7 @@ STAND_IN(Finding, content_fingerprint, int fd, const Storage *storage, Fingerpri
     const Volume *volume = volume_of(&storage->identity);
     *ret = (Fingerprint){.known = true, .written = is_tree(volume) ? 0 : volume->writes};
     for (size_t i = 0; i < (is_tree(volume) ? volume->cell_count : 1); i++)
-        ret->digest = ret->digest * 31 + cells[volume->first_cell + i].bytes.written;
+        ret->digest = ret->digest * 31 + volume_cell(volume, i)->bytes.written;
     return (Finding){0};
 }
 

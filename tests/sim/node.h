@@ -11,6 +11,7 @@
 /* The volumes for static classes come first, then the pools' disks, then what the pools have made. */
 #define STATIC_COUNT 10
 #define POOL_DISK_COUNT 2
+#define POOL_CELLS 6
 #define VOLUME_LIMIT 128
 
 #define STRANGER 999 /* the tenant of data that was there before the agent */
@@ -32,21 +33,23 @@ typedef struct Cell {
     Bytes unflushed; /* what a power loss would bring back */
     unsigned users;
 
-    bool condemned;  /* may be wiped until it is claimed again */
-    bool ordered;    /* and that is an operator's order, which no restore takes back */
-    bool retiring;   /* may be wiped whenever it is not claimed */
-    bool kept;       /* it is offered as it is, so its content proves nothing */
-    bool unrecorded; /* the agent may have lost all that it knew about it */
+    bool condemned;    /* may be wiped until it is claimed again */
+    bool ordered;      /* and that is an operator's order, which no restore takes back */
+    bool retiring;     /* may be wiped whenever it is not claimed */
+    bool kept;         /* it is offered as it is, so its content proves nothing */
+    bool unrecorded;   /* the agent may have lost all that it knew about it */
+    bool called_clean; /* it is free, and the agent has told its pool that it holds zeros */
 } Cell;
 
 typedef struct Volume {
     const char *name;
     const char *id; /* NULL if it has no lasting identifier */
     IdentityKind kind;
-    uint32_t holes; /* cells in its range, by bit, that are not its own */
-    size_t unit;    /* the volume that it comes and goes with; as a rule its parent */
+    size_t unit; /* the volume that it comes and goes with; as a rule its parent */
     size_t first_cell;
     size_t cell_count;
+    uint8_t own[POOL_CELLS];  /* in place of first_cell, for a pool's volume */
+    uint8_t copy[POOL_CELLS]; /* for a mirror */
 
     unsigned attachment; /* 0 while it is pulled */
     unsigned number;     /* of its kernel name */
@@ -56,6 +59,8 @@ typedef struct Volume {
 
     PoolVolume member; /* for a pool's volume */
     PoolMark mark;     /* for a pool's disk */
+    unsigned group;    /* for either, if the pool spans disks */
+    unsigned joined;   /* how often the disk has joined one */
 
     bool weak;
     bool selected;
@@ -65,6 +70,10 @@ typedef struct Volume {
     bool marked;
     bool in_table;
     bool had_pv;
+    bool forgotten; /* a pool's disk, by an operator */
+    bool mirror;
+    bool copy_stale;
+    bool copy_known_stale; /* the agent has had the means to record that */
 } Volume;
 
 extern Cell cells[CELL_COUNT];
@@ -81,6 +90,15 @@ extern size_t volume_count;
 /* Both give NULL past its end. */
 Cell *volume_cell(const Volume *volume, size_t index);
 Cell *volume_cell_after(const Volume *volume, const Cell *cell);
+
+uint32_t cells_of(const Volume *volume); /* a bit for each */
+
+/* What is true of a volume's cell becomes true of another. */
+void cell_take_over(Cell *cell, const Cell *model);
+
+/* Gives a cell that no volume shows the same bytes, which may be wiped and must not leak. */
+void cell_leave_copy(Cell *cell, const Cell *model);
+void volume_move_cell(Volume *volume, size_t index, size_t to);
 
 void node_reset(void);
 void node_plug(const Volume *unit);

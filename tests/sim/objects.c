@@ -1,7 +1,7 @@
-/* The API server's other objects, which it stores as they are: claims that wait for this node, capacity
- * objects and the LocalVolumeNode. */
+/* The API server's other objects, which it stores as they are: claims that wait or grow on this node,
+ * capacity objects and the LocalVolumeNode. */
 #include "common/json.h"
-#include "tests/sim/server.h"
+#include "tests/sim/world.h"
 
 static struct {
     json_t *by_name[COLLECTION_COUNT];
@@ -50,7 +50,15 @@ KubeOutcome objects_handle(Collection collection, KubeMethod method, const char 
                     json_text_in(old, "metadata", "resourceVersion", NULL)))
         return KUBE_CONFLICT;
 
-    /* The agent's only patch hands a claim back, which then leaves its watch. */
+    if (method == KUBE_MERGE_PATCH && json_object_get(body, "status")) {
+        json_t *object = json_deep_copy(old);
+        json_object_update_recursive(object, (json_t *)body);
+        tenant_note_status(object);
+        object_put(collection, object);
+        return KUBE_OK;
+    }
+
+    /* The agent's other patch hands a claim back, which then leaves its watch. */
     if (method == KUBE_DELETE || method == KUBE_MERGE_PATCH) {
         trace("    %s is %s", name, method == KUBE_DELETE ? "deleted" : "handed back");
         object_remove(collection, name);

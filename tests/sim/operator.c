@@ -73,6 +73,8 @@ void operator_allow(ControlCommand command, const Shown *volume)
     ApiPv *pv = volume ? server_find(volume->name) : NULL;
     if (pv && command == CONTROL_FORGET)
         pv->forgotten = true;
+    if (volume && volume->recorded && command == CONTROL_FORGET)
+        volume->recorded->forgotten = true;
 }
 
 void operator_order(ControlCommand command, const Shown *volume)

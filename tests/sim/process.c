@@ -59,7 +59,9 @@ static char *config_text(unsigned bits)
     if (bits & CONFIG_POOL)
         buffer_printf(
             &text, " " POOL_CLASS ": {provisioning: %s, deviceSelector: {models: [pool], settleTime: 1s}}\n",
-            bits & CONFIG_SPANNING ? "Spanning" : "Partition");
+            !(bits & CONFIG_SPANNING) ? "Partition"
+            : bits & CONFIG_MIRROR    ? "Spanning, layout: Mirror"
+                                      : "Spanning");
     return buffer_take(&text);
 }
 

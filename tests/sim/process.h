@@ -15,7 +15,8 @@ typedef enum ConfigBit {
     CONFIG_OFFER = 32, /* onExistingData */
     CONFIG_POOL = 64,
     CONFIG_SPANNING = 128, /* the kind of that pool */
-    CONFIG_COUNT = 256,
+    CONFIG_MIRROR = 256,   /* its layout, if it spans disks */
+    CONFIG_COUNT = 512,
 } ConfigBit;
 
 typedef enum Death {

@@ -1,6 +1,7 @@
 #include "tests/sim/promises.h"
 
 #include "agent/plan/plan.h"
+#include "common/quantity.h"
 #include "tests/sim/process.h"
 #include "tests/sim/rules.h"
 
@@ -37,9 +38,9 @@ static bool is_traceable(const ApiPv *pv)
 void promises_check_provisioned(const ApiPv *pv, const Tenant *claim)
 {
     tally->provisions++;
-    pv->volume->had_pv = true;
-    if (pv->volume->size != claim->size)
+    if (pv->volume->size < claim->size || (pv->volume->size > claim->size && !pv->volume->had_pv))
         sim_fail("%s is not of its claim's size", pv->name);
+    pv->volume->had_pv = true;
     FOREACH_CELL(cell, pv->volume)
     if (pv->volume->in_table && (cell->bytes.tenant || cell->unflushed.tenant))
         sim_fail("no leak: %s is provisioned with data in cell %td", pv->name, cell - cells);
@@ -62,6 +63,20 @@ void promises_check_freeing(const Volume *volume)
     FOREACH_PV(pv)
     if (pv->volume == volume && pv->claim && pv->claim->exists && !rules_ambushed())
         sim_fail("no loss: the agent frees %s, which is claimed", volume->name);
+}
+
+void promises_check_dropping(const Volume *volume, uint32_t lost_cells)
+{
+    FOREACH_POOL_DISK(disk)
+    if (cells_of(disk) & lost_cells && !disk->forgotten)
+        sim_fail("no loss: the agent gives up %s with %s, which nobody has forgotten", volume->name,
+                 disk->name);
+}
+
+void promises_check_size(const ApiPv *pv, const char *quantity)
+{
+    if (volume_is_pooled(pv->volume) && quantity_from_api(quantity) > pv->volume->size)
+        sim_fail("no loss: %s is said to have %s before it has", pv->name, quantity);
 }
 
 void promises_check_offer(const ApiPv *pv)

@@ -13,6 +13,9 @@ typedef struct Tally {
     size_t offers;
     size_t narrow_plans;
     size_t provisions;
+    size_t growths;
+    size_t moves;
+    size_t rebuilds;
     size_t api_orders;
     size_t tenants;
     size_t wipes;
@@ -45,6 +48,8 @@ void promises_check_offer(const ApiPv *pv);
 void promises_check_provisioned(const ApiPv *pv, const Tenant *claim);
 void promises_check_mark(const Volume *disk, PoolOpKind kind);
 void promises_check_freeing(const Volume *volume);
+void promises_check_dropping(const Volume *volume, uint32_t lost_cells);
+void promises_check_size(const ApiPv *pv, const char *quantity);
 void promises_check_write(const ApiPv *pv, KubeMethod method);
 void promises_check_wipe(const Volume *volume, const Cell *cell);
 

@@ -16,6 +16,12 @@ static json_t *deeds_of(const Plan *plan)
     for (const PoolStep *step = plan->steps; step < plan->steps + plan->step_count; step++)
         json_array_append_new(deeds, json_pack("[s b i s]", step->pool->local_path, step->only_look,
                                                step->op.kind, step->op.volume.id));
+    for (const TaskOrder *order = plan->tasks; order < plan->tasks + plan->task_count; order++)
+        json_array_append_new(deeds, json_pack("[s i s b]", order->pool->local_path, order->task.kind,
+                                               order->task.volume.id, order->may_start));
+    for (size_t i = 0; i < plan->update_count; i++)
+        json_array_append_new(deeds,
+                              json_pack("[s i]", plan->updates[i].claim->meta.uid, plan->updates[i].resize));
     for (size_t i = 0; i < plan->refusal_count; i++)
         json_array_append_new(deeds, json_string(plan->refusals[i].message));
     return deeds;

@@ -267,6 +267,7 @@ static void patch(ApiPv *pv, const json_t *body)
         pv->volume = volume_named_in(body);
         pv->stamped = true;
     }
+    promises_check_size(pv, json_text_in(body, "spec", "capacity", "storage", NULL));
     server_update(pv);
 }
 

@@ -3,6 +3,7 @@
 #include "common/json.h"
 #include "common/quantity.h"
 #include "tests/sim/files.h"
+#include "tests/sim/pools.h"
 #include "tests/sim/process.h"
 #include "tests/sim/world.h"
 
@@ -121,9 +122,15 @@ static void check_capacity(void)
 
     uint64_t available = 0;
     FOREACH_POOL_DISK(disk)
-    available += disk->marked ? disk->size : 0;
-    FOREACH_VOLUME(volume)
-    available -= volume->in_table ? volume->size : 0;
+    {
+        uint64_t free = disk->marked ? (uint64_t)__builtin_popcount(cells_free(disk)) * CELL_BYTES : 0;
+        bool first = disk == volumes + STATIC_COUNT;
+        available = first || !(config_bits() & CONFIG_MIRROR) ? available + free
+                    : free < available                        ? free
+                                                              : available;
+    }
+    if (config_bits() & CONFIG_MIRROR && volumes[STATIC_COUNT].group != volumes[STATIC_COUNT + 1].group)
+        available = 0;
 
     const char *name;
     const json_t *object;

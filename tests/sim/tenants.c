@@ -35,6 +35,15 @@ static ApiPv *pv_of(const Tenant *claim)
     return NULL;
 }
 
+static json_t *render(const Tenant *claim, uint64_t size)
+{
+    return json_pack("{s{ss so so s{ss}} s{ss ss s[s] s{s{so}}}}", "metadata", "namespace", "ns", "name",
+                     json_sprintf("data%u", tenant_name(claim)), "uid", json_sprintf(CLAIM_UID, claim->id),
+                     "annotations", ANNOTATION_SELECTED_NODE, NODE_NAME, "spec", "storageClassName",
+                     POOL_CLASS, "volumeMode", "Block", "accessModes", "ReadWriteOnce", "resources",
+                     "requests", "storage", json_sprintf("%" PRIu64, size));
+}
+
 /* Shows the agent a claim that needs a volume from a pool, or stops showing it. */
 static void set_waiting(const Tenant *claim, bool waiting)
 {
@@ -45,12 +54,26 @@ static void set_waiting(const Tenant *claim, bool waiting)
         return;
     object_remove(COLLECTION_CLAIMS, name);
     if (waiting)
-        object_put(COLLECTION_CLAIMS,
-                   json_pack("{s{ss ss ss s{ss}} s{ss ss s[s] s{s{so}}}}", "metadata", "namespace", "ns",
-                             "name", name, "uid", uid, "annotations", ANNOTATION_SELECTED_NODE, NODE_NAME,
-                             "spec", "storageClassName", POOL_CLASS, "volumeMode", "Block", "accessModes",
-                             "ReadWriteOnce", "resources", "requests", "storage",
-                             json_sprintf("%" PRIu64, claim->size)));
+        object_put(COLLECTION_CLAIMS, render(claim, claim->size));
+}
+
+void tenant_resize(ApiPv *pv, size_t cell_count)
+{
+    trace("claim %u is to have %zu cells", pv->claim->id, cell_count);
+    set_waiting(pv->claim, false);
+    json_t *object = render(pv->claim, cell_count * CELL_BYTES);
+    json_object_set_new(json_object_get(object, "spec"), "volumeName", json_string(pv->name));
+    json_object_set_new(
+        object, "status",
+        json_pack("{s{sO}}", "capacity", "storage", json_in(pv->base, "spec", "capacity", "storage", NULL)));
+    object_put(COLLECTION_CLAIMS, object);
+}
+
+void tenant_note_status(const json_t *claim)
+{
+    const ApiPv *pv = server_find(json_text_in(claim, "spec", "volumeName", NULL));
+    if (pv)
+        promises_check_size(pv, json_text_in(claim, "status", "capacity", "storage", NULL));
 }
 
 static void delete_claim(void *argument)

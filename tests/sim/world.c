@@ -91,6 +91,18 @@ static void request_one(void)
     tenant_request(1 + random_below(one_in(4) ? 4 : 2));
 }
 
+static bool can_grow(const ApiPv *pv)
+{
+    return pv->phase == PHASE_BOUND && pv->claim && pv->claim->exists && pv->claim->size > 0;
+}
+
+static void enlarge_one(void)
+{
+    ApiPv *pv = any_pv(can_grow);
+    if (pv)
+        tenant_resize(pv, pv->volume->cell_count + 1 + random_below(one_in(4) ? 4 : 1));
+}
+
 static void flip_policy(void)
 {
     ApiPv *pv = any_pv(NULL);
@@ -209,6 +221,7 @@ static void change_hardware(void)
         process_notify(CHANGE_DEVICE, NULL, volume->number);
     } else if (paths_may_change()) {
         trace("%s is pulled", volume->name);
+        mirrors_lose_disk(volume);
         node_pull(volume);
         step_after(random_span(60 * USEC_PER_SEC), plug, volume);
     }
@@ -295,6 +308,24 @@ static void give_order(void)
         operator_order(command, volume);
 }
 
+/* Orders at random seldom meet a disk that has a volume to move. */
+static void retire_pool_disk(void)
+{
+    const Listing *listing = process_is_up() && config_bits() & CONFIG_SPANNING ? status_read() : NULL;
+    const Volume *disk = &volumes[STATIC_COUNT + random_below(POOL_DISK_COUNT)];
+    for (size_t i = 0; listing && i < listing->count; i++) {
+        const Shown *shown = &listing->items[i];
+        if (shown->recorded != disk)
+            continue;
+        operator_order(shown->state == VOLUME_MISSING     ? CONTROL_FORGET
+                       : shown->state != VOLUME_AVAILABLE ? CONTROL_UNCORDON
+                       : one_in(2)                        ? CONTROL_RETIRE
+                                                          : CONTROL_RETIRE_WIPE,
+                       shown);
+        return;
+    }
+}
+
 static void request_order(void)
 {
     static const char *const actions[] = {"ReleaseWipe", "ReleaseWipe", "ReleaseKeepData",
@@ -317,7 +348,8 @@ static const struct {
     {FAULT_HARDWARE, 2, change_hardware}, {FAULT_LINKS, 3, change_links},
     {FAULT_CONFIG, 2, edit_config},       {FAULT_CLUSTER, 1, upset_cluster},
     {FAULT_ORDERS, 5, give_order},        {FAULT_RESTORES, 3, back_up_or_restore},
-    {FAULT_HOST, 3, let_host_write},
+    {FAULT_HOST, 3, let_host_write},      {FAULT_POOLS, 5, enlarge_one},
+    {FAULT_POOLS, 3, retire_pool_disk},
 };
 
 static void happen(void *unused)
@@ -389,9 +421,10 @@ static void set_stage(void)
             volume_link(volume, i == 0 ? paths[0] : paths[1 + random_below(ARRAY_SIZE(paths) - 1)],
                         !one_in(4));
     }
+    static const unsigned kinds[] = {0, CONFIG_SPANNING, CONFIG_SPANNING | CONFIG_MIRROR};
     config_switch(random_below(CONFIG_QUICK) | (one_in(5) ? CONFIG_QUICK : 0) |
                   (one_in(10) ? CONFIG_OFFER : 0) |
-                  (world.faults[FAULT_POOLS] ? CONFIG_POOL | (one_in(2) ? CONFIG_SPANNING : 0) : 0));
+                  (world.faults[FAULT_POOLS] ? CONFIG_POOL | kinds[random_below(ARRAY_SIZE(kinds))] : 0));
 
     FOREACH_POOL_DISK(disk)
     {

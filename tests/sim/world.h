@@ -64,6 +64,8 @@ void tenant_revive(Tenant *claim);
 void tenants_reset(void);
 void tenant_claim(ApiPv *pv);
 void tenant_request(size_t cell_count);
+void tenant_resize(ApiPv *pv, size_t cell_count);
+void tenant_note_status(const json_t *claim);
 void tenant_take_provisioned(Tenant *claim, ApiPv *pv);
 void tenants_follow_restore(void);
 void tenants_excuse(const Volume *volume);
@@ -80,6 +82,9 @@ void operator_flip_policy(ApiPv *pv);
 /* pools.c */
 void pool_make_foreign(Volume *disk);
 void pool_erase_table(Volume *disk);
+
+/* mirrors.c: before a disk is pulled from a node that runs. */
+void mirrors_lose_disk(const Volume *disk);
 
 /* requests.c */
 void requests_reset(void);

@@ -20,7 +20,7 @@ START_TEST(the_agent_is_woken_when_it_need_no_longer_stand_back)
     static char pv_name[] = "local-pv-1";
     const uint64_t seen = USEC_PER_MINUTE;
     agent = (Agent){.config = &config,
-                    .inventory = inventory_new(NULL, NULL, NULL, NULL, "/state", (Wake){0}),
+                    .inventory = inventory_new(NULL, NULL, NULL, NULL, "n1", "/state", (Wake){0}),
                     .cluster = {.pvs_listed = true, .classes.listed = true},
                     .upstream_sought = true};
     ck_assert_ptr_null(stop_reason_at(seen));

@@ -8,6 +8,9 @@
 #define CEILING_FIRST (20 * USEC_PER_SEC)
 #define CEILING_LIMIT (2 * USEC_PER_MINUTE)
 
+#define STATUS_WRITES 4
+#define HTTP_FORBIDDEN 403
+
 /* For a while, the most that a StorageClass is published to have room for. */
 typedef struct Ceiling {
     char *storage_class;
@@ -35,7 +38,12 @@ static bool notice_claim(ObjectMeta *old, ObjectMeta *new, void *userdata)
                  !claim->volume_name &&text_equal(claim->selected_node, claims->cluster->context.node_name);
     if (waits)
         map_put(&claims->waiting, new->uid, new);
-    return waited || waits;
+
+    bool grew = old && map_remove(&claims->growing, old->uid);
+    bool grows = claim && claim->meta.uid && claim->meta.namespace && claim_is_growing(claim);
+    if (grows)
+        map_put(&claims->growing, new->uid, new);
+    return waited || waits || grew || grows;
 }
 
 static const CacheType claim_type = {sizeof(Claim), claim_read, claim_clear, .notice = notice_claim};
@@ -44,6 +52,8 @@ void claims_reconcile(Claims *claims, Cluster *cluster)
 {
     bool wanted = config_is_dynamic(cluster->context.config);
     claims->cluster = cluster;
+    if (wanted && !claims->writer.client)
+        writer_start(&claims->writer, cluster->client, STATUS_WRITES, (Wake){wake_claims, claims});
     if (wanted && !claims->cache.watch) {
         _cleanup_free_ char *selector = xasprintf(LABEL_NODE "=%s", cluster->context.node_label);
         cache_start(&claims->cache, cluster->client, &claim_type,
@@ -58,6 +68,7 @@ void claims_reconcile(Claims *claims, Cluster *cluster)
 void claims_describe(const Claims *claims, Snapshot *snapshot, TextList *warnings)
 {
     snapshot->claims = claims->cache.listed ? &claims->waiting : NULL;
+    snapshot->growing = claims->cache.listed ? &claims->growing : NULL;
 
     const char *trouble = cache_trouble(&claims->cache);
     if (trouble)
@@ -65,6 +76,8 @@ void claims_describe(const Claims *claims, Snapshot *snapshot, TextList *warning
             xasprintf("cannot follow claims, so no volume is provisioned: %s", trouble);
     if (claims->error)
         text_list_add(warnings, claims->error);
+    if (claims->writer.error && claims->growing.count > 0)
+        text_list_add(warnings, claims->writer.error);
 }
 
 static void on_handed_back(const KubeReply *reply, void *userdata)
@@ -141,29 +154,64 @@ uint64_t claims_ceiling(const Claims *claims, const char *storage_class)
     return ceiling && clock_now() < ceiling->until ? ceiling->size : UINT64_MAX;
 }
 
+static void warn(const Claims *claims, Events *events, const Claim *claim, const char *reason,
+                 const char *message)
+{
+    const EventTarget target = {"PersistentVolumeClaim", claim->meta.namespace, claim->meta.name,
+                                claim->meta.uid};
+    const char *verb = text_equal(reason, REASON_IGNORED)   ? "warned"
+                       : claim->volume_name                 ? "cannot grow"
+                       : text_equal(reason, REASON_DELAYED) ? "cannot yet serve"
+                                                            : "refused";
+    log_info("%s the claim %s/%s: %s", verb, claim->meta.namespace, claim->meta.name, message);
+    events_warn(events, &target, reason, claims->cluster->context.node_name, message);
+}
+
+/* False if this version of the claim has been told so already. */
+static bool tell(const Claims *claims, Events *events, Claim *claim, const char *reason, const char *message)
+{
+    bool is_aside = text_equal(reason, REASON_IGNORED);
+    if (is_aside ? claim->warned : text_equal(claim->told, reason))
+        return false;
+    warn(claims, events, claim, reason, message);
+    claim->warned |= is_aside;
+    claim->told = is_aside ? claim->told : reason;
+    return true;
+}
+
+static void update_status(Claims *claims, Events *events, const ClaimUpdate *update)
+{
+    Claim *claim = map_get(&claims->growing, update->claim->meta.uid);
+    _cleanup_free_ char *namespace = kube_escape(claim->meta.namespace);
+    _cleanup_free_ char *collection = xasprintf("/api/v1/namespaces/%s/persistentvolumeclaims", namespace);
+    json_auto_t *patch = claim_resize_patch(claim, update->resize, update->size, update->message);
+    writer_send(&claims->writer, &(Write){.method = KUBE_MERGE_PATCH,
+                                          .collection = collection,
+                                          .name = claim->meta.name,
+                                          .subresource = "status",
+                                          .uid = claim->meta.uid,
+                                          .version = claim->meta.version,
+                                          .body = patch,
+                                          .action = "write the status of a growing claim"});
+    if (claims->writer.error && claims->writer.status == HTTP_FORBIDDEN)
+        tell(claims, events, claim, REASON_RESIZE_DELAYED, claims->writer.error);
+}
+
 uint64_t claims_answer(Claims *claims, Events *events, const Plan *plan)
 {
     uint64_t now = clock_now();
     bool due = now >= claims->retry.at;
     for (size_t i = 0; i < plan->refusal_count; i++) {
         const ClaimRefusal *refusal = &plan->refusals[i];
-        Claim *claim = map_get(&claims->waiting, refusal->claim->meta.uid);
-
-        if (!text_equal(claim->told, refusal->reason)) {
-            const EventTarget target = {"PersistentVolumeClaim", claim->meta.namespace, claim->meta.name,
-                                        claim->meta.uid};
-            log_info("%s the claim %s/%s: %s",
-                     text_equal(refusal->reason, REASON_DELAYED) ? "cannot yet serve" : "refused",
-                     claim->meta.namespace, claim->meta.name, refusal->message);
-            events_warn(events, &target, refusal->reason, claims->cluster->context.node_name,
-                        refusal->message);
-            claim->told = refusal->reason;
-            if (refusal->misleading)
-                lower_ceiling(claims, claim, now);
-        }
+        Claim *claim = map_get(refusal->claim->volume_name ? &claims->growing : &claims->waiting,
+                               refusal->claim->meta.uid);
+        if (tell(claims, events, claim, refusal->reason, refusal->message) && refusal->misleading)
+            lower_ceiling(claims, claim, now);
         if (refusal->hand_back && due)
             hand_back(claims, claim);
     }
+    for (size_t i = 0; i < plan->update_count; i++)
+        update_status(claims, events, &plan->updates[i]);
     uint64_t wake = reconcile_ceilings(claims, now);
     return due || wake < claims->retry.at ? wake : claims->retry.at;
 }

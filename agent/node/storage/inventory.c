@@ -27,6 +27,7 @@ struct Inventory {
     TextList link_dirs;
     TextList watches;
     TextList watch_errors;
+    TextList absent_groups; /* a sentence for each */
 };
 
 static int compare_entry(const LiveEntry *live, EntryOrigin origin, const char *class_name,
@@ -214,7 +215,9 @@ static void select_device(Inventory *inventory, const ClassConfig *class, const 
     LiveEntry *live = obtain_entry(inventory, ORIGIN_SELECTOR, class, device->node);
     Entry *entry = &live->entry;
     uint64_t settled = entry->settled;
-    Finding refusal = selector_judge(class->device_selector, device, clock_now(), &settled);
+    Finding refusal = class->device_selector
+                          ? selector_judge(class->device_selector, device, clock_now(), &settled)
+                          : (Finding){0};
     bool selected = asked > entry->changed && entry->probed;
     if (refusal.verdict != entry->refusal.verdict || settled != entry->settled ||
         selected != entry->selected || !text_equal(device->stable_link, entry->stable_link))
@@ -235,10 +238,20 @@ static void on_devices_listed(Lister *lister, const ListerResult *result)
 
     for (size_t i = 0; i < inventory->entry_count; i++)
         entry_at(inventory, i)->listed = false;
-    for (size_t i = 0; i < config->class_count; i++)
-        for (size_t j = 0; config->classes[i].device_selector && j < result->devices.count; j++)
-            if (selector_matches(config->classes[i].device_selector, &result->devices.items[j]))
-                select_device(inventory, &config->classes[i], &result->devices.items[j], result->asked);
+    text_list_clear(&inventory->absent_groups);
+    for (const ClassConfig *class = config->classes; class < config->classes + config->class_count;
+         class ++) {
+        const TextList *members = lister_group_disks(result, class->volume_group);
+        if (members && members->count == 0)
+            *ARRAY_APPEND(inventory->absent_groups.items, inventory->absent_groups.count) = xasprintf(
+                "no disk has the volume group %s of the class %s", class->volume_group, class->name);
+        for (size_t i = 0; class_selects_devices(class) && i < result->devices.count; i++) {
+            const Device *device = &result->devices.items[i];
+            if (members ? text_list_contains(members, device->node)
+                        : class->device_selector && selector_matches(class->device_selector, device))
+                select_device(inventory, class, device, result->asked);
+        }
+    }
     for (size_t i = inventory->entry_count; i-- > 0;)
         if (inventory->entries[i]->origin == ORIGIN_SELECTOR && !entry_at(inventory, i)->listed)
             remove_at(inventory, i);
@@ -274,6 +287,10 @@ static void add_selector(Inventory *inventory, Source *devices, const ClassConfi
 {
     const DeviceSelector *selector = class->device_selector;
     *ARRAY_APPEND(inventory->link_dirs.items, inventory->link_dirs.count) = link_dir_of(inventory, class);
+    if (!selector) {
+        lister_seek_group(&devices->lister, class->pool, class->volume_group);
+        return;
+    }
 
     for (size_t i = 0; i < selector->exclude_paths.count; i++)
         text_list_add(&devices->lister.globs, selector->exclude_paths.items[i]);
@@ -299,14 +316,15 @@ static bool still_belongs(const LiveEntry *live, const Config *config, const Cla
         entry->origin == ORIGIN_RECORD ? local_path_of(config, entry->path) : NULL;
     if (local_path)
         return text_equal(local_path, entry->local_path);
-    return class && !class->device_selector && text_equal(class->host_dir, entry->class->host_dir) &&
+    return class && !class_selects_devices(class) && text_equal(class->host_dir, entry->class->host_dir) &&
            text_equal(class->mount_dir, entry->class->mount_dir) && class->pool == entry->class->pool &&
            (entry->pool || name_matches(class, entry->name));
 }
 
 static bool same_selection(const LiveEntry *live, const ClassConfig *class)
 {
-    return live->entry.origin == ORIGIN_SELECTOR && class && class->device_selector &&
+    return live->entry.origin == ORIGIN_SELECTOR && class && class_selects_devices(class) &&
+           text_equal(class->volume_group, live->entry.class->volume_group) &&
            text_equal(class->host_dir, live->entry.class->host_dir) && class->pool == live->entry.class->pool;
 }
 
@@ -331,6 +349,7 @@ void inventory_configure(Inventory *inventory, const Config *config)
     _cleanup_(text_list_clear) TextList old_watches = inventory->watches;
     inventory->watches = (TextList){0};
     text_list_clear(&inventory->watch_errors);
+    text_list_clear(&inventory->absent_groups);
     text_list_clear(&inventory->link_dirs);
     for (size_t i = 0; i < inventory->source_count; i++)
         lister_clear(&inventory->sources[i].lister);
@@ -346,7 +365,7 @@ void inventory_configure(Inventory *inventory, const Config *config)
     Source *devices = NULL;
     for (size_t i = 0; i < config->class_count; i++) {
         const ClassConfig *class = &config->classes[i];
-        if (class->device_selector) {
+        if (class_selects_devices(class)) {
             devices = devices ? devices : add_source(inventory, NULL);
             add_selector(inventory, devices, class);
         } else if (class_has_pool_of(class, STORAGE_TREE)) {
@@ -365,8 +384,8 @@ void inventory_configure(Inventory *inventory, const Config *config)
         lister_refresh(&inventory->sources[i].lister);
 }
 
-Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, Scope *scope, const char *state_dir,
-                         Wake wake)
+Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, Scope *scope, const char *node_name,
+                         const char *state_dir, Wake wake)
 {
     Inventory *inventory = xcalloc(1, sizeof *inventory);
     inventory->state_dir = xstrdup(state_dir);
@@ -374,6 +393,8 @@ Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, Scope *
         .host = host,
         .workers = workers,
         .monitor = monitor,
+        .node_name = node_name,
+        .state_dir = inventory->state_dir,
         .lock_dir = path_join(state_dir, "locks"),
         .pools = &inventory->pools,
         .wake = wake,
@@ -382,6 +403,11 @@ Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, Scope *
         .userdata = inventory,
     };
     return inventory;
+}
+
+const PoolList *inventory_pools(const Inventory *inventory)
+{
+    return &inventory->pools;
 }
 
 const char *inventory_lock_dir(const Inventory *inventory)
@@ -478,4 +504,6 @@ void inventory_warn(const Inventory *inventory, TextList *warnings)
             text_list_add(warnings, inventory->sources[i].lister.error);
     for (size_t i = 0; i < inventory->watch_errors.count; i++)
         text_list_add(warnings, inventory->watch_errors.items[i]);
+    for (size_t i = 0; i < inventory->absent_groups.count; i++)
+        text_list_add(warnings, inventory->absent_groups.items[i]);
 }

@@ -6,8 +6,8 @@
 typedef struct Inventory Inventory;
 
 /* `monitor` and `scope` are NULL for a dry run. Lives as long as the process, as its workers do. */
-Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, Scope *scope, const char *state_dir,
-                         Wake wake);
+Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, Scope *scope, const char *node_name,
+                         const char *state_dir, Wake wake);
 
 /* `config` must stay valid until the next call has returned. */
 void inventory_configure(Inventory *inventory, const Config *config);
@@ -34,6 +34,7 @@ void inventory_list(Inventory *inventory, Snapshot *snapshot);
 /* Adds a sentence for each directory, or the list of devices, that cannot be read. */
 void inventory_warn(const Inventory *inventory, TextList *warnings);
 
+const PoolList *inventory_pools(const Inventory *inventory);
 const char *inventory_lock_dir(const Inventory *inventory);
 
 /* Where the agent sees a path of the host. */

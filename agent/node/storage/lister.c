@@ -9,6 +9,20 @@ typedef struct ListJob {
     Error error;
 } ListJob;
 
+static void groups_add(SoughtGroups *groups, const PoolKind *kind, const char *name)
+{
+    *ARRAY_APPEND(groups->items, groups->count) = (SoughtGroup){.kind = kind, .name = xstrdup(name)};
+}
+
+static void groups_clear(SoughtGroups *groups)
+{
+    for (size_t i = 0; i < groups->count; i++) {
+        free(groups->items[i].name);
+        text_list_clear(&groups->items[i].nodes);
+    }
+    free(groups->items);
+}
+
 static void list_work(Operation *operation)
 {
     ListJob *list = (ListJob *)operation;
@@ -16,6 +30,10 @@ static void list_work(Operation *operation)
                             : device_list_read(list->host, &list->result.devices, &list->error);
     if (r >= 0 && !list->directory)
         device_list_add_links(&list->result.devices, &list->globs);
+    for (size_t i = 0; r >= 0 && i < list->result.groups.count; i++) {
+        SoughtGroup *group = &list->result.groups.items[i];
+        group->kind->find_disks(list->host, &list->result.devices, group->name, &group->nodes);
+    }
     list->error.code = r < 0 ? -r : 0;
 }
 
@@ -48,6 +66,7 @@ static void list_clear(Operation *operation)
     text_list_clear(&list->globs);
     text_list_clear(&list->result.names);
     device_list_clear(&list->result.devices);
+    groups_clear(&list->result.groups);
 }
 
 void lister_refresh(Lister *lister)
@@ -60,6 +79,8 @@ void lister_refresh(Lister *lister)
     list->host = lister->host;
     list->directory = xstrdup(lister->directory);
     list->globs = text_list_copy(&lister->globs);
+    for (size_t i = 0; i < lister->groups.count; i++)
+        groups_add(&list->result.groups, lister->groups.items[i].kind, lister->groups.items[i].name);
     list->result.asked = clock_now();
     operation_start(lister->operation, lister->workers);
 }
@@ -70,5 +91,19 @@ void lister_clear(Lister *lister)
     free(lister->directory);
     free(lister->error);
     text_list_clear(&lister->globs);
+    groups_clear(&lister->groups);
     *lister = (Lister){0};
+}
+
+void lister_seek_group(Lister *lister, const PoolKind *kind, const char *name)
+{
+    groups_add(&lister->groups, kind, name);
+}
+
+const TextList *lister_group_disks(const ListerResult *result, const char *name)
+{
+    for (size_t i = 0; i < result->groups.count; i++)
+        if (text_equal(result->groups.items[i].name, name))
+            return &result->groups.items[i].nodes;
+    return NULL;
 }

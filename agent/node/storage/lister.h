@@ -3,14 +3,27 @@
 
 #include "agent/node/storage/operation.h"
 #include "common/wake.h"
-#include "discovery/device.h"
+#include "pool/kind.h"
 
 typedef struct Lister Lister;
+
+/* Someone else's pool, whose disks are looked for. */
+typedef struct SoughtGroup {
+    const PoolKind *kind;
+    char *name;
+    TextList nodes;
+} SoughtGroup;
+
+typedef struct SoughtGroups {
+    SoughtGroup *items;
+    size_t count;
+} SoughtGroups;
 
 typedef struct ListerResult {
     uint64_t asked; /* it was read after this time */
     TextList names;
     DeviceList devices;
+    SoughtGroups groups;
 } ListerResult;
 
 struct Lister {
@@ -18,6 +31,7 @@ struct Lister {
     Workers *workers;
     char *directory; /* NULL for the devices */
     TextList globs;  /* links to look for, for the devices */
+    SoughtGroups groups;
     void (*listed)(Lister *lister, const ListerResult *result);
     Wake wake;
     void *userdata;
@@ -31,3 +45,8 @@ struct Lister {
  */
 void lister_refresh(Lister *lister);
 void lister_clear(Lister *lister);
+
+void lister_seek_group(Lister *lister, const PoolKind *kind, const char *name);
+
+/* NULL if that group was not sought. */
+const TextList *lister_group_disks(const ListerResult *result, const char *name);

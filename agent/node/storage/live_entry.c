@@ -113,6 +113,8 @@ void live_entry_free(LiveEntry *live)
     Entry *entry = &live->entry;
     scope_forget_entry(live->context->scope, entry);
     operation_abandon(&live->probe);
+    operation_abandon(&live->throttle);
+    free(entry->throttle.error);
     drop_inspection(live);
     set_watch(live, false);
     storage_clear(&entry->storage);
@@ -371,6 +373,7 @@ void live_entry_inspect(LiveEntry *live, Need need, const Record *record)
     live->kept = live->on_offer && record->used;
     set_watch(live, wants_watch(live));
 
+    entry->born_clean &= !record;
     entry->inspection.running = true;
     entry->inspection.stale = false;
     *inspect = (InspectJob){

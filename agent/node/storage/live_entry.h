@@ -16,6 +16,8 @@ typedef struct PoolList {
 typedef struct EntryContext {
     Host *host;
     Workers *workers;
+    const char *node_name;
+    const char *state_dir;
     const char *lock_dir;
     PoolList *pools;
     Monitor *monitor;                                              /* NULL in a dry run */
@@ -31,6 +33,7 @@ struct LiveEntry {
     char *class_name; /* outlives a reload, which entry.class does not */
     Operation *probe;
     Operation *inspect;
+    Operation *throttle;
     bool watched;
     bool on_offer; /* the last inspection was for an unclaimed PV, so any write is news */
     bool kept;     /* that PV has data, which the host could mount anywhere */

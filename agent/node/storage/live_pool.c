@@ -1,6 +1,4 @@
-#include "agent/node/storage/live_pool.h"
-
-#include <string.h>
+#include "agent/node/storage/pool_parts.h"
 
 #include "common/log.h"
 #include "common/quantity.h"
@@ -8,303 +6,243 @@
 
 #define RETRY_FIRST (500 * USEC_PER_MSEC)
 #define RETRY_LIMIT (5 * USEC_PER_MINUTE)
-#define REFUSED_RETRY (2 * USEC_PER_SEC)
 #define GUARD_TIME (2 * USEC_PER_SEC) /* for udev to have dealt with a write */
 
-typedef struct Pool {
-    PoolView view;
-    LiveEntry *live;
-    EntryContext context; /* of its volumes */
-    char *directory;
-    LiveEntry **volumes; /* in the layout's order */
-    size_t volume_count;
-    Map volumes_by_path;
-
-    Operation *operation;
-    PoolOp *ops; /* these are for the next operation */
-    size_t op_count;
-    uint32_t owner;
-    PoolDisk *peers;
-    size_t peer_count;
-    bool look_wanted;
-    bool peer_changed; /* another disk of the pool was changed since this one's last read began */
-
-    int guard;
-    sd_event_source *timer; /* closes the guard, and looks again after a failure */
-} Pool;
-
+/* A change, if there is one, and then a read of all disks. */
 typedef struct PoolJob {
     Operation operation;
     Host *host;
-    const PoolKind *kind;
-    char *path;
-    Identity identity;
-    bool quota;
-    uint32_t owner;
+    PoolRequest request;
     PoolOp *ops;
     size_t op_count;
-    PoolDisk *peers;
-    size_t peer_count;
     PoolLayout known;
-    bool follows_peer; /* it reads what a change on another disk has done to this one */
-    bool outdated;     /* the storage has changed since it began */
+    bool catches_up; /* the views are behind until it has ended */
+    bool outdated;   /* the disks have changed since it began */
 
     int guard;
-    int change_result;
-    int read_result;
-    Error error;
-    PoolLayout layout;
+    Error change_error;
+    PoolReading *readings; /* for the request's disks */
 } PoolJob;
 
 static void run_next(Pool *pool);
-
-static Pool *pool_of(const Entry *entry)
-{
-    return (Pool *)entry->pool;
-}
 
 static PoolJob *job_of(const Pool *pool)
 {
     return (PoolJob *)pool->operation;
 }
 
-static bool are_peers(const Pool *a, const Pool *b)
+static bool is_usable(const LiveDisk *disk)
 {
-    const ClassConfig *class = a->live->entry.class;
-    return a != b && class == b->live->entry.class && class->pool->spans_disks;
+    return disk->live->entry.probed && disk->live->entry.storage.finding.verdict == VERDICT_OK;
 }
 
-static bool is_changing(const Pool *pool)
+bool pool_is_changing(const Pool *pool)
 {
-    return pool->op_count > 0 || (job_of(pool) && job_of(pool)->op_count > 0);
+    return pool->op_count > 0 || (job_of(pool) && (job_of(pool)->op_count > 0 || job_of(pool)->catches_up));
 }
 
-static bool is_busy(const Pool *pool)
-{
-    const PoolList *all = pool->context.pools;
-    bool busy = is_changing(pool) || pool->peer_changed || (job_of(pool) && job_of(pool)->follows_peer);
-    for (size_t i = 0; i < all->count; i++)
-        busy |= are_peers(pool, all->items[i]) && is_changing(all->items[i]);
-    return busy;
-}
-
-static void drop_peers(PoolDisk **peers, size_t *count)
-{
-    for (; *count > 0; --*count) {
-        free((*peers)[*count - 1].path);
-        identity_clear(&(*peers)[*count - 1].identity);
-    }
-    free(take_ptr(peers));
-}
-
-static void look(Pool *pool)
+void pool_look(Pool *pool, bool changed)
 {
     pool->look_wanted = true;
+    pool->behind |= changed;
     run_next(pool);
 }
 
-/* A kernel name may have gone to other storage since the layout was read. */
-static bool is_proven(const Pool *pool, const Entry *entry)
+PoolRequest request_make(const Pool *pool, const LiveDisk *target)
 {
-    const Identity *whole = &pool->live->entry.storage.identity;
-    const Storage *storage = &entry->storage;
-    const char *text =
-        storage->kind == STORAGE_TREE ? storage->identity.attachment : storage->identity.primary;
-    return whole->kind != IDENTITY_NONE && text_list_contains(&storage->beneath, identity_key(whole)) &&
-           text && strstr(text, entry->pool_volume.uuid) && storage->size == entry->pool_volume.size;
-}
-
-static void on_volume_probed(LiveEntry *live, bool changed, void *userdata)
-{
-    Pool *pool = userdata;
-    Entry *entry = &live->entry;
-    entry->selected = is_proven(pool, entry);
-    if (entry->selected)
-        return;
-
-    if (entry->storage.identity.kind != IDENTITY_NONE) {
-        storage_clear(&entry->storage);
-        entry->storage.finding =
-            finding_make(VERDICT_REPLACED, "%s is not the volume that its pool lists", entry->local_path);
-    } else if (changed) {
-        look(pool);
-    }
-}
-
-static LiveEntry *find_volume(const Pool *pool, const PoolMember *member)
-{
-    LiveEntry *live = map_get(&pool->volumes_by_path, member->path);
-    bool same = live && text_equal(live->entry.pool_volume.id, member->volume.id) &&
-                text_equal(live->entry.pool_volume.uuid, member->volume.uuid);
-    return same ? live : NULL;
-}
-
-static LiveEntry *new_volume(Pool *pool, const PoolMember *member)
-{
-    const PoolKind *kind = pool->live->entry.class->pool;
-    const char *id = member->volume.id;
-    LiveEntry *live = live_entry_new(&pool->context, ORIGIN_POOL, pool->live->entry.class, member->path);
-    live->entry.from_pool = &pool->live->entry;
-    live->entry.name = xasprintf(POOL_VOLUME_PREFIX "%s", id);
-    live->entry.linked = kind->storage == STORAGE_DEVICE;
-    live->entry.path = live->entry.linked ? path_join(pool->directory, live->entry.name)
-                                          : xasprintf("%s/%s/%s", pool->directory, id, kind->data_directory);
-    map_put(&pool->volumes_by_path, live->entry.local_path, live);
-    return live;
-}
-
-static void drop_volume(Pool *pool, LiveEntry *live)
-{
-    if (map_get(&pool->volumes_by_path, live->entry.local_path) == live)
-        map_remove(&pool->volumes_by_path, live->entry.local_path);
-    live_entry_free(live);
-}
-
-static void follow_layout(Pool *pool)
-{
-    const PoolLayout *layout = &pool->view.layout;
-    LiveEntry **volumes = NULL;
-    size_t count = 0;
-
-    for (size_t i = 0; i < pool->volume_count; i++)
-        pool->volumes[i]->listed = false;
-    for (size_t i = 0; i < layout->member_count; i++) {
-        const PoolMember *member = &layout->members[i];
-        if (!member->path)
+    const ClassConfig *class = pool_class(pool);
+    PoolDisk *disks = xcalloc(pool->disk_count, sizeof *disks);
+    PoolRequest request = {
+        .kind = class->pool,
+        .quota = class->quota,
+        .owner = pool_mark(pool->context.node_name, class->name, NULL).owner,
+        .disks = disks,
+        .lost_count = target ? target->view.layout.share.lost.count : 0,
+        .volume_group = xstrdup(class->volume_group),
+        .spread = class->spread,
+        .state_dir = pool->context.state_dir,
+    };
+    for (size_t i = 0; i < pool->disk_count; i++) {
+        const LiveDisk *disk = pool->disks[i];
+        const Entry *entry = &disk->live->entry;
+        if (!is_usable(disk) && disk != target)
             continue;
-        LiveEntry *live = find_volume(pool, member);
-        live = live ? live : new_volume(pool, member);
-        live->listed = true;
-        live->entry.pool_volume = member->volume;
-        live->entry.position = i;
-        if (!live->entry.selected || live->entry.storage.finding.verdict != VERDICT_OK)
-            live_entry_probe(live);
-        *ARRAY_APPEND(volumes, count) = live;
+        PoolDisk *copy = &disks[request.disk_count++];
+        *copy = (PoolDisk){xstrdup(entry->local_path), identity_copy(&entry->storage.identity),
+                           disk->view.standing};
+        if (disk == target) {
+            request.path = copy->path;
+            request.identity = &copy->identity;
+        }
     }
+    for (size_t i = 0; i < pool->tasks.count; i++)
+        if (pool->tasks.items[i]->running)
+            text_list_add(&request.working, pool->tasks.items[i]->task.volume.id);
+    return request;
+}
 
-    for (size_t i = 0; i < pool->volume_count; i++)
-        if (!pool->volumes[i]->listed)
-            drop_volume(pool, pool->volumes[i]);
-    free(pool->volumes);
-    pool->volumes = volumes;
-    pool->volume_count = count;
+void request_clear(PoolRequest *request)
+{
+    PoolDisk *disks = (PoolDisk *)request->disks;
+    for (size_t i = 0; i < request->disk_count; i++) {
+        free(disks[i].path);
+        identity_clear(&disks[i].identity);
+    }
+    free(disks);
+    free((char *)request->volume_group);
+    text_list_clear(&request->working);
 }
 
 static void job_work(Operation *operation)
 {
     PoolJob *job = (PoolJob *)operation;
-    const PoolRequest request = {job->kind,  job->path,  &job->identity,  job->quota,
-                                 job->owner, job->peers, job->peer_count, &job->known};
-    if (job->op_count > 0)
-        job->change_result =
-            pool_change(job->host, &request, job->ops, job->op_count, &job->guard, &job->error);
-    job->read_result =
-        pool_read(job->host, &request, &job->layout, job->change_result < 0 ? NULL : &job->error);
+    job->request.known = &job->known;
+    if (job->op_count > 0 &&
+        pool_change(job->host, &job->request, job->ops, job->op_count, &job->guard, &job->change_error) >= 0)
+        job->change_error.code = 0;
+    pool_read_all(job->host, &job->request, job->readings);
 }
 
 static void job_overdue(Operation *operation)
 {
-    PoolJob *job = (PoolJob *)operation;
     Pool *pool = operation->owner;
-    PoolView *view = &pool->view;
-    free(view->error);
-    view->error = xasprintf("%s does not answer", job->path);
-    view->known = view->unreadable = true;
+    for (size_t i = 0; i < pool->disk_count; i++) {
+        PoolView *view = &pool->disks[i]->view;
+        free(view->error);
+        view->error = xasprintf("%s%s does not answer", pool->disks[i]->live->entry.local_path,
+                                pool->disk_count > 1 ? " or another disk of its class" : "");
+        view->known = view->unreadable = true;
+    }
     wake_up(&pool->context.wake);
 }
 
-static void note_refusal(Pool *pool, const PoolOp *op)
+static void tell_of(const LiveDisk *disk, const PoolOp *op)
 {
-    for (size_t i = 0; i < pool->volume_count; i++) {
-        Entry *entry = &pool->volumes[i]->entry;
-        if (!text_equal(entry->pool_volume.id, op->volume.id))
-            continue;
-        finding_clear(&entry->refusal);
-        entry->refusal = op->refusal == EBUSY
-                             ? finding_make(VERDICT_BUSY, "%s is still open", entry->local_path)
-                             : finding_make(VERDICT_FILES, "%s has files", entry->local_path);
-        entry->settled = clock_now() + REFUSED_RETRY;
-        entry->inspection.stale = true;
-    }
-}
-
-static void tell_of(Pool *pool, const PoolJob *job, const PoolOp *op)
-{
+    const char *path = disk->live->entry.local_path;
     _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", op->volume.id);
     _cleanup_free_ char *size = quantity_human(op->volume.size);
 
     if (op->refusal != 0)
-        note_refusal(pool, op);
-    else if (op->kind == POOL_FORMAT || op->kind == POOL_ADOPT)
-        log_info("%s is now a pool of the class %s", job->path, pool->live->class_name);
+        return;
+    if (op->kind == POOL_FORMAT || op->kind == POOL_ADOPT)
+        log_info("%s is now a pool of the class %s", path, disk->live->class_name);
     else if (op->kind == POOL_REPAIR)
-        log_info("brought the pool %s back in order", job->path);
+        log_info("brought the pool %s back in order", path);
+    else if (op->kind == POOL_LEAVE)
+        log_info("%s has left its pool", path);
+    else if (op->kind == POOL_DROP_LOST)
+        log_info("the pool of %s has given up its missing disks", path);
     else if (op->kind == POOL_PROVISION)
-        log_message(LOG_INFO, name, "provisioned %s from %s", size, job->path);
+        log_message(LOG_INFO, name, "provisioned %s from %s%s", size, path,
+                    op->zeroed ? ", of clean space" : "");
     else if (op->kind == POOL_FREE)
-        log_message(LOG_INFO, name, "gave %s back to %s", size, job->path);
+        log_message(LOG_INFO, name, "gave %s back to %s", size, path);
 }
 
-static void take_outcome(Pool *pool, PoolJob *job)
+static void arm_timer(Pool *pool)
 {
-    PoolView *view = &pool->view;
     uint64_t now = clock_now();
+    uint64_t delay = UINT64_MAX;
+    for (size_t i = 0; i < pool->disk_count; i++) {
+        const PoolView *view = &pool->disks[i]->view;
+        uint64_t until_retry = view->retry.at > now ? view->retry.at - now : 0;
+        delay = view->error && is_usable(pool->disks[i]) && until_retry < delay ? until_retry : delay;
+    }
+    if (pool->guard >= 0 || delay != UINT64_MAX)
+        oneshot_arm(pool->timer, pool->guard >= 0 ? GUARD_TIME : delay);
+}
+
+void pool_keep_guard(Pool *pool, int *guard)
+{
+    if (*guard >= 0) {
+        close_fd(&pool->guard);
+        pool->guard = take_fd(guard);
+    }
+    arm_timer(pool);
+}
+
+static void take_reading(LiveDisk *disk, PoolJob *job, PoolReading *reading)
+{
+    PoolView *view = &disk->view;
+    uint64_t now = clock_now();
+    bool changed = job->op_count > 0 && text_equal(job->request.path, disk->live->entry.local_path);
 
     /* A change that reports success and leaves the damage would otherwise be repeated without a pause. */
-    if (job->op_count > 0 && job->ops[0].kind == POOL_REPAIR && job->change_result >= 0 &&
-        job->layout.damaged)
-        job->change_result = error_say(&job->error, EIO, "%s does not keep what is written to it", job->path);
+    if (changed && job->ops[0].kind == POOL_REPAIR && !job->change_error.code && reading->layout.damaged)
+        error_format(&job->change_error, EIO, false, "%s does not keep what is written to it",
+                     job->request.path);
 
-    if (job->change_result < 0 || job->read_result < 0) {
-        text_set(&view->error, job->error.message);
+    const Error *error = changed && job->change_error.code ? &job->change_error : &reading->error;
+    if (error->code) {
+        text_set(&view->error, error->message);
         view->retry.failures++;
         view->retry.at = now + clock_backoff(view->retry.failures, RETRY_FIRST, RETRY_LIMIT);
-    } else if (job->op_count > 0 || view->unreadable) {
+    } else if (changed || view->unreadable) {
         text_set(&view->error, NULL);
         view->retry = (Retry){0};
     } else if (now >= view->retry.at) {
         text_set(&view->error, NULL);
     }
-    if (job->guard >= 0 || view->error) {
-        uint64_t until_retry = view->retry.at > now ? view->retry.at - now : 0;
-        oneshot_arm(pool->timer, job->guard >= 0 || pool->guard >= 0 ? GUARD_TIME : until_retry);
-    }
-    for (size_t i = 0; job->change_result >= 0 && i < job->op_count; i++)
-        tell_of(pool, job, &job->ops[i]);
+    for (size_t i = 0; changed && !job->change_error.code && i < job->op_count; i++)
+        tell_of(disk, &job->ops[i]);
 
     /* Volumes stay as last seen while the pool cannot be read. */
     view->known = true;
-    view->unreadable = job->read_result < 0;
+    view->unreadable = reading->error.code != 0;
     if (view->unreadable)
         return;
     layout_clear(&view->layout);
-    view->layout = job->layout;
-    job->layout = (PoolLayout){0};
-    follow_layout(pool);
+    view->layout = reading->layout;
+    reading->layout = (PoolLayout){0};
 }
 
-static void tell_peers(const Pool *pool)
+static PoolReading *reading_of(const PoolJob *job, const LiveDisk *disk)
 {
-    const PoolList *all = pool->context.pools;
-    for (size_t i = 0; i < all->count; i++) {
-        if (are_peers(pool, all->items[i])) {
-            all->items[i]->peer_changed = true;
-            look(all->items[i]);
+    for (size_t i = 0; i < job->request.disk_count; i++)
+        if (text_equal(job->request.disks[i].path, disk->live->entry.local_path))
+            return &job->readings[i];
+    return NULL;
+}
+
+/* The other disks of its pool now speak for the volumes of one that was not read. */
+static void drop_outspoken_layouts(Pool *pool, const PoolJob *job)
+{
+    for (size_t i = 0; i < pool->disk_count; i++) {
+        PoolView *view = &pool->disks[i]->view;
+        bool unread = view->unreadable || !reading_of(job, pool->disks[i]);
+        for (size_t j = 0; unread && j < pool->disk_count; j++) {
+            const PoolView *other = &pool->disks[j]->view;
+            if (!other->unreadable && reading_of(job, pool->disks[j]) &&
+                text_list_contains(&other->layout.share.lost, view->layout.share.disk_id))
+                layout_clear(&view->layout);
         }
     }
+}
+
+static void take_outcome(Pool *pool, PoolJob *job)
+{
+    for (size_t i = 0; i < pool->disk_count; i++)
+        if (reading_of(job, pool->disks[i]))
+            take_reading(pool->disks[i], job, reading_of(job, pool->disks[i]));
+    drop_outspoken_layouts(pool, job);
+    volumes_follow_layouts(pool);
+    for (size_t i = 0; !job->change_error.code && i < job->op_count; i++)
+        volumes_note_op(pool, &job->ops[i]);
+
+    /* A repair may have put them on other devices. */
+    if (job->op_count > 0 && job->ops[0].kind == POOL_REPAIR && job->request.kind->spans_disks)
+        volumes_probe(pool, NULL);
+    pool_keep_guard(pool, &job->guard);
 }
 
 static void job_done(Operation *operation)
 {
     PoolJob *job = (PoolJob *)operation;
     Pool *pool = operation->owner;
-    if (!job->outdated) {
+    if (job->outdated)
+        pool->look_wanted = pool->behind = true;
+    else
         take_outcome(pool, job);
-        if (job->guard >= 0)
-            pool->guard = take_fd(&job->guard);
-    }
-    if (job->op_count > 0)
-        tell_peers(pool);
     run_next(pool);
     wake_up(&pool->context.wake);
 }
@@ -313,105 +251,90 @@ static void job_clear(Operation *operation)
 {
     PoolJob *job = (PoolJob *)operation;
     close_fd(&job->guard);
-    layout_clear(&job->layout);
+    for (size_t i = 0; i < job->request.disk_count; i++)
+        layout_clear(&job->readings[i].layout);
+    free(job->readings);
     layout_clear(&job->known);
-    drop_peers(&job->peers, &job->peer_count);
-    identity_clear(&job->identity);
+    request_clear(&job->request);
     free(job->ops);
-    free(job->path);
 }
 
 static void run_next(Pool *pool)
 {
     static const OperationType type = {sizeof(PoolJob), job_work, job_done, job_overdue, job_clear};
-    const Entry *entry = &pool->live->entry;
+    bool any_usable = false;
+    for (size_t i = 0; i < pool->disk_count; i++) {
+        /* It would count as lost. */
+        if (!pool->disks[i]->live->entry.probed)
+            return;
+        any_usable |= is_usable(pool->disks[i]);
+    }
     if (pool->operation)
         return;
-    if (entry->storage.finding.verdict != VERDICT_OK || !entry->probed) {
+    if (pool->op_count > 0 && !is_usable(pool->target))
         pool->op_count = 0;
-        pool->peer_changed = false;
-        return;
-    }
-    if (pool->op_count == 0 && !pool->look_wanted)
+    pool->behind &= any_usable;
+    if (!any_usable || (pool->op_count == 0 && !pool->look_wanted))
         return;
 
     PoolJob *job = operation_new(&type, &pool->operation, pool);
     *job = (PoolJob){
         .operation = job->operation,
         .host = pool->context.host,
-        .kind = entry->class->pool,
-        .path = xstrdup(entry->local_path),
-        .identity = identity_copy(&entry->storage.identity),
-        .quota = entry->class->quota,
-        .owner = pool->owner,
+        .request = request_make(pool, pool->op_count > 0 ? pool->target : NULL),
         .ops = take_ptr(&pool->ops),
         .op_count = pool->op_count,
-        .peers = take_ptr(&pool->peers),
-        .peer_count = pool->peer_count,
-        .follows_peer = pool->peer_changed,
+        .catches_up = pool->behind,
         .guard = -1,
+        .readings = xcalloc(pool->disk_count, sizeof(PoolReading)),
     };
     if (job->op_count > 0)
         close_fd(&pool->guard);
     /* Whoever asks for a look has a reason to doubt the layout. */
-    if (!pool->look_wanted && pool->view.layout.stamp != 0)
-        job->known = layout_copy(&pool->view.layout);
-    pool->op_count = pool->peer_count = 0;
-    pool->look_wanted = pool->peer_changed = false;
+    if (!pool->look_wanted && pool->disks[0]->view.layout.stamp != 0)
+        job->known = layout_copy(&pool->disks[0]->view.layout);
+    pool->op_count = 0;
+    pool->look_wanted = pool->behind = false;
     operation_start(pool->operation, pool->context.workers);
 }
 
 static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
 {
     Pool *pool = userdata;
-    uint64_t now = clock_now();
+    bool due = false;
     close_fd(&pool->guard);
-    if (pool->view.error && now < pool->view.retry.at)
-        oneshot_arm(pool->timer, pool->view.retry.at - now);
-    else if (pool->view.error)
-        look(pool);
+    for (size_t i = 0; i < pool->disk_count; i++)
+        due |= pool->disks[i]->view.error && is_usable(pool->disks[i]) &&
+               clock_now() >= pool->disks[i]->view.retry.at;
+    if (due)
+        pool_look(pool, false);
+    else
+        arm_timer(pool);
     return 0;
+}
+
+static Pool *obtain_pool(const LiveEntry *live, const char *directory)
+{
+    PoolList *all = live->context->pools;
+    for (size_t i = 0; class_spans_disks(live->entry.class) && i < all->count; i++)
+        if (pool_class(all->items[i]) == live->entry.class)
+            return all->items[i];
+
+    Pool *pool = xcalloc(1, sizeof *pool);
+    *pool = (Pool){.context = *live->context, .directory = xstrdup(directory), .guard = -1};
+    pool->context.probed = volumes_on_probed;
+    pool->context.userdata = pool;
+    pool->timer = oneshot_new(workers_event(pool->context.workers), on_timer, pool);
+    return *ARRAY_APPEND(all->items, all->count) = pool;
 }
 
 void live_pool_attach(LiveEntry *live, const char *directory)
 {
-    Pool *pool = xcalloc(1, sizeof *pool);
-    *pool = (Pool){.live = live, .context = *live->context, .directory = xstrdup(directory), .guard = -1};
-    pool->context.probed = on_volume_probed;
-    pool->context.userdata = pool;
-    pool->timer = oneshot_new(workers_event(pool->context.workers), on_timer, pool);
-    live->entry.pool = &pool->view;
-    *ARRAY_APPEND(pool->context.pools->items, pool->context.pools->count) = pool;
-}
-
-static void forget_layout(Pool *pool)
-{
-    layout_clear(&pool->view.layout);
-    follow_layout(pool);
-    close_fd(&pool->guard);
-}
-
-void live_pool_detach(LiveEntry *live)
-{
-    Pool *pool = pool_of(&live->entry);
-    if (!pool)
-        return;
-    PoolList *all = pool->context.pools;
-    for (size_t i = all->count; i-- > 0;)
-        if (all->items[i] == pool)
-            all->items[i] = all->items[--all->count];
-    if (is_changing(pool))
-        tell_peers(pool);
-    operation_abandon(&pool->operation);
-    drop_peers(&pool->peers, &pool->peer_count);
-    forget_layout(pool);
-    sd_event_source_disable_unref(pool->timer);
-    free(pool->view.error);
-    map_clear(&pool->volumes_by_path);
-    free(pool->directory);
-    free(pool->ops);
-    free(pool);
-    live->entry.pool = NULL;
+    LiveDisk *disk = xcalloc(1, sizeof *disk);
+    Pool *pool = obtain_pool(live, directory);
+    *disk = (LiveDisk){.view.tasks = &pool->tasks, .live = live, .pool = pool};
+    *ARRAY_APPEND(pool->disks, pool->disk_count) = disk;
+    live->entry.pool = &disk->view;
 }
 
 /* What was read, or is about to be done, is of other storage. */
@@ -420,59 +343,141 @@ static void start_over(Pool *pool)
     if (job_of(pool))
         job_of(pool)->outdated = true;
     pool->op_count = 0;
-    pool->view.known = false;
-    pool->view.retry = (Retry){0};
+    pool->look_wanted = true;
+    for (size_t i = 0; i < pool->disk_count; i++) {
+        pool->disks[i]->view.known = false;
+        pool->disks[i]->view.retry = (Retry){0};
+    }
+}
+
+/* Until the next read, its volumes count as those of another disk of their pool, if there is one. */
+static void forget_layout(LiveDisk *disk)
+{
+    Pool *pool = disk->pool;
+    PoolLayout *own = &disk->view.layout;
+    for (size_t i = 0; *own->share.pool_id && i < pool->disk_count; i++) {
+        PoolLayout *other = &pool->disks[i]->view.layout;
+        if (other == own || !text_equal(other->share.pool_id, own->share.pool_id))
+            continue;
+        for (size_t j = 0; j < own->member_count; j++)
+            if (own->members[j].path)
+                *ARRAY_APPEND(other->members, other->member_count) =
+                    (PoolMember){own->members[j].volume, take_ptr(&own->members[j].path)};
+    }
+    layout_clear(own);
+    volumes_follow_layouts(pool);
+    close_fd(&pool->guard);
+}
+
+static void pool_free(Pool *pool)
+{
+    PoolList *all = pool->context.pools;
+    for (size_t i = all->count; i-- > 0;)
+        if (all->items[i] == pool)
+            all->items[i] = all->items[--all->count];
+    operation_abandon(&pool->operation);
+    sd_event_source_disable_unref(pool->timer);
+    map_clear(&pool->volumes_by_path);
+    free(pool->tasks.items);
+    free(pool->disks);
+    free(pool->directory);
+    free(pool->ops);
+    free(pool);
+}
+
+void live_pool_detach(LiveEntry *live)
+{
+    _cleanup_free_ LiveDisk *disk = disk_of(&live->entry);
+    if (!disk)
+        return;
+    Pool *pool = disk->pool;
+    forget_layout(disk);
+    free(disk->view.error);
+    live->entry.pool = NULL;
+
+    size_t kept = 0;
+    for (size_t i = 0; i < pool->disk_count; i++)
+        if (pool->disks[i] != disk)
+            pool->disks[kept++] = pool->disks[i];
+    pool->disk_count = kept;
+    tasks_drop(pool, &live->entry);
+    if (pool->disk_count == 0) {
+        pool_free(pool);
+        return;
+    }
+    start_over(pool);
+    scope_touch_everything(pool->context.scope);
 }
 
 void live_pool_probed(LiveEntry *live, bool changed)
 {
-    Pool *pool = pool_of(&live->entry);
-    if (!pool)
+    LiveDisk *disk = disk_of(&live->entry);
+    if (!disk)
         return;
     if (changed) {
-        start_over(pool);
-        scope_touch_everything(pool->context.scope);
+        disk->view.standing = (PoolStanding){0};
+        start_over(disk->pool);
+        scope_touch_everything(disk->pool->context.scope);
     }
     if (live->entry.storage.identity.kind == IDENTITY_NONE)
-        forget_layout(pool);
-    for (size_t i = 0; changed && i < pool->volume_count; i++)
-        live_entry_probe(pool->volumes[i]);
-    look(pool);
+        forget_layout(disk);
+    if (changed)
+        volumes_probe(disk->pool, NULL);
+    pool_look(disk->pool, false);
+}
+
+/* Each volume is dealt with along with one disk. */
+static bool belongs_to(const LiveEntry *volume, const LiveEntry *disk)
+{
+    return volume->entry.from_pool == &disk->entry;
+}
+
+static Pool *pool_at(const LiveEntry *live)
+{
+    return live->entry.pool ? disk_of(&live->entry)->pool : NULL;
 }
 
 void live_pool_notice(LiveEntry *live, const Change *change)
 {
-    Pool *pool = pool_of(&live->entry);
+    Pool *pool = pool_at(live);
     for (size_t i = 0; pool && i < pool->volume_count; i++)
-        live_entry_notice(pool->volumes[i], change);
-    if (pool && change->kind == CHANGE_DEVICE && pool->view.layout.damaged)
-        look(pool);
+        if (belongs_to(pool->volumes[i], live))
+            live_entry_notice(pool->volumes[i], change);
+    if (pool && change->kind == CHANGE_DEVICE && live->entry.pool->layout.damaged)
+        pool_look(pool, false);
 }
 
 void live_pool_rescan(LiveEntry *live)
 {
-    Pool *pool = pool_of(&live->entry);
-    if (!pool)
-        return;
-    live_entry_probe(live);
-    for (size_t i = 0; i < pool->volume_count; i++) {
-        Inspection *inspection = &pool->volumes[i]->entry.inspection;
-        inspection->stale |= !inspection->running && inspection->finding.verdict != VERDICT_NOT_ZERO;
+    Pool *pool = pool_at(live);
+    if (pool)
+        live_entry_probe(live);
+    for (size_t i = 0; pool && i < pool->volume_count; i++) {
+        Entry *entry = &pool->volumes[i]->entry;
+        if (!belongs_to(pool->volumes[i], live))
+            continue;
+        entry->inspection.stale |=
+            !entry->inspection.running && entry->inspection.finding.verdict != VERDICT_NOT_ZERO;
+        entry->throttle.known &= !io_limits_are_set(&entry->throttle.limits);
         live_entry_probe(pool->volumes[i]);
     }
 }
 
 void live_pool_configure(LiveEntry *live)
 {
-    Pool *pool = pool_of(&live->entry);
+    Pool *pool = pool_at(live);
     for (size_t i = 0; pool && i < pool->volume_count; i++)
         pool->volumes[i]->entry.class = live->entry.class;
+    if (pool && class_spans_disks(live->entry.class))
+        pool->look_wanted = pool->behind = true; /* `layout` may have changed */
 }
 
 void live_pool_list(LiveEntry *live, uint64_t now, Entry ***entries, size_t *count)
 {
-    Pool *pool = pool_of(&live->entry);
+    Pool *pool = pool_at(live);
     for (size_t i = 0; pool && i < pool->volume_count; i++) {
+        if (!belongs_to(pool->volumes[i], live))
+            continue;
         live_entry_refresh(pool->volumes[i], now);
         *ARRAY_APPEND(*entries, *count) = &pool->volumes[i]->entry;
     }
@@ -481,40 +486,71 @@ void live_pool_list(LiveEntry *live, uint64_t now, Entry ***entries, size_t *cou
 bool pools_refresh(const PoolList *pools)
 {
     bool known = true;
-    for (size_t i = 0; i < pools->count; i++) {
-        Pool *pool = pools->items[i];
-        const Entry *entry = &pool->live->entry;
-        pool->view.busy = is_busy(pool);
-        known &= pool->view.known || (entry->probed && entry->storage.finding.verdict != VERDICT_OK);
+    for (Pool *const *pool = pools->items; pool && pool < pools->items + pools->count; pool++) {
+        run_next(*pool); /* for a look that was only noted, or that waited for a probe */
+        tasks_refresh(*pool, clock_now());
+        for (size_t i = 0; i < (*pool)->disk_count; i++) {
+            LiveDisk *disk = (*pool)->disks[i];
+            disk->view.busy = pool_is_changing(*pool) || (*pool)->behind;
+            known &= disk->view.known || (disk->live->entry.probed && !is_usable(disk));
+        }
     }
     return known;
 }
 
-static void find_peers(Pool *pool, const Plan *plan)
+bool pools_are_working(const PoolList *pools)
 {
-    drop_peers(&pool->peers, &pool->peer_count);
-    for (size_t i = 0; i < plan->open_disk_count; i++) {
-        const Entry *disk = plan->open_disks[i];
-        if (are_peers(pool, pool_of(disk)))
-            *ARRAY_APPEND(pool->peers, pool->peer_count) =
-                (PoolDisk){xstrdup(disk->local_path), identity_copy(&disk->storage.identity)};
+    for (size_t i = 0; i < pools->count; i++)
+        if (tasks_running(pools->items[i]) ||
+            (job_of(pools->items[i]) && job_of(pools->items[i])->op_count > 0))
+            return true;
+    return false;
+}
+
+/* True if any has changed. */
+static bool follow_standings(Pool *pool, const Plan *plan)
+{
+    bool changed = false;
+    for (size_t i = 0; i < pool->disk_count; i++) {
+        PoolView *view = &pool->disks[i]->view;
+        PoolStanding standing = {0};
+        for (size_t j = 0; j < plan->standing_count; j++)
+            standing = plan->standings[j].pool->pool == view ? plan->standings[j].standing : standing;
+        changed |= standing.role != view->standing.role || standing.stale != view->standing.stale;
+        view->standing = standing;
+    }
+    return changed;
+}
+
+static bool goes_alone(const PoolOp *op)
+{
+    return op->kind < POOL_PROVISION && op->kind != POOL_REPAIR;
+}
+
+/* One change is made at a time, and the planner asks for the others again. */
+static void follow_step(Pool *pool, const PoolStep *step)
+{
+    LiveDisk *disk = disk_of(step->pool);
+    if (step->only_look) {
+        start_over(pool);
+    } else if (!pool->behind && disk->view.known &&
+               (pool->op_count == 0 ||
+                (pool->target == disk && !goes_alone(&pool->ops[0]) && !goes_alone(&step->op)))) {
+        pool->target = disk;
+        *ARRAY_APPEND(pool->ops, pool->op_count) = step->op;
     }
 }
 
-void live_pools_follow(const Plan *plan)
+void live_pools_follow(const PoolList *pools, const Plan *plan)
 {
-    for (size_t i = 0; i < plan->step_count; i++) {
-        const PoolStep *step = &plan->steps[i];
-        Pool *pool = pool_of(step->pool);
-        pool->owner = step->owner;
-        if (step->only_look) {
-            start_over(pool);
-            pool->look_wanted = true;
-        } else {
-            *ARRAY_APPEND(pool->ops, pool->op_count) = step->op;
-            find_peers(pool, plan);
-        }
+    for (size_t i = 0; i < pools->count; i++) {
+        Pool *pool = pools->items[i];
+        if (follow_standings(pool, plan))
+            pool->look_wanted = pool->behind = true;
+        for (size_t j = 0; j < plan->step_count; j++)
+            if (disk_of(plan->steps[j].pool)->pool == pool)
+                follow_step(pool, &plan->steps[j]);
+        tasks_follow(pool, plan);
+        run_next(pool);
     }
-    for (size_t i = 0; i < plan->step_count; i++)
-        run_next(pool_of(plan->steps[i].pool));
 }

@@ -18,5 +18,8 @@ void live_pool_list(LiveEntry *live, uint64_t now, Entry ***entries, size_t *cou
 /* Brings each pool's view up to date. False while it is not known which volumes there are. */
 bool pools_refresh(const PoolList *pools);
 
-/* Starts the plan's steps, all of one pool's together. */
-void live_pools_follow(const Plan *plan);
+/* Whether a change or a task is under way. */
+bool pools_are_working(const PoolList *pools);
+
+/* Starts the plan's steps and tasks. */
+void live_pools_follow(const PoolList *pools, const Plan *plan);

@@ -10,7 +10,7 @@ spec:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE, UPDATE, DELETE]
-        resources: [persistentvolumes, persistentvolumeclaims, nodes, events]
+        resources: [persistentvolumes, persistentvolumeclaims, persistentvolumeclaims/status, nodes, events]
       - apiGroups: [storage.k8s.io]
         apiVersions: [v1]
         operations: [CREATE, UPDATE, DELETE]
@@ -36,6 +36,7 @@ spec:
         ? request.userInfo.username.substring(size('${NAME}:node:'))
         : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
     - {name: kind, expression: request.resource.resource}
+    - {name: ofStatus, expression: "request.?subResource.orValue('') == 'status'"}
     - {name: new, expression: dyn(object)}
     - {name: old, expression: dyn(oldObject)}
     - name: versions
@@ -119,13 +120,25 @@ spec:
 
     - reason: Forbidden
       expression: >-
-        variables.kind != 'persistentvolumeclaims' || request.operation == 'UPDATE' && variables.labelled[0] &&
+        variables.kind != 'persistentvolumeclaims' || variables.ofStatus || request.operation == 'UPDATE' && variables.labelled[0] &&
         variables.old.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue('') == variables.node &&
         variables.unchangedMetadata && variables.new.spec == variables.old.spec &&
         ['labels', 'annotations'].all(part, variables.versions.all(o, o.metadata[?part].orValue(dyn({})).all(k,
         variables.new.metadata[?part][?k] == variables.old.metadata[?part][?k] ||
         k in ['localvol.io/node', 'volume.kubernetes.io/selected-node'] && !variables.new.metadata[?part][?k].hasValue())))
       messageExpression: "'the agent of ' + variables.node + ' may only hand its own claims back to the scheduler'"
+    # Quotas count allocatedResources, so that can only become what the claim itself asks for.
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumeclaims' || !variables.ofStatus || variables.labelled[0] &&
+        (size(variables.node) <= 63 ||
+        variables.old.metadata.?annotations[?'volume.kubernetes.io/selected-node'].orValue('') == variables.node) &&
+        variables.old.status.?phase.orValue('') == 'Bound' && variables.unchangedMetadata &&
+        ['labels', 'annotations'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) &&
+        variables.versions.all(o, o.status.all(k, variables.new.status[?k] == variables.old.status[?k] ||
+        k in ['conditions', 'capacity', 'allocatedResourceStatuses'] ||
+        k == 'allocatedResources' && variables.new.status[?k] == variables.old.spec.resources.?requests))
+      messageExpression: "'the agent of ' + variables.node + ' may only report the growth of its own claims'"
 
     - reason: Forbidden
       expression: >-

@@ -8,15 +8,15 @@
 {{- range $name, $class := $classes }}
   {{- /* Upstream's chart drops what is blank. A blank that would take more storage stays, for localvol to report. */}}
   {{- range $key, $value := $class }}
-    {{- $reported := kindIs "slice" $value | ternary (list "deviceSelector") (list "deviceSelector" "namePattern" "nodeSelector" "provisioning") }}
+    {{- $reported := kindIs "slice" $value | ternary (list "deviceSelector") (list "deviceSelector" "namePattern" "nodeSelector" "provisioning" "volumeGroup" "layout") }}
     {{- if and (empty $value) (has (kindOf $value) (list "invalid" "string" "slice")) (not (has $key $reported)) }}
       {{- $_ := unset $class $key }}
     {{- end }}
   {{- end }}
   {{- if $class.hostDir }}
     {{- $_ := set $class "mountDir" ($class.mountDir | default $class.hostDir) }}
-  {{- else if not $class.deviceSelector }}
-    {{- fail (printf "the class %s needs a hostDir or a deviceSelector" $name) }}
+  {{- else if not (or $class.deviceSelector $class.volumeGroup) }}
+    {{- fail (printf "the class %s needs a hostDir or a deviceSelector, or for LVM a volumeGroup" $name) }}
   {{- end }}
 {{- end }}
 {{- toYaml $classes }}

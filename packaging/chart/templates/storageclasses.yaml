@@ -15,6 +15,9 @@ metadata:
 provisioner: {{ $options.provisioner | default ($static | ternary "kubernetes.io/no-provisioner" "localvol.io") | quote }}
 reclaimPolicy: {{ $options.reclaimPolicy | default "Delete" }}
 volumeBindingMode: WaitForFirstConsumer
+{{- if hasKey $options "allowVolumeExpansion" | ternary $options.allowVolumeExpansion (not $static) }}
+allowVolumeExpansion: true
+{{- end }}
 {{- with pick $options "mountOptions" "parameters" }}
 {{ toYaml . }}
 {{- end }}

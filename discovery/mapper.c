@@ -1,0 +1,96 @@
+#include "discovery/mapper.h"
+
+#include <fcntl.h>
+#include <linux/dm-ioctl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#define REPLY_SIZE ((size_t)256 * 1024)
+
+#ifndef DM_GET_TARGET_VERSION
+#define DM_GET_TARGET_VERSION _IOWR(DM_IOCTL, 17, struct dm_ioctl)
+#endif
+
+static struct dm_ioctl *request_new(void)
+{
+    struct dm_ioctl *request = xcalloc(1, REPLY_SIZE);
+    *request = (struct dm_ioctl){
+        .version = {DM_VERSION_MAJOR, 0, 0}, .data_size = REPLY_SIZE, .data_start = sizeof *request};
+    return request;
+}
+
+static int ask(unsigned long command, struct dm_ioctl *request)
+{
+    _cleanup_close_ int fd = open("/dev/mapper/control", O_RDWR | O_CLOEXEC);
+    if (fd < 0 || ioctl(fd, command, request) < 0)
+        return -errno;
+    return request->flags & DM_BUFFER_FULL_FLAG ? -E2BIG : 0;
+}
+
+/* Asks for the status and not the table, which could hold a key. */
+int mapper_status(dev_t number, MapperStatus *status)
+{
+    _cleanup_free_ struct dm_ioctl *reply = request_new();
+    reply->flags = DM_NOFLUSH_FLAG;
+    reply->dev = number;
+    int r = ask(DM_TABLE_STATUS, reply);
+    if (r < 0)
+        return r;
+
+    status->open_count = (unsigned)reply->open_count;
+    for (uint32_t i = 0, at = 0; i < reply->target_count; i++) {
+        const struct dm_target_spec *target = (const void *)((const char *)reply + reply->data_start + at);
+        text_list_add(&status->targets, target->target_type);
+        if (i == 0)
+            status->words = text_split((const char *)(target + 1), " ");
+        at = target->next;
+    }
+    return 0;
+}
+
+void mapper_status_clear(MapperStatus *status)
+{
+    text_list_clear(&status->targets);
+    text_list_clear(&status->words);
+}
+
+bool mapper_has_target(const char *type)
+{
+    _cleanup_free_ struct dm_ioctl *request = request_new();
+    snprintf(request->name, sizeof request->name, "%s", type);
+    int r = ask(DM_GET_TARGET_VERSION, request);
+    return r >= 0 || r == -ENOTTY;
+}
+
+static bool parse_legs(const char *health, const char *ratio, MirrorStatus *ret)
+{
+    char *rest;
+    *ret = (MirrorStatus){.done = strtoull(ratio, &rest, 10)};
+    if (strlen(health) != sizeof ret->health || *rest != '/')
+        return false;
+    memcpy(ret->health, health, sizeof ret->health);
+    ret->total = strtoull(rest + 1, NULL, 10);
+    return true;
+}
+
+/* "raid1 2 AA 9/9 idle ..." or "2 253:9 253:10 6/6 1 AA ..." */
+bool mirror_status_parse(const MapperStatus *status, MirrorStatus *ret)
+{
+    char *const *word = status->words.items;
+    if (status->targets.count != 1 || status->words.count < 6)
+        return false;
+    if (text_equal(status->targets.items[0], "mirror"))
+        return text_equal(word[0], "2") && parse_legs(word[5], word[3], ret);
+    if (!text_equal(status->targets.items[0], "raid") || !text_equal(word[0], "raid1") ||
+        !parse_legs(word[2], word[3], ret))
+        return false;
+    ret->idle = text_equal(word[4], "idle");
+    return true;
+}
+
+bool mapper_mirror_status(dev_t number, MirrorStatus *ret)
+{
+    _cleanup_(mapper_status_clear) MapperStatus status = {0};
+    return mapper_status(number, &status) >= 0 && mirror_status_parse(&status, ret);
+}

@@ -1,0 +1,134 @@
+/* Brings the kernel in line with the metadata, after a boot, a killed command or a disk's return. */
+#include <fcntl.h>
+#include <linux/dm-ioctl.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+
+#include "discovery/path.h"
+#include "discovery/sysfs.h"
+#include "pool/lvm/session.h"
+
+int session_zero(const Session *session, const Extents *extents, bool only_ends, Error *error)
+{
+    const Group *group = &session->group;
+    FOREACH_RUN(run, extents) {
+        const PhysicalVolume *pv = group_find_pv(group, run->disk);
+        if (!pv || !pv->disk)
+            continue;
+        uint64_t start = pv->start + run->start * group->extent_size;
+        uint64_t size = run->count * group->extent_size;
+        _cleanup_close_ int fd = path_reopen(pv->disk->fd, O_WRONLY);
+        int r = fd < 0 ? -errno : pool_zero_range(fd, start, only_ends ? POOL_GRAIN : size);
+        if (r >= 0 && only_ends)
+            r = pool_zero_range(fd, start + size - POOL_GRAIN, POOL_GRAIN);
+        if (r < 0 || fdatasync(fd) < 0)
+            return error_set(error, r < 0 ? r : errno, "cannot zero extents of %s", pv->disk->storage.node);
+    }
+    return 0;
+}
+
+/* Old signatures at its ends would have udev assemble whatever they belonged to. */
+static int hide_old_signatures(const Session *session, const LogicalVolume *lv, Error *error)
+{
+    if (!lv || lv->mapping.node ||
+        (lv->purpose == PURPOSE_VOLUME && !section_lists(lv->section, "tags", TAG_FRESH)))
+        return 0;
+    int r = session_zero(session, &lv->own, true, error);
+    for (size_t i = 0; r >= 0 && lv->mirror && i < 2; i++)
+        r = session_zero(session, &lv->legs[i].image->own, true, error);
+    return r;
+}
+
+/* Without "--poll n", lvm would fork a process that finishes a move whatever became of it. */
+int session_activate(Session *session, const TextList *names, const char *mode, Error *error)
+{
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < names->count; i++)
+        r = hide_old_signatures(session, map_get(&session->group.lvs_by_name, names->items[i]), error);
+    if (r < 0 || names->count == 0)
+        return r;
+
+    TextList words = lvm_words("lvchange", "--activate=y", "--ignoreactivationskip", "--poll=n",
+                               "--activationmode", mode, NULL);
+    for (size_t i = 0; i < names->count; i++)
+        words_add_lv(&words, &session->group, names->items[i]);
+    return session_run(session, words, error);
+}
+
+int session_refresh(Session *session, const char *name, Error *error)
+{
+    TextList words = lvm_words("lvchange", "--refresh", "--poll=n", "--activationmode=partial", NULL);
+    words_add_lv(&words, &session->group, name);
+    return session_run(session, words, error);
+}
+
+/* lvm loads tables before it commits, and knows nothing of them once it has been killed. The kernel refuses
+ * this for a mapping that is open, as one below another is. */
+static void remove_debris(const Group *group)
+{
+    _cleanup_close_ int control =
+        group->debris.count > 0 ? open("/dev/mapper/control", O_RDWR | O_CLOEXEC) : -1;
+    for (size_t i = 0; control >= 0 && i < group->debris.count * group->debris.count; i++) {
+        _cleanup_(block_clear) Block block = {0};
+        if (block_from_name(group->debris.items[i % group->debris.count], &block, NULL) < 0)
+            continue;
+        _cleanup_free_ char *uuid = block_text(&block, "dm/uuid");
+        _cleanup_free_ char *prefix = xasprintf("LVM-%s", group->uuid);
+        struct dm_ioctl request = {.version = {DM_VERSION_MAJOR, 0, 0}, .data_size = sizeof request};
+        if (text_starts_with(uuid, prefix) &&
+            (size_t)snprintf(request.uuid, sizeof request.uuid, "%s", uuid) < sizeof request.uuid)
+            ioctl(control, DM_DEV_REMOVE, &request);
+    }
+}
+
+static int restore_disks(Session *session, Error *error)
+{
+    TextList words = lvm_words("vgextend", "--restoremissing", session->group.name, NULL);
+    size_t bare = words.count;
+    FOREACH_PV_OF(pv, &session->group)
+        if (pv->flagged && pv->usable)
+            text_list_add(&words, pv->disk->storage.node);
+    if (words.count > bare)
+        return session_run(session, words, error);
+    text_list_clear(&words);
+    return 0;
+}
+
+static int resize_disks(Session *session, Error *error)
+{
+    TextList words = lvm_words("pvresize", NULL);
+    FOREACH_PV_OF(pv, &session->group)
+        if (pv_has_grown(&session->group, pv))
+            text_list_add(&words, pv->disk->storage.node);
+    if (words.count > 1)
+        return session_run(session, words, error);
+    text_list_clear(&words);
+    return 0;
+}
+
+/* An outdated table may still write to extents that count as free, so nothing is allocated while there is
+ * one. */
+int session_repair(Session *session, Error *error)
+{
+    int r = restore_disks(session, error);
+    _cleanup_(text_list_clear) TextList outdated = {0};
+    _cleanup_(text_list_clear) TextList inactive = {0};
+    FOREACH_LV_OF(lv, &session->group) {
+        if (lv->purpose == PURPOSE_VOLUME && lv->mapping.outdated)
+            text_list_add(&outdated, lv->name);
+        if (lv_awaits_activation(lv))
+            text_list_add(&inactive, lv->name);
+    }
+    for (size_t i = 0; r >= 0 && i < outdated.count; i++)
+        r = session_refresh(session, outdated.items[i], error);
+    if (r < 0)
+        return r;
+    remove_debris(&session->group);
+
+    /* One volume that cannot be activated must not keep the others from being freed or rebuilt. */
+    bool asked = session->pool->count > 0 && session->pool->ops[0].kind == POOL_REPAIR;
+    r = session_activate(session, &inactive, "complete", error);
+    if (r >= 0 && asked)
+        r = resize_disks(session, error);
+    return asked || !session->group.section ? r : 0;
+}

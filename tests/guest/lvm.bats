@@ -1,0 +1,133 @@
+#!/usr/bin/env bats
+# LVM pools under the hardened unit, with claims that no pod uses.
+# shellcheck disable=SC2016 # scripts for the guest to expand
+
+load lib/lvm
+
+@test "a volume spans disks and grows, shows no old byte, outlives the ledger, and leaves clean space" {
+    lvm_disks 32 a
+    lvm_class
+    unit_start
+    wait_capacity 32Mi 32Mi
+    lvm_disks 32 b
+    wait_capacity 64Mi 64Mi
+    disk_soil a
+    disk_soil b
+
+    pv=$(provision data Block 38Mi)
+    equal "$(pv_get "$pv" .spec.capacity.storage) $(claim_disks data)" "40Mi a b"
+    claim_holds data 0
+    claim_fill data
+    claim_resize data 100Mi
+    wait_event data '.reason == "VolumeResizeFailed" and (.message | test("to 64 MiB at most"))'
+    lvm_disks 64 c
+    wait_grown data 100Mi
+    claim_holds data 40
+    wait_capacity 28Mi 28Mi
+
+    # What a tenant makes inside is nothing to the host.
+    provision inner Block 16Mi
+    guest_sh "mkfs.ext4 -q -L tenant $(claim_device inner); udevadm settle; test ! -e /dev/disk/by-label/tenant"
+
+    guest_sh 'systemctl stop localvol; rm -r /var/lib/localvol /dev/localvol; vgchange --activate n; vgchange --activate y
+        test -z "$(dmsetup ls | grep localvol)"; systemctl start localvol'
+    wait_state "$pv" Claimed
+    wait_for claim_holds data 40
+
+    claim_delete data
+    claim_delete inner
+    wait_no_volumes
+    not disks_have data-data a b c
+    provision next Block 64Mi
+    claim_holds next 0
+    wait_for unit_has_logged "of clean space"
+    not grep -P 'StorageMissing|PoolFailed(?!.*does not answer)' <<<"$(unit_journal)"
+}
+
+@test "a stripe runs across the disks that have room, and all that is published can be had" {
+    lvm_disks 32 a b
+    lvm_disks 8 c
+    lvm_class 'layout: Stripe'
+    unit_start
+    wait_capacity 72Mi 64Mi
+    stripes() { guest_sh "dmsetup table \$(realpath $(claim_device "$1"))" | awk '{ print $3 == "striped" ? $4 : 1 }' | xargs; }
+
+    provision wide Block 24Mi
+    equal "$(stripes wide)" 3
+    claim_fill wide
+    wait_capacity 48Mi 48Mi
+    claim_resize wide 32Mi
+    wait_grown wide 32Mi
+    equal "$(stripes wide)" "3 2"
+    claim_holds wide 24
+    provision rest Block 40Mi
+    equal "$(stripes rest)" 2
+    wait_capacity 0 0
+}
+
+@test "in someone else's group, their volumes stay as they are, and what they freed is zeroed" {
+    lvm_disks 32 a b
+    guest_sh "vgcreate --quiet theirs $(guest_disk_link a) $(guest_disk_link b)"'
+        lvcreate --quiet --size 8M --name kept theirs; lvcreate --quiet --extents 100%FREE --name gone theirs'
+    guest_fill /dev/theirs/kept their-data
+    guest_fill /dev/theirs/gone leftover
+    guest_sh 'udevadm settle; lvremove --quiet --yes theirs/gone'
+    unit_class 'provisioning: LVM' 'volumeGroup: theirs'
+    unit_start
+    wait_capacity 56Mi 56Mi
+
+    provision data Block 8Mi
+    claim_fill data
+    claim_resize data 16Mi
+    wait_grown data 16Mi
+    claim_holds data 8
+
+    from=$(claim_disks data | cut -d ' ' -f 1)
+    run -1 agent_command retire "$from" --wipe --yes
+    contains "$output" "not localvol's to erase"
+    run -1 agent_command retire "$from" --yes
+    contains "$output" InForeignGroup
+    [[ $(claim_disks data) != *$from* ]]
+    claim_holds data 8
+    not disks_have data-data "$from"
+
+    claim_delete data
+    wait_json '[.volumes[].pool.volumes] == [0, 0]' agent_status
+    equal "$(lvm_volumes) $(guest_marker /dev/theirs/kept)" "kept their-data"
+    not disks_have data-data a b
+}
+
+@test "a kill in the middle of a growth leaves nothing suspended, and without lvm other classes work" {
+    lvm_disks 32 a
+    lvm_class
+    unit_start
+    provision data Block 8Mi
+    claim_fill data
+    suspended=$(guest_sh "echo /sys/block/\$(basename \$(realpath $(claim_device data)))/dm/suspended")
+
+    unit_override Restart=no
+    guest systemd-run --quiet --unit test-killer bash -c "until read -r state <$suspended && ((state)); do :; done
+        echo 1 >/sys/fs/cgroup/system.slice/localvol.service/cgroup.kill"
+    claim_resize data 16Mi
+    wait_for guest systemctl is-failed --quiet localvol
+    equal "$(guest cat "$suspended")" 0
+    claim_holds data 8
+
+    guest_disk_plug whole nvme
+    unit_configure <<YAML
+storageClassMap:
+  $CLASS: {provisioning: LVM, deviceSelector: {serials: [a], settleTime: 0s}}
+  $CLASS-whole: {volumeMode: Block, deviceSelector: {serials: [whole], settleTime: 0s}}
+YAML
+    class_create "$CLASS-whole"
+    unit_override Environment=PATH=/usr/bin
+    guest systemctl start localvol
+    wait_disk a Waiting ToolMissing "lvm is not installed"
+    disk_pv whole
+
+    unit_override Restart=no
+    guest systemctl restart localvol
+    wait_grown data 16Mi
+    claim_holds data 8
+    equal "$(lvm_volumes | wc -w)" 1
+}
