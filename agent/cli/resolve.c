@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "agent/cli/table.h"
+#include "agent/model/entry.h"
 
 typedef struct Query {
     char *text;          /* escaped as the status is */
@@ -94,6 +95,16 @@ static bool is_outranked(const Listing *listing, const bool *marks, const Row *r
     return false;
 }
 
+/* The volumes of a pool show its serial too. */
+static bool lies_in_marked_pool(const Listing *listing, const bool *marks, const Row *row)
+{
+    for (size_t i = 0; i < listing->count && text_starts_with(row->name, POOL_VOLUME_PREFIX); i++)
+        if (marks[i] && json_object_get(listing->rows[i].json, "pool") && row->serial &&
+            text_equal(listing->rows[i].serial, row->serial))
+            return true;
+    return false;
+}
+
 static void list_candidates(const Listing *listing, const bool *marks, Buffer *out)
 {
     _cleanup_(table_clear) Table table = TABLE_OF("NAME", "CLASS", "STATE", "PATH", "IDENTITY");
@@ -122,7 +133,8 @@ const Row *resolve_volume(const Listing *listing, const char *text, Preference p
     const Row *found = NULL;
     size_t count = 0;
     for (size_t i = 0; i < listing->count; i++) {
-        if (marks[i] && !is_outranked(listing, marks, &listing->rows[i], preference)) {
+        if (marks[i] && !is_outranked(listing, marks, &listing->rows[i], preference) &&
+            !lies_in_marked_pool(listing, marks, &listing->rows[i])) {
             found = &listing->rows[i];
             count++;
         }

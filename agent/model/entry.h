@@ -70,7 +70,7 @@ typedef struct PoolView {
     PoolLayout layout;
     char *error; /* of the last read or change */
     Retry retry;
-    PoolStanding standing;   /* as the pool has been told */
+    PoolStanding standing;   /* under which the layout was read */
     const TaskStates *tasks; /* of all disks that share the pool */
 } PoolView;
 

@@ -59,32 +59,43 @@ static void plan_moves(Planner *planner, const Span *span, Volume *disk)
                    "these volumes are damaged, and stay on it: %s", damage.data);
 }
 
+/* The layout may show a move as done while that still clears up. */
+static bool has_running_task(const Entry *disk)
+{
+    const TaskStates *tasks = disk->pool->tasks;
+    for (size_t i = 0; tasks && i < tasks->count; i++)
+        if (tasks->items[i]->running && tasks->items[i]->disk == disk)
+            return true;
+    return false;
+}
+
 static void plan_leaving(Planner *planner, const Span *span, Volume *disk)
 {
     const PoolView *view = disk->entry->pool;
     const PoolShare *share = &view->layout.share;
     const PoolMember *rebuilding = span_find(span, disk, CONDITION_REBUILDING);
     const TaskState *state = rebuilding ? task_of(disk->entry, rebuilding->volume.id) : NULL;
+    bool vacant = !view->layout.untidy && !view->busy && !span->unsure && !has_running_task(disk->entry) &&
+                  !pool_has_volumes(planner, disk);
 
     if (state && state->damaged) {
         volume_say(planner, disk, VOLUME_WAITING, WHY_MOVE_FAILED, POOL_VOLUME_PREFIX "%s is damaged: %s",
                    rebuilding->volume.id, state->error);
     } else if (rebuilding) {
         say_moving(planner, disk, &rebuilding->volume, state, 1);
-    } else if (view->layout.untidy || view->busy || span->unsure || pool_has_volumes(planner, disk)) {
-        volume_say(planner, disk, VOLUME_CORDONED, WHY_MOVING,
-                   "its volumes have moved, and it is about to leave its pool");
-    } else if (share->borrowed || share->other_volumes > 0) {
+    } else if (vacant && (share->borrowed || share->other_volumes > 0)) {
         volume_say(planner, disk, VOLUME_WAITING, WHY_IN_FOREIGN_GROUP,
                    "it has none of localvol's volumes, but %s",
                    share->other_volumes > 0 ? "it has others" : "its group is someone else's");
-    } else if (view->error) {
-        volume_say(planner, disk, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
+    } else {
+        if (!view->error)
+            volume_say(planner, disk, VOLUME_CORDONED, WHY_MOVING,
+                       "its volumes have moved, and it is about to leave its pool");
+        else
+            volume_say(planner, disk, VOLUME_WAITING, WHY_POOL_FAILED, "%s", view->error);
+        if (vacant && require_idle_pool(planner, disk->entry))
+            pool_step(planner, disk->entry, (PoolOp){.kind = POOL_LEAVE});
     }
-    bool free_to_leave = !rebuilding && !view->layout.untidy && !span->unsure && !share->borrowed &&
-                         share->other_volumes == 0 && !pool_has_volumes(planner, disk);
-    if (free_to_leave && require_idle_pool(planner, disk->entry))
-        pool_step(planner, disk->entry, (PoolOp){.kind = POOL_LEAVE});
 }
 
 void plan_evacuation(Planner *planner, const Span *span, Volume *disk)

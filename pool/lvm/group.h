@@ -74,8 +74,10 @@ struct LogicalVolume {
     const json_t *section;
     uint64_t extent_count;
     Extents own;
+    ExtentRun *areas; /* the same in the metadata's order, and never across two segments */
+    size_t area_count;
     TextList parts;     /* the logical volumes that it is built on */
-    uint64_t last_disk; /* that of its last segment */
+    uint64_t last_disk; /* that of its last area */
     bool striped;
     bool mirror;
     bool altered; /* someone has built on it, or made something of it that we do not make */

@@ -93,7 +93,9 @@ static bool read_areas(const Group *group, const json_t *list, uint64_t length, 
         if (pv && number_of(first) + length > pv->extent_count)
             return false;
         if (pv) {
-            extents_add(&lv->own, (ExtentRun){pv->key, number_of(first), length});
+            const ExtentRun area = {pv->key, number_of(first), length};
+            extents_add(&lv->own, area);
+            *ARRAY_APPEND(lv->areas, lv->area_count) = area;
             lv->last_disk = pv->key;
         } else if (name && !text_list_contains(&lv->parts, name)) {
             text_list_add(&lv->parts, name);
@@ -219,6 +221,14 @@ static void claim_loose_part(const Group *group, LogicalVolume *lv)
     }
 }
 
+/* A killed pvmove leaves its mirror, emptied. In a borrowed group that may be someone else's. */
+static void claim_emptied_move(const Group *group, LogicalVolume *lv)
+{
+    if (!group->borrowed && lv->purpose == PURPOSE_FOREIGN && text_starts_with(lv->name, "pvmove") &&
+        lv->parts.count + lv->area_count == 0 && !section_lists(lv->section, "status", "VISIBLE"))
+        lv->purpose = PURPOSE_SPARE;
+}
+
 int group_parse(Group *group, const LvmLabel *source, const PoolRequest *request, Error *error)
 {
     group->source = *source;
@@ -235,8 +245,10 @@ int group_parse(Group *group, const LvmLabel *source, const PoolRequest *request
                                     : mark_read(group->section, &group->mark);
     FOREACH_LV_OF(lv, group)
         claim_lv(group, lv, request->owner);
-    FOREACH_LV_OF(lv, group)
+    FOREACH_LV_OF(lv, group) {
         claim_loose_part(group, lv);
+        claim_emptied_move(group, lv);
+    }
     return 0;
 }
 
@@ -244,6 +256,7 @@ void group_clear(Group *group)
 {
     FOREACH_LV_OF(lv, group) {
         extents_clear(&lv->own);
+        free(lv->areas);
         extents_clear(&lv->all);
         text_list_clear(&lv->parts);
         free(lv->mapping.node);

@@ -87,7 +87,7 @@ int mirror_replace(Session *session, const PoolWork *work, uint64_t from, Error 
 
     _cleanup_(extents_clear) Extents staying =
         extents_copy(&lv->legs[leg_lies_on(&lv->legs[0], from)].image->own);
-    r = move_read_through(session, work, &staying, error);
+    r = session_read_through(session, work, &staying, error);
     if (r >= 0)
         r = mirror_await_sync(session, work, error);
     return r < 0 ? r : replace_leg(session, work, from, error);

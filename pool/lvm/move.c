@@ -1,76 +1,26 @@
 /* Moves a volume off a disk while it is in use.
  *
- * pvmove copies through a mirror that passes over errors and then calls itself complete. So the source is
- * read first, the new place holds only zeros, and it is we who watch the mirror and end the move. */
-#include <fcntl.h>
-#include <inttypes.h>
-
+ * pvmove copies through a mirror that passes over errors, and the kernel forgets them once it is done. So the
+ * source is read first, the new place holds only zeros, and it is we who end the move, after comparing the
+ * two.
+ *
+ * Each pvmove takes one run of extents. With more it would switch over by itself, and with --atomic a crash
+ * near the end leaves metadata that lvm can neither finish nor undo. */
 #include "common/clock.h"
 #include "discovery/mapper.h"
-#include "discovery/path.h"
 #include "pool/lvm/session.h"
 
 #define POLL_USEC (100 * USEC_PER_MSEC)
-#define READ_ALIGNMENT 4096
 
 /* It says this once the mirror runs, and then waits for some decades before it looks. */
 #define MOVE_INTERVAL "--interval=+1000000000"
 #define MOVE_HAS_BEGUN "Checking progress after waiting"
 
-typedef struct Reading {
-    int fd;
-    char *node;
-    uint64_t start;
-    uint64_t end;
-} Reading;
-
-static int read_range(const Reading *reading, const PoolWork *work, Error *error)
-{
-    _cleanup_free_ void *buffer = must(aligned_alloc(READ_ALIGNMENT, POOL_GRAIN));
-    for (uint64_t at = reading->start; at < reading->end; at += POOL_GRAIN) {
-        if (work->progress->cancelled)
-            return error_say(error, ECANCELED, "the move was stopped");
-        if (TEMP_FAILURE_RETRY(pread(reading->fd, buffer, POOL_GRAIN, (off_t)at)) != (ssize_t)POOL_GRAIN)
-            return error_say(error, EBADMSG, "%s cannot be read near byte %" PRIu64, reading->node, at);
-        work->progress->done_bytes += POOL_GRAIN;
-    }
-    return 0;
-}
-
-int move_read_through(Session *session, const PoolWork *work, const Extents *extents, Error *error)
-{
-    const Group *group = &session->group;
-    _cleanup_free_ Reading *readings = NULL;
-    size_t count = 0;
-    int r = 0;
-    work->progress->done_bytes = 0;
-    work->progress->total_bytes = extents_total(extents) * group->extent_size;
-    FOREACH_RUN(run, extents) {
-        const PhysicalVolume *pv = group_find_pv(group, run->disk);
-        int fd = pv->disk ? path_reopen(pv->disk->fd, O_RDONLY | O_DIRECT) : -1;
-        uint64_t start = pv->start + run->start * group->extent_size;
-        if (fd < 0)
-            r = error_say(error, ENODEV, "a disk of the volume group %s cannot be opened", group->name);
-        else
-            *ARRAY_APPEND(readings, count) = (Reading){fd, xstrdup(pv->disk->storage.node), start,
-                                                       start + run->count * group->extent_size};
-    }
-
-    session_end(session);
-    for (size_t i = 0; i < count; i++) {
-        r = r < 0 ? r : read_range(&readings[i], work, error);
-        close_fd(&readings[i].fd);
-        free(readings[i].node);
-    }
-    return r < 0 ? r : session_begin(session, error);
-}
-
-/* The first image of pvmove's mirror is the old place. */
+/* NULL unless the move is of our sort. */
 static const PhysicalVolume *source_of(const Group *group, const LogicalVolume *lv)
 {
-    const LogicalVolume *image =
-        lv->move->parts.count == 2 ? map_get(&group->lvs_by_name, lv->move->parts.items[0]) : NULL;
-    const PhysicalVolume *pv = image ? group_find_pv(group, image->last_disk) : NULL;
+    const PhysicalVolume *pv =
+        lv->move->area_count == 2 ? group_find_pv(group, lv->move->areas[0].disk) : NULL;
     return pv && pv->disk ? pv : NULL;
 }
 
@@ -105,7 +55,8 @@ static bool has_other_move(const Group *group, uint64_t from)
     return false;
 }
 
-static int start(Session *session, const PoolWork *work, const LogicalVolume *lv, uint64_t from, Error *error)
+static int check_source(Session *session, const PoolWork *work, const LogicalVolume *lv, uint64_t from,
+                        Error *error)
 {
     const Group *group = &session->group;
     if (!mapper_has_target("mirror"))
@@ -116,20 +67,32 @@ static int start(Session *session, const PoolWork *work, const LogicalVolume *lv
 
     _cleanup_(extents_clear) Extents all = extents_copy(&lv->all);
     _cleanup_(extents_clear) Extents leaving = {0};
-    _cleanup_(allocation_clear) Allocation allocation = {0};
     extents_take(&all, from, UINT64_MAX, &leaving);
-    int r = move_read_through(session, work, &leaving, error);
-    if (r >= 0)
-        r = session_secure(session, work, from, &allocation, error);
+    return session_read_through(session, work, &leaving, error);
+}
+
+static int start(Session *session, const PoolWork *work, uint64_t from, Error *error)
+{
+    const Group *group = &session->group;
+    _cleanup_(allocation_clear) Allocation allocation = {0};
+    int r = session_secure(session, work, from, &allocation, error);
     if (r < 0)
         return r;
     if (has_other_move(group, from))
         return error_say(error, EBUSY, "another move is under way on %s", session->disk->storage.node);
 
-    TextList words = lvm_words("pvmove", "--verbose", "--atomic", "--alloc=anywhere", MOVE_INTERVAL, NULL);
-    words_add(&words, "--name=" NAME_PREFIX "%s", work->task.volume.id);
-    text_list_add(&words, session->disk->storage.node);
-    words_add_extents(&words, group, &allocation.all);
+    const LogicalVolume *lv = session_find(session, &work->task.volume, error);
+    ExtentRun old = {0}, new = allocation.all.runs[0];
+    for (size_t i = 0; lv && i < lv->area_count && old.count == 0; i++)
+        old = lv->areas[i].disk == from ? lv->areas[i] : old;
+    if (old.count == 0)
+        return error_say(error, ESTALE, "the volume %s has changed", work->task.volume.id);
+    old.count = new.count = old.count < new.count ? old.count : new.count;
+
+    TextList words = lvm_words("pvmove", "--verbose", "--alloc=anywhere", MOVE_INTERVAL, NULL);
+    words_add(&words, "--name=%s", lv->name);
+    words_add_extents(&words, group, &(Extents){&old, 1});
+    words_add_extents(&words, group, &(Extents){&new, 1});
     return session_run_until(session, words, MOVE_HAS_BEGUN, error);
 }
 
@@ -152,29 +115,54 @@ static int watch(dev_t mirror, uint64_t size, const PoolWork *work, Error *error
     return 0;
 }
 
+/* With the session begun. 1 if the copying is done. */
+static int judge(Session *session, const PoolWork *work, const LogicalVolume **ret, Error *error)
+{
+    MirrorStatus status;
+    const LogicalVolume *lv = *ret = session_find(session, &work->task.volume, error);
+    if (!lv)
+        return -ESTALE;
+    if (!lv->move || !lv->move->mapping.node || !mapper_mirror_status(lv->move->mapping.number, &status))
+        return error_say(error, ESTALE, "someone else has ended the move of %s", lv->name);
+    if (!source_of(&session->group, lv))
+        return error_say(error, EBUSY, "someone else is moving %s", lv->name);
+    if (status.health[0] != 'A')
+        return error_say(error, EBADMSG, "%s failed while it was copied", session->disk->storage.node);
+    if (status.health[1] != 'A')
+        return error_say(error, EIO, "the disk that was to take the volume failed a write");
+    return status.done >= status.total;
+}
+
+/* Returns `cause`, whose message is in `error`. */
+static int undo(Session *session, const PoolWork *work, int cause, Error *error)
+{
+    session_end(session);
+    int r = session_begin(session, error);
+    const LogicalVolume *lv = r < 0 ? NULL : session_find(session, &work->task.volume, error);
+    if (lv && lv->move)
+        r = move_end(session, lv, false, error);
+    return r < 0 ? r : cause;
+}
+
 static int see_through(Session *session, const PoolWork *work, Error *error)
 {
-    for (;;) {
-        MirrorStatus status;
-        const LogicalVolume *lv = session_find(session, &work->task.volume, error);
-        if (!lv)
-            return -ESTALE;
-        if (!lv->move || !lv->move->mapping.node || !mapper_mirror_status(lv->move->mapping.number, &status))
-            return error_say(error, ESTALE, "someone else has ended the move of %s", lv->name);
-        if (!has_failed(&status) && status.done >= status.total)
+    for (bool compared = false;;) {
+        const LogicalVolume *lv;
+        int r = judge(session, work, &lv, error);
+        if (r > 0 && compared)
             return move_end(session, lv, true, error);
-        if (has_failed(&status)) {
-            int r = move_end(session, lv, false, error);
-            if (r >= 0 && status.health[0] != 'A')
-                return error_say(error, EBADMSG, "%s failed while it was copied",
-                                 session->disk->storage.node);
-            return r < 0 ? r : error_say(error, EIO, "the disk that was to take the volume failed a write");
-        }
 
-        dev_t mirror = lv->move->mapping.number;
-        uint64_t size = lv->move->extent_count * session->group.extent_size;
-        session_end(session);
-        int r = watch(mirror, size, work, error);
+        compared = r > 0;
+        if (r > 0) {
+            r = session_compare(session, work, lv->move->areas, error);
+        } else if (r == 0) {
+            dev_t mirror = lv->move->mapping.number;
+            uint64_t size = lv->move->extent_count * session->group.extent_size;
+            session_end(session);
+            r = watch(mirror, size, work, error);
+        }
+        if (r == -EBADMSG || r == -EIO)
+            return undo(session, work, r, error);
         if (r >= 0)
             r = session_begin(session, error);
         if (r < 0)
@@ -195,6 +183,12 @@ int move_volume(Session *session, const PoolWork *work, Error *error)
     if (lv->mirror)
         return mirror_replace(session, work, from, error);
 
-    int r = lv->move ? 0 : start(session, work, lv, from, error);
-    return r < 0 ? r : see_through(session, work, error);
+    int r = lv->move ? 0 : check_source(session, work, lv, from, error);
+    while (r >= 0 && (lv = session_find(session, &work->task.volume, error)) &&
+           extents_on(&lv->all, from) > 0) {
+        r = lv->move ? 0 : start(session, work, from, error);
+        if (r >= 0)
+            r = see_through(session, work, error);
+    }
+    return lv ? r : -ESTALE;
 }

@@ -75,8 +75,14 @@ int mirror_replace(Session *session, const PoolWork *work, uint64_t from, Error 
 int move_volume(Session *session, const PoolWork *work, Error *error);
 int move_end(Session *session, const LogicalVolume *lv, bool finish, Error *error);
 
+/* reading.c */
+
 /* Reads them from the disks, with the session ended meanwhile. -EBADMSG if that fails. */
-int move_read_through(Session *session, const PoolWork *work, const Extents *extents, Error *error);
+int session_read_through(Session *session, const PoolWork *work, const Extents *extents, Error *error);
+
+/* Ends the session, and checks that the old and the new place of a move have the same bytes. -EBADMSG if not.
+ */
+int session_compare(Session *session, const PoolWork *work, const ExtentRun places[2], Error *error);
 
 /* resume.c */
 int lvm_resume(Host *host, Error *error);

@@ -17,7 +17,7 @@ TextList words_to_create(const Session *session, const char *name, const Step *s
                          PoolMark mark)
 {
     TextList words = lvm_words("lvcreate", "--name", name, "--yes", "--zero=n", "--wipesignatures=n",
-                               "--setactivationskip=y", "--setautoactivation=n", "--alloc=normal", NULL);
+                               "--setactivationskip=y", "--alloc=normal", NULL);
     words_add(&words, "--extents=%" PRIu64, step->length);
     words_add_mark(&words, "--addtag", mark);
     if (spread == SPREAD_MIRROR) {

@@ -48,24 +48,24 @@ load lib/lvm
 
     spoil 39000
     run -1 agent_command retire /dev/mapper/sick --wipe --yes
-    contains "$output" MoveFailed
+    wait_disk under Waiting MoveFailed
     contains "$output" "$bad"
-    not contains "$output" "$good"
-    not contains "$output" "safe to pull"
+    [[ $output != *"$good"* && $output != *"safe to pull"* ]]
     equal "$(claim_disks good)" b
     claim_holds good 8
 
-    # Now the error comes only once pvmove copies, which passes over it.
+    # Now the error comes only once pvmove copies, in the last region, where the kernel forgets it at once.
     agent_command uncordon /dev/mapper/sick
     spoil 81000
     disk_throttle under $((2 << 20))
     agent_command retire /dev/mapper/sick --yes >"$WORK/output" 2>&1 3>&- &
     wait_for guest_sh 'dmsetup ls | grep -q pvmove'
     spoil 39000
+    wait_for guest_sh 'dmsetup status | grep -qE "mirror .* ([0-9]+)/\1 "'
+    spoil 81000
     not wait $!
     contains "$(<"$WORK/output")" "$bad"
     disk_throttle under 0
-    spoil 81000
     equal "$(claim_disks bad)" under
     claim_holds bad 16
 }
@@ -138,7 +138,7 @@ load lib/lvm
     guest_disk_plug b
     wait_status ".volumes[] | select(.name == \"$pv\") | .state == \"Claimed\" and .reason == null"
     wait_capacity 16Mi 16Mi
-    claim_holds data 8
+    wait_for claim_holds data 8
 
     # It has caught up, and now stands alone.
     guest_disk_unplug b

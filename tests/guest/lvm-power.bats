@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
-# LVM pools and loss of power. POWER_CUTS=N adds that many cuts at random moments.
+# LVM pools, loss of power and kills. For a longer trial, set POWER_CUTS and KILL_ROUNDS to a number, and LAYOUT.
+# shellcheck disable=SC2016 # scripts for the guest to expand
 
 load lib/lvm
 
@@ -58,4 +59,44 @@ load lib/lvm
     not disks_have freed-data b
     wait_state "$grown" Claimed
     equal "$(lvm_volumes | wc -w)" 3
+}
+
+# A disk whose joining was cut short has a label, and so is held.
+is_whole_and_empty() {
+    local status
+    status=$(agent_status) || return
+    [[ $status != *HasSignature* ]] || agent_command release "$1" --wipe --yes
+    jq -e '[.volumes[] | [.state, .pool.volumes]] == [range(3) | ["Available", 0]]' <<<"$status"
+}
+
+@test "the agent and its lvm are killed at random while volumes come, grow, move and go" {
+    lvm_disks 48 a b c
+    lvm_class "layout: ${LAYOUT:-Linear}"
+    unit_override RestartSec=0
+    unit_start
+    wait_status '[.volumes[] | select(.state == "Available")] | length == 3'
+    guest systemd-run --quiet --unit test-killer bash -c 'while sleep $((2 + RANDOM % 6)).$RANDOM; do
+        until pgrep --exact lvm >/dev/null; do sleep 0.1; done; sleep 0.$((RANDOM % 8))$RANDOM
+        echo 1 >/sys/fs/cgroup/system.slice/localvol.service/cgroup.kill; done'
+
+    disks=(a b c)
+    for round in $(seq "${KILL_ROUNDS:-1}"); do
+        pv=$(provision "data$round" Block 8Mi)
+        wait_for claim_holds "data$round" 0
+        claim_fill "data$round"
+        claim_resize "data$round" 16Mi
+        wait_grown "data$round" 16Mi
+        read -r disk _ < <(claim_disks "data$round")
+        wait_for agent_command retire "$disk" --wipe --yes --no-wait >/dev/null
+        wait_disk "$disk" Retired
+        guest_disk_is_zero "$disk"
+        claim_holds "data$round" 8
+        wait_for agent_command uncordon "$disk"
+        claim_delete "data$round"
+        wait_for pv_absent "$pv"
+        wait_for is_whole_and_empty "$disk"
+        not disks_have "data$round-data" "${disks[@]}"
+    done
+    guest systemctl stop test-killer
+    wait_for guest_sh 'test -z "$(lvs --all --noheadings; dmsetup ls | grep localvol)"'
 }

@@ -63,18 +63,27 @@ load lib/lvm
     provision rest Block 40Mi
     equal "$(stripes rest)" 2
     wait_capacity 0 0
+
+    # Its parts go to wherever there is room.
+    lvm_disks 12 d
+    lvm_disks 20 e
+    wait_capacity 32Mi 24Mi
+    agent_command retire a --yes
+    guest_disk_unplug a
+    claim_holds rest 0
+    claim_holds wide 24
 }
 
 @test "in someone else's group, their volumes stay as they are, and what they freed is zeroed" {
     lvm_disks 32 a b
-    guest_sh "vgcreate --quiet theirs $(guest_disk_link a) $(guest_disk_link b)"'
+    guest_sh "rm -rf /dev/theirs; vgcreate --quiet theirs $(guest_disk_link a) $(guest_disk_link b)"'
         lvcreate --quiet --size 8M --name kept theirs; lvcreate --quiet --extents 100%FREE --name gone theirs'
     guest_fill /dev/theirs/kept their-data
     guest_fill /dev/theirs/gone leftover
     guest_sh 'udevadm settle; lvremove --quiet --yes theirs/gone'
     unit_class 'provisioning: LVM' 'volumeGroup: theirs'
     unit_start
-    wait_capacity 56Mi 56Mi
+    wait_capacity 64Mi 64Mi
 
     provision data Block 8Mi
     claim_fill data
@@ -86,7 +95,7 @@ load lib/lvm
     run -1 agent_command retire "$from" --wipe --yes
     contains "$output" "not localvol's to erase"
     run -1 agent_command retire "$from" --yes
-    contains "$output" InForeignGroup
+    contains "$output" vgreduce
     [[ $(claim_disks data) != *$from* ]]
     claim_holds data 8
     not disks_have data-data "$from"

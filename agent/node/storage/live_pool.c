@@ -68,8 +68,8 @@ PoolRequest request_make(const Pool *pool, const LiveDisk *target)
         if (!is_usable(disk) && disk != target)
             continue;
         PoolDisk *copy = &disks[request.disk_count++];
-        *copy = (PoolDisk){xstrdup(entry->local_path), identity_copy(&entry->storage.identity),
-                           disk->view.standing};
+        *copy =
+            (PoolDisk){xstrdup(entry->local_path), identity_copy(&entry->storage.identity), disk->standing};
         if (disk == target) {
             request.path = copy->path;
             request.identity = &copy->identity;
@@ -188,6 +188,7 @@ static void take_reading(LiveDisk *disk, PoolJob *job, PoolReading *reading)
 
     /* Volumes stay as last seen while the pool cannot be read. */
     view->known = true;
+    view->standing = job->request.disks[reading - job->readings].standing;
     view->unreadable = reading->error.code != 0;
     if (view->unreadable)
         return;
@@ -415,7 +416,7 @@ void live_pool_probed(LiveEntry *live, bool changed)
     if (!disk)
         return;
     if (changed) {
-        disk->view.standing = (PoolStanding){0};
+        disk->standing = disk->view.standing = (PoolStanding){0};
         start_over(disk->pool);
         scope_touch_everything(disk->pool->context.scope);
     }
@@ -512,12 +513,14 @@ static bool follow_standings(Pool *pool, const Plan *plan)
 {
     bool changed = false;
     for (size_t i = 0; i < pool->disk_count; i++) {
-        PoolView *view = &pool->disks[i]->view;
+        LiveDisk *disk = pool->disks[i];
         PoolStanding standing = {0};
         for (size_t j = 0; j < plan->standing_count; j++)
-            standing = plan->standings[j].pool->pool == view ? plan->standings[j].standing : standing;
-        changed |= standing.role != view->standing.role || standing.stale != view->standing.stale;
-        view->standing = standing;
+            standing = plan->standings[j].pool->pool == &disk->view ? plan->standings[j].standing : standing;
+        changed |= standing.role != disk->standing.role || standing.stale != disk->standing.stale;
+        disk->standing = standing;
+        if (!is_usable(disk))
+            disk->view.standing = standing;
     }
     return changed;
 }

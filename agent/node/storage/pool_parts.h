@@ -10,6 +10,7 @@ typedef struct LiveDisk {
     PoolView view;
     LiveEntry *live;
     Pool *pool;
+    PoolStanding standing; /* by the last plan; the view's is that of the last read */
 } LiveDisk;
 
 /* One disk or filesystem; or all disks of a class, if its kind spans them. */

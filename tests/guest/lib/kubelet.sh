@@ -21,7 +21,7 @@ guest_kubeconfig() {
 apiVersion: v1
 kind: Config
 current-context: test
-contexts: [{name: test, context: {cluster: test, user: test}}]
+contexts: [{name: test, context: {cluster: test, user: test, namespace: localvol}}]
 clusters: [{name: test, cluster: {server: "https://127.0.0.1:6443", certificate-authority-data: $(base64 -w 0 "$LOCALVOL_CLUSTER/ca.crt")}}]
 users: [{name: test, user: $1}]
 YAML
