@@ -80,19 +80,21 @@ int backing_open_copy(const Host *host, dev_t number, size_t index, int *ret_fd,
     _cleanup_(block_clear) Block block = {0};
     _cleanup_(text_list_clear) TextList slaves = {0};
     int r = block_from_number(number, &block, error);
-    if (r < 0 || !block_has(&block, "dm") || !mapper_mirror_status(number, &mirror) ||
-        leg_has_failed(mirror.health[index]))
+    if (r < 0 || !block_has(&block, "dm") || !mapper_mirror_status(number, &mirror))
         return r;
+    /* Then any read has come from the one that is left. */
+    if (leg_has_failed(mirror.health[0]) || leg_has_failed(mirror.health[1]))
+        return 0;
 
     /* Only LVM's names tell the copies from the mirror's own records. */
     _cleanup_free_ char *name = block_text(&block, "dm/name");
-    _cleanup_free_ char *wanted = xasprintf("%s_rimage_%zu", name ? name : "", index);
+    _cleanup_free_ char *wanted = xasprintf("%s_rimage_", name ? name : "");
     r = block_list(&block, "slaves", &slaves, error);
     for (size_t i = 0; r >= 0 && i < slaves.count; i++) {
         _cleanup_(block_clear) Block slave = {0};
         _cleanup_free_ char *found =
             block_from_name(slaves.items[i], &slave, NULL) < 0 ? NULL : block_text(&slave, "dm/name");
-        if (text_equal(found, wanted)) {
+        if (text_starts_with(found, wanted) && index-- == 0) {
             *ret_fd = block_open(host, &slave, O_DIRECT, error);
             return *ret_fd < 0 ? *ret_fd : 1;
         }

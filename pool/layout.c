@@ -61,6 +61,7 @@ void layout_clear(PoolLayout *layout)
     free(layout->members);
     space_clear(&layout->space);
     text_list_clear(&layout->share.lost);
+    text_list_clear(&layout->share.missed);
     free(layout->fault_detail);
     *layout = (PoolLayout){0};
 }
@@ -71,6 +72,7 @@ PoolLayout layout_copy(const PoolLayout *layout)
     copy.fault_detail = xstrdup(layout->fault_detail);
     copy.space = space_copy(&layout->space);
     copy.share.lost = text_list_copy(&layout->share.lost);
+    copy.share.missed = text_list_copy(&layout->share.missed);
     copy.members = NULL;
     copy.member_count = 0;
     for (const PoolMember *member = layout->members; copy.member_count < layout->member_count; member++)

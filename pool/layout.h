@@ -76,6 +76,8 @@ typedef struct PoolShare {
     size_t other_volumes; /* on this disk, and not ours */
     uint64_t shortfall;   /* how much more room it would take to move our volumes off this disk */
     TextList lost;        /* the ids of the pool's disks that are not here */
+    TextList missed;      /* those of them that a degraded mirror has a copy on */
+    bool left; /* for a disk in no pool: it still has the label of a member, so nothing damaged that */
 } PoolShare;
 
 typedef struct PoolLayout {

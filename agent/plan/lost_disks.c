@@ -143,26 +143,45 @@ static bool is_here(const Span *span, const char *disk_id)
     return false;
 }
 
-/* Whether the pool's mirrors take writes, or are about to. A disk that is stale itself proves nothing. */
+/* Whether the pool's degraded mirrors take writes, or are about to. */
 static bool goes_on(const Planner *planner, const Span *span, const Volume *first)
 {
-    bool has_current_disk = false;
-    bool has_active_mirror = false;
     FOREACH_DISK(disk, span) {
         const PoolLayout *layout = &disk->entry->pool->layout;
-        if (!disk_is_served(planner, disk) || !shares_pool(disk->entry, first->entry))
-            continue;
-        has_current_disk |= !disk->record->stale;
-        for (size_t i = 0; i < layout->member_count; i++)
-            has_active_mirror |=
-                layout->members[i].path && layout->members[i].volume.condition == CONDITION_DEGRADED;
+        for (size_t i = 0; shares_pool(disk->entry, first->entry) && i < layout->member_count; i++)
+            if (layout->members[i].path && layout->members[i].volume.condition == CONDITION_DEGRADED)
+                return true;
     }
-    return has_active_mirror || (has_current_disk && planner->snapshot->now >= BOOT_TIME);
+    return planner->snapshot->now >= BOOT_TIME;
+}
+
+/* Giving up a disk removes what is left of the volumes that lay on it. */
+static int check_giving_up(const Planner *planner, const Volume *sibling, Error *error)
+{
+    for (const Volume *disk = planner->volumes; disk < planner->volumes + planner->volume_count; disk++) {
+        if (!disk->entry || !shares_pool(disk->entry, sibling->entry))
+            continue;
+        const PoolLayout *layout = &disk->entry->pool->layout;
+        for (size_t i = 0; i < layout->member_count; i++) {
+            const PoolVolume *member = &layout->members[i].volume;
+            _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", member->id);
+            const Volume *lost = map_get(&planner->volumes_by_pv_name, name);
+            if (member->condition == CONDITION_DEGRADED)
+                return error_say(error, EBUSY,
+                                 "the mirror %s lacks a copy; add a disk with room for that first", name);
+            if (member->condition == CONDITION_LOST && lost && (!lost->pv || lost->pv->phase <= PHASE_BOUND))
+                return error_say(error, EBUSY,
+                                 "that would remove what is left of %s; delete its claim %s first", name,
+                                 lost->record && lost->record->claim ? lost->record->claim : "and its PV");
+        }
+    }
+    return 0;
 }
 
 bool plan_lost_disks(Planner *planner, const Span *span, const Volume *first)
 {
-    const TextList *lost = &share_of(first)->lost;
+    const PoolShare *share = share_of(first);
+    const TextList *lost = &share->lost;
     if (span->unsure || !is_current(first->entry) || planner->snapshot->dry_run)
         return false;
 
@@ -172,16 +191,18 @@ bool plan_lost_disks(Planner *planner, const Span *span, const Volume *first)
     for (size_t i = 0; i < lost->count; i++) {
         const Record *record = find_record(planner, lost->items[i], NULL);
         Volume *volume = record ? volume_of_record(planner, record) : NULL;
+        bool missed = text_list_contains(&share->missed, lost->items[i]);
         if (!record && !is_here(span, lost->items[i]))
             record_unseen_disk(planner, first, lost->items[i]);
-        else if (volume && !record->stale && !volume->dropped && goes_on(planner, span, first))
+        else if (volume && missed && !record->stale && !volume->dropped && goes_on(planner, span, first))
             volume_edit(planner, volume)->stale = true;
-        recorded &= record && (record->stale || record->forgotten);
+        recorded &= !missed || (record && (record->stale || record->forgotten));
         forgotten &= record && record->forgotten && !is_here(span, lost->items[i]);
     }
 
-    /* A mirror keeps its place on a lost disk until it has another. */
-    if (forgotten && !span_find(span, first, CONDITION_DEGRADED) && require_idle_pool(planner, first->entry))
+    /* Of someone else's pool only our volumes go. */
+    if (forgotten && (!share->borrowed || span_find(span, first, CONDITION_LOST)) &&
+        check_giving_up(planner, first, NULL) >= 0 && require_idle_pool(planner, first->entry))
         pool_step(planner, first->entry, (PoolOp){.kind = POOL_DROP_LOST});
     return recorded;
 }
@@ -219,24 +240,8 @@ void follow_disk(Planner *planner, const Span *span, Volume *disk)
         drop_predecessor(planner, disk);
 }
 
-/* Giving up a disk removes what is left of the volumes that lay on it. */
 int check_forgetting(const Planner *planner, const Volume *volume, Error *error)
 {
     const Volume *sibling = volume->record->disk_id ? find_sibling(planner, volume->record) : NULL;
-    for (const Volume *disk = planner->volumes; sibling && disk < planner->volumes + planner->volume_count;
-         disk++) {
-        if (!disk->entry || !shares_pool(disk->entry, sibling->entry))
-            continue;
-        const PoolLayout *layout = &disk->entry->pool->layout;
-        for (size_t i = 0; i < layout->member_count; i++) {
-            _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", layout->members[i].volume.id);
-            const Volume *lost = map_get(&planner->volumes_by_pv_name, name);
-            if (layout->members[i].volume.condition == CONDITION_LOST && lost &&
-                (!lost->pv || lost->pv->phase <= PHASE_BOUND))
-                return error_say(error, EBUSY,
-                                 "that would remove what is left of %s; delete its claim %s first", name,
-                                 lost->record->claim ? lost->record->claim : "and its PV");
-        }
-    }
-    return 0;
+    return sibling ? check_giving_up(planner, sibling, error) : 0;
 }

@@ -256,7 +256,9 @@ bool plan_pool_volume(Planner *planner, Volume *volume)
         return true;
     }
     if (entry->storage.finding.verdict != VERDICT_OK) {
-        volume_say_finding(volume, VOLUME_WAITING, &entry->storage.finding);
+        /* The change that is under way may be freeing it. */
+        if (!entry->from_pool->pool->busy || entry->from_pool->pool->unreadable)
+            volume_say_finding(volume, VOLUME_WAITING, &entry->storage.finding);
         return true;
     }
     if (!require_no_obstacle(volume, &snapshot->stop) || planner->unsettled || !snapshot->claims ||

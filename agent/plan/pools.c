@@ -267,13 +267,24 @@ static bool plan_marked(Planner *planner, Volume *volume)
     return true;
 }
 
+static bool is_on_record(const Planner *planner, const char *path)
+{
+    for (const Volume *other = planner->volumes; other < planner->volumes + planner->volume_count; other++)
+        if (other->record && other->record->disk_id && text_equal(other->record->path, path))
+            return true;
+    return false;
+}
+
 bool plan_pool(Planner *planner, Volume *volume)
 {
     const Record *record = volume->record;
     const PoolView *view = volume->entry->pool;
 
-    if (volume->entry->storage.finding.verdict != VERDICT_OK)
-        return false;
+    /* Until the selector drops a disk that was pulled, its record speaks for it. */
+    Verdict verdict = volume->entry->storage.finding.verdict;
+    volume->unlisted = verdict == VERDICT_ABSENT && !record && is_on_record(planner, volume->path);
+    if (verdict != VERDICT_OK)
+        return volume->unlisted;
     if (volume->entry->storage.kind == STORAGE_DEVICE && class_has_pool_of(volume->class, STORAGE_TREE)) {
         volume_skip(planner, volume, ADMISSION_EXCLUDED, WHY_POOL_UNSUITABLE,
                     "%s is a device, not a mount point", volume->entry->path);
@@ -298,8 +309,12 @@ bool plan_pool(Planner *planner, Volume *volume)
     if (!record || record->kind != KIND_POOL)
         return false;
 
-    /* With the table gone, what its volumes held has no signature. */
+    /* With the table gone, what its volumes held has no signature. A wipe was ordered for after they had
+     * moved. */
+    bool spoilt = record->disk_id && record->cordon == CORDON_RETIRE_WIPE && !view->layout.share.left;
     volume_apply(planner, volume, EVENT_POOL_MARK_LOST);
+    if (spoilt)
+        volume_apply(planner, volume, EVENT_RETIRED);
     return true;
 }
 

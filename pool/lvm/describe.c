@@ -140,15 +140,26 @@ static void list_members(const Group *group, const PhysicalVolume *pv, const Poo
         }
 }
 
+static bool is_missed(const Group *group, const PhysicalVolume *pv)
+{
+    FOREACH_LV_OF(lv, group)
+        if (lv->condition == CONDITION_DEGRADED && extents_on(&lv->all, pv->key) > 0)
+            return true;
+    return false;
+}
+
 static void describe_share(const Group *group, const PhysicalVolume *pv, PoolShare *share)
 {
     *share =
         (PoolShare){.borrowed = group->borrowed, .current = true, .shortfall = find_shortfall(group, pv)};
     memcpy(share->pool_id, group->uuid, sizeof group->uuid);
     memcpy(share->disk_id, pv->uuid, sizeof pv->uuid);
-    FOREACH_PV_OF(other, group)
+    FOREACH_PV_OF(other, group) {
         if (!other->disk)
             text_list_add(&share->lost, other->uuid);
+        if (!other->disk && is_missed(group, other))
+            text_list_add(&share->missed, other->uuid);
+    }
 
     FOREACH_LV_OF(lv, group) {
         share->other_volumes += lv->purpose == PURPOSE_FOREIGN && extents_on(&lv->own, pv->key) > 0;
@@ -174,8 +185,8 @@ static bool needs_repair(const Group *group, const TextList *working)
         if ((pv->flagged && pv->usable) || pv_has_grown(group, pv))
             return true;
     FOREACH_LV_OF(lv, group)
-        if ((lv->mapping.outdated || lv_awaits_activation(lv)) && lv->purpose == PURPOSE_VOLUME &&
-            !text_list_contains(working, lv->id))
+        if ((lv->mapping.outdated || lv_awaits_activation(lv) || move_has_lost_its_goal(group, lv)) &&
+            lv->purpose == PURPOSE_VOLUME && !text_list_contains(working, lv->id))
             return true;
     return false;
 }
@@ -279,6 +290,7 @@ void lvm_read_all(Host *host, const PoolRequest *request, PoolReading *readings)
     for (size_t i = 0; i < disks.count; i++) {
         const Storage *storage = &disks.items[i].storage;
         PoolLayout *layout = &readings[i].layout;
+        layout->share.left = !layout->marked && *disks.items[i].label.uuid;
         if (!layout->marked && storage->size < SMALLEST_DISK)
             layout_set_fault(layout, POOL_UNSUITABLE, xasprintf("%s is too small", request->disks[i].path));
         else if (missing && layout->fault == POOL_SOUND)

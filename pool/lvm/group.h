@@ -56,6 +56,7 @@ typedef enum Purpose {
 typedef struct Mapping {
     char *node; /* NULL while it is inactive */
     dev_t number;
+    bool suspended;
     bool outdated; /* it is suspended, or its table differs from the metadata */
 } Mapping;
 
@@ -66,6 +67,7 @@ typedef struct Leg {
     const LogicalVolume *image;
     const LogicalVolume *bitmap;
     char health; /* as in MirrorStatus, and 'D' if a disk of it is not here; 0 while the mirror is inactive */
+    bool flagged; /* a killed lvconvert has left it marked as new, so each activation would overwrite it */
 } Leg;
 
 struct LogicalVolume {
@@ -145,6 +147,7 @@ void group_examine(Group *group);
 bool leg_is_here(const Group *group, const Leg *leg);
 bool leg_lies_on(const Leg *leg, uint64_t disk);
 bool mirror_has_its_size(const Group *group, const LogicalVolume *lv);
+bool move_has_lost_its_goal(const Group *group, const LogicalVolume *lv);
 bool mapping_is_suspended(const char *kernel_name);
 
 /* Whether it should be active and is not. A degraded mirror waits for its task. */

@@ -57,6 +57,20 @@ static bool is_all_usable(const Group *group, const Extents *extents)
     return true;
 }
 
+/* Until a move ends, the old place has every byte. */
+static bool has_its_data(const Group *group, const LogicalVolume *lv)
+{
+    _cleanup_(extents_clear) Extents needed = extents_copy(&lv->all);
+    if (lv->move && lv->move->area_count == 2)
+        extents_remove(&needed, &(Extents){&lv->move->areas[1], 1});
+    return is_all_usable(group, &needed);
+}
+
+bool move_has_lost_its_goal(const Group *group, const LogicalVolume *lv)
+{
+    return lv->move && lv->condition == CONDITION_WHOLE && !is_all_usable(group, &lv->all);
+}
+
 static void read_mapping(const Group *group, const Block *block, LogicalVolume *lv)
 {
     uint64_t sectors;
@@ -74,7 +88,8 @@ static void read_mapping(const Group *group, const Block *block, LogicalVolume *
     /* A new table would only put errors in the place of what is left of it. */
     bool mendable =
         lv->purpose == PURPOSE_VOLUME && !lv->altered && (lv->mirror || is_all_usable(group, &lv->all));
-    lv->mapping = (Mapping){xstrdup(block->node), block->number, below.suspended || (differs && mendable)};
+    lv->mapping = (Mapping){xstrdup(block->node), block->number, below.suspended,
+                            below.suspended || (differs && mendable)};
     lv->mapping.outdated |= mendable && lv->mirror && !mirror_has_its_size(group, lv);
 }
 
@@ -127,10 +142,13 @@ static bool leg_is_stale(const Group *group, const Leg *leg)
     return false;
 }
 
-/* With both copies the kernel can tell which is the newer. Without, a disk that was missed stays flagged. */
+/* With both copies the kernel can tell which is the newer. Without, a disk that was missed stays flagged. So
+ * does one with someone else's volume. */
 static bool may_take_flag_back(const Group *group, const PhysicalVolume *pv)
 {
     FOREACH_LV_OF(lv, group) {
+        if (lv->purpose == PURPOSE_FOREIGN && extents_on(&lv->own, pv->key) > 0)
+            return false;
         if (lv->purpose != PURPOSE_VOLUME || !lv->mirror || extents_on(&lv->all, pv->key) == 0)
             continue;
         FOREACH_RUN(run, &lv->all)
@@ -155,7 +173,8 @@ static VolumeCondition judge_mirror(const Group *group, LogicalVolume *lv)
     if (!lv->mapping.node || !mapper_mirror_status(lv->mapping.number, &status)) {
         if (here[0] == here[1])
             return here[0] ? CONDITION_WHOLE : CONDITION_LOST;
-        return leg_is_stale(group, &legs[here[1]]) ? CONDITION_LOST : CONDITION_DEGRADED;
+        return leg_is_stale(group, &legs[here[1]]) || legs[here[1]].flagged ? CONDITION_LOST
+                                                                            : CONDITION_DEGRADED;
     }
 
     for (size_t i = 0; i < 2; i++)
@@ -163,7 +182,9 @@ static VolumeCondition judge_mirror(const Group *group, LogicalVolume *lv)
 
     /* Both show 'a' while the kernel evens out what a power loss has left. */
     if (legs[0].health == legs[1].health)
-        return leg_has_failed(legs[0].health) ? CONDITION_LOST : CONDITION_WHOLE;
+        return leg_has_failed(legs[0].health)       ? CONDITION_LOST
+               : legs[0].flagged || legs[1].flagged ? CONDITION_REBUILDING
+                                                    : CONDITION_WHOLE;
     if (legs[0].health != 'A' && legs[1].health != 'A')
         return CONDITION_LOST;
     return leg_has_failed(legs[0].health) || leg_has_failed(legs[1].health) ? CONDITION_DEGRADED
@@ -177,10 +198,14 @@ void group_examine(Group *group)
     find_mappings(group);
 
     FOREACH_LV_OF(lv, group) {
-        if (lv->purpose == PURPOSE_VOLUME && lv->mirror)
-            lv->condition = judge_mirror(group, lv);
-        else
-            lv->condition = is_all_usable(group, &lv->all) ? CONDITION_WHOLE : CONDITION_LOST;
+        if (lv->purpose != PURPOSE_VOLUME || !lv->mirror) {
+            lv->condition = has_its_data(group, lv) ? CONDITION_WHOLE : CONDITION_LOST;
+            continue;
+        }
+        /* Under a new table, the kernel would take a stale copy that is alone for current. */
+        lv->condition = judge_mirror(group, lv);
+        if (lv->condition == CONDITION_LOST && !is_all_usable(group, &lv->all))
+            lv->mapping.outdated = lv->mapping.suspended;
     }
 }
 

@@ -133,14 +133,17 @@ static const LogicalVolume *find_lost(const Group *group)
 /* Never with --force, which would remove anyone's volumes. */
 static int drop_lost(Session *session, Error *error)
 {
+    const Group *group = &session->group;
     int r = 0;
-    for (const LogicalVolume *lv; r >= 0 && (lv = find_lost(&session->group));) {
+    for (const LogicalVolume *lv; r >= 0 && (lv = find_lost(group));) {
         _cleanup_free_ char *name = xstrdup(lv->name);
-        r = session_remove(session, name, error);
+        r = group->borrowed ? session_zero(session, &lv->all, false, error) : 0;
+        if (r >= 0)
+            r = session_remove(session, name, error);
     }
-    return r < 0 ? r
-                 : session_run(session, lvm_words("vgreduce", "--removemissing", session->group.name, NULL),
-                               error);
+    if (r < 0 || group->borrowed)
+        return r;
+    return session_run(session, lvm_words("vgreduce", "--removemissing", group->name, NULL), error);
 }
 
 static int apply(Session *session, PoolOp *op, Error *error)

@@ -165,6 +165,7 @@ static void find_legs(const Group *group, LogicalVolume *lv)
         lv->legs[i].bitmap = map_get(&group->lvs_by_name, lv->parts.items[2 * i]);
         lv->legs[i].image = map_get(&group->lvs_by_name, lv->parts.items[2 * i + 1]);
         complete = lv->legs[i].bitmap && lv->legs[i].image;
+        lv->legs[i].flagged = complete && section_lists(lv->legs[i].image->section, "status", "REBUILD");
     }
     lv->altered |= !complete || lv->move;
     lv->mirror = complete;

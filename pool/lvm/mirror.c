@@ -77,10 +77,29 @@ static int replace_leg(Session *session, const PoolWork *work, uint64_t from, Er
     return r < 0 ? r : mirror_await_sync(session, work, error);
 }
 
+/* lvm clears that flag only at the end of a rebuild. */
+static int finish_rebuild(Session *session, const PoolWork *work, Error *error)
+{
+    const Group *group = &session->group;
+    int r = mirror_await_sync(session, work, error);
+    const LogicalVolume *lv = r < 0 ? NULL : session_find(session, &work->task.volume, error);
+    if (!lv)
+        return r < 0 ? r : -ESTALE;
+    const Leg *leg = &lv->legs[lv->legs[1].flagged];
+    if (!leg->flagged || lv->condition != CONDITION_REBUILDING)
+        return 0;
+
+    TextList words = lvm_words("lvchange", "--yes", NULL);
+    words_add(&words, "--rebuild=%s", group_find_pv(group, leg->image->last_disk)->disk->storage.node);
+    words_add_lv(&words, group, lv->name);
+    r = session_run(session, words, error);
+    return r < 0 ? r : mirror_await_sync(session, work, error);
+}
+
 /* The copy that stays is the only one for a while, so it is read first. */
 int mirror_replace(Session *session, const PoolWork *work, uint64_t from, Error *error)
 {
-    int r = mirror_await_sync(session, work, error);
+    int r = finish_rebuild(session, work, error);
     const LogicalVolume *lv = r < 0 ? NULL : session_find(session, &work->task.volume, error);
     if (!lv || !lv->mirror)
         return r < 0 ? r : -ESTALE;
@@ -106,7 +125,7 @@ int mirror_rebuild(Session *session, const PoolWork *work, Error *error)
         return -ESTALE;
     _cleanup_(text_list_clear) TextList names = lvm_words(lv->name, NULL);
     if (lv->condition != CONDITION_DEGRADED)
-        return lv->condition == CONDITION_REBUILDING ? mirror_await_sync(session, work, error) : 0;
+        return lv->condition == CONDITION_REBUILDING ? finish_rebuild(session, work, error) : 0;
     if (!lv->mapping.node)
         return session_activate(session, &names, "degraded", error);
 

@@ -16,25 +16,27 @@
 #define MOVE_INTERVAL "--interval=+1000000000"
 #define MOVE_HAS_BEGUN "Checking progress after waiting"
 
-/* NULL unless the move is of our sort. */
-static const PhysicalVolume *source_of(const Group *group, const LogicalVolume *lv)
+static int check_sort(const LogicalVolume *lv, Error *error)
 {
-    const PhysicalVolume *pv =
-        lv->move->area_count == 2 ? group_find_pv(group, lv->move->areas[0].disk) : NULL;
-    return pv && pv->disk ? pv : NULL;
+    return lv->move->area_count == 2 ? 0 : error_say(error, EBUSY, "someone else is moving %s", lv->name);
 }
 
+/* pvmove itself would refuse while a disk is missing. */
 int move_end(Session *session, const LogicalVolume *lv, bool finish, Error *error)
 {
-    const PhysicalVolume *source = source_of(&session->group, lv);
-    if (!source)
-        return error_say(error, EBUSY, "someone else is moving %s", lv->name);
+    int r = check_sort(lv, error);
+    if (r < 0)
+        return r;
 
     _cleanup_(extents_clear) Extents before = extents_copy(&lv->all);
     _cleanup_free_ char *id = xstrdup(lv->id);
-    int r = session_run(
-        session, lvm_words("pvmove", finish ? "--interval=0" : "--abort", source->disk->storage.node, NULL),
-        error);
+    TextList words = lvm_words("lvpoll", "--polloperation=pvmove", "--interval=0", NULL);
+    if (!finish) {
+        text_list_add(&words, "--abort");
+        text_list_add(&words, "--handlemissingpvs");
+    }
+    words_add_lv(&words, &session->group, lv->move->name);
+    r = session_run(session, words, error);
     return r < 0 ? r : session_vacate(session, id, &before, error);
 }
 
@@ -124,8 +126,8 @@ static int judge(Session *session, const PoolWork *work, const LogicalVolume **r
         return -ESTALE;
     if (!lv->move || !lv->move->mapping.node || !mapper_mirror_status(lv->move->mapping.number, &status))
         return error_say(error, ESTALE, "someone else has ended the move of %s", lv->name);
-    if (!source_of(&session->group, lv))
-        return error_say(error, EBUSY, "someone else is moving %s", lv->name);
+    if (check_sort(lv, error) < 0)
+        return -EBUSY;
     if (status.health[0] != 'A')
         return error_say(error, EBADMSG, "%s failed while it was copied", session->disk->storage.node);
     if (status.health[1] != 'A')

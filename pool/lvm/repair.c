@@ -106,11 +106,25 @@ static int resize_disks(Session *session, Error *error)
     return 0;
 }
 
+static int end_hopeless_moves(Session *session, Error *error)
+{
+    for (size_t i = 0; i < session->group.lv_count; i++) {
+        if (!move_has_lost_its_goal(&session->group, &session->group.lvs[i]))
+            continue;
+        int r = move_end(session, &session->group.lvs[i], false, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
 /* An outdated table may still write to extents that count as free, so nothing is allocated while there is
  * one. */
 int session_repair(Session *session, Error *error)
 {
     int r = restore_disks(session, error);
+    if (r >= 0)
+        r = end_hopeless_moves(session, error);
     _cleanup_(text_list_clear) TextList outdated = {0};
     _cleanup_(text_list_clear) TextList inactive = {0};
     FOREACH_LV_OF(lv, &session->group) {

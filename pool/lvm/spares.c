@@ -94,9 +94,14 @@ int session_vacate(Session *session, const char *id, const Extents *before, Erro
 {
     _cleanup_(extents_clear) Extents left = extents_copy(before);
     _cleanup_free_ char *name = xasprintf(NAME_PREFIX "%s" VACATED_SUFFIX, id);
-    extents_keep(&left, &session->group.free);
-    if (!session->group.borrowed || left.count == 0 || session->group.lost_count > 0)
+    FOREACH_LV_OF(lv, &session->group)
+        extents_remove(&left, &lv->own);
+    if (!session->group.borrowed || left.count == 0)
         return 0;
+
+    /* Where lvm makes no volume, they are zeroed at once, under the lock. */
+    if (session->group.lost_count > 0 || !extents_contain(&session->group.free, &left))
+        return session_zero(session, &left, false, error);
     if (!map_get(&session->group.lvs_by_name, name))
         return set_aside(session, name, &left, error);
 

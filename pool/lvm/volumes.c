@@ -91,8 +91,12 @@ static int provision(Session *session, PoolOp *op, Error *error)
     _cleanup_(allocation_clear) Allocation allocation = {0};
     _cleanup_(text_list_clear) TextList names = {0};
     words_add(&names, NAME_PREFIX "%s", volume->id);
-    if (map_get(&group->lvs_by_name, names.items[0]))
+    const LogicalVolume *earlier = map_get(&group->lvs_by_name, names.items[0]);
+    if (earlier && earlier->purpose != PURPOSE_SPARE)
         return error_say(error, ESTALE, "the volume group %s has %s already", group->name, names.items[0]);
+    int r = earlier ? session_remove(session, names.items[0], error) : 0; /* it is half made */
+    if (r < 0)
+        return r;
     if (group->lost_count > 0 || !find_room(session, &demand, &allocation))
         return error_say(error, ENOSPC, "the volume group %s has no room for the volume %s", group->name,
                          volume->id);
@@ -106,7 +110,7 @@ static int provision(Session *session, PoolOp *op, Error *error)
     if (volume->raw)
         text_list_add(&words, "--addtag=" TAG_BLOCK);
 
-    int r = session_run(session, words, error);
+    r = session_run(session, words, error);
     if (r >= 0 && !op->zeroed)
         r = session_activate(session, &names, "complete", error);
     for (size_t i = 1; r >= 0 && i < allocation.count; i++)
@@ -149,12 +153,15 @@ static int release(Session *session, const LogicalVolume *lv, PoolOp *op, Error 
             return r < 0 ? r : -ESTALE;
     }
 
-    /* The wipe missed a copy that had failed. */
+    /* The wipe missed a copy that had failed. In a borrowed group that is zeroed here, if its disk will. */
     bool zeroed = op->zeroed && lv->condition == CONDITION_WHOLE && !session->group.borrowed;
     _cleanup_(extents_clear) Extents all = extents_copy(&lv->all);
     _cleanup_(extents_clear) Extents bitmaps = {0};
-    for (size_t i = 0; lv->mirror && i < 2; i++)
+    for (size_t i = 0; lv->mirror && i < 2; i++) {
         extents_add_all(&bitmaps, &lv->legs[i].bitmap->own);
+        if (session->group.borrowed && leg_has_failed(lv->legs[i].health))
+            session_zero(session, &lv->legs[i].image->own, false, NULL);
+    }
 
     _cleanup_free_ char *name = xstrdup(lv->name);
     int r = session_remove(session, name, error);

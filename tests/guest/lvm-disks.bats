@@ -18,6 +18,19 @@ load lib/lvm
     lvm_disks 32 c
     wait_capacity 48Mi 48Mi
     writer_start data
+
+    # The first disk to take it is pulled in the middle of the move.
+    disk_throttle a $((4 << 20))
+    agent_command retire a --yes --no-wait
+    wait_for guest_sh 'dmsetup ls | grep -q pvmove'
+    guest_disk_unplug c
+    wait_for not guest_sh 'dmsetup ls | grep -q pvmove'
+    disk_throttle a 0
+    wait_disk a Waiting PoolIncomplete
+    claim_holds data 24
+    guest_disk_plug c
+    wait_disk c Available
+
     run -0 agent_command retire a --wipe --yes
     contains "$output" "safe to pull"
     writer_stop
@@ -88,6 +101,9 @@ load lib/lvm
     guest_disk_unplug a
     wait_event data '.message | contains("degraded")'
     wait_disk b Waiting PoolIncomplete
+    missing=$(wait_json '.volumes[] | select(.reason == "DiskMissing") | .name' agent_status)
+    run -1 agent_command forget "$missing"
+    contains "$output" "add a disk"
     lvm_disks 32 c
     wait_for unit_has_logged "is now a pool"
     wait_status ".volumes[] | select(.name == \"$pv\") | .reason == null"
@@ -95,7 +111,7 @@ load lib/lvm
     equal "$(claim_disks data)" "b c"
     claim_holds data 8
 
-    agent_command forget "$(wait_json '.volumes[] | select(.reason == "DiskMissing") | .name' agent_status)"
+    agent_command forget "$missing"
     wait_capacity 8Mi 8Mi
 
     # Its copy moves as a whole.
@@ -126,11 +142,14 @@ load lib/lvm
     wait_state "$pv" Claimed Degraded
     claim_fill data
 
-    # As after a boot with the wrong disk.
-    guest_sh 'systemctl stop localvol; dmsetup remove_all'
     guest_disk_unplug b
     guest_disk_plug a
-    guest systemctl start localvol
+    wait_disk a Waiting PoolIncomplete
+    wait_state "$pv" Claimed DiskLost
+    not guest dd if="$device" of=/dev/null count=1 iflag=direct
+
+    # As after a boot with the wrong disk.
+    guest_sh 'systemctl stop localvol; dmsetup remove_all; systemctl start localvol'
     wait_disk a Waiting PoolIncomplete
     wait_state "$pv" Missing
     not guest test -e "$device"
@@ -139,6 +158,13 @@ load lib/lvm
     wait_status ".volumes[] | select(.name == \"$pv\") | .state == \"Claimed\" and .reason == null"
     wait_capacity 16Mi 16Mi
     wait_for claim_holds data 8
+
+    # A crash in lvconvert leaves this flag, with which every activation would overwrite that copy.
+    guest_sh 'systemctl stop localvol; dmsetup remove_all; vgcfgbackup --quiet --file /tmp/group
+        sed -i "/_rimage_1 {/,/status/s/\"WRITE\"/&, \"REBUILD\"/" /tmp/group
+        vgcfgrestore --quiet --yes --file /tmp/group $(vgs --noheadings --options vg_name); systemctl start localvol'
+    wait_for guest_sh 'vgcfgbackup --quiet --file /tmp/group; ! grep REBUILD /tmp/group'
+    wait_status ".volumes[] | select(.name == \"$pv\") | .state == \"Claimed\" and .reason == null"
 
     # It has caught up, and now stands alone.
     guest_disk_unplug b

@@ -17,19 +17,19 @@ load lib/lvm
     freed=$(provision freed Block 16Mi)
     for name in moved grown freed; do claim_fill "$name"; done
 
-    disk_throttle a $((1 << 20))
-    agent_command retire a --wipe --yes &>/dev/null 3>&- &
-    wait_for guest_sh 'dmsetup ls | grep -q pvmove'
-    disk_throttle a $((64 << 10))
+    # Each task keeps the rate that it began with.
     lvm_class 'wipeRateLimit: 32Ki'
-    wait_for unit_has_logged configuration
+    wait_for unit_has_logged reloaded
     request made Block 16Mi
     claim_resize grown 24Mi
     claim_delete freed
-    wait_status "[.volumes[].wipe | select(.doneBytes > 0)] | length == 4"
-    lvm_class 'wipeRateLimit: 1Gi' # for the next boot
-    guest_sh 'kill -STOP "$(systemctl show --value --property MainPID localvol)"; sync /etc/localvol /etc/localvol/*
-        systemctl disable api-server.socket; sync --file-system /etc'
+    wait_status "[.volumes[].wipe | select(.doneBytes > 0)] | length == 3"
+    lvm_class
+    guest_sh 'systemctl reload localvol; systemctl disable api-server.socket; sync --file-system /etc'
+    disk_throttle a $((2 << 20))
+    agent_command retire a --wipe --yes --no-wait
+    wait_for guest_sh 'dmsetup ls | grep -q pvmove'
+    wait_status "[.volumes[].wipe | select(.method)] | length == 4"
     guest_cut_power
     disks_have freed-data b
 

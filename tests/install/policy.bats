@@ -185,7 +185,7 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     for name in "$NODE" "$NODE-b" pending; do
         claim_create "$name" Block 1Gi
         api PATCH "$(claim_path "$name")" "{\"metadata\": {\"labels\": {\"localvol.io/node\": \"${name/pending/$NODE}\"}}}" >/dev/null
-        [[ $name == pending ]] || api PATCH "$(claim_path "$name")/status" '{"status": {"phase": "Bound"}}' >/dev/null
+        [[ $name == pending ]] || api PATCH "$(claim_path "$name")/status" '{"status": {"phase": "Bound", "capacity": {"storage": "1Mi"}}}' >/dev/null
     done
     grown='{"status": {"capacity": {"storage": "1Gi"}, "allocatedResources": {"storage": "1Gi"},
         "allocatedResourceStatuses": {"storage": "NodeResizePending"}, "conditions": [{"type": "Resizing", "status": "True"}]}}'
@@ -194,6 +194,7 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
         refused "growth of its own claims" PATCH "$(claim_path "$name")/status" "$grown"
     done
     for patch in '{"status": {"phase": "Lost"}}' '{"status": {"allocatedResources": {"storage": "1Ti"}}}' "$DOOMED" \
+        '{"status": {"capacity": {"storage": "1Ki"}}}' '{"status": {"conditions": [{"type": "ModifyingVolume", "status": "True"}]}}' \
         '{"status": {"accessModes": ["ReadWriteMany"]}}' '{"metadata": {"labels": {"localvol.io/node": null}}}'; do
         refused "growth of its own claims" PATCH "$(claim_path "$NODE")/status" "$patch"
     done

@@ -114,6 +114,10 @@ static void describe_share(const Sight *sight, const Volume *disk, PoolShare *sh
     if (cells_of(other) & sight->lost)
         *ARRAY_APPEND(share->lost.items, share->lost.count) = xasprintf("%s-%u", other->name, other->joined);
 
+    FOREACH_IN_GROUP(volume, sight->id)
+    if (share->missed.count == 0 && judge(sight, volume) == CONDITION_DEGRADED)
+        share->missed = text_list_copy(&share->lost);
+
     FOREACH_MEMBER(volume, disk)
     {
         uint64_t size = bytes_in(cells_taken(volume) & cells_of(disk));
@@ -169,6 +173,8 @@ static void read_all(Host *host, const PoolRequest *request, PoolReading *readin
             error_format(&readings[i].error, EIO, false, "cannot read %s", request->disks[i].path);
         else if (disk->marked)
             describe(request, disk, gives_paths(request, disk), &readings[i].layout);
+        else
+            readings[i].layout.share.left = volume_cell(disk, 0)->bytes.signature;
     }
 }
 

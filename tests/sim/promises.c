@@ -71,6 +71,9 @@ void promises_check_dropping(const Volume *volume, uint32_t lost_cells)
     if (cells_of(disk) & lost_cells && !disk->forgotten)
         sim_fail("no loss: the agent gives up %s with %s, which nobody has forgotten", volume->name,
                  disk->name);
+    FOREACH_PV(pv)
+    if (pv->volume == volume && pv->claim && pv->claim->exists && pv->claim->recorded && !rules_ambushed())
+        sim_fail("no loss: the agent gives up %s, which is claimed", volume->name);
 }
 
 void promises_check_size(const ApiPv *pv, const char *quantity)

@@ -136,7 +136,11 @@ spec:
         variables.old.status.?phase.orValue('') == 'Bound' && variables.unchangedMetadata &&
         ['labels', 'annotations'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) &&
         variables.versions.all(o, o.status.all(k, variables.new.status[?k] == variables.old.status[?k] ||
-        k in ['conditions', 'capacity', 'allocatedResourceStatuses'] ||
+        k == 'conditions' && [variables.versions.map(v, v.status.?conditions.orValue([]).filter(c,
+        !(c.type in ['Resizing', 'ControllerResizeError', 'FileSystemResizePending'])))].all(rest, rest[0] == rest[1]) ||
+        k == 'allocatedResourceStatuses' && variables.new.status[?k].orValue(dyn({})).all(name, name == 'storage') ||
+        k == 'capacity' && variables.new.status[?k].orValue(dyn({})).map(name, name) == ['storage'] &&
+        !quantity(variables.new.status.capacity.storage).isLessThan(quantity(variables.old.status.?capacity.?storage.orValue('0'))) ||
         k == 'allocatedResources' && variables.new.status[?k] == variables.old.spec.resources.?requests))
       messageExpression: "'the agent of ' + variables.node + ' may only report the growth of its own claims'"
 
