@@ -109,7 +109,7 @@ void plan_evacuation(Planner *planner, const Span *span, Volume *disk)
                         ? cordon == CORDON_RETIRE_WIPE && view->layout.member_count == 0
                         : cordon >= CORDON_RETIRE;
     if (!disk->leaving || snapshot->dry_run || view->layout.fault != POOL_SOUND || view->unreadable ||
-        !require_no_obstacle(disk, &snapshot->stop))
+        (view->error && snapshot->stop.reason) || !require_no_obstacle(disk, &snapshot->stop))
         return;
 
     if (view->layout.member_count > 0)

@@ -111,10 +111,11 @@ bool plan_absent_disk(Planner *planner, Volume *volume)
     bool missed = sibling && text_list_contains(&share_of(sibling)->lost, record->disk_id);
     if (sibling && !missed)
         return !is_current(sibling->entry); /* it has left the pool, or another has its place */
-    if (!sibling && volume_cordon(planner, volume) >= CORDON_RETIRE) {
-        volume_show(volume, VOLUME_RETIRED);
-    } else if (snapshot->now < BOOT_TIME) {
+    if (snapshot->now < BOOT_TIME) {
+        planner_wake(planner, BOOT_TIME);
         volume_say_misplaced(planner, volume, VOLUME_MISSING);
+    } else if (!sibling && volume_cordon(planner, volume) >= CORDON_RETIRE) {
+        volume_show(volume, VOLUME_RETIRED);
     } else {
         _cleanup_free_ char *names = name_lost_volumes(planner, sibling);
         volume_say(planner, volume, VOLUME_MISSING, WHY_DISK_MISSING,

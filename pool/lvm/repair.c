@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 
+#include "discovery/mapper.h"
 #include "discovery/path.h"
 #include "discovery/sysfs.h"
 #include "pool/lvm/session.h"
@@ -43,8 +44,14 @@ static int hide_old_signatures(const Session *session, const LogicalVolume *lv, 
 int session_activate(Session *session, const TextList *names, const char *mode, Error *error)
 {
     int r = 0;
-    for (size_t i = 0; r >= 0 && i < names->count; i++)
-        r = hide_old_signatures(session, map_get(&session->group.lvs_by_name, names->items[i]), error);
+    for (size_t i = 0; r >= 0 && i < names->count; i++) {
+        const LogicalVolume *lv = map_get(&session->group.lvs_by_name, names->items[i]);
+        r = hide_old_signatures(session, lv, error);
+
+        /* Asking has the kernel load the module, which lvm may not do from the unit or the image. */
+        if (lv && (lv->move || lv->mirror))
+            mapper_has_target(lv->move ? "mirror" : "raid");
+    }
     if (r < 0 || names->count == 0)
         return r;
 

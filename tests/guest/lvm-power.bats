@@ -4,12 +4,15 @@
 
 load lib/lvm
 
+teardown() { guest_test_end && guest_sh 'systemctl enable --quiet api-server.socket; sync'; }
+
 @test "power is cut while volumes are made, grown, moved and freed, and no byte is lost or leaked" {
     lvm_disks 16 a
-    lvm_class
+    lvm_class 'ioLimits: {writeIOPS: 500}'
     unit_start
-    guest systemctl enable localvol
+    guest_sh 'systemctl enable localvol; systemctl stop kubepods.slice; test ! -e /sys/fs/cgroup/kubepods.slice'
     provision moved Block 16Mi
+    wait_event moved '.reason == "LimitsNotApplied"'
     lvm_disks 96 b
     wait_capacity 96Mi 96Mi
     disk_soil b
@@ -24,7 +27,7 @@ load lib/lvm
     claim_resize grown 24Mi
     claim_delete freed
     wait_status "[.volumes[].wipe | select(.doneBytes > 0)] | length == 3"
-    lvm_class
+    lvm_class 'ioLimits: {writeIOPS: 500}'
     guest_sh 'systemctl reload localvol; systemctl disable api-server.socket; sync --file-system /etc'
     disk_throttle a $((2 << 20))
     agent_command retire a --wipe --yes --no-wait
@@ -33,11 +36,13 @@ load lib/lvm
     guest_cut_power
     disks_have freed-data b
 
-    # With no API server, the tenants' volumes come back.
+    # With no API server, the tenants' volumes come back, with their limits.
     guest_reverse_disks
     guest_boot
     wait_for claim_holds grown 8
     wait_for claim_holds moved 16
+    guest systemd-run --quiet --unit test-pod --slice kubepods.slice --property IOAccounting=yes sleep 1d
+    wait_for guest_sh 'test "$(grep -c wiops=500 /sys/fs/cgroup/kubepods.slice/io.max)" -ge 2'
     guest systemctl enable --now api-server.socket
 
     for ((cut = 0; cut < ${POWER_CUTS:-0}; cut++)); do
@@ -48,6 +53,10 @@ load lib/lvm
         wait_for claim_holds moved 16
     done
 
+    wait_disk b Available
+    # An agent that has not found its disks yet hands the claim back, and a scheduler would choose again.
+    api PATCH "$(claim_path made)" "{\"metadata\": {\"labels\": {\"localvol.io/node\": \"$NODE\"}}}" >/dev/null
+    claim_select made
     wait_grown grown 24Mi
     claim_holds made 0
     claim_holds grown 8

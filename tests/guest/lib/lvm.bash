@@ -37,14 +37,17 @@ disk_throttle() {
     qmp block_set_io_throttle "{\"id\": \"$1\", \"bps\": 0, \"bps_rd\": $2, \"bps_wr\": 0, \"iops\": 0, \"iops_rd\": 0, \"iops_wr\": 0}" >/dev/null
 }
 
-claim_device() { pv_path "$(claim_volume "$1")"; }
+claim_device() {
+    local pv
+    pv=$(claim_volume "$1") && pv_path "$pv"
+}
 
 # claim_fill NAME: writes "NAME-data" all over its volume.
 claim_fill() { guest_fill "$(claim_device "$1")" "$1-data"; }
 
 # claim_holds NAME SIZE: that much of it is as claim_fill left it, and the rest is zeros.
 claim_holds() {
-    guest_sh "device=$(claim_device "$1") size=$(($2 << 20)) marker=$1-data"'
+    guest_sh "device=$(claim_device "$1") size=$(($2 << 20)) marker=$1-data"'; test -b "$device"
         cmp <(dd if=$device bs=1M iflag=direct status=none) \
             <(head -c $size < <(yes $marker); head -c $(($(blockdev --getsize64 $device) - size)) /dev/zero)'
 }
