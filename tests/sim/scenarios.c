@@ -1,6 +1,7 @@
 /* Sequences that random schedules reach too seldom. The seed picks only the delays, and the same promises
  * judge them. */
 #include "agent/node/agent.h"
+#include "common/json.h"
 #include "tests/sim/files.h"
 #include "tests/sim/process.h"
 #include "tests/sim/rules.h"
@@ -134,10 +135,107 @@ static void damage_takes_a_held_record(void)
     settle();
 }
 
+/* Gives the volume of a claim that stays. */
+static Volume *begin_with_one_claim(unsigned layout)
+{
+    world_reset(&(Fault){FAULT_POOLS}, 1);
+    config_switch(CONFIG_POOL | CONFIG_SPANNING | layout);
+    step_after(0, process_start, NULL);
+    engine_run_for(TENANCY);
+    tenant_request(1);
+    tenant_by_id(1)->lasting = true;
+    engine_run_for(TENANCY);
+    return only_pv()->volume;
+}
+
+static void end_the_claim(void)
+{
+    tenant_by_id(1)->lasting = false;
+    settle();
+}
+
+static void pull(const Volume *disk)
+{
+    mirrors_lose_disk(disk);
+    node_pull(disk);
+    engine_run_for(TENANCY);
+}
+
+static void plug(const Volume *disk)
+{
+    node_plug(disk);
+    engine_run_for(TENANCY);
+}
+
+static ControlCommand next_order;
+
+static void order_for_disk(void *disk)
+{
+    const Listing *listing = status_read();
+    for (const Shown *shown = listing->items; shown < listing->items + listing->count; shown++) {
+        if (shown->recorded == disk) {
+            operator_order(next_order, shown);
+            return;
+        }
+    }
+}
+
+static void order(ControlCommand command, Volume *disk)
+{
+    next_order = command;
+    step_after(0, order_for_disk, disk);
+    engine_run_for(2 * TENANCY);
+}
+
+static void stale_disk_returns_alone(void)
+{
+    const Volume *mirror = begin_with_one_claim(CONFIG_MIRROR);
+    const Volume *first = &volumes[STATIC_COUNT + random_below(POOL_DISK_COUNT)];
+    const Volume *second = &volumes[2 * STATIC_COUNT + 1 - first->unit];
+    pull(first);
+    pull(second);
+    plug(first);
+    plug(second);
+    if (!mirror->attachment || mirror->copy_stale)
+        sim_fail("the mirror does not come back whole");
+    end_the_claim();
+}
+
+static void claimed_disk_is_forgotten(void)
+{
+    const Volume *volume = begin_with_one_claim(0);
+    Volume *disk = &volumes[volume->unit];
+    pull(disk);
+    order(CONTROL_FORGET, disk);
+    plug(disk);
+    if (!volume->attachment)
+        sim_fail("no loss: the volume does not come back with its disk");
+    end_the_claim();
+}
+
+static void volume_grows_and_moves(void)
+{
+    const Volume *volume = begin_with_one_claim(0);
+    Volume *disk = &volumes[volume->unit];
+    tenant_resize(only_pv(), 2);
+    engine_run_for(TENANCY);
+    if (!text_equal(json_text_in(only_pv()->base, "spec", "capacity", "storage", NULL), "2Gi"))
+        sim_fail("the PV does not grow");
+
+    size_t written = count_written_cells(volume);
+    order(CONTROL_RETIRE_WIPE, disk);
+    if (disk->marked || count_written_cells(disk) > 0 || count_written_cells(volume) != written)
+        sim_fail("no loss: the disk is not retired with its volume saved");
+    end_the_claim();
+}
+
 const Scenario scenarios[] = {
     {"same-name-claim-after-restore", same_name_claim_after_restore},
     {"request-applied-again", request_applied_again},
     {"keep-races-the-wipe", keep_races_the_wipe},
     {"damage-takes-a-held-record", damage_takes_a_held_record},
+    {"stale-disk-returns-alone", stale_disk_returns_alone},
+    {"claimed-disk-is-forgotten", claimed_disk_is_forgotten},
+    {"volume-grows-and-moves", volume_grows_and_moves},
     {0},
 };

@@ -15,6 +15,7 @@
 typedef struct Tenant {
     unsigned id;
     bool exists;
+    bool lasting;   /* a scenario keeps it from being deleted */
     bool let_go;    /* deleted by its user, and not merely lost with a cluster */
     bool excused;   /* an operator chose to pass its data on */
     bool gave_up;   /* at some time, its PV was Released under Delete */

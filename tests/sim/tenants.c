@@ -82,7 +82,7 @@ static void delete_claim(void *argument)
     if (!claim->exists)
         return;
     /* A claim waits for its pod, unless it is deleted by force. */
-    if (claim->mounted && !world_strikes(FAULT_DELETIONS, 4)) {
+    if (claim->lasting || (claim->mounted && !world_strikes(FAULT_DELETIONS, 4))) {
         step_after(GRACE + random_span(GRACE), delete_claim, claim);
         return;
     }
