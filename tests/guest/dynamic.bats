@@ -21,7 +21,7 @@ storageClassMap:
   $CLASS-xfs: {provisioning: Directory, hostDir: /mnt/xfs}
   $CLASS-ext4: {provisioning: Directory, hostDir: /mnt/ext4}
 YAML
-    for kind in disk xfs ext4; do class_create_dynamic "$CLASS-$kind"; done
+    for kind in disk xfs ext4; do class_create_dynamic "$CLASS-$kind" "allowVolumeExpansion: true"; done
     unit_start_controller
     guest_kubelet_start
     unit_start
@@ -36,6 +36,12 @@ YAML
     contains "$(guest_pod_log xfs)" "No space left"
     contains "$(guest_pod_log ext4)" "quota exceeded"
     grep -qaF tenant-secret "$(guest_disk_file carved)"
+
+    for claim in xfs ext4; do
+        api PATCH "$(claim_path "$claim")" '{"spec": {"resources": {"requests": {"storage": "8Mi"}}}}' >/dev/null
+        wait_object "$(claim_path "$claim")" '.status.capacity.storage == "8Mi"'
+        equal "$(guest df --block-size 1M --output=size "$(pv_path "$(claim_volume "$claim")")" | tail -n 1 | xargs)" 8
+    done
 
     for pod in block files xfs ext4; do pod_delete "$pod" && claim_delete "$pod"; done
     wait_status '[.volumes[] | [.state, .pool.volumes]] == [range(3) | ["Available", 0]]'

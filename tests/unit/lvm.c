@@ -141,6 +141,8 @@ START_TEST(the_kernels_two_kinds_of_mirror_are_understood)
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_kernels_two_kinds_of_mirror_are_understood);
+    if (!rig_available(tests))
+        return;
     tcase_add_test(tests, the_stored_group_is_understood);
     tcase_add_test(tests, with_one_disk_a_mirror_is_degraded_unless_that_disk_is_stale);
     tcase_add_test(tests, damaged_metadata_is_an_error_and_no_blank_disk);
