@@ -23,7 +23,7 @@ int check_evacuation(const Planner *planner, const Volume *disk, Error *error)
 static void say_moving(Planner *planner, Volume *disk, const PoolVolume *volume, const TaskState *state,
                        size_t left)
 {
-    if (task_has_failed(state) && !state->running) {
+    if (state && state->error && !state->running) {
         volume_say(planner, disk, VOLUME_WAITING, WHY_MOVE_DELAYED,
                    "cannot move " POOL_VOLUME_PREFIX "%s: %s", volume->id, state->error);
         return;

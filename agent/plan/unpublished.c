@@ -72,19 +72,16 @@ static void settle_doubt(Planner *planner, Volume *volume)
 }
 
 /* Moving the volumes off a disk takes long, and the wipe that follows is to outlast a reboot. */
-static bool may_be_late(Planner *planner, const Record *record)
+static bool may_be_late(const Snapshot *snapshot, const Record *record)
 {
-    const Snapshot *snapshot = planner->snapshot;
-    if (record->cordon != CORDON_RETIRE_WIPE || record->kind == KIND_POOL_VOLUME ||
-        !class_spans_disks(config_find_class(snapshot->config, record->class_name)))
-        return false;
-    planner_wake(planner, BOOT_TIME);
-    return snapshot->now < BOOT_TIME;
+    return snapshot->now < BOOT_TIME && record->cordon == CORDON_RETIRE_WIPE &&
+           record->kind != KIND_POOL_VOLUME &&
+           class_spans_disks(config_find_class(snapshot->config, record->class_name));
 }
 
 /* A wipe without a PV does not wait for storage to return or to be let go: by then it may hold other data, or
  * be behind a PV that nobody tells us of. */
-static bool wipe_has_lapsed(Planner *planner, const Volume *volume)
+static bool wipe_has_lapsed(const Planner *planner, const Volume *volume)
 {
     const Record *record = volume->record;
     const WipeTask *task = volume->task;
@@ -93,7 +90,8 @@ static bool wipe_has_lapsed(Planner *planner, const Volume *volume)
         (record->state != RECORD_WIPE_ORDERED || (volume->entry && volume->entry->pool_volume.fresh)))
         return false;
     if (!volume->entry)
-        return !planner->probing && !planner->snapshot->stop.reason && !may_be_late(planner, record);
+        return !planner->probing && !planner->snapshot->stop.reason &&
+               !may_be_late(planner->snapshot, record);
     if (!task || task->epoch != record->epoch || task->running || task->outcome != WIPE_REFUSED)
         return false;
 
@@ -136,6 +134,8 @@ void plan_unpublished(Planner *planner, Volume *volume)
     const Record *record = volume->record;
     if (volume->class)
         describe_entry(planner, volume);
+    if (may_be_late(snapshot, record))
+        planner_wake(planner, BOOT_TIME);
 
     if (volume->placement == PLACE_UNKNOWN)
         return;

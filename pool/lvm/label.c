@@ -86,7 +86,7 @@ static int read_text(int fd, uint64_t area, uint64_t offset, LvmLabel *label)
 
 static int read_area(int fd, uint64_t area, const LvmLabel *known, LvmLabel *label)
 {
-    uint8_t header[SECTOR];
+    uint8_t header[SECTOR] = {0};
     int r = read_bytes(fd, area, sizeof header, header);
     if (r < 0)
         return r;
@@ -143,7 +143,7 @@ int lvm_label_read(int fd, const char *node, const LvmLabel *known, LvmLabel *la
     if (direct < 0)
         return error_set(error, errno, "cannot open %s", node);
 
-    uint8_t sectors[LABEL_SECTORS][SECTOR];
+    uint8_t sectors[LABEL_SECTORS][SECTOR] = {0};
     int r = read_bytes(direct, 0, sizeof sectors, (uint8_t *)sectors);
     if (r == -EBADMSG)
         return 0;

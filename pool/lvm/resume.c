@@ -15,8 +15,8 @@ static char *volume_of(const char *mapping)
         buffer_append(&name, parts ? "/" : at, 1);
     }
     const char *volume = name.data ? strchr(name.data, '/') : NULL;
-    if (text_starts_with(volume, "/" NAME_PREFIX) && pool_id_is_valid(volume + strlen("/" NAME_PREFIX)) &&
-        *name.data != '-')
+    if (volume && text_starts_with(volume, "/" NAME_PREFIX) &&
+        pool_id_is_valid(volume + strlen("/" NAME_PREFIX)) && *name.data != '-')
         return buffer_take(&name);
     buffer_clear(&name);
     return NULL;

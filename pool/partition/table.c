@@ -180,7 +180,7 @@ int disk_table_repair(DiskTable *table, Error *error)
         if (r < 0)
             return error_set(error, r, "cannot enlarge %s", partition->node);
     }
-    for (size_t i = 0; r >= 0 && i < layout->member_count; i++)
+    for (size_t i = 0; r >= 0 && layout->members && i < layout->member_count; i++)
         if (!layout->members[i].path)
             r = disk_table_attach(table, &layout->members[i].volume, error);
     return r;

@@ -30,7 +30,7 @@ agent_command() { guest chroot "/proc/$(agent_process)/root" /usr/bin/localvol "
 
 # follow BLOCK: runs the page's commands in this test's namespace.
 follow() (
-    cd "$WORK"
+    cd "$WORK" || exit
     eval "$(docs_block getting-started/first-database "$1" | sed "s/^kubectl /&--namespace $NAMESPACE /")"
 )
 

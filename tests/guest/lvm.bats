@@ -135,8 +135,48 @@ YAML
     disk_pv whole
 
     unit_override Restart=no
+    guest_sh 'modprobe --remove dm-raid; mkdir -p /run/modprobe.d; echo install dm-raid /bin/false >/run/modprobe.d/test.conf'
+    lvm_class 'layout: Mirror'
     guest systemctl restart localvol
+    run wait_disk a Waiting ToolMissing dm-raid
+    guest rm /run/modprobe.d/test.conf
+    equal "$status" 0
+
+    lvm_class
     wait_grown data 16Mi
     claim_holds data 8
     equal "$(lvm_volumes | wc -w)" 1
+}
+
+@test "a mirror lies on unequal disks, a disk grows, a renamed class takes the pool over, and the node is wiped" {
+    lvm_disks 32 a
+    lvm_disks 12 b c
+    lvm_class 'layout: Mirror'
+    unit_start
+    wait_capacity 20Mi 20Mi
+    for disk in a b c; do disk_soil "$disk"; done
+    pv=$(provision data Block 16Mi)
+    equal "$(claim_disks data)" "a b c"
+    claim_holds data 0
+    claim_fill data
+
+    qmp block_resize "{\"node-name\": \"b\", \"size\": $((28 << 20))}"
+    guest_sh "echo 1 >/sys/block/$(basename "$(guest_disk_node b)")/device/rescan"
+    wait_status '.volumes[] | select(.serial == "b" and .pool) | .pool.totalBytes == 20971520'
+    claim_resize data 20Mi
+    wait_grown data 20Mi
+    claim_holds data 16
+    contains "$(agent_command scan --node-name "$NODE")" "$pv"
+
+    class_create_dynamic "$CLASS-new"
+    CLASS=$CLASS-new lvm_class 'layout: Mirror'
+    wait_disk a Skipped ForeignPool
+    agent_command release "$(guest_disk_link a)" --keep-data
+    wait_status '[.volumes[] | select(.pool and .state == "Available")] | length == 3'
+    claim_holds data 16
+
+    claim_delete data
+    wait_for pv_absent "$pv"
+    agent_command retire --all --wipe --yes
+    for disk in a b c; do guest_disk_is_zero "$disk"; done
 }

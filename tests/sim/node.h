@@ -45,11 +45,11 @@ typedef struct Volume {
     const char *name;
     const char *id; /* NULL if it has no lasting identifier */
     IdentityKind kind;
-    size_t unit; /* the volume that it comes and goes with; as a rule its parent */
-    size_t first_cell;
-    size_t cell_count;
     uint8_t own[POOL_CELLS];  /* in place of first_cell, for a pool's volume */
     uint8_t copy[POOL_CELLS]; /* for a mirror */
+    size_t unit;              /* the volume that it comes and goes with; as a rule its parent */
+    size_t first_cell;
+    size_t cell_count;
 
     unsigned attachment; /* 0 while it is pulled */
     unsigned number;     /* of its kernel name */

@@ -222,9 +222,11 @@ static void drop_outspoken_layouts(Pool *pool, const PoolJob *job)
 
 static void take_outcome(Pool *pool, PoolJob *job)
 {
-    for (size_t i = 0; i < pool->disk_count; i++)
-        if (reading_of(job, pool->disks[i]))
-            take_reading(pool->disks[i], job, reading_of(job, pool->disks[i]));
+    for (size_t i = 0; i < pool->disk_count; i++) {
+        PoolReading *reading = reading_of(job, pool->disks[i]);
+        if (reading)
+            take_reading(pool->disks[i], job, reading);
+    }
     drop_outspoken_layouts(pool, job);
     volumes_follow_layouts(pool);
     for (size_t i = 0; !job->change_error.code && i < job->op_count; i++)
