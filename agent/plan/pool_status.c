@@ -95,6 +95,9 @@ static void describe_retirement(Planner *planner, Volume *pool)
                    "others may be using its volume group");
     } else if (count > 0) {
         volume_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA, "%zu of its volumes are not wiped", count);
+    } else if (layout->space.extent > 0) {
+        volume_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA,
+                   "its free space may hold what moves and failed copies have left");
     } else if (layout->stranded > 0) {
         volume_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA,
                    "it has an .unfinished directory that is not empty");

@@ -258,7 +258,8 @@ static bool plan_marked(Planner *planner, Volume *volume)
         /* The mark may be one that was read before the wipe. */
         add_step(planner, entry)->only_look = true;
         volume_apply(planner, volume, EVENT_FOUND_CLEAN);
-    } else if (pool_is_ours(planner, volume)) {
+    } else if (pool_is_ours(planner, volume) &&
+               (!record->disk_id || text_equal(record->class_name, volume->class->name))) {
         plan_own_pool(planner, volume);
     } else if ((is_known_offline(planner, volume) || require_no_obstacle(volume, &planner->snapshot->stop)) &&
                !planner->unsettled && (entry->origin != ORIGIN_SELECTOR || entry->selected)) {

@@ -86,6 +86,7 @@ struct LogicalVolume {
     Purpose purpose;
 
     /* For ours. */
+    const LogicalVolume *whole; /* that it is a part of; NULL for any other */
     char id[UUID_TEXT_SIZE];
     Extents all; /* with those of its parts */
     Leg legs[2];
@@ -111,7 +112,7 @@ typedef struct Group {
     size_t lv_count;
     Map lvs_by_name;
     Extents free;    /* on the disks that are here */
-    TextList debris; /* the kernel's names of mappings of ours that the metadata does not have */
+    TextList debris; /* the kernel's names of mappings of ours that are part of no active volume */
 } Group;
 
 #define FOREACH_PV_OF(pv, group) \

@@ -114,11 +114,18 @@ static void find_mappings(Group *group)
         _cleanup_free_ char *own = xstrndup(uuid + strlen(prefix), LVM_UUID_LENGTH);
         LogicalVolume *lv = map_get(&by_uuid, own);
         _cleanup_free_ char *name = lv ? NULL : block_text(&block, "dm/name");
-        if (lv && lv->purpose != PURPOSE_FOREIGN && text_equal(own, uuid + strlen(prefix)))
+        bool ours = lv && lv->purpose != PURPOSE_FOREIGN && text_equal(own, uuid + strlen(prefix));
+        if (ours)
             read_mapping(group, &block, lv);
-        else if (name && (strstr(name, MAPPING_MARK) || (!group->borrowed && strstr(name, "-pvmove"))))
+        if (ours ? !lv->mapping.node
+                 : name && (strstr(name, MAPPING_MARK) || (!group->borrowed && strstr(name, "-pvmove"))))
             text_list_add(&group->debris, names.items[i]);
     }
+
+    /* lvm refuses to activate a mirror while a part of it is active alone. */
+    FOREACH_LV_OF(lv, group)
+        if (lv->whole && lv->mapping.node && !lv->whole->mapping.node)
+            text_list_add(&group->debris, strrchr(lv->mapping.node, '/') + 1);
 }
 
 bool leg_lies_on(const Leg *leg, uint64_t disk)

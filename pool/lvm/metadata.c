@@ -152,6 +152,7 @@ static void take_parts(Group *group, LogicalVolume *top, const LogicalVolume *lv
         if (!part || part->purpose != PURPOSE_FOREIGN)
             continue;
         part->purpose = PURPOSE_PART;
+        part->whole = top;
         if (section_lists(part->section, "status", "PVMOVE"))
             top->move = part;
         take_parts(group, top, part, depth + 1);

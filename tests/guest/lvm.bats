@@ -174,9 +174,11 @@ YAML
     agent_command release "$(guest_disk_link a)" --keep-data
     wait_status '[.volumes[] | select(.pool and .state == "Available")] | length == 3'
     claim_holds data 16
+    CLASS=$CLASS-new wait_capacity 4Mi 4Mi
+    equal "$(claim_warnings data | jq -c '[.items[].reason] - ["StorageMissing", "NotConfigured", "ForeignPool"]')" '[]'
 
     claim_delete data
-    wait_for pv_absent "$pv"
+    wait_no_volumes
     agent_command retire --all --wipe --yes
     for disk in a b c; do guest_disk_is_zero "$disk"; done
 }

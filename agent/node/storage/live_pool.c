@@ -417,8 +417,12 @@ void live_pool_probed(LiveEntry *live, bool changed)
     LiveDisk *disk = disk_of(&live->entry);
     if (!disk)
         return;
-    if (changed) {
+    const char *attachment = live->entry.storage.identity.attachment;
+    uint64_t digest = attachment ? text_digest(attachment) : 0;
+    if (digest != disk->attachment)
         disk->standing = disk->view.standing = (PoolStanding){0};
+    disk->attachment = digest;
+    if (changed) {
         start_over(disk->pool);
         scope_touch_everything(disk->pool->context.scope);
     }

@@ -11,6 +11,7 @@ typedef struct LiveDisk {
     LiveEntry *live;
     Pool *pool;
     PoolStanding standing; /* by the last plan; the view's is that of the last read */
+    uint64_t attachment;   /* a digest; the standing is that of this very storage */
 } LiveDisk;
 
 /* One disk or filesystem; or all disks of a class, if its kind spans them. */
