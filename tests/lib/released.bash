@@ -90,6 +90,8 @@ released_record() {
     released_pool_volumes
 
     wait_inventory '[.volumes[] | select(.state == "Claimed")] | length == 3'
+    agent_signal HUP # usage alone is written only after a rescan
+    wait_inventory 'any(.classes[]; .usage)'
     wait_json '.items | length == 3' capacity_list >/dev/null
     agent_status >"$1/status.json"
     agent_http /metrics >"$1/metrics"
