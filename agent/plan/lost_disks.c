@@ -118,8 +118,13 @@ bool plan_absent_disk(Planner *planner, Volume *volume)
         volume_show(volume, VOLUME_RETIRED);
     } else {
         _cleanup_free_ char *names = name_lost_volumes(planner, sibling);
+        bool awaited =
+            sibling && !record->stale && text_list_contains(&share_of(sibling)->missed, record->disk_id);
         volume_say(planner, volume, VOLUME_MISSING, WHY_DISK_MISSING,
-                   "the disk %s is gone or no longer selected%s", record->path, names);
+                   "the disk %s is gone or no longer selected%s%s", record->path, names,
+                   awaited ? "; a mirror that is not active waits for it, and once it is forgotten starts "
+                             "from the other copy, which may be older"
+                           : "");
     }
     return true;
 }
@@ -144,8 +149,9 @@ static bool is_here(const Span *span, const char *disk_id)
     return false;
 }
 
-/* Whether the pool's degraded mirrors take writes, or are about to. */
-static bool goes_on(const Planner *planner, const Span *span, const Volume *first)
+/* Whether a mirror takes writes with one copy. Of one that is not active, nobody can say which copy is the
+ * newer. */
+static bool goes_on(const Span *span, const Volume *first)
 {
     FOREACH_DISK(disk, span) {
         const PoolLayout *layout = &disk->entry->pool->layout;
@@ -153,7 +159,7 @@ static bool goes_on(const Planner *planner, const Span *span, const Volume *firs
             if (layout->members[i].path && layout->members[i].volume.condition == CONDITION_DEGRADED)
                 return true;
     }
-    return planner->snapshot->now >= BOOT_TIME;
+    return false;
 }
 
 /* Giving up a disk removes what is left of the volumes that lay on it. */
@@ -167,7 +173,7 @@ static int check_giving_up(const Planner *planner, const Volume *sibling, Error 
             const PoolVolume *member = &layout->members[i].volume;
             _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", member->id);
             const Volume *lost = map_get(&planner->volumes_by_pv_name, name);
-            if (member->condition == CONDITION_DEGRADED)
+            if (member->condition == CONDITION_DEGRADED && layout->members[i].path)
                 return error_say(error, EBUSY,
                                  "the mirror %s lacks a copy; add a disk with room for that first", name);
             if (member->condition == CONDITION_LOST && lost && (!lost->pv || lost->pv->phase <= PHASE_BOUND))
@@ -195,14 +201,15 @@ bool plan_lost_disks(Planner *planner, const Span *span, const Volume *first)
         bool missed = text_list_contains(&share->missed, lost->items[i]);
         if (!record && !is_here(span, lost->items[i]))
             record_unseen_disk(planner, first, lost->items[i]);
-        else if (volume && missed && !record->stale && !volume->dropped && goes_on(planner, span, first))
+        else if (volume && missed && !record->stale && !volume->dropped && goes_on(span, first))
             volume_edit(planner, volume)->stale = true;
         recorded &= !missed || (record && (record->stale || record->forgotten));
         forgotten &= record && record->forgotten && !is_here(span, lost->items[i]);
     }
 
     /* Of someone else's pool only our volumes go. */
-    if (forgotten && (!share->borrowed || span_find(span, first, CONDITION_LOST)) &&
+    if (forgotten && !span_find(span, first, CONDITION_DEGRADED) &&
+        (!share->borrowed || span_find(span, first, CONDITION_LOST)) &&
         check_giving_up(planner, first, NULL) >= 0 && require_idle_pool(planner, first->entry))
         pool_step(planner, first->entry, (PoolOp){.kind = POOL_DROP_LOST});
     return recorded;

@@ -166,6 +166,17 @@ load lib/lvm
     wait_for guest_sh 'vgcfgbackup --quiet --file /tmp/group; ! grep REBUILD /tmp/group'
     wait_status ".volumes[] | select(.name == \"$pv\") | .state == \"Claimed\" and .reason == null"
 
+    # With no agent to see a disk go, only an operator can say that the other will do.
+    guest_sh 'systemctl stop localvol; dmsetup remove_all'
+    guest_disk_unplug a
+    guest systemctl start localvol
+    missing=$(wait_json '.volumes[] | select(.message // "" | contains("waits for it")) | .name' agent_status)
+    wait_state "$pv" Missing
+    agent_command forget "$missing"
+    wait_for claim_holds data 8
+    guest_disk_plug a
+    wait_status ".volumes[] | select(.name == \"$pv\") | .state == \"Claimed\" and .reason == null"
+
     # It has caught up, and now stands alone.
     guest_disk_unplug b
     wait_state "$pv" Claimed Degraded

@@ -404,7 +404,7 @@ void group_erase_disk(Volume *disk)
     call_clean(cells_of(disk), false);
     FOREACH_MEMBER(volume, disk)
     if (volume->mirror && !volumes_overlap(volume, disk))
-        volume->mirror = volume->copy_stale = volume->copy_known_stale = false;
+        volume->mirror = volume->copy_stale = false;
 }
 
 const PoolKind spanning_pool = {"Spanning",           STORAGE_DEVICE,        .spans_disks = true,

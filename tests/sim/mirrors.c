@@ -16,7 +16,7 @@ void mirror_level(Volume *volume)
 {
     for (size_t i = 0; i < volume->cell_count; i++)
         cell_leave_copy(&cells[volume->copy[i]], volume_cell(volume, i));
-    volume->copy_stale = volume->copy_known_stale = false;
+    volume->copy_stale = false;
 }
 
 void mirror_swap(Volume *volume)
@@ -50,14 +50,13 @@ void mirror_activate(Volume *volume)
 {
     const Volume *own = disk_of_cell(volume->own[0]);
     const Volume *copy = disk_of_cell(volume->copy[0]);
-    if (!own->attachment && volume->copy_known_stale)
+    if (!own->attachment && volume->copy_stale && !own->forgotten)
         sim_fail("no loss: the stale copy of %s on %s is taken for current", volume->name, copy->name);
 
     if (own->attachment && copy->attachment) {
         mirror_level(volume);
     } else {
         go_on_without(volume, own->attachment ? copy : own);
-        volume->copy_known_stale = true;
     }
     node_plug(volume);
 }

@@ -73,7 +73,6 @@ typedef struct Volume {
     bool forgotten; /* a pool's disk, by an operator */
     bool mirror;
     bool copy_stale;
-    bool copy_known_stale; /* the agent has had the means to record that */
 } Volume;
 
 extern Cell cells[CELL_COUNT];

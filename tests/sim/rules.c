@@ -145,10 +145,7 @@ void rules_note_amnesia(void)
 {
     forgetting = true;
     FOREACH_VOLUME(volume)
-    {
-        rules_note_detached(volume);
-        volume->copy_known_stale = false;
-    }
+    rules_note_detached(volume);
     for (unsigned id = 1; tenant_by_id(id); id++)
         tenant_by_id(id)->recorded = tenant_by_id(id)->intrudes = false;
 }
@@ -229,17 +226,6 @@ static void note_last_looks(const LedgerChange *change)
     }
 }
 
-/* A mirror's Warning shows that the agent has seen it go on with one copy. */
-static void note_stale_copies(const Plan *plan)
-{
-    for (size_t i = 0; !forgetting && i < plan->volume_count; i++) {
-        const VolumeStatus *status = &plan->volumes[i];
-        Volume *volume = status->reason == why_reason(WHY_DEGRADED) ? volume_of(status->identity) : NULL;
-        if (volume && volume->attachment)
-            volume->copy_known_stale |= volume->copy_stale;
-    }
-}
-
 void rules_check_plan(const Snapshot *snapshot, const Plan *plan)
 {
     note_last_looks(&plan->change);
@@ -255,7 +241,6 @@ void rules_check_plan(const Snapshot *snapshot, const Plan *plan)
     for (Cell *cell = cells; ambushed && cell < cells + CELL_COUNT; cell++)
         cell->unrecorded |= data_of(cell) && !is_known(data_of(cell));
     ambushed = false;
-    note_stale_copies(plan);
 
     for (size_t i = 0; i < plan->volume_count; i++) {
         const ApiPv *pv = plan->subjects[i].pv ? server_find(plan->subjects[i].pv->name) : NULL;

@@ -201,6 +201,23 @@ static void stale_disk_returns_alone(void)
     end_the_claim();
 }
 
+/* No agent sees the first disk go. */
+static void stale_disk_returns_unseen(void)
+{
+    const Volume *mirror = begin_with_one_claim(CONFIG_MIRROR);
+    const Volume *first = &volumes[STATIC_COUNT];
+    mirrors_lose_disk(first);
+    node_pull(first);
+    node_pull(first + 1);
+    node_plug(first);
+    step_after(0, kill_agent, NULL);
+    engine_run_for(2 * TENANCY);
+    plug(first + 1);
+    if (!mirror->attachment || mirror->copy_stale)
+        sim_fail("the mirror does not come back whole");
+    end_the_claim();
+}
+
 static void claimed_disk_is_forgotten(void)
 {
     const Volume *volume = begin_with_one_claim(0);
@@ -235,6 +252,7 @@ const Scenario scenarios[] = {
     {"keep-races-the-wipe", keep_races_the_wipe},
     {"damage-takes-a-held-record", damage_takes_a_held_record},
     {"stale-disk-returns-alone", stale_disk_returns_alone},
+    {"stale-disk-returns-unseen", stale_disk_returns_unseen},
     {"claimed-disk-is-forgotten", claimed_disk_is_forgotten},
     {"volume-grows-and-moves", volume_grows_and_moves},
     {0},
