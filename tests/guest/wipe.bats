@@ -55,7 +55,7 @@ load lib/guest
     # The array is on two partitions of its volume, and dm-crypt has LVM on top.
     md=$(guest_disk_node md)
     guest_luks_open "$(guest_disk_link crypt)" vault
-    guest_sh "vgcreate -qq ceph $(guest_disk_link lvm); lvcreate -qq -L 8M -n osd ceph
+    guest_sh "vgcreate -qq ceph $(guest_disk_link lvm); lvcreate -qq -L 8M -n osd ceph; mkfs.ext4 -q /dev/ceph/osd
         printf 'label: gpt\nsize=8M\nsize=8M\nsize=8M\n' | sfdisk -q $md; udevadm settle
         mdadm --create /dev/md7 --quiet --run --level 0 --raid-devices 2 ${md}1 ${md}2
         vgcreate -qq inner /dev/mapper/vault; lvcreate -qq -L 8M -n data inner"
@@ -72,7 +72,7 @@ load lib/guest
     equal "$(pv_count)" 3
 
     # One that is open stays.
-    guest systemd-run --quiet --collect --unit reader --service-type exec -p StandardInput=file:/dev/ceph/osd sleep 600
+    guest systemd-run --quiet --collect --unit test-reader --service-type exec -p StandardInput=file:/dev/ceph/osd sleep 600
     unit_select "$selector" 'deactivateTenantMappings: true'
     for disk in md crypt; do
         wait_new_pv "${pvs[$disk]}" "${uids[$disk]}"
@@ -81,11 +81,11 @@ load lib/guest
     wait_status 'any(.volumes[]; .state == "Waiting" and (.message | contains("is open")))'
 
     # What the host puts on it after the release is not that claim's.
-    guest_sh 'mkfs.ext4 -q /dev/ceph/osd; mount --mkdir /dev/ceph/osd /mnt/osd; echo kept >/mnt/osd/file; sync'
+    guest_sh 'mount --mkdir /dev/ceph/osd /mnt/osd; echo kept >/mnt/osd/file; sync'
     wait_disk "${pvs[lvm]}" Held OtherWriter /mnt/osd
     equal "$(guest cat /mnt/osd/file)" kept
 
-    guest_sh 'systemctl stop reader; umount /mnt/osd; udevadm settle'
+    guest_sh 'systemctl stop test-reader; umount /mnt/osd; udevadm settle'
     agent_command release "${pvs[lvm]}" --wipe --yes
     wait_new_pv "${pvs[lvm]}" "${uids[lvm]}"
     guest_disk_is_zero lvm
