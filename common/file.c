@@ -1,6 +1,8 @@
 #include "common/file.h"
 
 #include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -57,4 +59,17 @@ int directory_create(const char *path, mode_t mode, Error *error)
             return error_set(error, errno, "cannot create the directory %s", part);
     }
     return 0;
+}
+
+int file_replace(const char *path, const char *text, Error *error)
+{
+    _cleanup_free_ char *fresh = xasprintf("%s.new", path);
+    _cleanup_close_ int fd = open(fresh, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    int r = fd < 0 ? -errno : file_write_all(fd, text, strlen(text));
+    if (r >= 0 && (fsync(fd) < 0 || rename(fresh, path) < 0))
+        r = -errno;
+    _cleanup_close_ int directory = r < 0 ? -1 : open(dirname(fresh), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (r >= 0 && (directory < 0 || fsync(directory) < 0))
+        r = -errno;
+    return r < 0 ? error_set(error, r, "cannot write %s", path) : 0;
 }

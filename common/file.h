@@ -16,3 +16,7 @@ int file_write_all(int fd, const void *bytes, size_t length);
 
 /* Creates a directory with `mode`, and any missing parents with 0755. One that exists is left as it is. */
 int directory_create(const char *path, mode_t mode, Error *error);
+
+/* Gives the file that text, for good: a power loss leaves the old content or the new. Only its owner can read
+ * it. */
+int file_replace(const char *path, const char *text, Error *error);

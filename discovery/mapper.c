@@ -55,6 +55,43 @@ void mapper_status_clear(MapperStatus *status)
     text_list_clear(&status->words);
 }
 
+static struct dm_ioctl *request_for(const char *uuid, uint32_t flags)
+{
+    struct dm_ioctl *request = request_new();
+    request->flags = flags;
+    snprintf(request->uuid, sizeof request->uuid, "%s", uuid);
+    return request;
+}
+
+char *mapper_mirror_table(const char *uuid, uint64_t *ret_sectors)
+{
+    _cleanup_free_ struct dm_ioctl *reply = request_for(uuid, DM_STATUS_TABLE_FLAG | DM_SECURE_DATA_FLAG);
+    if (ask(DM_TABLE_STATUS, reply) < 0 || reply->target_count != 1)
+        return NULL;
+    const struct dm_target_spec *target = (const void *)((const char *)reply + reply->data_start);
+    *ret_sectors = target->length;
+    return text_equal(target->target_type, "mirror") ? xstrdup((const char *)(target + 1)) : NULL;
+}
+
+int mapper_replace(const char *uuid, const MapperLine *line)
+{
+    _cleanup_free_ struct dm_ioctl *load = request_for(uuid, 0);
+    _cleanup_free_ struct dm_ioctl *resume = request_for(uuid, DM_NOFLUSH_FLAG | DM_SKIP_LOCKFS_FLAG);
+    struct dm_target_spec *target = (void *)(load + 1);
+    load->target_count = 1;
+    target->length = line->sectors;
+    snprintf(target->target_type, sizeof target->target_type, "%s", line->type);
+    snprintf((char *)(target + 1), REPLY_SIZE - sizeof *load - sizeof *target, "%s", line->parameters);
+    int r = ask(DM_TABLE_LOAD, load);
+    return r < 0 ? r : ask(DM_DEV_SUSPEND, resume);
+}
+
+int mapper_remove(const char *uuid)
+{
+    _cleanup_free_ struct dm_ioctl *request = request_for(uuid, 0);
+    return ask(DM_DEV_REMOVE, request);
+}
+
 bool mapper_has_target(const char *type)
 {
     _cleanup_free_ struct dm_ioctl *request = request_new();

@@ -1,6 +1,7 @@
-/* What the device mapper says about a mapping. */
+/* Requests to the device mapper. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "common/text.h"
@@ -14,6 +15,23 @@ typedef struct MapperStatus {
 /* Fills in a zeroed status, which the caller clears also after a failure. Returns 0 or a negative errno. */
 int mapper_status(dev_t number, MapperStatus *status);
 void mapper_status_clear(MapperStatus *status);
+
+/* A table of one line. */
+typedef struct MapperLine {
+    uint64_t sectors;
+    const char *type;
+    const char *parameters;
+} MapperLine;
+
+/* The parameters of the mapping with that UUID if it is one mirror target, else NULL. */
+char *mapper_mirror_table(const char *uuid, uint64_t *ret_sectors);
+
+/* Puts another table to use. I/O that the old one holds back goes to the new one. One call suspends and
+ * resumes, so a kill leaves nothing suspended. Returns 0 or a negative errno. */
+int mapper_replace(const char *uuid, const MapperLine *line);
+
+/* The kernel refuses this for a mapping that is open. */
+int mapper_remove(const char *uuid);
 
 /* Has the kernel load its module. True also if the kernel is too old to tell. */
 bool mapper_has_target(const char *type);

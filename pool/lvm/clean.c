@@ -14,19 +14,13 @@ static char *stamp_of(const Group *group)
 
 Extents clean_take(const char *state_dir, const Group *group)
 {
-    Extents clean = {0};
     _cleanup_free_ char *path = xasprintf("%s/lvm/%s", state_dir, group->uuid);
     _cleanup_free_ char *stamp = stamp_of(group);
     json_auto_t *stored = json_load_file(path, 0, NULL);
     if (unlink(path) < 0 || !text_equal(json_string_value(json_object_get(stored, "stamp")), stamp))
-        return clean;
+        return (Extents){0};
 
-    size_t index;
-    json_t *run;
-    json_int_t disk, start, count;
-    json_array_foreach(json_object_get(stored, "runs"), index, run)
-        if (json_unpack(run, "[III]", &disk, &start, &count) == 0)
-            extents_add(&clean, (ExtentRun){(uint64_t)disk, (uint64_t)start, (uint64_t)count});
+    Extents clean = extents_from_json(json_object_get(stored, "runs"));
     extents_keep(&clean, &group->free);
     return clean;
 }
@@ -38,12 +32,8 @@ void clean_store(const char *state_dir, const Group *group, const Extents *clean
     if (group->borrowed || clean->count == 0 || directory_create(directory, 0700, NULL) < 0)
         return;
 
-    json_t *runs = must(json_array());
-    FOREACH_RUN(run, clean)
-        json_array_append_new(
-            runs, json_pack("[III]", (json_int_t)run->disk, (json_int_t)run->start, (json_int_t)run->count));
     _cleanup_free_ char *path = path_join(directory, group->uuid);
     _cleanup_free_ char *stamp = stamp_of(group);
-    json_auto_t *stored = must(json_pack("{ss so}", "stamp", stamp, "runs", runs));
+    json_auto_t *stored = must(json_pack("{ss so}", "stamp", stamp, "runs", extents_to_json(clean)));
     json_dump_file(stored, path, JSON_COMPACT);
 }

@@ -4,7 +4,7 @@
 #include "common/json.h"
 #include "common/program.h"
 #include "discovery/mapper.h"
-#include "pool/lvm/allocate.h"
+#include "pool/lvm/session.h"
 
 /* The metadata area, an extent for a volume and one for a bitmap, and the end that stays unused. */
 #define SMALLEST_DISK (16 * POOL_GRAIN)
@@ -185,7 +185,8 @@ static bool needs_repair(const Group *group, const TextList *working)
         if ((pv->flagged && pv->usable) || pv_has_grown(group, pv))
             return true;
     FOREACH_LV_OF(lv, group)
-        if ((lv->mapping.outdated || lv_awaits_activation(lv) || move_has_lost_its_goal(group, lv)) &&
+        if ((lv->mapping.outdated || lv_awaits_activation(lv) || lv->move_state == MOVE_FAILED ||
+             move_is_hopeless(group, lv)) &&
             lv->purpose == PURPOSE_VOLUME && !text_list_contains(working, lv->id))
             return true;
     return false;
@@ -216,11 +217,12 @@ static void describe_disk(const Group *group, const PhysicalVolume *pv, const Po
                           bool with_paths, PoolLayout *layout)
 {
     bool first = home_of(group, NULL) == pv;
+    bool vacating = request->working.count == 0 && group_is_vacating(request->state_dir, group);
     *layout = (PoolLayout){
         .marked = true,
         .mark = group->mark,
-        .damaged = first && needs_repair(group, &request->working),
-        .untidy = group_is_untidy(group, &request->working),
+        .damaged = first && (vacating || needs_repair(group, &request->working)),
+        .untidy = vacating || group_is_untidy(group, &request->working),
         .start = pv->start,
         .end = pv->start + extents_on(&group->free, pv->key) * group->extent_size,
         .space = {.slots = count_slots(group, request->spread),

@@ -116,3 +116,24 @@ uint64_t extents_take(Extents *set, uint64_t disk, uint64_t count, Extents *into
     extents_add_all(into, &taken);
     return done;
 }
+
+json_t *extents_to_json(const Extents *set)
+{
+    json_t *runs = must(json_array());
+    FOREACH_RUN(run, set)
+        json_array_append_new(
+            runs, json_pack("[III]", (json_int_t)run->disk, (json_int_t)run->start, (json_int_t)run->count));
+    return runs;
+}
+
+Extents extents_from_json(const json_t *runs)
+{
+    Extents set = {0};
+    size_t index;
+    json_t *run;
+    json_int_t disk, start, count;
+    json_array_foreach(runs, index, run)
+        if (json_unpack(run, "[III]", &disk, &start, &count) == 0)
+            extents_add(&set, (ExtentRun){(uint64_t)disk, (uint64_t)start, (uint64_t)count});
+    return set;
+}

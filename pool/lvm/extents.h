@@ -1,6 +1,7 @@
 /* Sets of physical extents. Pure. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -33,3 +34,7 @@ bool extents_contain(const Extents *set, const Extents *other);
 
 /* Moves the first `count` on that disk, or all that there are, to `into`. Returns how many. */
 uint64_t extents_take(Extents *set, uint64_t disk, uint64_t count, Extents *into);
+
+/* A list of [disk, start, count]. Anything else in it is passed over. */
+json_t *extents_to_json(const Extents *set);
+Extents extents_from_json(const json_t *runs);

@@ -60,6 +60,13 @@ typedef struct Mapping {
     bool outdated; /* it is suspended, or its table differs from the metadata */
 } Mapping;
 
+typedef enum MoveState {
+    MOVE_NONE, /* or it is inactive, or not of the sort that we make */
+    MOVE_SOUND,
+    MOVE_FAILED, /* it has met an error or lacks a disk, and may hold writes back */
+    MOVE_HALTED,
+} MoveState;
+
 typedef struct LogicalVolume LogicalVolume;
 
 /* One copy of a mirror. */
@@ -91,6 +98,7 @@ struct LogicalVolume {
     Extents all; /* with those of its parts */
     Leg legs[2];
     const LogicalVolume *move; /* pvmove's mirror, if it is being moved */
+    MoveState move_state;
     Mapping mapping;
     VolumeCondition condition;
 };
@@ -127,6 +135,11 @@ void group_clear(Group *group);
 bool section_lists(const json_t *section, const char *key, const char *item);
 bool mark_read(const json_t *section, PoolMark *ret);
 
+static inline uint64_t group_extents_for(const Group *group, uint64_t size)
+{
+    return size / group->extent_size + (size % group->extent_size > 0);
+}
+
 /* These give NULL if there is none. */
 PhysicalVolume *group_find_pv(const Group *group, uint64_t key);
 LogicalVolume *group_find_lv(const Group *group, const char *id, const char *suffix);
@@ -148,7 +161,7 @@ void group_examine(Group *group);
 bool leg_is_here(const Group *group, const Leg *leg);
 bool leg_lies_on(const Leg *leg, uint64_t disk);
 bool mirror_has_its_size(const Group *group, const LogicalVolume *lv);
-bool move_has_lost_its_goal(const Group *group, const LogicalVolume *lv);
+bool move_is_hopeless(const Group *group, const LogicalVolume *lv);
 bool mapping_is_suspended(const char *kernel_name);
 
 /* Whether it should be active and is not. A degraded mirror waits for its task. */

@@ -66,9 +66,21 @@ static bool has_its_data(const Group *group, const LogicalVolume *lv)
     return is_all_usable(group, &needed);
 }
 
-bool move_has_lost_its_goal(const Group *group, const LogicalVolume *lv)
+bool move_is_hopeless(const Group *group, const LogicalVolume *lv)
 {
-    return lv->move && lv->condition == CONDITION_WHOLE && !is_all_usable(group, &lv->all);
+    return lv->move && lv->condition == CONDITION_WHOLE &&
+           (lv->move_state >= MOVE_FAILED || !is_all_usable(group, &lv->all));
+}
+
+static MoveState judge_move(const Group *group, const LogicalVolume *lv)
+{
+    MirrorStatus status;
+    if (lv->purpose != PURPOSE_VOLUME || !lv->move || lv->move->area_count != 2 || !lv->move->mapping.node)
+        return MOVE_NONE;
+    if (!mapper_mirror_status(lv->move->mapping.number, &status))
+        return MOVE_HALTED;
+    bool sound = status.health[0] == 'A' && status.health[1] == 'A' && is_all_usable(group, &lv->all);
+    return sound ? MOVE_SOUND : MOVE_FAILED;
 }
 
 static void read_mapping(const Group *group, const Block *block, LogicalVolume *lv)
@@ -205,6 +217,7 @@ void group_examine(Group *group)
     find_mappings(group);
 
     FOREACH_LV_OF(lv, group) {
+        lv->move_state = judge_move(group, lv);
         if (lv->purpose != PURPOSE_VOLUME || !lv->mirror) {
             lv->condition = has_its_data(group, lv) ? CONDITION_WHOLE : CONDITION_LOST;
             continue;

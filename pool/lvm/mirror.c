@@ -63,7 +63,6 @@ static int replace_leg(Session *session, const PoolWork *work, uint64_t from, Er
     if (!allocate(group, &demand, &group->free, &unclean, &allocation))
         return session_lacks_room(session, &demand, error);
 
-    _cleanup_(extents_clear) Extents before = extents_copy(&lv->all);
     TextList words = lvm_words("lvconvert", "--yes", "--alloc=normal", NULL);
     if (leg_is_here(group, &lv->legs[leg_lies_on(&lv->legs[1], from)]))
         words_add(&words, "--replace=%s", group_find_pv(group, from)->disk->storage.node);
@@ -71,9 +70,7 @@ static int replace_leg(Session *session, const PoolWork *work, uint64_t from, Er
         text_list_add(&words, "--repair");
     words_add_lv(&words, group, lv->name);
     words_add_extents(&words, group, &allocation.all);
-    int r = session_run(session, words, error);
-    if (r >= 0)
-        r = session_vacate(session, work->task.volume.id, &before, error);
+    int r = session_run_vacating(session, lv, words, error);
     return r < 0 ? r : mirror_await_sync(session, work, error);
 }
 

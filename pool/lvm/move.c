@@ -1,6 +1,6 @@
 /* Moves a volume off a disk while it is in use.
  *
- * pvmove copies through a mirror that passes over errors, and the kernel forgets them once it is done. So the
+ * pvmove's mirror passes over errors until we have guarded it, and again whenever lvm loads its table. So the
  * source is read first, the new place holds only zeros, and it is we who end the move, after comparing the
  * two.
  *
@@ -8,6 +8,7 @@
  * near the end leaves metadata that lvm can neither finish nor undo. */
 #include "common/clock.h"
 #include "discovery/mapper.h"
+#include "pool/lvm/move_table.h"
 #include "pool/lvm/session.h"
 
 #define POLL_USEC (100 * USEC_PER_MSEC)
@@ -25,19 +26,18 @@ static int check_sort(const LogicalVolume *lv, Error *error)
 int move_end(Session *session, const LogicalVolume *lv, bool finish, Error *error)
 {
     int r = check_sort(lv, error);
+    if (r >= 0 && !finish)
+        r = session_halt_move(session, lv, error);
     if (r < 0)
         return r;
 
-    _cleanup_(extents_clear) Extents before = extents_copy(&lv->all);
-    _cleanup_free_ char *id = xstrdup(lv->id);
     TextList words = lvm_words("lvpoll", "--polloperation=pvmove", "--interval=0", NULL);
     if (!finish) {
         text_list_add(&words, "--abort");
         text_list_add(&words, "--handlemissingpvs");
     }
     words_add_lv(&words, &session->group, lv->move->name);
-    r = session_run(session, words, error);
-    return r < 0 ? r : session_vacate(session, id, &before, error);
+    return session_run_vacating(session, lv, words, error);
 }
 
 /* Given a disk that is part of a move, pvmove would go on with that one. */
@@ -98,17 +98,24 @@ static int start(Session *session, const PoolWork *work, uint64_t from, Error *e
     return session_run_until(session, words, MOVE_HAS_BEGUN, error);
 }
 
-static bool has_failed(const MirrorStatus *status)
+/* Ends the session, and returns once the copying is over. After a failure the tenant waits for the halt. */
+static int watch(Session *session, const LogicalVolume *lv, const PoolWork *work, Error *error)
 {
-    return status->health[0] != 'A' || status->health[1] != 'A';
-}
+    _cleanup_free_ char *uuid = move_table_uuid(&session->group, lv);
+    _cleanup_free_ char *node = xstrdup(session->disk->storage.node);
+    dev_t mirror = lv->move->mapping.number;
+    uint64_t size = lv->move->extent_count * session->group.extent_size;
+    session_end(session);
 
-/* Without the lock. The caller judges what has become of it. */
-static int watch(dev_t mirror, uint64_t size, const PoolWork *work, Error *error)
-{
     work->progress->total_bytes = size;
     for (MirrorStatus status; mapper_mirror_status(mirror, &status); usleep(POLL_USEC)) {
-        if (has_failed(&status) || status.done >= status.total)
+        if (status.health[0] != 'A' || status.health[1] != 'A') {
+            move_table_halt(uuid);
+            return status.health[0] != 'A'
+                       ? error_say(error, EBADMSG, "%s failed while it was copied", node)
+                       : error_say(error, EIO, "the disk that was to take the volume failed a write");
+        }
+        if (status.done >= status.total)
             break;
         work->progress->done_bytes = (uint64_t)((double)size * (double)status.done / (double)status.total);
         if (work->progress->cancelled)
@@ -117,21 +124,22 @@ static int watch(dev_t mirror, uint64_t size, const PoolWork *work, Error *error
     return 0;
 }
 
-/* With the session begun. 1 if the copying is done. */
+/* With the session begun, which has undone a move that failed. 1 if the copying is done. */
 static int judge(Session *session, const PoolWork *work, const LogicalVolume **ret, Error *error)
 {
-    MirrorStatus status;
     const LogicalVolume *lv = *ret = session_find(session, &work->task.volume, error);
     if (!lv)
         return -ESTALE;
-    if (!lv->move || !lv->move->mapping.node || !mapper_mirror_status(lv->move->mapping.number, &status))
-        return error_say(error, ESTALE, "someone else has ended the move of %s", lv->name);
-    if (check_sort(lv, error) < 0)
+    if (lv->move && check_sort(lv, error) < 0)
         return -EBUSY;
-    if (status.health[0] != 'A')
-        return error_say(error, EBADMSG, "%s failed while it was copied", session->disk->storage.node);
-    if (status.health[1] != 'A')
-        return error_say(error, EIO, "the disk that was to take the volume failed a write");
+
+    MirrorStatus status;
+    _cleanup_free_ char *uuid = move_table_uuid(&session->group, lv);
+    int r = move_table_guard(uuid);
+    if (r < 0)
+        return error_set(error, r, "cannot have the move of %s heed errors", lv->name);
+    if (lv->move_state != MOVE_SOUND || !mapper_mirror_status(lv->move->mapping.number, &status))
+        return error_say(error, ESTALE, "the move of %s has failed, or someone else has ended it", lv->name);
     return status.done >= status.total;
 }
 
@@ -155,14 +163,9 @@ static int see_through(Session *session, const PoolWork *work, Error *error)
             return move_end(session, lv, true, error);
 
         compared = r > 0;
-        if (r > 0) {
-            r = session_compare(session, work, lv->move->areas, error);
-        } else if (r == 0) {
-            dev_t mirror = lv->move->mapping.number;
-            uint64_t size = lv->move->extent_count * session->group.extent_size;
-            session_end(session);
-            r = watch(mirror, size, work, error);
-        }
+        if (r >= 0)
+            r = r > 0 ? session_compare(session, work, lv->move->areas, error)
+                      : watch(session, lv, work, error);
         if (r == -EBADMSG || r == -EIO)
             return undo(session, work, r, error);
         if (r >= 0)

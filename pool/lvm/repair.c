@@ -1,12 +1,10 @@
 /* Brings the kernel in line with the metadata, after a boot, a killed command or a disk's return. */
 #include <fcntl.h>
-#include <linux/dm-ioctl.h>
-#include <stdio.h>
-#include <sys/ioctl.h>
 
 #include "discovery/mapper.h"
 #include "discovery/path.h"
 #include "discovery/sysfs.h"
+#include "pool/lvm/move_table.h"
 #include "pool/lvm/session.h"
 
 int session_zero(const Session *session, const Extents *extents, bool only_ends, Error *error)
@@ -62,8 +60,21 @@ int session_activate(Session *session, const TextList *names, const char *mode, 
     return session_run(session, words, error);
 }
 
+int session_halt_move(const Session *session, const LogicalVolume *lv, Error *error)
+{
+    _cleanup_free_ char *uuid = move_table_uuid(&session->group, lv);
+    int r = move_table_halt(uuid);
+    return r < 0 ? error_set(error, r, "cannot halt the move of %s", lv->name) : 0;
+}
+
 int session_refresh(Session *session, const char *name, Error *error)
 {
+    /* Its move may lead to a disk as that was attached before. The new table starts it again. */
+    const LogicalVolume *lv = map_get(&session->group.lvs_by_name, name);
+    int r = lv && !lv->mapping.suspended ? session_halt_move(session, lv, error) : 0;
+    if (r < 0)
+        return r;
+
     TextList words = lvm_words("lvchange", "--refresh", "--poll=n", "--activationmode=partial", NULL);
     words_add_lv(&words, &session->group, name);
     return session_run(session, words, error);
@@ -73,18 +84,14 @@ int session_refresh(Session *session, const char *name, Error *error)
  * this for a mapping that is open, as one below another is. */
 static void remove_debris(const Group *group)
 {
-    _cleanup_close_ int control =
-        group->debris.count > 0 ? open("/dev/mapper/control", O_RDWR | O_CLOEXEC) : -1;
-    for (size_t i = 0; control >= 0 && i < group->debris.count * group->debris.count; i++) {
+    for (size_t i = 0; i < group->debris.count * group->debris.count; i++) {
         _cleanup_(block_clear) Block block = {0};
         if (block_from_name(group->debris.items[i % group->debris.count], &block, NULL) < 0)
             continue;
         _cleanup_free_ char *uuid = block_text(&block, "dm/uuid");
         _cleanup_free_ char *prefix = xasprintf("LVM-%s", group->uuid);
-        struct dm_ioctl request = {.version = {DM_VERSION_MAJOR, 0, 0}, .data_size = sizeof request};
-        if (text_starts_with(uuid, prefix) &&
-            (size_t)snprintf(request.uuid, sizeof request.uuid, "%s", uuid) < sizeof request.uuid)
-            ioctl(control, DM_DEV_REMOVE, &request);
+        if (text_starts_with(uuid, prefix))
+            mapper_remove(uuid);
     }
 }
 
@@ -116,7 +123,7 @@ static int resize_disks(Session *session, Error *error)
 static int end_hopeless_moves(Session *session, Error *error)
 {
     for (size_t i = 0; i < session->group.lv_count; i++) {
-        if (!move_has_lost_its_goal(&session->group, &session->group.lvs[i]))
+        if (!move_is_hopeless(&session->group, &session->group.lvs[i]))
             continue;
         int r = move_end(session, &session->group.lvs[i], false, error);
         if (r < 0)
@@ -129,7 +136,12 @@ static int end_hopeless_moves(Session *session, Error *error)
  * one. */
 int session_repair(Session *session, Error *error)
 {
-    int r = restore_disks(session, error);
+    int r = 0;
+    FOREACH_LV_OF(lv, &session->group)
+        if (r >= 0 && lv->move_state == MOVE_FAILED)
+            r = session_halt_move(session, lv, error);
+    if (r >= 0)
+        r = restore_disks(session, error);
     if (r >= 0)
         r = end_hopeless_moves(session, error);
     _cleanup_(text_list_clear) TextList outdated = {0};
@@ -142,6 +154,8 @@ int session_repair(Session *session, Error *error)
     }
     for (size_t i = 0; r >= 0 && i < outdated.count; i++)
         r = session_refresh(session, outdated.items[i], error);
+    if (r >= 0)
+        r = session_vacate(session, error);
     if (r < 0)
         return r;
     remove_debris(&session->group);

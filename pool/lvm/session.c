@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "pool/lvm/clean.h"
+#include "pool/lvm/move_table.h"
 
 int session_open(Session *session, bool global, Error *error)
 {
@@ -100,6 +101,15 @@ static char *list_devices(const Session *session)
     return buffer_take(&devices);
 }
 
+/* Any command may have loaded lvm's table for one. The move's task deals with a failure. */
+static void guard_moves(const Group *group)
+{
+    FOREACH_LV_OF(lv, group) {
+        _cleanup_free_ char *uuid = lv->move_state == MOVE_SOUND ? move_table_uuid(group, lv) : NULL;
+        move_table_guard(uuid);
+    }
+}
+
 int session_run_until(Session *session, TextList words, const char *until, Error *error)
 {
     _cleanup_free_ char *devices = list_devices(session);
@@ -112,6 +122,7 @@ int session_run_until(Session *session, TextList words, const char *until, Error
     if (read >= 0) {
         group_examine(&session->group);
         extents_keep(&session->clean, &session->group.free);
+        guard_moves(&session->group);
     }
     return r < 0 || read >= 0 ? r : read;
 }

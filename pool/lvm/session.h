@@ -43,6 +43,7 @@ LogicalVolume *session_find(const Session *session, const PoolVolume *volume, Er
 int session_repair(Session *session, Error *error);
 int session_activate(Session *session, const TextList *names, const char *mode, Error *error);
 int session_refresh(Session *session, const char *name, Error *error);
+int session_halt_move(const Session *session, const LogicalVolume *lv, Error *error);
 
 /* Writes to the disks themselves, so the extents must be ours. With `only_ends`, the ends of each run. */
 int session_zero(const Session *session, const Extents *extents, bool only_ends, Error *error);
@@ -59,16 +60,25 @@ int session_change_volume(Session *session, PoolOp *op, Error *error);
 /* Finds room that holds only zeros. If there is none, it sets some aside and zeroes that. */
 int session_secure(Session *session, const PoolWork *work, uint64_t from, Allocation *ret, Error *error);
 
+/* Makes an inactive volume of them. The session goes on. */
+int session_set_aside(Session *session, const char *name, const Extents *extents, Error *error);
+
 /* Says how much is missing. */
 int session_lacks_room(const Session *session, const Demand *demand, Error *error);
-
-/* In a borrowed group, sets aside those of `before` that are free now, which have a tenant's data. */
-int session_vacate(Session *session, const char *id, const Extents *before, Error *error);
 
 /* Removes them all, and first zeroes those that have a tenant's data. */
 int session_clear_spares(Session *session, const PoolWork *work, Error *error);
 
-/* mirror.c and move.c, likewise */
+/* vacating.c */
+
+/* Runs a command that takes extents from the volume. In a borrowed group those are then set aside. */
+int session_run_vacating(Session *session, const LogicalVolume *lv, TextList words, Error *error);
+
+/* Does the rest of that, after a crash. */
+int session_vacate(Session *session, Error *error);
+bool group_is_vacating(const char *state_dir, const Group *group);
+
+/* mirror.c and move.c. Each may end the session and begin it again. */
 int mirror_await_sync(Session *session, const PoolWork *work, Error *error);
 int mirror_rebuild(Session *session, const PoolWork *work, Error *error);
 int mirror_replace(Session *session, const PoolWork *work, uint64_t from, Error *error);

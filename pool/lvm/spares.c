@@ -4,7 +4,7 @@
 
 #define SECURE_ATTEMPTS 3
 
-static int set_aside(Session *session, const char *name, const Extents *extents, Error *error)
+int session_set_aside(Session *session, const char *name, const Extents *extents, Error *error)
 {
     const Step step = {.extents = *extents, .length = extents_total(extents), .width = 1};
     TextList words = words_to_create(session, name, &step, SPREAD_LINEAR, session->group.mark);
@@ -45,8 +45,7 @@ static int zero_and_remove(Session *session, const PoolWork *work, const char *n
 
 static Demand demand_of(const Session *session, const PoolTask *task, const LogicalVolume *lv, uint64_t from)
 {
-    uint64_t unit = session->group.extent_size;
-    uint64_t wanted = task->size / unit + (task->size % unit > 0);
+    uint64_t wanted = group_extents_for(&session->group, task->size);
     if (task->kind != TASK_GROW)
         return (Demand){.moves = lv, .from = from};
     return demand_to_grow(lv, session->pool->request->spread,
@@ -72,7 +71,7 @@ int session_secure(Session *session, const PoolWork *work, uint64_t from, Alloca
         if (attempt == SECURE_ATTEMPTS)
             return error_say(error, EAGAIN, "others took the space that was zeroed for %s", lv->name);
 
-        int r = set_aside(session, name, &ret->all, error);
+        int r = session_set_aside(session, name, &ret->all, error);
         allocation_clear(ret);
         if (r >= 0)
             r = zero_and_remove(session, work, name, error);
@@ -87,29 +86,6 @@ int session_lacks_room(const Session *session, const Demand *demand, Error *erro
     uint64_t missing = demand_length(demand) - demand_largest(group, demand, &group->free);
     _cleanup_free_ char *size = quantity_human(missing * group->extent_size);
     return error_say(error, ENOSPC, "the volume group %s lacks %s on its other disks", group->name, size);
-}
-
-/* The group's owner would hand those to its next volume as they are. */
-int session_vacate(Session *session, const char *id, const Extents *before, Error *error)
-{
-    _cleanup_(extents_clear) Extents left = extents_copy(before);
-    _cleanup_free_ char *name = xasprintf(NAME_PREFIX "%s" VACATED_SUFFIX, id);
-    FOREACH_LV_OF(lv, &session->group)
-        extents_remove(&left, &lv->own);
-    if (!session->group.borrowed || left.count == 0)
-        return 0;
-
-    /* Where lvm makes no volume, they are zeroed at once, under the lock. */
-    if (session->group.lost_count > 0 || !extents_contain(&session->group.free, &left))
-        return session_zero(session, &left, false, error);
-    if (!map_get(&session->group.lvs_by_name, name))
-        return set_aside(session, name, &left, error);
-
-    TextList words = lvm_words("lvextend", "--stripes=1", "--alloc=normal", NULL);
-    words_add(&words, "--extents=+%ju", (uintmax_t)extents_total(&left));
-    words_add_lv(&words, &session->group, name);
-    words_add_extents(&words, &session->group, &left);
-    return session_run(session, words, error);
 }
 
 static const LogicalVolume *find_spare(const Group *group)

@@ -86,8 +86,7 @@ static int provision(Session *session, PoolOp *op, Error *error)
 {
     const Group *group = &session->group;
     const PoolVolume *volume = &op->volume;
-    const Demand demand = {session->pool->request->spread, .length = volume->size / group->extent_size +
-                                                                     (volume->size % group->extent_size > 0)};
+    const Demand demand = {session->pool->request->spread, .length = group_extents_for(group, volume->size)};
     _cleanup_(allocation_clear) Allocation allocation = {0};
     _cleanup_(text_list_clear) TextList names = {0};
     words_add(&names, NAME_PREFIX "%s", volume->id);

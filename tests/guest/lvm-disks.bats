@@ -28,8 +28,19 @@ load lib/lvm
     disk_throttle a 0
     wait_disk a Waiting PoolIncomplete
     claim_holds data 24
+    disk_throttle a $((4 << 20))
     guest_disk_plug c
     wait_disk c Available
+    writer_stop
+    equal "$(claim_warnings data | jq -c '[.items[].reason]')" '[]'
+
+    # Now the old disk is pulled. A write then fails, and does not hang.
+    wait_for guest_sh 'dmsetup table | grep -q handle_errors'
+    guest_disk_unplug a
+    run -1 guest_sh "timeout 60 dd if=/dev/zero of=$(claim_device data) bs=4K count=1 oflag=direct conv=nocreat"
+    guest_disk_plug a
+    wait_for claim_holds data 24
+    writer_start data
 
     run -0 agent_command retire a --wipe --yes
     contains "$output" "safe to pull"
@@ -39,7 +50,6 @@ load lib/lvm
     claim_holds data 24
     wait_capacity 16Mi 16Mi
     not guest_sh 'dmsetup ls | grep pvmove'
-    equal "$(claim_warnings data | jq -c '[.items[].reason]')" '[]'
 }
 
 @test "a move that meets a read error names the volume and fails, and the sound volumes are saved" {
@@ -67,16 +77,22 @@ load lib/lvm
     equal "$(claim_disks good)" b
     claim_holds good 8
 
-    # Now the error comes only once pvmove copies, in the last region, where the kernel forgets it at once.
+    # Now the error comes only during the copy, and the agent is slow to see it. The tenant reads no wrong bytes.
     agent_command uncordon /dev/mapper/sick
     spoil 81000
+    device=$(claim_device bad)
     disk_throttle under $((2 << 20))
     agent_command retire /dev/mapper/sick --yes >"$WORK/output" 2>&1 3>&- &
-    wait_for guest_sh 'dmsetup ls | grep -q pvmove'
+    wait_for guest_sh 'dmsetup table | grep -q handle_errors'
+    guest systemctl kill --kill-whom main --signal STOP localvol
     spoil 39000
-    wait_for guest_sh 'dmsetup status | grep -qE "mirror .* ([0-9]+)/\1 "'
+    wait_for guest_sh 'dmsetup status | grep -qE "mirror .* 1 [^A]A "'
     spoil 81000
+    not guest dd if="$device" of=/dev/null bs=1M skip=15 iflag=direct
+    writer_start bad
+    guest systemctl kill --kill-whom main --signal CONT localvol
     not wait $!
+    writer_stop
     contains "$(<"$WORK/output")" "$bad"
     disk_throttle under 0
     equal "$(claim_disks bad)" under

@@ -90,14 +90,30 @@ load lib/lvm
     claim_resize data 16Mi
     wait_grown data 16Mi
     claim_holds data 8
+    claim_fill data
 
     from=$(claim_disks data | cut -d ' ' -f 1)
     run -1 agent_command retire "$from" --wipe --yes
     contains "$output" "not localvol's to erase"
+
+    # The agent dies just as the move has freed the old place.
+    guest_sh 'mkdir /mnt/bin; install /dev/stdin /mnt/bin/lvm' <<'SCRIPT'
+#!/bin/sh
+/usr/sbin/lvm "$@" || exit
+[ "$1" != lvpoll ] || kill -KILL "$PPID"
+SCRIPT
+    unit_override Restart=no Environment=PATH=/mnt/bin:/usr/sbin:/usr/bin
+    guest systemctl restart localvol
+    wait_for agent_command retire "$from" --yes --no-wait
+    wait_for guest systemctl is-failed --quiet localvol
+    disks_have data-data "$from"
+    guest_sh 'rm /mnt/bin/lvm; systemctl start localvol'
+    wait_for not disks_have data-data "$from"
+
     run -1 agent_command retire "$from" --yes
     contains "$output" vgreduce
     [[ $(claim_disks data) != *$from* ]]
-    claim_holds data 8
+    claim_holds data 16
     not disks_have data-data "$from"
 
     claim_delete data
