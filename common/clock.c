@@ -22,13 +22,25 @@ uint64_t clock_cpu(void)
     return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
-char *clock_timestamp(void)
+uint64_t clock_wall(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+char *clock_format(uint64_t wall)
 {
     char stamp[32];
     struct tm utc;
-    time_t now = time(NULL);
-    strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&now, &utc));
+    time_t seconds = (time_t)(wall / USEC_PER_SEC);
+    strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&seconds, &utc));
     return xstrdup(stamp);
+}
+
+uint64_t clock_parse(const char *text)
+{
+    struct tm utc = {0};
+    time_t seconds = text && strptime(text, "%FT%T", &utc) ? timegm(&utc) : 0;
+    return seconds > 0 ? (uint64_t)seconds * USEC_PER_SEC : 0;
 }
 
 uint64_t clock_jitter(uint64_t span)

@@ -15,8 +15,13 @@ uint64_t clock_now(void);
 /* Microseconds of processor time that this thread has used. */
 uint64_t clock_cpu(void);
 
-/* The present time as Kubernetes writes it, for the caller to free. */
-char *clock_timestamp(void);
+/* Microseconds since 1970. It outlasts a reboot, but can jump. */
+uint64_t clock_wall(void);
+
+/* A clock_wall() time as Kubernetes writes it, for the caller to free; and back, which gives 0 for other
+ * text. */
+char *clock_format(uint64_t wall);
+uint64_t clock_parse(const char *text);
 
 /* A random span between `span` and its double, so that a fleet never acts in step. */
 uint64_t clock_jitter(uint64_t span);

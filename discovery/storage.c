@@ -346,3 +346,9 @@ int storage_list_directory(const char *path, TextList *ret, Error *error)
     names = (TextList){0};
     return 0;
 }
+
+bool storage_is_whole_filesystem(const Storage *storage)
+{
+    return storage->kind == STORAGE_TREE && storage->identity.kind != IDENTITY_NONE &&
+           text_equal(strrchr(identity_key(&storage->identity), ':'), ":/");
+}

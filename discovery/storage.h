@@ -49,6 +49,9 @@ void storage_probe_fd(Host *host, int fd, const char *path, Storage *ret);
  * `expected` storage. Returns the descriptor, or -1 with the reason in ret->finding. */
 int storage_open(Host *host, const char *path, const Identity *expected, int flags, Storage *ret);
 
+/* Whether it is a mount of all of a filesystem, and not of a directory in one. */
+bool storage_is_whole_filesystem(const Storage *storage);
+
 void storage_clear(Storage *storage);
 const char *media_name(Media media); /* "hdd", "ssd", "nvme" or NULL */
 

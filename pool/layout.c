@@ -62,6 +62,7 @@ void layout_clear(PoolLayout *layout)
     space_clear(&layout->space);
     text_list_clear(&layout->share.lost);
     text_list_clear(&layout->share.missed);
+    text_list_clear(&layout->share.strays);
     free(layout->fault_detail);
     *layout = (PoolLayout){0};
 }
@@ -73,6 +74,7 @@ PoolLayout layout_copy(const PoolLayout *layout)
     copy.space = space_copy(&layout->space);
     copy.share.lost = text_list_copy(&layout->share.lost);
     copy.share.missed = text_list_copy(&layout->share.missed);
+    copy.share.strays = text_list_copy(&layout->share.strays);
     copy.members = NULL;
     copy.member_count = 0;
     for (const PoolMember *member = layout->members; copy.member_count < layout->member_count; member++)

@@ -77,7 +77,8 @@ typedef struct PoolShare {
     uint64_t shortfall;   /* how much more room it would take to move our volumes off this disk */
     TextList lost;        /* the ids of the pool's disks that are not here */
     TextList missed;      /* those of them that a degraded mirror has a copy on */
-    bool left; /* for a disk in no pool: it still has the label of a member, so nothing damaged that */
+    TextList strays; /* the ids of volumes in a borrowed pool that are marked for another node or class */
+    bool left;       /* for a disk in no pool: it still has the label of a member, so nothing damaged that */
 } PoolShare;
 
 typedef struct PoolLayout {
@@ -111,6 +112,7 @@ typedef enum PoolOpKind {
                      */
     POOL_HAND_OUT,  /* volume, in which `formatted` is as it is to be */
     POOL_FREE,
+    POOL_ADOPT_VOLUME, /* mark; volume: the id of a stray */
 } PoolOpKind;
 
 typedef struct PoolOp {

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
+#include "agent/cli/api.h"
 #include "agent/cli/terminal.h"
 #include "agent/cli/view.h"
-#include "agent/kube/list.h"
 #include "agent/model/keys.h"
 #include "agent/objects/capacity.h"
 #include "agent/objects/driver.h"
@@ -15,11 +15,9 @@
 #include "common/quantity.h"
 
 typedef struct Fleet {
-    KubeClient *client;
-    sd_event *event;
+    Api api;
     json_t *nodes;   /* by name */
     json_t *mapping; /* NULL if there is none */
-    bool answered;
     Error error;
 } Fleet;
 
@@ -28,6 +26,12 @@ static void on_inventory(json_t *object, void *userdata)
     Fleet *fleet = userdata;
     const char *name = json_text_in(object, "metadata", "name", NULL);
     json_t *classes = json_in(object, "status", "classes", NULL);
+
+    /* No claim can get what a stopped agent has left on record. */
+    for (size_t i = 0;
+         json_is_true(json_in(object, "status", "agentDown", NULL)) && i < json_array_size(classes); i++)
+        json_object_update_new(json_array_get(classes, i),
+                               json_pack("{si si}", "availableBytes", 0, "maximumVolumeBytes", 0));
     if (name && json_is_array(classes))
         json_object_set_new(fleet->nodes, name,
                             json_pack("{ss sb sO}", "name", name, "ready",
@@ -66,29 +70,9 @@ static void on_driver(json_t *object, void *userdata)
         fleet->mapping = json_loads(text, 0, NULL);
 }
 
-static void on_listed(const KubeReply *reply, void *userdata)
-{
-    Fleet *fleet = userdata;
-    fleet->answered = true;
-    fleet->error = (Error){0};
-    if (reply->outcome != KUBE_OK)
-        error_say(&fleet->error,
-                  reply->status == 404   ? ENOENT
-                  : reply->status == 403 ? EACCES
-                                         : EIO,
-                  "%s", reply->message);
-}
-
 static int list(Fleet *fleet, const KubeQuery *query, KubeItemCallback *item)
 {
-    fleet->answered = false;
-    kube_list(fleet->client, query, item, on_listed, fleet);
-    while (!fleet->answered) {
-        int r = sd_event_run(fleet->event, UINT64_MAX);
-        if (r < 0)
-            return error_set(&fleet->error, r, "cannot wait for the API server");
-    }
-    return -fleet->error.code;
+    return api_list(&fleet->api, query, item, fleet, &fleet->error);
 }
 
 /* Either kind will do, but a list that broke off would give wrong sums. */
@@ -167,8 +151,7 @@ static json_t *sum_up(json_t *nodes)
 
 static void fleet_clear(Fleet *fleet)
 {
-    kube_client_free(fleet->client);
-    sd_event_unref(fleet->event);
+    api_close(&fleet->api);
     json_decref(fleet->nodes);
     json_decref(fleet->mapping);
 }
@@ -176,21 +159,12 @@ static void fleet_clear(Fleet *fleet)
 ExitCode command_cluster_status(const Invocation *invocation)
 {
     const Options *options = &invocation->options;
-    if (invocation->operand || invocation->watch) {
-        complain("status --cluster takes neither a VOLUME nor --watch");
-        return EXIT_USAGE;
-    }
+    if (invocation->operand || invocation->watch)
+        return fail_usage("status --cluster takes neither a VOLUME nor --watch");
 
     _cleanup_(fleet_clear) Fleet fleet = {.nodes = must(json_object())};
-    int r = sd_event_new(&fleet.event);
-    if (r < 0) {
-        error_set(&fleet.error, r, "cannot set up the event loop");
-        return fail_with(&fleet.error);
-    }
-    if (kube_client_new(fleet.event, options->kubeconfig, &fleet.client, &fleet.error) < 0) {
-        complain("%s", fleet.error.message);
-        return EXIT_USAGE;
-    }
+    if (api_open(&fleet.api, options, &fleet.error) < 0)
+        return fail_usage("%s", fleet.error.message);
     if (take_fleet(&fleet, options->namespace) < 0)
         return fail_with(&fleet.error);
 

@@ -13,6 +13,7 @@
 typedef enum Operand {
     OPERAND_NONE,
     OPERAND_OPTIONAL,
+    OPERAND_NODE,
     OPERAND_VOLUME, /* required, unless --all stands in for it */
 } Operand;
 
@@ -55,7 +56,7 @@ static const Command commands[] = {
      "  localvol status --watch\n"
      "  localvol status --cluster --kubeconfig ~/.kube/config\n"
      "  localvol status /dev/sdb           # why is there no PV for this disk?\n"},
-    {"release", command_release, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_WIPE | FLAGS_KEEP,
+    {"release", command_release, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_WIPE | FLAGS_CONSENT | FLAGS_KEEP,
      "VOLUME (--wipe [--yes] | --keep-data [--claim NS/NAME])",
      "Settle a held volume: wipe it, or offer it with its data",
      "  localvol release /mnt/disks/ssd1 --wipe\n"
@@ -64,12 +65,18 @@ static const Command commands[] = {
      "Stop offering a volume; a claim that has it keeps it", "  localvol cordon /dev/nvme1n1\n"},
     {"uncordon", command_uncordon, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_ALL, "(VOLUME | --all)",
      "Offer a cordoned or retired volume again", "  localvol uncordon --all\n"},
-    {"retire", command_retire, OPERAND_VOLUME, FLAGS_CLIENT | FLAGS_ALL | FLAGS_WIPE | FLAGS_WAIT,
+    {"retire", command_retire, OPERAND_VOLUME,
+     FLAGS_CLIENT | FLAGS_ALL | FLAGS_WIPE | FLAGS_CONSENT | FLAGS_WAIT | FLAGS_TIMEOUT,
      "(VOLUME | --all) [--wipe [--yes]]", "Take a volume out of service, and wait until it is safe to pull",
      "  localvol retire /dev/sdc           # before replacing a disk\n"
      "  localvol retire --all --wipe       # before giving the machine back\n"},
     {"forget", command_forget, OPERAND_VOLUME, FLAGS_CLIENT, "VOLUME",
      "Drop the record, and the stuck PV, of storage that is gone", "  localvol forget local-pv-8a3f21c7\n"},
+    {"takeover", command_takeover, OPERAND_NODE,
+     FLAGS_CLIENT | FLAGS_API | FLAGS_CONSENT | FLAGS_TIMEOUT | FLAGS_FROM, "OLD-NODE [--from FILE] [--yes]",
+     "Give each claim of a node that is gone its data, from the disks that are now here",
+     "  localvol takeover n7 --kubeconfig admin.kubeconfig\n"
+     "  localvol takeover n7 --from n7-status.json    # on n7 itself, in a rebuilt cluster\n"},
     {"resume", command_resume, OPERAND_NONE, FLAGS_NODE, "",
      "Resume the LVM volumes that a killed agent has left suspended; needs no agent",
      "  localvol resume                    # the unit and the container run this by themselves\n"},
@@ -84,7 +91,8 @@ static const Command commands[] = {
 };
 
 static const char volume_help[] =
-    "\nVOLUME is a PV's name, a path, an entry's name, a device or a link to one, a serial or an identity.\n";
+    "\nVOLUME is a PV's name, a path, an entry's name, a device or a link to one, a serial,\n"
+    "an identity, or its claim as NS/NAME or NAME.\n";
 
 static void print_overview(FILE *stream)
 {
@@ -151,6 +159,8 @@ static int check_usage(const Command *command, const Invocation *invocation, Err
         return error_say(error, EINVAL, "the argument to %s is empty", command->name);
     if (invocation->operand && invocation->all)
         return error_say(error, EINVAL, "%s takes a VOLUME or --all, not both", command->name);
+    if (command->operand == OPERAND_NODE && !invocation->operand)
+        return error_say(error, EINVAL, "%s needs the name of a node", command->name);
     if (command->operand == OPERAND_VOLUME && !invocation->operand && !invocation->all)
         return error_say(error, EINVAL, "%s needs a VOLUME%s", command->name,
                          command->flags & FLAGS_ALL ? " or --all" : "");
@@ -159,7 +169,7 @@ static int check_usage(const Command *command, const Invocation *invocation, Err
 
 static ExitCode refuse(const Command *command, const Error *error)
 {
-    complain("%s", error->message);
+    fail_usage("%s", error->message);
     fprintf(stderr, "Try `localvol %s%s--help`.\n", command ? command->name : "", command ? " " : "");
     return EXIT_USAGE;
 }
@@ -201,7 +211,10 @@ ExitCode commands_main(size_t argc, const char *const *argv)
     Invocation invocation;
     if (argc == 0)
         return EXIT_USAGE;
-    if (flags_parse(argc - 1, argv + 1, &invocation, &error) < 0)
+    int r = flags_parse(argc - 1, argv + 1, &invocation, &error);
+    if (invocation.options.json)
+        terminal_refuse_in_json();
+    if (r < 0)
         return refuse(NULL, &error);
     if (invocation.verbosity >= DEBUG_VERBOSITY)
         log_set_level(LOG_DEBUG);

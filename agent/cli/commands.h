@@ -15,6 +15,7 @@ ExitCode command_cluster_status(const Invocation *invocation);
 ExitCode command_release(const Invocation *invocation);
 ExitCode command_cordon(const Invocation *invocation);
 ExitCode command_uncordon(const Invocation *invocation);
+ExitCode command_takeover(const Invocation *invocation);
 ExitCode command_retire(const Invocation *invocation);
 ExitCode command_forget(const Invocation *invocation);
 ExitCode command_resume(const Invocation *invocation);

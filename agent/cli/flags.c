@@ -7,12 +7,14 @@
 #include "agent/cli/table.h"
 #include "agent/config/config.h"
 #include "agent/manifests/trial.h"
+#include "common/quantity.h"
 
 typedef enum FlagType {
     FLAG_SWITCH,
     FLAG_TEXT,
     FLAG_TEXT_OR_EMPTY,
     FLAG_NUMBER,
+    FLAG_DURATION,
     FLAG_IGNORED_SWITCH,
     FLAG_IGNORED_TEXT,
 } FlagType;
@@ -38,9 +40,13 @@ static const Flag flags[] = {
     {"claim", FLAG_TEXT, FLAGS_KEEP, FIELD(claim), "NS/NAME",
      "with --keep-data: reserve the PV for this claim, under Retain"},
     {"all", FLAG_SWITCH, FLAGS_ALL, FIELD(all), NULL, "the whole node, including disks that appear later"},
-    {"yes", FLAG_SWITCH, FLAGS_WIPE, FIELD(yes), NULL, "do not ask before wiping; needed without a terminal"},
-    {"y", FLAG_SWITCH, FLAGS_WIPE, FIELD(yes), NULL, NULL},
+    {"yes", FLAG_SWITCH, FLAGS_CONSENT, FIELD(yes), NULL, "do not ask first; needed without a terminal"},
+    {"y", FLAG_SWITCH, FLAGS_CONSENT, FIELD(yes), NULL, NULL},
     {"no-wait", FLAG_SWITCH, FLAGS_WAIT, FIELD(no_wait), NULL, "return once the order is on record"},
+    {"timeout", FLAG_DURATION, FLAGS_TIMEOUT, FIELD(timeout_usec), "DURATION",
+     "stop waiting after this long, as in 90s or 2h; the order stands"},
+    {"from", FLAG_TEXT, FLAGS_FROM, FIELD(from), "FILE",
+     "the old node's saved `localvol status --json`, if its PVs are lost too"},
     {"watch", FLAG_SWITCH, FLAGS_WATCH, FIELD(watch), NULL, "keep showing changes until interrupted"},
     {"cluster", FLAG_SWITCH, FLAGS_WATCH, FIELD(cluster), NULL,
      "sum up all nodes, as the API server has them"},
@@ -157,6 +163,11 @@ static int apply_flag(const Flag *flag, const char *value, Invocation *invocatio
         return error_say(error, EINVAL, "%s%s needs a value", flags_dashes(flag->name), flag->name);
     if (flag->type == FLAG_NUMBER)
         return parse_number(flag, value, field, error);
+    if (flag->type == FLAG_DURATION)
+        return duration_parse(value, field, NULL) < 0
+                   ? error_say(error, EINVAL, "--%s takes a duration such as 90s, not \"%s\"", flag->name,
+                               value)
+                   : 0;
     if (flag->type != FLAG_IGNORED_TEXT)
         *(const char **)field = value;
     return 0;
@@ -224,6 +235,8 @@ int flags_parse(size_t count, const char *const *arguments, Invocation *invocati
     *invocation = (Invocation){
         .options = {.state_dir = DEFAULT_STATE_DIR, .listen_address = ":8080", .metrics_path = "/metrics"}};
 
+    /* It goes on after a mistake, since a later --json says how to tell of that. */
+    int r = 0;
     bool flags_ended = false;
     for (size_t i = 0; i < count; i++) {
         const char *argument = arguments[i];
@@ -232,13 +245,13 @@ int flags_parse(size_t count, const char *const *arguments, Invocation *invocati
         } else if (text_equal(argument, "--")) {
             flags_ended = true;
         } else {
-            int taken = parse_flag(argument, i + 1 < count ? arguments[i + 1] : NULL, invocation, error);
-            if (taken < 0)
-                return taken;
-            i += (size_t)taken;
+            int taken = parse_flag(argument, i + 1 < count ? arguments[i + 1] : NULL, invocation,
+                                   r < 0 ? NULL : error);
+            r = r < 0 || taken >= 0 ? r : taken;
+            i += taken > 0;
         }
     }
-    return fill_in_defaults(invocation, error);
+    return r < 0 ? r : fill_in_defaults(invocation, error);
 }
 
 const char *flags_find_stray(const Invocation *invocation, unsigned groups)

@@ -22,6 +22,9 @@ typedef enum FlagGroup {
     FLAGS_WAIT = 1 << 11,
     FLAGS_MANIFESTS = 1 << 12,
     FLAGS_NAMESPACE = 1 << 13,
+    FLAGS_CONSENT = 1 << 14,
+    FLAGS_TIMEOUT = 1 << 15,
+    FLAGS_FROM = 1 << 16,
 } FlagGroup;
 
 /* Settings, which any command tolerates, so that one alias or wrapper serves them all. */
@@ -38,6 +41,8 @@ typedef struct Invocation {
     const char *claim;
     const char *image;
     const char *only;
+    const char *from;
+    uint64_t timeout_usec; /* 0 for none */
     int verbosity;
     bool help;
     bool version;

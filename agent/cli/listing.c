@@ -1,5 +1,7 @@
 #include "agent/cli/listing.h"
 
+#include "common/clock.h"
+
 uint64_t json_number_at(const json_t *object, const char *key)
 {
     json_int_t number = json_integer_value(json_object_get(object, key));
@@ -43,6 +45,7 @@ static Row row_from_json(json_t *json)
         .media = json_text_in(json, "media", NULL),
         .state = state < 0 ? VOLUME_PENDING : (VolumeState)state,
         .capacity = json_number_at(json, "capacityBytes"),
+        .wipe_at = clock_parse(json_text_in(json, "wipeAt", NULL)),
         .has_pv = json_is_true(json_object_get(json, "hasPV")),
         .cordoned = json_is_true(json_object_get(json, "cordoned")),
         .weak_identity = json_is_true(json_object_get(json, "weakIdentity")),
@@ -94,21 +97,21 @@ void listing_narrow(Listing *listing, const Row *row)
 }
 
 /* The stored form of one identity can change, as when the storage is first put on record. */
-static bool same_storage(const char *first, const char *second)
+bool row_has_storage(const Row *row, const char *identity)
 {
     _cleanup_(identity_clear) Identity a = {0};
     _cleanup_(identity_clear) Identity b = {0};
 
-    if (text_equal(first, second))
+    if (text_equal(row->identity, identity))
         return true;
-    return first && second && identity_parse(first, &a, NULL) >= 0 && identity_parse(second, &b, NULL) >= 0 &&
-           identity_compare(&a, &b) == IDENTITY_SAME;
+    return row->identity && identity && identity_parse(row->identity, &a, NULL) >= 0 &&
+           identity_parse(identity, &b, NULL) >= 0 && identity_compare(&a, &b) == IDENTITY_SAME;
 }
 
 const Row *listing_find_again(const Listing *listing, const Row *earlier)
 {
     for (const Row *row = listing->rows; row < listing->rows + listing->count; row++)
-        if (text_equal(row->name, earlier->name) && same_storage(row->identity, earlier->identity))
+        if (text_equal(row->name, earlier->name) && row_has_storage(row, earlier->identity))
             return row;
     return NULL;
 }

@@ -35,6 +35,7 @@ typedef struct Row {
     const char *media;
     VolumeState state; /* one that only a newer agent knows reads as VOLUME_PENDING */
     uint64_t capacity;
+    uint64_t wipe_at; /* by clock_wall(); 0 unless it waits out a wipeDelay */
     bool has_pv;
     bool cordoned;
     bool weak_identity;
@@ -56,6 +57,8 @@ int listing_request(const char *state_dir, const ControlRequest *request, Listin
 
 /* Leaves only `row`, or nothing if it is NULL, in the rows and in the document. */
 void listing_narrow(Listing *listing, const Row *row);
+
+bool row_has_storage(const Row *row, const char *identity);
 
 /* The row for the same volume on the same storage as `earlier`, which is from another listing, or NULL. */
 const Row *listing_find_again(const Listing *listing, const Row *earlier);

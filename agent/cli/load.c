@@ -8,7 +8,7 @@ Config *load_config(const char *path, Source *source)
     Error error;
     Config *config = NULL;
     if (config_load_with_source(path, source, &config, &error) < 0) {
-        complain("%s", error.message);
+        fail_usage("%s", error.message);
         return NULL;
     }
     print_warnings(config);

@@ -101,26 +101,20 @@ static Config *load_config_for(const Invocation *invocation, const json_t *objec
 
 static ExitCode patch_standard_input(const Invocation *invocation)
 {
-    if (invocation->image || invocation->only) {
-        complain("--patch-stdin renders nothing, so it takes neither --image nor --only");
-        return EXIT_USAGE;
-    }
+    if (invocation->image || invocation->only)
+        return fail_usage("--patch-stdin renders nothing, so it takes neither --image nor --only");
 
     Error error;
     json_auto_t *objects = NULL;
-    if (stream_read(STDIN_FILENO, "standard input", &objects, &error) < 0) {
-        complain("%s", error.message);
-        return EXIT_USAGE;
-    }
+    if (stream_read(STDIN_FILENO, "standard input", &objects, &error) < 0)
+        return fail_usage("%s", error.message);
 
     _cleanup_(source_clear) Source source = {0};
     _cleanup_(config_freep) Config *config = load_config_for(invocation, objects, &source);
     if (!config)
         return EXIT_USAGE;
-    if (stream_patch(config->patches, objects, &error) < 0) {
-        complain("%s", error.message);
-        return EXIT_USAGE;
-    }
+    if (stream_patch(config->patches, objects, &error) < 0)
+        return fail_usage("%s", error.message);
     warn_of_misses(config, objects);
     print_objects(objects, invocation->options.json);
     return EXIT_OK;
@@ -150,10 +144,8 @@ ExitCode command_manifests(const Invocation *invocation)
     json_auto_t *objects = NULL;
     if (check_settings(&installation, &error) < 0 ||
         choose_parts(invocation->only, &installation, &error) < 0 ||
-        installation_render(&installation, &objects, &error) < 0) {
-        complain("%s", error.message);
-        return EXIT_USAGE;
-    }
+        installation_render(&installation, &objects, &error) < 0)
+        return fail_usage("%s", error.message);
     if (!invocation->only)
         warn_of_misses(config, objects);
     print_objects(objects, options->json);

@@ -3,9 +3,23 @@
 #include "agent/cli/terminal.h"
 #include "agent/cli/view.h"
 
-bool order_prepare(Order *order, const Invocation *invocation, Preference preference)
+/* Whether the volume is gone because of this very order. Without an identity the request can do nothing else.
+ */
+static bool has_removed(Order *order, ControlCommand command)
+{
+    const ControlRequest request = {.command = command, .name = order->invocation->operand};
+    bool removes = command == CONTROL_FORGET || command == CONTROL_RELEASE_WIPE;
+    if (!removes || listing_request(order->invocation->options.state_dir, &request, &order->after, NULL) < 0)
+        return false;
+    listing_narrow(&order->after, NULL);
+    return true;
+}
+
+bool order_prepare(Order *order, const Invocation *invocation, ControlCommand command)
 {
     Error error;
+    Preference preference = command == CONTROL_FORGET ? PREFER_ABSENT : PREFER_PRESENT;
+    order->command = command;
     order->invocation = invocation;
     if (listing_request(invocation->options.state_dir, NULL, &order->before, &error) < 0) {
         fail_with(&error);
@@ -14,12 +28,18 @@ bool order_prepare(Order *order, const Invocation *invocation, Preference prefer
     if (invocation->all)
         return true;
 
-    Buffer complaint = {0};
-    order->target = resolve_volume(&order->before, invocation->operand, preference, &complaint);
-    terminal_write(stderr, &complaint);
-    if (order->target && !order->target->name)
-        complain("no class selects %s, so the agent leaves it alone", row_label(order->target));
-    return order->target && order->target->name;
+    _cleanup_(buffer_clear) Buffer candidates = {0};
+    order->target = resolve_volume(&order->before, invocation->operand, preference, &candidates, &error);
+    if (order->target && order->target->name)
+        return true;
+    if (order->target)
+        error_say(&error, EPERM, "no class selects %s, so the agent leaves it alone",
+                  row_label(order->target));
+    order->repeated = error.code == ESRCH && has_removed(order, command);
+    if (!order->repeated)
+        fail_with(&error);
+    terminal_write(stderr, &candidates);
+    return order->repeated;
 }
 
 static bool is_spared(const Row *row)
@@ -40,7 +60,9 @@ static bool consent_still_covers_all(const Order *order)
     for (const Row *row = now.rows; row < now.rows + now.count; row++) {
         const Row *shown = listing_find_again(&order->before, row);
         if (!is_spared(row) && (!shown || is_spared(shown))) {
-            complain("%s has come or changed since the list was shown; nothing was changed", row_label(row));
+            error_say(&error, ESTALE, "%s has come or changed since the list was shown; nothing was changed",
+                      row_label(row));
+            fail_with(&error);
             return false;
         }
     }
@@ -51,6 +73,8 @@ bool order_confirm(const Order *order)
 {
     const Invocation *invocation = order->invocation;
     bool asks = invocation->wipe && !invocation->yes;
+    if (order->repeated)
+        return true;
 
     Buffer out = {0};
     if (order->target)
@@ -63,17 +87,12 @@ bool order_confirm(const Order *order)
 
     if (!asks)
         return true;
-    if (!isatty(STDIN_FILENO)) {
-        complain("--wipe destroys data, and there is no terminal to ask on; add --yes to go ahead. "
-                 "Nothing was changed");
-        return false;
-    }
-    if (terminal_confirm(
-            order->target ? "Destroy all data on this volume?"
-                          : "Destroy all data on these volumes, except Skipped, Claimed and Missing ones?"))
-        return order->target || consent_still_covers_all(order);
-    complain("cancelled; nothing was changed");
-    return false;
+    return require_consent(
+               "--wipe destroys data",
+               order->target
+                   ? "Destroy all data on this volume?"
+                   : "Destroy all data on these volumes, except Skipped, Claimed and Missing ones?") &&
+           (order->target || consent_still_covers_all(order));
 }
 
 static bool ask_agent(Order *order, const ControlRequest *request)
@@ -88,16 +107,19 @@ static bool ask_agent(Order *order, const ControlRequest *request)
     return true;
 }
 
-bool order_send(Order *order, ControlCommand command)
+bool order_send(Order *order)
 {
     const ControlRequest request = {
-        .command = command,
+        .command = order->command,
         .all = !order->target,
         .name = order->target ? order->target->name : NULL,
         .identity = order->target ? order->target->identity : NULL,
         .claim = order->invocation->claim,
     };
-    return ask_agent(order, &request);
+    if (!order->repeated && !ask_agent(order, &request))
+        return false;
+    order->changed = text_equal(json_text_in(order->after.json, "outcome", NULL), OUTCOME_DONE);
+    return true;
 }
 
 bool order_refresh(Order *order)
@@ -109,6 +131,8 @@ ExitCode order_report(const Order *order, const char *outcome)
 {
     if (order->invocation->options.json)
         print_json(order->after.json);
+    else if (order->repeated)
+        printf("That is done already.\n");
     else if (order->target)
         printf("%s (%s) %s.\n", row_label(order->target), order->target->name, outcome);
     else

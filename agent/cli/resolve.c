@@ -63,6 +63,10 @@ static bool describes(const Row *row, const Query *query)
 {
     if (row->path && (text_equal(basename(row->path), query->path) || text_equal(row->path, query->target)))
         return true;
+    /* A pool that is being retired shows the claim that it waits for. */
+    const char *slash = row->claim && !json_object_get(row->json, "pool") ? strchr(row->claim, '/') : NULL;
+    if (slash && (text_equal(row->claim, query->text) || text_equal(slash + 1, query->text)))
+        return true;
     return text_equal(row->serial, query->text) || names_device(row->device, query);
 }
 
@@ -77,19 +81,20 @@ static size_t mark(const Listing *listing, const Query *query, bool (*fits)(cons
     return count;
 }
 
-static bool is_preferred(const Row *row, Preference preference)
+/* A link that leads nowhere comes after the storage that it led to. */
+static unsigned rank_of(const Row *row, Preference preference)
 {
-    return (row->kind != NULL) == (preference == PREFER_PRESENT);
+    return 2U * ((row->kind != NULL) == (preference == PREFER_PRESENT)) + (row->identity != NULL);
 }
 
 /* The preference decides only between rows for one place: it never picks among unrelated volumes. */
 static bool is_outranked(const Listing *listing, const bool *marks, const Row *row, Preference preference)
 {
-    for (size_t i = 0; i < listing->count && !is_preferred(row, preference); i++) {
+    for (size_t i = 0; i < listing->count; i++) {
         const Row *other = &listing->rows[i];
         bool same_place = (row->name && text_equal(other->name, row->name)) ||
                           (row->path && text_equal(other->path, row->path));
-        if (marks[i] && same_place && is_preferred(other, preference))
+        if (marks[i] && same_place && rank_of(other, preference) > rank_of(row, preference))
             return true;
     }
     return false;
@@ -119,7 +124,8 @@ static void list_candidates(const Listing *listing, const bool *marks, Buffer *o
     table_render(&table, out);
 }
 
-const Row *resolve_volume(const Listing *listing, const char *text, Preference preference, Buffer *complaint)
+const Row *resolve_volume(const Listing *listing, const char *text, Preference preference, Buffer *candidates,
+                          Error *error)
 {
     _cleanup_(query_clear) Query query = query_from_text(text);
     _cleanup_free_ bool *marks = xcalloc(listing->count + 1, sizeof *marks);
@@ -143,13 +149,13 @@ const Row *resolve_volume(const Listing *listing, const char *text, Preference p
         return found;
 
     if (count == 0) {
-        buffer_printf(complaint,
-                      "localvol: no volume matches \"%s\"; `localvol status` lists the agent's volumes, and "
-                      "`localvol scan` every disk\n",
-                      query.text);
+        error_say(error, ESRCH,
+                  "no volume matches \"%s\"; `localvol status` lists the agent's volumes, and `localvol "
+                  "scan` every disk",
+                  query.text);
         return NULL;
     }
-    buffer_printf(complaint, "localvol: \"%s\" fits several volumes; name one of these:\n", query.text);
-    list_candidates(listing, marks, complaint);
+    error_say(error, ENOTUNIQ, "\"%s\" fits several volumes; name one of these:", query.text);
+    list_candidates(listing, marks, candidates);
     return NULL;
 }

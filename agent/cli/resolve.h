@@ -9,5 +9,6 @@ typedef enum Preference {
     PREFER_ABSENT,
 } Preference;
 
-/* Returns NULL, with an explanation of several lines in `complaint`, unless one volume fits. */
-const Row *resolve_volume(const Listing *listing, const char *text, Preference preference, Buffer *complaint);
+/* Returns NULL unless one volume fits. If several do, `candidates` gets a table of them. */
+const Row *resolve_volume(const Listing *listing, const char *text, Preference preference, Buffer *candidates,
+                          Error *error);

@@ -30,15 +30,30 @@ static void narrator_clear(Narrator *narrator)
     text_list_clear(&narrator->cordoned);
 }
 
+/* Whether storage that a class has found was passed over with data on it, which may be a tenant's. */
+static bool keeps_data(const Row *row)
+{
+    static const Why whys[] = {WHY_FOREIGN_POOL, WHY_FOREIGN_PV, WHY_USED_ELSEWHERE};
+    for (size_t i = 0; i < ARRAY_SIZE(whys); i++)
+        if (text_equal(row->reason, why_reason(whys[i])->name))
+            return true;
+    for (Verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        if (verdict_is_data(verdict) && text_equal(row->reason, verdict_reason(verdict)->name))
+            return true;
+    return false;
+}
+
 static bool counts(const Order *order, const Row *row)
 {
-    return order->target || row->state != VOLUME_SKIPPED;
+    return order->target || row->state != VOLUME_SKIPPED || (order->invocation->wipe && keeps_data(row));
 }
 
 static const char *obstacle_of(const Row *row)
 {
     bool stuck = text_equal(row->reason, why_reason(WHY_MOVE_FAILED)->name) ||
                  text_equal(row->reason, why_reason(WHY_IN_FOREIGN_GROUP)->name);
+    if (text_equal(row->reason, why_reason(WHY_FOREIGN_POOL)->name))
+        return "Nothing on another node's pool is changed unless an order names that pool.";
     return stuck ? "The order stands. Do not pull the disk." : obstacles[row->state];
 }
 
@@ -109,15 +124,26 @@ static bool may_be_incomplete(const Order *order)
 static bool wait_until_settled(Order *order)
 {
     _cleanup_(narrator_clear) Narrator narrator = {0};
+    uint64_t timeout = order->invocation->timeout_usec;
+    Error error;
 
-    for (;;) {
+    for (uint64_t started = clock_now();;) {
         const Row *uncordoned = find_uncordoned(&narrator, &order->after);
         if (uncordoned) {
-            complain("%s was uncordoned meanwhile, and is not safe to pull", row_label(uncordoned));
+            error_say(&error, ESTALE, "%s was uncordoned meanwhile, and is not safe to pull",
+                      row_label(uncordoned));
+            fail_with(&error);
             return false;
         }
         if (narrate(&narrator, &order->after) == 0)
             return true;
+        if (timeout > 0 && clock_now() - started >= timeout) {
+            error_say(&error, ETIME,
+                      "the time is up, and nothing is safe to pull that `localvol status` does not show as "
+                      "Retired; the order stands");
+            fail_with(&error);
+            return false;
+        }
 
         usleep(POLL_USEC);
         if (!order_refresh(order)) {
@@ -186,6 +212,11 @@ static ExitCode conclude(const Order *order)
     bool complete = undone.length == 0;
     if (complete && done.length == 0)
         buffer_printf(&done, "This node has no volumes to retire, and none will be offered.\n");
+    json_object_set_new(listing->json, "outcome",
+                        json_string(order->changed ? OUTCOME_DONE : OUTCOME_ALREADY_DONE));
+    if (!complete)
+        refusal_describe(listing->json,
+                         &(Error){EINPROGRESS, "not all is retired, or wiped; the order stands"});
     if (order->invocation->options.json)
         print_json(listing->json);
     else
@@ -197,8 +228,8 @@ static ExitCode conclude(const Order *order)
 ExitCode command_retire(const Invocation *invocation)
 {
     _cleanup_(order_clear) Order order = {0};
-    if (!order_prepare(&order, invocation, PREFER_PRESENT) || (invocation->wipe && !order_confirm(&order)) ||
-        !order_send(&order, invocation->wipe ? CONTROL_RETIRE_WIPE : CONTROL_RETIRE))
+    if (!order_prepare(&order, invocation, invocation->wipe ? CONTROL_RETIRE_WIPE : CONTROL_RETIRE) ||
+        (invocation->wipe && !order_confirm(&order)) || !order_send(&order))
         return EXIT_FAILED;
     if (invocation->no_wait)
         return order_report(&order,

@@ -28,17 +28,18 @@ static int check_release(const Invocation *invocation, Error *error)
 ExitCode command_release(const Invocation *invocation)
 {
     Error error;
-    if (check_release(invocation, &error) < 0) {
-        complain("%s", error.message);
-        return EXIT_USAGE;
-    }
+    if (check_release(invocation, &error) < 0)
+        return fail_usage("%s", error.message);
 
     _cleanup_(order_clear) Order order = {0};
-    if (!order_prepare(&order, invocation, PREFER_PRESENT) || !order_confirm(&order) ||
-        !order_send(&order, invocation->wipe ? CONTROL_RELEASE_WIPE : CONTROL_RELEASE_KEEP))
+    if (!order_prepare(&order, invocation, invocation->wipe ? CONTROL_RELEASE_WIPE : CONTROL_RELEASE_KEEP) ||
+        !order_confirm(&order) || !order_send(&order))
         return EXIT_FAILED;
     if (invocation->wipe)
-        return order_report(&order, "will be wiped; `localvol status --watch` shows the progress");
+        return order_report(&order, !order.changed && order.after.count > 0 &&
+                                            order.after.rows[0].state == VOLUME_AVAILABLE
+                                        ? "has been wiped"
+                                        : "will be wiped; `localvol status --watch` shows the progress");
 
     _cleanup_free_ char *outcome =
         xasprintf("is released with its data, for %s",
@@ -49,7 +50,7 @@ ExitCode command_release(const Invocation *invocation)
 static ExitCode give_order(const Invocation *invocation, ControlCommand command, const char *outcome)
 {
     _cleanup_(order_clear) Order order = {0};
-    if (!order_prepare(&order, invocation, PREFER_PRESENT) || !order_send(&order, command))
+    if (!order_prepare(&order, invocation, command) || !order_send(&order))
         return EXIT_FAILED;
     return order_report(&order, outcome);
 }
@@ -68,9 +69,9 @@ ExitCode command_uncordon(const Invocation *invocation)
 ExitCode command_forget(const Invocation *invocation)
 {
     _cleanup_(order_clear) Order order = {0};
-    if (!order_prepare(&order, invocation, PREFER_ABSENT) || !order_send(&order, CONTROL_FORGET))
+    if (!order_prepare(&order, invocation, CONTROL_FORGET) || !order_send(&order))
         return EXIT_FAILED;
-    if (!order.target->has_pv || !order.target->claim)
+    if (order.repeated || !order.target->has_pv || !order.target->claim)
         return order_report(&order, "is forgotten");
 
     _cleanup_free_ char *outcome = xasprintf(

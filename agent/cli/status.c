@@ -24,19 +24,15 @@ static void render(const Invocation *invocation, const Listing *listing, Buffer 
     view_classes(out, listing);
 }
 
-/* Fills `out` with the status, or else with a complaint. */
-static bool look(const Invocation *invocation, Buffer *out)
+/* Fills `out` with the status. After a failure it may have more to say than `error`. */
+static bool look(const Invocation *invocation, Buffer *out, Error *error)
 {
-    Error error;
     _cleanup_(listing_clear) Listing listing = {0};
-    if (listing_request(invocation->options.state_dir, NULL, &listing, &error) < 0) {
-        _cleanup_free_ char *message = text_printable(error.message);
-        buffer_printf(out, "localvol: %s\n", message);
+    if (listing_request(invocation->options.state_dir, NULL, &listing, error) < 0)
         return false;
-    }
 
     if (invocation->operand) {
-        const Row *row = resolve_volume(&listing, invocation->operand, PREFER_PRESENT, out);
+        const Row *row = resolve_volume(&listing, invocation->operand, PREFER_PRESENT, out, error);
         if (!row)
             return false;
         listing_narrow(&listing, row);
@@ -54,10 +50,17 @@ static ExitCode watch(const Invocation *invocation)
 
     for (; !ferror(stdout); sleep(1)) {
         _cleanup_(buffer_clear) Buffer out = {0};
-        bool seen = look(invocation, &out);
+        Error error;
+        bool seen = look(invocation, &out, &error);
         if (!seen && !shown) {
+            fail_with(&error);
             terminal_write(stderr, &out);
             break;
+        }
+        if (!seen) {
+            _cleanup_free_ char *message = text_printable(error.message);
+            _cleanup_free_ char *rest = buffer_take(&out);
+            buffer_printf(&out, "localvol: %s\n%s", message, rest);
         }
         if (text_equal(out.data, shown))
             continue;
@@ -80,8 +83,11 @@ ExitCode command_status(const Invocation *invocation)
     if (invocation->watch)
         return watch(invocation);
 
+    Error error;
     Buffer out = {0};
-    bool seen = look(invocation, &out);
+    bool seen = look(invocation, &out, &error);
+    if (!seen)
+        fail_with(&error);
     terminal_write(seen ? stdout : stderr, &out);
     return seen ? EXIT_OK : EXIT_FAILED;
 }

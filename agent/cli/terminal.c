@@ -5,6 +5,8 @@
 #include <string.h>
 #include <wchar.h>
 
+#include "agent/model/order.h"
+
 bool terminal_is_smart(FILE *stream)
 {
     return isatty(fileno(stream)) && !text_equal(getenv("TERM"), "dumb");
@@ -45,15 +47,23 @@ size_t terminal_width(const char *text)
     return width < 0 ? count : (size_t)width;
 }
 
-bool terminal_confirm(const char *question)
+bool require_consent(const char *stakes, const char *question)
 {
     static const char *const consent[] = {"y\n", "yes\n"};
     char answer[64];
+    Error error = {ECANCELED, "cancelled; nothing was changed"};
 
-    if (!isatty(STDIN_FILENO))
-        return false;
-    fprintf(stderr, "%s [y/N] ", question);
-    return fgets(answer, sizeof answer, stdin) && text_lookup(consent, ARRAY_SIZE(consent), answer) >= 0;
+    if (isatty(STDIN_FILENO)) {
+        fprintf(stderr, "%s [y/N] ", question);
+        if (fgets(answer, sizeof answer, stdin) && text_lookup(consent, ARRAY_SIZE(consent), answer) >= 0)
+            return true;
+    } else {
+        error_say(&error, ECANCELED,
+                  "%s, and there is no terminal to ask on; add --yes to go ahead. Nothing was changed",
+                  stakes);
+    }
+    fail_with(&error);
+    return false;
 }
 
 void terminal_write(FILE *stream, Buffer *text)
@@ -81,8 +91,69 @@ void complain(const char *format, ...)
     fprintf(stderr, "localvol: %s\n", message);
 }
 
+static bool refuses_in_json;
+
+void terminal_refuse_in_json(void)
+{
+    refuses_in_json = true;
+}
+
+/* Scripts depend on these words. */
+static const char *reason_of(int code)
+{
+    static const struct {
+        int code;
+        const char *reason;
+    } reasons[] = {
+        {ECONNREFUSED, "AgentDown"},
+        {ECONNRESET, "AgentDown"},
+        {ETIMEDOUT, "AgentDown"},
+        {EAGAIN, "AgentNotReady"},
+        {EACCES, "PermissionDenied"},
+        {EINVAL, "BadUsage"},
+        {ESRCH, "NoSuchVolume"},
+        {ENOTUNIQ, "AmbiguousName"},
+        {ESTALE, "VolumeChanged"},
+        {ENODEV, "StorageMissing"},
+        {EBUSY, "InUse"},
+        {EALREADY, "WipeBegun"},
+        {EPERM, "NotAllowed"},
+        {ECANCELED, "NotConfirmed"},
+        {ETIME, "TimedOut"},
+        {EINPROGRESS, "Incomplete"},
+        {EUSERS, "OldAgentAlive"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
+        if (reasons[i].code == code)
+            return reasons[i].reason;
+    return "Failed";
+}
+
+void refusal_describe(json_t *object, const Error *error)
+{
+    _cleanup_free_ char *message = text_printable(error->message);
+    json_object_update_new(object, must(json_pack("{ss ss ss}", "outcome", OUTCOME_REFUSED, "reason",
+                                                  reason_of(error->code), "message", message)));
+}
+
 ExitCode fail_with(const Error *error)
 {
     complain("%s", error->message);
+    if (refuses_in_json) {
+        json_auto_t *object = must(json_object());
+        refusal_describe(object, error);
+        print_json(object);
+    }
     return EXIT_FAILED;
+}
+
+ExitCode fail_usage(const char *format, ...)
+{
+    Error error = {.code = EINVAL};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.message, sizeof error.message, format, arguments);
+    va_end(arguments);
+    fail_with(&error);
+    return EXIT_USAGE;
 }

@@ -40,6 +40,15 @@ char *view_progress(const ListedProgress *progress)
     return buffer_take(&out);
 }
 
+static char *describe_time(const Row *row)
+{
+    uint64_t now = clock_wall();
+    if (row->wipe_at <= now)
+        return view_progress(&row->progress);
+    _cleanup_free_ char *left = duration_human((row->wipe_at - now) / USEC_PER_SEC * USEC_PER_SEC);
+    return xasprintf("%s left until its wipe", left);
+}
+
 static void add_size(Table *table, uint64_t bytes, bool known)
 {
     _cleanup_free_ char *size = known ? quantity_human(bytes) : NULL;
@@ -115,7 +124,7 @@ void view_volumes(Buffer *out, const Listing *listing)
     _cleanup_(table_clear) Table table =
         TABLE_OF("NAME", "CLASS", "STATE", "SIZE", "PATH", "DEVICE", "CLAIM", "REASON", "PROGRESS");
     for (const Row *row = listing->rows; row < listing->rows + listing->count; row++) {
-        _cleanup_free_ char *progress = view_progress(&row->progress);
+        _cleanup_free_ char *progress = describe_time(row);
         table_add(&table, row->name);
         table_add(&table, row->class_name);
         add_state(&table, row);
@@ -251,7 +260,7 @@ void view_scan(Buffer *out, const Listing *listing)
 void view_volume(Buffer *out, const Row *row)
 {
     _cleanup_free_ char *size = row->capacity > 0 ? quantity_human(row->capacity) : NULL;
-    _cleanup_free_ char *progress = view_progress(&row->progress);
+    _cleanup_free_ char *progress = describe_time(row);
     const char *const fields[][2] = {
         {"Name:", row->name},
         {"Class:", row->class_name},

@@ -236,6 +236,7 @@ static const Field fields[] = {
     /* After wipe and shredPasses, whose defaults it overrides. */
     {"blockCleanerCommand", &field_command, AT(wipe), .never_empty = true},
     {"blockCleanerTimeout", &field_duration, AT(wipe.command_timeout_usec)},
+    {"wipeDelay", &field_duration, AT(wipe_delay_usec)},
     {"wipeRateLimit", &field_rate, AT(wipe.rate_limit), .fallback = "0", .inherits = true},
     {"deactivateTenantMappings", &field_bool, AT(wipe.deactivate_mappings), .inherits = true},
 };

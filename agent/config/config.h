@@ -59,6 +59,7 @@ typedef struct ClassConfig {
     WipePolicy wipe;
     ExistingData on_existing_data;
     size_t min_volumes;
+    uint64_t wipe_delay_usec;
     const PoolKind *pool; /* NULL for a static class */
     bool quota;           /* for a pool on a filesystem */
     char *volume_group;   /* someone else's, in place of a device selector; may be NULL */

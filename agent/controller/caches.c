@@ -5,7 +5,7 @@
 static bool claim_is_active(const ObjectMeta *item)
 {
     const Claim *claim = (const Claim *)item;
-    if (claim_is_growing(claim))
+    if (claim_is_growing(claim) || item->terminating || claim->wants_copy)
         return true;
     if (!claim->volume_name || !claim->node_label)
         return !claim->volume_name;
@@ -62,6 +62,10 @@ static const struct {
     [CACHE_PODS] = {{.path = "/api/v1/pods", .field_selector = "spec.nodeName="},
                     {sizeof(Pod), pod_read, pod_clear, .is_active = pod_is_active,
                      .if_refused = "pods cannot be read, so the claims of one pod are served one by one"}},
+    [CACHE_HEARTBEATS] = {{.label_selector = LABEL_NODE},
+                          {sizeof(Heartbeat), heartbeat_read,
+                           .if_refused =
+                               "the agents' Leases cannot be read, so one that is down goes unnoticed"}},
 };
 
 const CacheType *cache_type_of(CacheId id)
@@ -71,8 +75,10 @@ const CacheType *cache_type_of(CacheId id)
 
 void cache_start_as(Cache *cache, CacheId id, KubeClient *client, const char *namespace, Wake wake)
 {
-    _cleanup_free_ char *capacities = capacity_collection(namespace);
+    _cleanup_free_ char *namespaced = id == CACHE_CAPACITIES   ? capacity_collection(namespace)
+                                      : id == CACHE_HEARTBEATS ? lease_collection(namespace)
+                                                               : NULL;
     KubeQuery query = kinds[id].query;
-    query.path = id == CACHE_CAPACITIES ? capacities : query.path;
+    query.path = namespaced ? namespaced : query.path;
     cache_start(cache, client, &kinds[id].type, &query, wake);
 }

@@ -5,12 +5,13 @@
 #include "agent/objects/capacity.h"
 #include "agent/objects/claim.h"
 #include "agent/objects/driver.h"
+#include "agent/objects/lease.h"
 #include "agent/objects/local_volume_node.h"
 #include "agent/objects/pv.h"
 #include "agent/objects/storage_class.h"
 
 typedef enum CacheId {
-    CACHE_CLAIMS,      /* Claim; active if it is not bound, or its label is out of date */
+    CACHE_CLAIMS,      /* Claim; active unless it is bound and all is well with it */
     CACHE_PVS,         /* ClusterPv; active while it is not Bound */
     CACHE_NODES,       /* Node */
     CACHE_CLASSES,     /* StorageClass */
@@ -18,6 +19,7 @@ typedef enum CacheId {
     CACHE_CAPACITIES,  /* CapacityObject */
     CACHE_INVENTORIES, /* ClusterInventory */
     CACHE_PODS,        /* Pod: those without a node; active if it has claims */
+    CACHE_HEARTBEATS,  /* Heartbeat */
     CACHE_COUNT,
 } CacheId;
 
@@ -26,5 +28,5 @@ const Node *pv_named_node(const Cache *nodes, const ClusterPv *pv);
 
 const CacheType *cache_type_of(CacheId id);
 
-/* Starts the watch of that kind. `namespace` is where the agents keep their capacity objects. */
+/* Starts the watch of that kind. `namespace` is where the agents keep their capacity objects and Leases. */
 void cache_start_as(Cache *cache, CacheId id, KubeClient *client, const char *namespace, Wake wake);

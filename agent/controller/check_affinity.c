@@ -1,5 +1,6 @@
 /* A PV finds its node by labels, which can change or pass to another Node. A pod would then mount whatever
- * that node has at the path. So such a PV is withdrawn if it is unclaimed, and otherwise gets a Warning. */
+ * that node has at the path. So such a PV is withdrawn if it is unclaimed, and otherwise gets a Warning. So
+ * does a claim whose Node is gone. */
 #include "agent/controller/controller.h"
 
 #include <string.h>
@@ -126,6 +127,17 @@ static void warn_of_relabelling(Round *round, const ClusterPv *pv, const Reach *
     warn(round, pv, "NodeRelabelled", message);
 }
 
+static void warn_of_lost_node(Round *round, const ClusterPv *pv, const Claim *claim)
+{
+    const char *node = pv->node_name ? pv->node_name : pv->node_label;
+    _cleanup_free_ char *message =
+        xasprintf("no pod can use the PV %s, since its Node %s does not exist; if its disks are in another "
+                  "machine now, run `localvol takeover %s` there; if they are gone, delete the claim",
+                  pv->meta.name, node, node);
+    reconciler_note_claim(round->reconciler, claim, pv, "NodeGone");
+    warn(round, pv, "NodeGone", message);
+}
+
 /* Returns when to look again. */
 static uint64_t reconcile_pv(Round *round, const ClusterPv *pv)
 {
@@ -134,7 +146,9 @@ static uint64_t reconcile_pv(Round *round, const ClusterPv *pv)
     const Node *other = find_other_node(reach, own);
     bool selects_own = own && affinity_matches(reach->terms, own->meta.name, &own->labels);
     bool stranded = own && !selects_own && pv->phase == PHASE_BOUND;
-    if (!other && !stranded)
+    bool unserved = !own && reach->pinned.count == 0 && !pv->shared;
+    const Claim *orphan = unserved ? recovery_claim(&round->caches[CACHE_CLAIMS], pv) : NULL;
+    if (!other && !stranded && !orphan)
         return UINT64_MAX;
 
     uint64_t due = sighted_since(round->reconciler->state, pv->meta.uid, round->now) + SETTLE;
@@ -145,6 +159,8 @@ static uint64_t reconcile_pv(Round *round, const ClusterPv *pv)
         withdraw(round, pv, other);
     else if (other)
         warn_of_other_node(round, pv, reach, other);
+    else if (orphan)
+        warn_of_lost_node(round, pv, orphan);
     else
         warn_of_relabelling(round, pv, reach, own);
     return round->now + REMIND_AFTER;

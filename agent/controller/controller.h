@@ -29,8 +29,10 @@ struct Reconciler {
     const ReconcilerType *type;
     Controller *controller;
     Writer writer;
-    void *state;   /* the reconciler's own; starts out zeroed */
-    char *trouble; /* see reconciler_say() */
+    void *state;                  /* the reconciler's own; starts out zeroed */
+    char *trouble;                /* see reconciler_say() */
+    ClaimTrouble *claim_troubles; /* as its last call found them */
+    size_t claim_trouble_count;
     uint64_t due;
     uint64_t rest_until;
 };
@@ -48,6 +50,8 @@ struct Controller {
     Cache caches[CACHE_COUNT];
     Feed feeds[CACHE_COUNT];
     Reconciler *reconcilers; /* one for each reconciler */
+
+    TextList silent_nodes; /* whose agents are down, sorted */
 
     bool leading;
     sd_event_source *pass_timer;
@@ -67,6 +71,7 @@ extern const ReconcilerType explain_claims_reconciler;
 extern const ReconcilerType clean_nodes_reconciler;
 extern const ReconcilerType mark_shared_reconciler;
 extern const ReconcilerType check_affinity_reconciler;
+extern const ReconcilerType notice_silence_reconciler;
 
 /* reconcilers.c */
 void reconcilers_init(Controller *controller);
@@ -75,6 +80,9 @@ void reconcilers_end(Controller *controller);   /* on losing it: drops them, and
 void reconcilers_wake_all(Controller *controller);
 void reconcilers_rescan(Controller *controller); /* also tries again what was refused */
 bool reconcilers_are_writing(const Controller *controller);
+
+/* Adds the claims' troubles, which it borrows until the next call of a reconciler. */
+void reconcilers_describe(const Controller *controller, ControllerStatus *status);
 
 /* Runs those that are due. Returns when to call it again. */
 uint64_t reconcilers_run(Controller *controller);
@@ -93,10 +101,17 @@ bool reconciler_write_claim(Reconciler *reconciler, const Claim *claim, json_t *
 bool reconciler_write_pv(Reconciler *reconciler, const ClusterPv *pv, json_t *patch, const char *action,
                          const char *done);
 
+/* Shows the claim in the metrics until the next call of the reconciler. `pv` may be NULL. */
+void reconciler_note_claim(Reconciler *reconciler, const Claim *claim, const ClusterPv *pv,
+                           const char *reason);
+
 /* Warning Events, as for events_warn(). */
 void reconciler_warn_pv(Reconciler *reconciler, const ClusterPv *pv, const char *reason, const char *message);
 void reconciler_warn_claim(Reconciler *reconciler, const Claim *claim, const char *reason,
                            const char *message);
+
+/* notice_silence.c */
+bool agent_is_down(const Controller *controller, const char *node_name);
 
 /* run.c */
 void controller_wake(void *controller);

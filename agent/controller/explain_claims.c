@@ -1,7 +1,10 @@
-/* Says in a Warning Event why a claim stays Pending or cannot grow, where Kubernetes would not. */
+/* Says in a Warning Event why a claim stays Pending, cannot grow, or is about to lack its data, where
+ * Kubernetes would not. */
 #include "agent/controller/controller.h"
 
+#include "agent/controller/companions.h"
 #include "agent/controller/diagnosis.h"
+#include "agent/controller/recovery.h"
 #include "agent/controller/sightings.h"
 #include "agent/plan/claim_class.h"
 #include "common/quantity.h"
@@ -10,6 +13,10 @@
 #define SETTLE USEC_PER_SEC
 #define REMIND_AFTER (30 * USEC_PER_MINUTE) /* the server drops an Event after an hour */
 #define RESTATE_LIMIT (2 * USEC_PER_MINUTE)
+
+#define REASON_DELETED "ClaimDeleted"
+#define REASON_NO_COPY "DataSourceIgnored"
+#define REASON_PENDING "Pending" /* in the metrics alone */
 
 typedef struct Case {
     Sighting sighting; /* since this reason was first found */
@@ -22,6 +29,7 @@ typedef struct Case {
 
 typedef struct Round {
     Controller *controller;
+    Companions companions;
     Supply supply;
     bool counted;
 } Round;
@@ -38,6 +46,10 @@ static Diagnosis diagnose(Round *round, const Claim *claim)
         if (!fault)
             fault = claim_node_fault(claim, &controller->caches[CACHE_NODES],
                                      &controller->caches[CACHE_INVENTORIES]);
+        if (!fault && agent_is_down(controller, claim->selected_node))
+            fault = xasprintf(
+                "the scheduler chose the node %s, whose agent is down; the claim goes back to the scheduler",
+                claim->selected_node);
         return (Diagnosis){fault ? REASON_FAILED : NULL, fault};
     }
     if (class && class->provisioned_by_others)
@@ -49,15 +61,43 @@ static Diagnosis diagnose(Round *round, const Claim *claim)
     bool configured = infra || config_find_guest(controller->config, claim->class_name);
     if (!configured && !supply_is_ours(&round->supply, claim->class_name))
         return (Diagnosis){0};
-    return supply_explain(&round->supply, claim);
+    Diagnosis diagnosis = supply_explain(&round->supply, claim);
+    if (diagnosis.reason || !claim->wants_copy || map_get(&round->supply.promised, claim->meta.key))
+        return diagnosis;
+    return (Diagnosis){REASON_NO_COPY, xasprintf("the class %s is static, so this claim will get an empty "
+                                                 "volume, and nothing is copied from its data source",
+                                                 claim->class_name)};
 }
 
-/* The agent answers for a dynamic volume. */
-static Diagnosis diagnose_growth(const Controller *controller, const Claim *claim)
+/* Whether a pod waits for a volume that is yet to be made. */
+static bool is_awaited(Round *round, const Claim *claim)
 {
-    const ClusterPv *pv = map_get(&controller->caches[CACHE_PVS].items, claim->volume_name);
-    if (!claim_is_growing(claim) || !pv || !pv->node_label || pv->pooled || pv->capacity >= claim->size)
+    if (claim->volume_name || !companion_is_waiting(&round->companions, claim))
+        return false;
+    _cleanup_(claim_list_clear) ClaimList list =
+        claim->selected_node ? (ClaimList){0} : companions_of(&round->companions, claim);
+    return claim->selected_node || list.count > 0;
+}
+
+static Diagnosis diagnose_bound(const Claim *claim, const ClusterPv *pv)
+{
+    if (claim->meta.terminating && pv->reclaim_delete && !pv->cleanup_mark)
+        return (Diagnosis){
+            REASON_DELETED,
+            xasprintf("this claim is deleted, and its data will be wiped once no pod uses it; to keep the "
+                      "data, run: "
+                      "kubectl patch pv %s -p '{\"spec\":{\"persistentVolumeReclaimPolicy\":\"Retain\"}}'",
+                      pv->meta.name)};
+
+    /* The agent answers for the growth of a dynamic volume. */
+    if (claim->meta.terminating || pv->pooled)
         return (Diagnosis){0};
+    if (!claim_is_growing(claim) || pv->capacity >= claim->size)
+        return claim->wants_copy && pv->unreserved
+                   ? (Diagnosis){REASON_NO_COPY, xasprintf("%s is a static volume, so it was empty, and "
+                                                           "nothing was copied from this claim's data source",
+                                                           pv->meta.name)}
+                   : (Diagnosis){0};
     _cleanup_free_ char *size = quantity_human(pv->capacity);
     return (Diagnosis){
         REASON_RESIZE_FAILED,
@@ -96,15 +136,22 @@ static uint64_t speak(Events *events, Case *found, const Claim *claim, const cha
 
 static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
 {
-    Round round = {.controller = reconciler->controller};
+    const Cache *caches = reconciler->controller->caches;
+    Round round = {.controller = reconciler->controller,
+                   .companions = {caches, reconciler->controller->config, {0}}};
     uint64_t wake = UINT64_MAX;
 
-    MAP_FOREACH(const Claim, claim, &reconciler->controller->caches[CACHE_CLAIMS].active) {
-        if (!claim->class_name || !claim->meta.uid || claim->meta.terminating)
+    MAP_FOREACH(const Claim, claim, &caches[CACHE_CLAIMS].active) {
+        const ClusterPv *pv = map_get(&caches[CACHE_PVS].items, claim->volume_name);
+        bool ours = pv && pv->node_label && recovery_claim(&caches[CACHE_CLAIMS], pv) == claim;
+        if (!claim->class_name || !claim->meta.uid ||
+            (!ours && (claim->volume_name || claim->meta.terminating)))
             continue;
-        Diagnosis diagnosis =
-            claim->volume_name ? diagnose_growth(round.controller, claim) : diagnose(&round, claim);
+        Diagnosis diagnosis = ours ? diagnose_bound(claim, pv) : diagnose(&round, claim);
         _cleanup_free_ char *message = diagnosis.message;
+        if (diagnosis.reason || is_awaited(&round, claim))
+            reconciler_note_claim(reconciler, claim, pv,
+                                  diagnosis.reason ? diagnosis.reason : REASON_PENDING);
         if (!diagnosis.reason)
             continue;
 
@@ -114,6 +161,7 @@ static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
     }
     sightings_sweep(reconciler->state);
     supply_clear(&round.supply);
+    companions_clear(&round.companions);
     return wake;
 }
 
@@ -125,7 +173,7 @@ static void reset(Reconciler *reconciler)
 const ReconcilerType explain_claims_reconciler = {
     .reconcile = reconcile,
     .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PVS) |
-              CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_INVENTORIES),
+              CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_INVENTORIES) | CACHE_BIT(CACHE_PODS),
     .rest = SETTLE,
     .state_size = sizeof(Map),
     .reset = reset,

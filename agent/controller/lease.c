@@ -1,8 +1,7 @@
 #include "agent/controller/lease.h"
 
-#include <time.h>
-
 #include "agent/kube/call.h"
+#include "agent/objects/lease.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "common/timer.h"
@@ -36,16 +35,6 @@ static void observe(Lease *lease, json_t *object)
     lease->stale = false;
 }
 
-static json_t *render_time(void)
-{
-    char stamp[32];
-    struct tm utc;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    strftime(stamp, sizeof stamp, "%FT%T", gmtime_r(&now.tv_sec, &utc));
-    return must(json_sprintf("%s.%06ldZ", stamp, now.tv_nsec / 1000));
-}
-
 /* Carries the resourceVersion that was read, so of two contenders only one succeeds. */
 static json_t *render(const Lease *lease)
 {
@@ -60,7 +49,7 @@ static json_t *render(const Lease *lease)
                         json_pack("{ss* sI so so sI}", "holderIdentity",
                                   lease->resigning ? NULL : lease->identity, "leaseDurationSeconds",
                                   (json_int_t)(LEASE_DURATION / USEC_PER_SEC), "acquireTime",
-                                  acquired ? acquired : render_time(), "renewTime", render_time(),
+                                  acquired ? acquired : lease_render_time(), "renewTime", lease_render_time(),
                                   "leaseTransitions", transitions + (old && !is_ours(lease))));
     return object;
 }
@@ -132,10 +121,9 @@ static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
 
 void lease_start(Lease *lease, KubeClient *client, const char *namespace, const char *identity, Wake wake)
 {
-    _cleanup_free_ char *escaped = kube_escape(namespace);
     *lease = (Lease){.client = client,
                      .wake = wake,
-                     .collection = xasprintf("/apis/coordination.k8s.io/v1/namespaces/%s/leases", escaped),
+                     .collection = lease_collection(namespace),
                      .identity = xstrdup(identity),
                      .timer = oneshot_new(kube_client_event(client), on_timer, lease)};
     /* One request that hangs must leave time for another within the tenure. */

@@ -8,9 +8,9 @@
 #define WRITES_AT_ONCE 8
 
 static const ReconcilerType *const types[] = {
-    &label_claims_reconciler, &return_claims_reconciler, &report_loops_reconciler,
-    &keep_driver_reconciler,  &keep_classes_reconciler,  &explain_claims_reconciler,
-    &clean_nodes_reconciler,  &mark_shared_reconciler,   &check_affinity_reconciler,
+    &label_claims_reconciler,   &return_claims_reconciler,  &report_loops_reconciler, &keep_driver_reconciler,
+    &keep_classes_reconciler,   &explain_claims_reconciler, &clean_nodes_reconciler,  &mark_shared_reconciler,
+    &check_affinity_reconciler, &notice_silence_reconciler,
 };
 
 void reconciler_wake(void *userdata)
@@ -69,6 +69,41 @@ void reconciler_warn_claim(Reconciler *reconciler, const Claim *claim, const cha
     events_warn(&reconciler->controller->events, &target, reason, "", message);
 }
 
+void reconciler_note_claim(Reconciler *reconciler, const Claim *claim, const ClusterPv *pv,
+                           const char *reason)
+{
+    const char *node = !pv ? claim->selected_node : pv->node_name ? pv->node_name : pv->node_label;
+    *ARRAY_APPEND(reconciler->claim_troubles, reconciler->claim_trouble_count) = (ClaimTrouble){
+        .claim = xstrdup(claim->meta.key),
+        .reason = reason,
+        .class_name = xstrdup(claim->class_name),
+        .node = xstrdup(node),
+        .volume = pv ? xstrdup(pv->meta.name) : NULL,
+        .path = pv && pv->path ? path_absolute(pv->path) : NULL,
+    };
+}
+
+static void forget_claim_troubles(Reconciler *reconciler)
+{
+    for (size_t i = 0; i < reconciler->claim_trouble_count; i++) {
+        const ClaimTrouble *trouble = &reconciler->claim_troubles[i];
+        char *const texts[] = {trouble->claim, trouble->class_name, trouble->node, trouble->volume,
+                               trouble->path};
+        for (size_t j = 0; j < ARRAY_SIZE(texts); j++)
+            free(texts[j]);
+    }
+    free(take_ptr(&reconciler->claim_troubles));
+    reconciler->claim_trouble_count = 0;
+}
+
+void reconcilers_describe(const Controller *controller, ControllerStatus *status)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+        for (size_t j = 0; j < controller->reconcilers[i].claim_trouble_count; j++)
+            *ARRAY_APPEND(status->troubles, status->trouble_count) =
+                &controller->reconcilers[i].claim_troubles[j];
+}
+
 static void on_cache(void *userdata)
 {
     const Feed *feed = userdata;
@@ -116,6 +151,7 @@ void reconcilers_end(Controller *controller)
 {
     for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
         reconciler_say(&controller->reconcilers[i], NULL);
+        forget_claim_troubles(&controller->reconcilers[i]);
         if (types[i]->reset)
             types[i]->reset(&controller->reconcilers[i]);
     }
@@ -177,6 +213,7 @@ uint64_t reconcilers_run(Controller *controller)
         }
 
         if (now >= next_call(reconciler)) {
+            forget_claim_troubles(reconciler);
             reconciler->due = reconciler->type->reconcile(reconciler, now);
             reconciler->rest_until = now + reconciler->type->rest;
         }

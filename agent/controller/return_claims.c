@@ -1,5 +1,5 @@
-/* Hands a dynamic claim back to the scheduler where no agent will: its node is gone, or its agent waits for a
- * companion that was not given that node. The agent frees what it had begun for the claim. */
+/* Hands a dynamic claim back to the scheduler where no agent will: its node is gone, or its agent is down or
+ * waits for a companion that was not given that node. The agent frees what it had begun for the claim. */
 #include "agent/controller/controller.h"
 
 #include "agent/controller/companions.h"
@@ -10,7 +10,7 @@
 #define PATIENCE (5 * USEC_PER_SEC)
 
 /* Why the claim will get no volume on its node, or NULL. */
-static char *find_cause(Companions *companions, const Claim *claim)
+static char *find_cause(const Controller *controller, Companions *companions, const Claim *claim)
 {
     const Cache *caches = companions->caches;
     const StorageClass *class = map_get(&caches[CACHE_CLASSES].items, claim->class_name);
@@ -23,6 +23,8 @@ static char *find_cause(Companions *companions, const Claim *claim)
         return NULL;
     if (!map_get(&caches[CACHE_NODES].items, claim->selected_node))
         return xasprintf("the node %s does not exist", claim->selected_node);
+    if (agent_is_down(controller, claim->selected_node))
+        return xasprintf("the agent on the node %s is down", claim->selected_node);
 
     _cleanup_(claim_list_clear) ClaimList list = companions_of(companions, claim);
     for (size_t i = 0; i < list.count; i++)
@@ -48,7 +50,7 @@ static uint64_t reconcile(Reconciler *reconciler, uint64_t now)
     uint64_t wake = UINT64_MAX;
 
     MAP_FOREACH(const Claim, claim, &controller->caches[CACHE_CLAIMS].active) {
-        _cleanup_free_ char *cause = find_cause(&companions, claim);
+        _cleanup_free_ char *cause = find_cause(controller, &companions, claim);
         if (!cause)
             continue;
         uint64_t due = sighted_since(reconciler->state, cause, now) + PATIENCE;

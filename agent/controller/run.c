@@ -153,8 +153,14 @@ static void on_stop(void *userdata)
 static char *on_metrics(void *userdata)
 {
     const Controller *controller = userdata;
-    return metrics_render_controller(controller->daemon.metrics, controller->problems.count == 0,
-                                     controller->leading);
+    ControllerStatus status = {.node_name = controller->daemon.options->node_name,
+                               .ready = controller->problems.count == 0,
+                               .leading = controller->leading,
+                               .silent_nodes = controller->silent_nodes};
+    reconcilers_describe(controller, &status);
+    char *text = metrics_render_controller(controller->daemon.metrics, &status);
+    free(status.troubles);
+    return text;
 }
 
 static const TextList *on_problems(void *userdata)

@@ -78,7 +78,7 @@ static void enqueue(Event *event)
 
 static json_t *render(const Event *event, const EventTarget *target, const char *reason, const char *message)
 {
-    _cleanup_free_ char *stamp = clock_timestamp();
+    _cleanup_free_ char *stamp = clock_format(clock_wall());
     _cleanup_free_ char *text = text_printable(message);
 
     return json_pack("{ss ss s{ss} s{ss ss ss* ss ss*} ss ss ss s{ss ss} ss ss sI}", "apiVersion", "v1",

@@ -2,6 +2,14 @@
 
 #include <string.h>
 
+bool request_log_has(const RequestLog *log, uint64_t digest)
+{
+    for (size_t i = 0; i < log->count; i++)
+        if (log->digests[i] == digest)
+            return true;
+    return false;
+}
+
 /* Where the record is, or would go. */
 static size_t position_of(const Ledger *ledger, uint64_t id)
 {
@@ -87,6 +95,23 @@ static void append_to(json_t *object, const char *key, json_t *value)
     json_array_append_new(json_object_get(object, key), value);
 }
 
+static void write_log(json_t *node, const char *key, const RequestLog *log)
+{
+    for (size_t i = 0; i < log->count; i++)
+        append_to(node, key, json_integer((json_int_t)log->digests[i]));
+}
+
+static RequestLog read_log(const json_t *node, const char *key)
+{
+    RequestLog log = {0};
+    size_t index;
+    const json_t *item;
+    json_array_foreach(json_object_get(node, key), index, item)
+        if (log.count < REQUEST_LOG_LIMIT)
+            log.digests[log.count++] = (uint64_t)json_integer_value(item);
+    return log;
+}
+
 json_t *ledger_change_to_json(const LedgerChange *change)
 {
     json_t *object = must(json_object());
@@ -102,9 +127,10 @@ json_t *ledger_change_to_json(const LedgerChange *change)
         json_object_set_new(json_object_get(object, "node"), "weakDataAdrift", json_true());
     if (change->sets_node && change->node.records_lost)
         json_object_set_new(json_object_get(object, "node"), "recordsLost", json_true());
-    for (size_t i = 0; change->sets_node && i < change->node.requests.count; i++)
-        append_to(json_object_get(object, "node"), "requests",
-                  json_integer((json_int_t)change->node.requests.digests[i]));
+    if (change->sets_node) {
+        write_log(json_object_get(object, "node"), "requests", &change->node.requests);
+        write_log(json_object_get(object, "node"), "removals", &change->node.removals);
+    }
     return object;
 }
 
@@ -133,11 +159,9 @@ int ledger_change_from_json(const json_t *object, LedgerChange *ret, Error *erro
             (NodeRecord){.pvs_scanned = json_is_true(json_object_get(node, "surveyed")),
                          .unidentified_disk_has_data = json_is_true(json_object_get(node, "weakDataAdrift")),
                          .records_lost = json_is_true(json_object_get(node, "recordsLost")),
-                         .cordon = (Cordon)cordon};
-        RequestLog *log = &change.node.requests;
-        json_array_foreach(json_object_get(node, "requests"), index, item)
-            if (log->count < REQUEST_LOG_LIMIT)
-                log->digests[log->count++] = (uint64_t)json_integer_value(item);
+                         .cordon = (Cordon)cordon,
+                         .requests = read_log(node, "requests"),
+                         .removals = read_log(node, "removals")};
     }
 
     *ret = change;

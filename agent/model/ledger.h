@@ -5,11 +5,13 @@
 
 #define REQUEST_LOG_LIMIT 32 /* as many as a LocalVolumeNode's spec may hold */
 
-/* The latest requests from the LocalVolumeNode that were carried out, oldest first. */
+/* The latest requests that were carried out, oldest first. */
 typedef struct RequestLog {
     uint64_t digests[REQUEST_LOG_LIMIT];
     size_t count;
 } RequestLog;
+
+bool request_log_has(const RequestLog *log, uint64_t digest);
 
 typedef struct NodeRecord {
     bool pvs_scanned;                /* every PV that others made for this node is on record */
@@ -17,7 +19,9 @@ typedef struct NodeRecord {
                                       */
     bool records_lost; /* the ledger was damaged, so storage without a record may have had one */
     Cordon cordon;
-    RequestLog requests;
+    RequestLog requests; /* from the LocalVolumeNode */
+    RequestLog
+        removals; /* orders after which their volume goes, so that a repetition can be told from a typo */
 } NodeRecord;
 
 typedef struct Ledger {

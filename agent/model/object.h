@@ -51,6 +51,7 @@ typedef struct Claim {
     VolumeMode mode;
     bool has_selector;
     bool has_source;
+    bool wants_copy; /* its source is a claim or a snapshot, which no populator serves */
     bool has_attributes_class;
 
     /* What the node agent has done about this version. */

@@ -3,6 +3,10 @@
 
 #include <stdbool.h>
 
+#define OUTCOME_DONE "Done"
+#define OUTCOME_ALREADY_DONE "AlreadyDone"
+#define OUTCOME_REFUSED "Refused"
+
 typedef enum ControlCommand {
     CONTROL_STATUS,
     CONTROL_RELEASE_WIPE,
@@ -12,8 +16,18 @@ typedef enum ControlCommand {
     CONTROL_RETIRE,
     CONTROL_RETIRE_WIPE,
     CONTROL_FORGET,
+    CONTROL_TAKE_OVER, /* as CONTROL_RELEASE_KEEP, for storage that has or had a PV on another node */
+    CONTROL_RESCAN,    /* no order: it has the agent read again what no watch shows it */
     CONTROL_COMMAND_COUNT,
 } ControlCommand;
+
+/* What a new PV takes from the old one. Each may be NULL. */
+typedef struct Heritage {
+    const char *pv_name;
+    const char *storage_class;
+    const char *access_mode;
+    const char *root_state;
+} Heritage;
 
 /* The client finds the volume in a status and then names it exactly, so that the agent acts on the very
  * storage that the operator was shown, or refuses. */
@@ -22,5 +36,6 @@ typedef struct ControlRequest {
     bool all;             /* the whole node, including disks that appear later */
     const char *name;     /* the volume's, as in the status */
     const char *identity; /* the same; NULL if the status had none */
-    const char *claim;    /* namespace/name, for CONTROL_RELEASE_KEEP */
+    const char *claim;    /* namespace/name, for CONTROL_RELEASE_KEEP and CONTROL_TAKE_OVER */
+    Heritage heritage;    /* for CONTROL_TAKE_OVER */
 } ControlRequest;

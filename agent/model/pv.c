@@ -8,6 +8,7 @@ void pv_free(Pv *pv)
                            pv->uid,
                            pv->resource_version,
                            pv->class_name,
+                           pv->infra_class,
                            pv->path,
                            pv->fs_type,
                            pv->access_mode,
@@ -20,6 +21,7 @@ void pv_free(Pv *pv)
                            pv->slot,
                            pv->replaced_report,
                            pv->node_uid,
+                           pv->other_node,
                            pv->finalizer,
                            pv->patching.update,
                            pv->patching.error};

@@ -33,6 +33,7 @@ typedef struct Pv {
     char *uid;
     char *resource_version;
     char *class_name;
+    char *infra_class; /* only of a pooled one */
     char *path;
     char *fs_type; /* these two as they are without patches */
     char *access_mode;
@@ -45,6 +46,7 @@ typedef struct Pv {
     char *slot;
     char *replaced_report; /* see replaced.c */
     char *node_uid;        /* from the provisioner's name, if it has one */
+    char *other_node;      /* its label, if that is for another node */
     char *finalizer;       /* the first that is not Kubernetes' own protection */
     Identity identity;
     TextList beneath;
@@ -56,7 +58,6 @@ typedef struct Pv {
     VolumeMode mode;
     uint64_t capacity;
     bool labelled; /* for this node */
-    bool labelled_elsewhere;
     bool identity_unreadable;
     bool pinned; /* its first affinity term is this node */
     bool pooled; /* made for a claim, by DYNAMIC_PROVISIONER */

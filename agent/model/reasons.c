@@ -15,6 +15,7 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_LEDGER_UNWRITABLE] = {"LedgerUnwritable", "make room in the state directory, or repair its disk"},
 
     [WHY_NOT_SELECTED] = {"NotSelected", "link it into a class's hostDir, or match it with a deviceSelector"},
+    [WHY_AT_HOST_DIR] = {"MountedAtHostDir", "mount it on a directory inside hostDir instead"},
     [WHY_NODE_NOT_SELECTED] = {"NodeNotSelected", "label the Node, or change the class's nodeSelector"},
     [WHY_TWO_CLASSES] = {"MatchedByTwoClasses", "narrow one of the device selectors"},
     [WHY_BAD_NAME] = {"BadName", "rename it"},
@@ -24,7 +25,8 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_INSIDE_VOLUME] = {"InsideVolume", "leave it be: it belongs to that volume"},
     [WHY_OVERLAP] = {"Overlap", "remove one of the two entries, and its PV if it has one"},
     [WHY_PATH_TAKEN] = {"PathTaken", "delete that PV's claim, or give the new storage another name"},
-    [WHY_NAME_TAKEN] = {"NameTaken", "rename the entry"},
+    [WHY_NAME_TAKEN] = {"NameTaken", "run `localvol takeover` with that node's name if the disk has moved "
+                                     "here; otherwise delete the other PV, or rename the entry"},
     [WHY_FOREIGN_PV] = {"ForeignVolume", "delete that PV to hand its storage to localvol"},
     [WHY_NO_STORAGE_CLASS] = {"StorageClassMissing", "create the StorageClass"},
     [WHY_CLASS_NOT_MAPPED] = {"ClassNotMapped", "map a guest class to it in storageDriver"},
@@ -37,11 +39,15 @@ static const Reason reasons[WHY_COUNT] = {
          "configure it again; or, once no claim has it, erase it with `localvol release VOLUME --wipe`"},
     [WHY_CORDONED] = {"Cordoned", "`localvol uncordon VOLUME` offers it again"},
     [WHY_HOLDS_DATA] = {"HoldsData", "`localvol retire VOLUME --wipe` erases it"},
-    [WHY_USED_ELSEWHERE] = {"UsedElsewhere", "put the disk back in that node; or " SETTLE},
+    [WHY_USED_ELSEWHERE] =
+        {"UsedElsewhere", "put the disk back, or run `localvol takeover` with that node's name; or " SETTLE},
 
     [WHY_FOREIGN_POOL] = {"ForeignPool",
-                          "if nothing else uses it, `localvol release VOLUME --keep-data` takes it over "
-                          "with its volumes, and `localvol release VOLUME --wipe` erases it"},
+                          "run `localvol takeover` with its former node's name, to give each claim its data; "
+                          "or, if nothing else uses it, `localvol release VOLUME --keep-data` takes it over "
+                          "with its volumes held, and `localvol release VOLUME --wipe` erases it"},
+    [WHY_COPIED_POOL] = {"CopiedPool", "if its pool is a whole and current copy, `localvol release POOL "
+                                       "--keep-data` takes it for the old one"},
     [WHY_POOL_UNSUITABLE] = {"UnsuitableForPool", "give the class a whole disk, or a filesystem of its own"},
     [WHY_QUOTAS_OFF] = {"QuotasOff",
                         "mount XFS with prjquota, or ext4 with prjquota after `tune2fs -O project,quota`; "
@@ -73,12 +79,17 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_BOOTING] = {"Booting", "wait for udev and the mounts"},
     [WHY_STORAGE_MISSING] =
         {"StorageMissing", "bring the storage back, or run `localvol forget VOLUME` if it is gone for good"},
+    [WHY_SPARE_MISSING] = {"SpareMissing",
+                           "bring the disk back, or run `localvol forget VOLUME` if it is gone for good"},
     [WHY_STORAGE_REPLACED] = {"StorageReplaced",
                               "make the path lead to the original storage again, or delete the claim"},
     [WHY_STORAGE_MOVED] = {"StorageMoved", "make the PV's path lead to the storage again"},
     [WHY_IDENTITY_IN_DOUBT] = {"IdentityInDoubt",
                                "check that it is the same storage; once it is released, " SETTLE},
-    [WHY_LABELLED_ELSEWHERE] = {"LabelledForAnotherNode", "remove the PV's localvol.io/node label"},
+    [WHY_LABELLED_ELSEWHERE] = {"LabelledForAnotherNode",
+                                "if the disk has moved here, run `localvol takeover` with that node's name; "
+                                "otherwise remove the PV's localvol.io/node label"},
+    [WHY_TAKEOVER] = {"TakeoverPending", "run `localvol takeover` again; it shows the next step"},
     [WHY_NODE_RELABELLED] = {"NodeRelabelled", "give the Node its former labels back"},
     [WHY_OTHER_DATA] = {"OtherData",
                         "find out whose data it is; `localvol release VOLUME --keep-data` lets it be "
@@ -89,6 +100,8 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_UNTRUSTED_RELEASE] = {"ReleasedBeforeAdoption", SETTLE},
     [WHY_FINALIZER] = {"Finalizer", "wait for the finalizer's owner, or remove the finalizer"},
     [WHY_UPSTREAM_JOB] = {"UpstreamJob", "wait for the Job to end, or delete it"},
+    [WHY_WIPE_DELAYED] = {"WipeDelayed", "wait; `localvol release VOLUME --keep-data --claim CLAIM` undoes "
+                                         "the deletion, and `localvol release VOLUME --wipe` ends the wait"},
     [WHY_WIPE_FAILED] = {"WipeFailed", "the agent keeps trying; check the disk and the class's cleaner"},
     [WHY_WIPE_STALLED] = {"WipeStalled",
                           "thaw a frozen filesystem with `fsfreeze --unfreeze`, or look for disk "

@@ -48,6 +48,7 @@ static const struct {
     {"claimUID", offsetof(Record, claim_uid)},
     {"lastClaimUID", offsetof(Record, last_claim_uid)},
     {"reservedFor", offsetof(Record, reserved_for)},
+    {"reservedName", offsetof(Record, reserved_name)},
     {"holdCause", offsetof(Record, hold_cause)},
     {"storageClass", offsetof(Record, storage_class)},
     {"accessMode", offsetof(Record, access_mode)},
@@ -146,6 +147,10 @@ json_t *record_to_json(const Record *record)
                             json_pack("[IIII]", (json_int_t)limits->read_iops, (json_int_t)limits->write_iops,
                                       (json_int_t)limits->read_bandwidth,
                                       (json_int_t)limits->write_bandwidth));
+    if (record->vanished)
+        json_object_set_new(object, "vanished", json_true());
+    if (record->released_at > 0)
+        json_object_set_new(object, "releasedAt", json_integer((json_int_t)record->released_at));
     if (record->retain)
         json_object_set_new(object, "retain", json_true());
     if (record->forgotten)
@@ -172,6 +177,13 @@ json_t *record_to_json(const Record *record)
                                       (json_int_t)position->size, "pass", (int)position->pass, "offset",
                                       (json_int_t)position->offset));
     return object;
+}
+
+bool record_equal(const Record *a, const Record *b)
+{
+    json_auto_t *first = record_to_json(a);
+    json_auto_t *second = record_to_json(b);
+    return json_equal(first, second);
 }
 
 static int lookup_field(const json_t *object, const char *key, const char *const *names, size_t count)
@@ -246,6 +258,8 @@ int record_from_json(const json_t *object, Record **ret, Error *error)
         .release_confirmed = json_is_true(json_object_get(object, "vouched")),
         .retain = json_is_true(json_object_get(object, "retain")),
         .stale = json_is_true(json_object_get(object, "stale")),
+        .vanished = json_is_true(json_object_get(object, "vanished")),
+        .released_at = (uint64_t)json_integer_value(json_object_get(object, "releasedAt")),
         .io_limits = limits_from_json(json_object_get(object, "ioLimits")),
         .forgotten = json_is_true(json_object_get(object, "forgotten")),
         .sent_by = (uint64_t)json_integer_value(json_object_get(object, "sentBy")),

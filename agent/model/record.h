@@ -106,6 +106,9 @@ typedef struct Record {
     char *claim_uid;
     char *last_claim_uid; /* for PROOF_SAME_CLAIM */
     char *reserved_for;   /* the claim that the next PV is for */
+    char *reserved_name;  /* the name that it must have, since that claim is bound to it */
+    uint64_t released_at; /* by clock_wall(), once the release has begun to wait out a wipeDelay; else 0 */
+    bool vanished;        /* it was spare, and has left the node */
     bool used;            /* claimed since it was last wiped */
     WipePosition position;
     uint64_t sent_by; /* while CREATING: when the run that sent the create was first known to be over, or 0 */
@@ -141,6 +144,7 @@ bool record_is_dirty(const Record *record);
 bool record_may_use(const Record *record, const Identity *identity);
 
 bool record_same_epoch(const Record *a, const Record *b);
+bool record_equal(const Record *a, const Record *b);
 
 Record *record_copy(const Record *record);
 void record_free(Record *record);

@@ -16,16 +16,22 @@ bool volume_is_present(const VolumeStatus *volume)
 
 char *volume_remedy(const VolumeStatus *volume)
 {
-    static const char placeholder[] = "VOLUME";
-
+    const char *const words[][2] = {{"VOLUME", volume->name ? volume->name : volume->path},
+                                    {"POOL", volume->pool_name},
+                                    {"CLAIM", volume->claim}};
     if (!volume->reason || !volume->reason->remedy)
         return NULL;
 
-    const char *name = volume->name ? volume->name : volume->path;
-    const char *rest = volume->reason->remedy;
     Buffer remedy = {0};
-    for (const char *at; name && (at = strstr(rest, placeholder)); rest = at + strlen(placeholder))
-        buffer_printf(&remedy, "%.*s%s", (int)(at - rest), rest, name);
-    buffer_printf(&remedy, "%s", rest);
+    for (const char *at = volume->reason->remedy; *at;) {
+        size_t i = 0;
+        while (i < ARRAY_SIZE(words) && !(words[i][1] && text_starts_with(at, words[i][0])))
+            i++;
+        if (i < ARRAY_SIZE(words))
+            buffer_printf(&remedy, "%s", words[i][1]);
+        else
+            buffer_append(&remedy, at, 1);
+        at += i < ARRAY_SIZE(words) ? strlen(words[i][0]) : 1;
+    }
     return buffer_take(&remedy);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/config/config.h"
+#include "pool/layout.h"
 
 typedef enum VolumeState {
     VOLUME_PENDING, /* on its way to or from being offered, with nothing in the way */
@@ -40,12 +41,19 @@ typedef struct Usage {
 } Usage;
 
 typedef struct PoolStatus {
-    bool present; /* it is a pool in service, and its `capacity` is what is free */
+    bool present;   /* it is a pool in service, and its `capacity` is what is free */
+    bool unmetered; /* none of its volumes has a quota, so only the pool's own usage is known */
     uint64_t total;
     uint64_t available;
     uint64_t largest;
     size_t volumes;
 } PoolStatus;
+
+/* Of a pool that is, or has volumes that are, marked for another node or cluster. */
+typedef struct ForeignStatus {
+    const PoolLayout *layout; /* NULL for any other */
+    bool whole;               /* the pool itself is foreign */
+} ForeignStatus;
 
 typedef struct VolumeStatus {
     const char *name; /* of the PV that it has or would have; NULL for a disk that no class selects */
@@ -67,6 +75,11 @@ typedef struct VolumeStatus {
     Usage usage;
     const char *token; /* for a request in the LocalVolumeNode */
     PoolStatus pool;
+    ForeignStatus foreign;
+    uint64_t wipe_at;      /* by clock_wall(), while it waits out a wipeDelay */
+    const char *pool_name; /* these three only for a pool's volume */
+    const char *storage_class;
+    const char *access_mode;
 } VolumeStatus;
 
 /* The room in one dynamic class on this node, in bytes. */
@@ -89,5 +102,5 @@ typedef struct NodeStatus {
 
 bool volume_is_present(const VolumeStatus *volume);
 
-/* The reason's remedy with the volume's name in place of the word VOLUME, or NULL. */
+/* The reason's remedy with the volume's own names in place of the words VOLUME, POOL and CLAIM, or NULL. */
 char *volume_remedy(const VolumeStatus *volume);

@@ -29,6 +29,8 @@ const char *const record_event_names[EVENT_COUNT] = {
     [EVENT_LEDGER_DAMAGED] = "ledger damaged",
     [EVENT_WIPE_ORDERED] = "wipe ordered",
     [EVENT_KEEP_ORDERED] = "keep ordered",
+    [EVENT_TAKEN_OVER] = "taken over",
+    [EVENT_POOL_VOLUME_TAKEN_OVER] = "pool volume taken over",
     [EVENT_FORGET_ORDERED] = "forget ordered",
     [EVENT_STORAGE_RETURNED] = "storage returned",
     [EVENT_FORGOTTEN] = "forgotten",
@@ -151,6 +153,8 @@ static const Transition transitions[] = {
     {EVENT_WIPE_ORDERED, OWN_PV, UNCHANGED, .order = SET_WIPE},
     {EVENT_KEEP_ORDERED, NO_PV, TO(KEPT), .cordon = DISARM},
     {EVENT_KEEP_ORDERED, OWN_PV & ~IN(WIPED), TO(PUBLISHED), SET_KEEP, .cordon = DISARM},
+    {EVENT_TAKEN_OVER, OWN_PV, TO(KEPT), .cordon = DISARM},
+    {EVENT_POOL_VOLUME_TAKEN_OVER, NO_PV | OWN_PV, TO(KEPT), .kind = TO_POOL_VOLUME},
     {EVENT_FORGET_ORDERED, OWN_PV, UNCHANGED, .order = SET_FORGET},
     {EVENT_STORAGE_RETURNED, OWN_PV, UNCHANGED, .order = DROP_ORDER},
     {EVENT_FORGOTTEN, NO_PV | OWN_PV, TO(DIRTY), .cordon = LIFT},
@@ -183,6 +187,9 @@ static void enter(Record *record, RecordState state)
         record->used = record_is_dirty(record);
     }
     record->state = state;
+    record->vanished = false;
+    if (state != RECORD_WIPING && state != RECORD_WIPE_ORDERED)
+        record->released_at = 0;
     if (state != RECORD_WIPING && state != RECORD_WIPE_ORDERED)
         record->position = (WipePosition){0};
     if (record_has_pv(record))
@@ -200,8 +207,10 @@ static void enter(Record *record, RecordState state)
     record->release_confirmed = false;
     if (state != RECORD_WIPE_ORDERED)
         record->order = ORDER_NONE;
-    if (state != RECORD_KEPT)
+    if (state != RECORD_KEPT) {
         text_set(&record->reserved_for, NULL);
+        text_set(&record->reserved_name, NULL);
+    }
 }
 
 static Order next_order(Order order, OrderEffect effect)

@@ -41,6 +41,8 @@ typedef enum RecordEvent {
     /* An operator's orders. */
     EVENT_WIPE_ORDERED,
     EVENT_KEEP_ORDERED,
+    EVENT_TAKEN_OVER,
+    EVENT_POOL_VOLUME_TAKEN_OVER,
     EVENT_FORGET_ORDERED,
     EVENT_STORAGE_RETURNED,
     EVENT_FORGOTTEN,

@@ -98,7 +98,7 @@ typedef struct AgentView {
 void agent_view(Agent *agent, AgentView *view, UsageDemand demand);
 void agent_view_clear(AgentView *view);
 
-/* `log` is NULL, or is stored in one step with the order. */
+/* `log` is NULL, or is stored in one step with the order. Returns 1, or 0 if the order changes nothing. */
 int agent_take_order(Agent *agent, const ControlRequest *request, const RequestLog *log, Error *error);
 
 typedef struct Servers {

@@ -50,6 +50,7 @@ void agent_snapshot(Agent *agent, Snapshot *ret, Readiness *readiness)
 {
     *ret = (Snapshot){
         .now = clock_now(),
+        .wall = clock_wall(),
         .random = clock_jitter(UINT64_MAX / 4),
         .config = agent->config,
         .node_name = agent->options->node_name,
@@ -57,6 +58,7 @@ void agent_snapshot(Agent *agent, Snapshot *ret, Readiness *readiness)
     };
     inventory_describe(agent->inventory, ret);
     wipes_describe(&agent->wipes, ret);
+    disk_search_describe(&agent->links.search, ret);
     cluster_describe(&agent->cluster, ret);
     readiness_assess(agent, ret, readiness);
     claims_describe(&agent->claims, ret, &readiness->warnings);
@@ -97,6 +99,9 @@ static void act(Agent *agent, const Action *action)
     switch (action->kind) {
     case ACTION_TRACK:
         inventory_track(agent->inventory, action->record->path);
+        break;
+    case ACTION_SEEK:
+        disk_search_find(&agent->links.search, action->record, &(const char *){NULL});
         break;
     case ACTION_INSPECT:
         live_entry_inspect(live_entry_of(action->entry), action->need, action->record);
@@ -278,6 +283,7 @@ static uint64_t run_pass(Agent *agent)
     wipes_follow(&agent->wipes, &snapshot, &plan);
     for (size_t i = 0; i < plan.action_count; i++)
         act(agent, &plan.actions[i]);
+    disk_search_run(&agent->links.search);
     charge_for_pass(agent, started);
     store_and_create(agent, &plan, snapshot.now);
 

@@ -98,6 +98,7 @@ void readiness_assess(const Agent *agent, Snapshot *snapshot, Readiness *readine
     for (size_t i = 0; i < agent->link_errors.count; i++)
         text_list_add(&readiness->warnings, agent->link_errors.items[i]);
     inventory_warn(agent->inventory, &readiness->warnings);
+    inventory_advise(agent->inventory, &readiness->warnings);
 }
 
 uint64_t readiness_next_change(const Agent *agent, uint64_t now)

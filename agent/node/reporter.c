@@ -49,6 +49,7 @@ static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
     reporter->due = UINT64_MAX;
     if (agent->stop_by || !agent->cluster.node.exists)
         return 0;
+    heartbeat_reconcile(agent);
 
     const NodeObject *object = map_get(&reporter->node_object.items, agent->options->node_name);
     if (reporter->settled && object && cache_is_current(&reporter->node_object) &&

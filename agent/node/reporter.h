@@ -1,5 +1,6 @@
-/* What the agent tells the cluster besides its PVs: capacity objects, and its LocalVolumeNode, which also
- * brings requests. All of it is optional, and runs on a timer of its own, so it never holds up a pass. */
+/* What the agent tells the cluster besides its PVs: capacity objects, its Lease, and its LocalVolumeNode,
+ * which also brings requests. All of it is optional, and runs on a timer of its own, so it never holds up a
+ * pass. */
 #pragma once
 
 #include "agent/daemon/cache.h"
@@ -30,6 +31,16 @@ typedef struct Requests {
     json_t *results; /* one for each request in the spec */
 } Requests;
 
+typedef struct Heart {
+    sd_event_source *timer;
+    uint64_t period; /* 0 while it does not beat */
+    char *node_uid;  /* the Lease goes with its Node */
+    unsigned failures;
+    bool busy;
+    bool creating;
+    bool refused;
+} Heart;
+
 typedef struct Reporter {
     sd_event_source *timer;
     uint64_t due;
@@ -39,6 +50,7 @@ typedef struct Reporter {
 
     UsageMeter usage;
     CapacityObjects capacity;
+    Heart heart;
 
     Cache node_object;
     Writer node_writer;
@@ -55,6 +67,9 @@ void reporter_rescan(Agent *agent);
 /* capacity_objects.c */
 void capacity_objects_start(Agent *agent);
 void capacity_objects_reconcile(Agent *agent);
+
+/* heartbeat.c. For while the Node exists. */
+void heartbeat_reconcile(Agent *agent);
 
 /* node_object.c. Reconciling returns when to call it again. */
 void node_object_start(Agent *agent);

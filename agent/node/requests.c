@@ -141,9 +141,8 @@ static int carry_out(Agent *agent, const NodeObject *object, const json_t *reque
 {
     uint64_t digest = json_digest(request);
     RequestLog log = ledger_file_content(agent->ledger)->node.requests;
-    for (size_t i = 0; i < log.count; i++)
-        if (log.digests[i] == digest)
-            return 0;
+    if (request_log_has(&log, digest))
+        return 0;
 
     ControlRequest order;
     int r = parse(request, &order, error);
@@ -165,9 +164,9 @@ static json_t *settle(Agent *agent, const NodeObject *object, const json_t *requ
         log_warning("refused the request %s in the LocalVolumeNode: %s", id ? id : "", error.message);
 
     _cleanup_free_ char *message = r > 0 ? NULL : text_printable(error.message);
-    const char *outcome = r == 0 ? "AlreadyDone" : "Refused";
-    return must(json_pack("{ss* ss ss ss*}", "id", id, "digest", digest, "outcome", r > 0 ? "Done" : outcome,
-                          "message", message));
+    const char *outcome = r == 0 ? OUTCOME_ALREADY_DONE : OUTCOME_REFUSED;
+    return must(json_pack("{ss* ss ss ss*}", "id", id, "digest", digest, "outcome",
+                          r > 0 ? OUTCOME_DONE : outcome, "message", message));
 }
 
 static json_t *find_result(const json_t *results, const char *digest)

@@ -124,15 +124,18 @@ static json_t *report(Scan *scan, const Options *options, bool configured, const
             continue;
         storages[i] = (Storage){
             .kind = STORAGE_DEVICE, .node = device->node, .model = device->model, .serial = device->serial};
-        volumes[count++] = (VolumeStatus){.path = path_of(device),
-                                          .state = VOLUME_SKIPPED,
-                                          .reason = why_reason(WHY_NOT_SELECTED),
-                                          .message = "no class selects it",
-                                          .storage = &storages[i],
-                                          .capacity = device->size};
+        bool misplaced = inventory_is_at_host_dir(scan->inventory, device->node);
+        volumes[count++] = (VolumeStatus){
+            .path = path_of(device),
+            .state = VOLUME_SKIPPED,
+            .reason = why_reason(misplaced ? WHY_AT_HOST_DIR : WHY_NOT_SELECTED),
+            .message = misplaced ? "it is mounted at a class's hostDir itself" : "no class selects it",
+            .storage = &storages[i],
+            .capacity = device->size};
     }
 
     inventory_warn(scan->inventory, &scan->warnings);
+    inventory_advise(scan->inventory, &scan->warnings);
     return status_to_json(&(NodeStatus){.node_name = options->node_name,
                                         .problems = &(TextList){0},
                                         .warnings = &scan->warnings,

@@ -38,16 +38,18 @@ int agent_take_order(Agent *agent, const ControlRequest *request, const RequestL
         [CONTROL_RETIRE] = "retire",
         [CONTROL_RETIRE_WIPE] = "retire --wipe",
         [CONTROL_FORGET] = "forget",
+        [CONTROL_TAKE_OVER] = "takeover",
     };
     Snapshot snapshot;
     _cleanup_(readiness_clear) Readiness readiness = {0};
     _cleanup_(ledger_change_clear) LedgerChange change = {0};
-    if (request->command == CONTROL_RELEASE_KEEP)
+    if (request->command == CONTROL_RELEASE_KEEP || request->command == CONTROL_TAKE_OVER)
         wipes_hold_back(&agent->wipes);
     agent_snapshot(agent, &snapshot, &readiness);
     inventory_list(agent->inventory, &snapshot);
 
     int r = plan_order(&snapshot, request, &change, error);
+    bool is_news = !ledger_change_is_empty(&change);
     if (r >= 0 && log) {
         if (!change.sets_node)
             change.node = snapshot.ledger->node;
@@ -56,21 +58,29 @@ int agent_take_order(Agent *agent, const ControlRequest *request, const RequestL
     }
     if (r >= 0)
         r = agent_commit(agent, &change, error);
-    if (r >= 0)
+    if (r >= 0 && is_news)
         log_message(LOG_INFO, request->name, "an operator ordered: %s%s", orders[request->command],
                     request->all ? " --all" : "");
-    return r;
+    return r < 0 ? r : is_news;
 }
 
 static int on_control(const ControlRequest *request, json_t **ret_status, Error *error, void *userdata)
 {
-    int r = request->command == CONTROL_STATUS ? 0 : agent_take_order(userdata, request, NULL, error);
+    Agent *agent = userdata;
+    bool is_order = request->command != CONTROL_STATUS && request->command != CONTROL_RESCAN;
+    int r = is_order ? agent_take_order(agent, request, NULL, error) : 0;
     if (r < 0)
         return r;
+    if (request->command == CONTROL_RESCAN) {
+        cluster_rescan(&agent->cluster, ledger_file_content(agent->ledger));
+        agent_wake(agent);
+    }
 
     _cleanup_(agent_view_clear) AgentView view = {0};
-    agent_view(userdata, &view, USAGE_FRESH);
+    agent_view(agent, &view, USAGE_FRESH);
     *ret_status = status_to_json(&view.status);
+    if (is_order)
+        json_object_set_new(*ret_status, "outcome", json_string(r > 0 ? OUTCOME_DONE : OUTCOME_ALREADY_DONE));
     return 0;
 }
 

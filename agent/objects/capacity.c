@@ -8,12 +8,18 @@
 
 void capacity_read(ObjectMeta *meta, json_t *object)
 {
-    ((CapacityObject *)meta)->class_name = xstrdup(json_text_in(object, "storageClassName", NULL));
+    CapacityObject *capacity = (CapacityObject *)meta;
+    const json_t *owner = json_array_get(json_in(object, "metadata", "ownerReferences", NULL), 0);
+    capacity->class_name = xstrdup(json_text_in(object, "storageClassName", NULL));
+    capacity->node_name = xstrdup(json_text_in(owner, "name", NULL));
+    capacity->has_room = quantity_from_api(json_text_in(object, "capacity", NULL)) > 0 ||
+                         quantity_from_api(json_text_in(object, "maximumVolumeSize", NULL)) > 0;
 }
 
 void capacity_clear(ObjectMeta *meta)
 {
     free(((CapacityObject *)meta)->class_name);
+    free(((CapacityObject *)meta)->node_name);
 }
 
 char *capacity_collection(const char *namespace)

@@ -6,6 +6,8 @@
 typedef struct CapacityObject {
     ObjectMeta meta;
     char *class_name;
+    char *node_name;
+    bool has_room;
 } CapacityObject;
 
 void capacity_read(ObjectMeta *meta, json_t *object);

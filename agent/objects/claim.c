@@ -33,7 +33,7 @@ static void read_growth(Claim *claim, const json_t *status)
 
 static void add_condition(json_t *conditions, const char *type, const char *message)
 {
-    _cleanup_free_ char *now = clock_timestamp();
+    _cleanup_free_ char *now = clock_format(clock_wall());
     json_array_append_new(conditions, must(json_pack("{ss ss ss ss*}", "type", type, "status", "True",
                                                      "lastTransitionTime", now, "message", message)));
 }
@@ -63,6 +63,13 @@ json_t *claim_resize_patch(const Claim *claim, Resize resize, uint64_t size, con
     return must(json_pack("{so}", "status", status));
 }
 
+/* Any other kind is there for a populator. */
+static bool is_own_source(const json_t *source)
+{
+    const char *group = json_text_in(source, "apiGroup", NULL);
+    return json_is_object(source) && (!group || !*group || text_equal(group, "snapshot.storage.k8s.io"));
+}
+
 void claim_read(ObjectMeta *meta, json_t *object)
 {
     Claim *claim = (Claim *)meta;
@@ -80,6 +87,8 @@ void claim_read(ObjectMeta *meta, json_t *object)
     claim->has_selector = json_is_object(json_object_get(spec, "selector"));
     claim->has_source = json_is_object(json_object_get(spec, "dataSource")) ||
                         json_is_object(json_object_get(spec, "dataSourceRef"));
+    claim->wants_copy = is_own_source(json_object_get(spec, "dataSource")) ||
+                        is_own_source(json_object_get(spec, "dataSourceRef"));
     read_growth(claim, json_object_get(object, "status"));
 }
 

@@ -1,8 +1,12 @@
 #include "agent/objects/local_volume_node.h"
 
+#include "common/clock.h"
+
 void inventory_object_read(ObjectMeta *meta, json_t *object)
 {
     ClusterInventory *inventory = (ClusterInventory *)meta;
+    inventory->agent_down = json_is_true(json_in(object, "status", "agentDown", NULL));
+    inventory->last_seen = clock_parse(json_text_in(object, "status", "lastSeen", NULL));
     size_t index;
     const json_t *class;
     json_array_foreach(json_in(object, "status", "classes", NULL), index, class)
@@ -29,4 +33,10 @@ json_t *inventory_object_render(const NodeContext *context, json_t *status)
                        "metadata", "name", context->node_name, "ownerReferences",
                        status ? NULL : node_owner_references(context), "status", status));
     return status ? object : node_finish_object(context, object);
+}
+
+json_t *inventory_object_down_patch(const char *problem, const char *last_seen)
+{
+    return must(json_pack("{s{sb sb s[s] ss}}", "status", "ready", false, "agentDown", true, "problems",
+                          problem, "lastSeen", last_seen));
 }

@@ -19,6 +19,8 @@ typedef struct ClusterInventory {
     ObjectMeta meta;
     Tally *tallies;
     size_t tally_count;
+    bool agent_down;
+    uint64_t last_seen; /* if it is */
 } ClusterInventory;
 
 void inventory_object_read(ObjectMeta *meta, json_t *object);
@@ -26,3 +28,6 @@ void inventory_object_clear(ObjectMeta *meta);
 
 /* With a NULL `status`, the object to create. */
 json_t *inventory_object_render(const NodeContext *context, json_t *status);
+
+/* The controller's merge patch of the status. The agent undoes it with its next write. */
+json_t *inventory_object_down_patch(const char *problem, const char *last_seen);

@@ -31,6 +31,7 @@ typedef struct ClusterPv {
     VolumeMode mode;
     PvPhase phase;
     bool reclaim_delete;
+    bool unreserved; /* as in Pv */
 
     /* Only for a local PV. */
     char *path;     /* normalised, and with a slash at the end, so that a prefix is a path above it */

@@ -66,6 +66,8 @@ static void read_ownership(Pv *pv, const json_t *object, const NodeContext *cont
 
     const json_t *annotations = json_in(object, "metadata", "annotations", NULL);
     pv->pooled = text_equal(json_text_in(annotations, ANNOTATION_PROVISIONER, NULL), DYNAMIC_PROVISIONER);
+    const char *infra_class = json_text_in(annotations, ANNOTATION_INFRA_CLASS, NULL);
+    pv->infra_class = pv->pooled ? xstrdup(infra_class ? infra_class : pv->class_name) : NULL;
     if (pv->pooled && text_equal(json_text_in(annotations, ANNOTATION_NODE_NAME, NULL), context->node_name)) {
         suffix = "";
         text_set(&pv->node_uid, json_text_in(annotations, ANNOTATION_NODE_UID, NULL));
@@ -88,7 +90,7 @@ static void read_ownership(Pv *pv, const json_t *object, const NodeContext *cont
         pv->owner = PV_ELSEWHERE;
     else
         pv->owner = suffix && !label ? PV_ADOPTABLE : PV_FOREIGN;
-    pv->labelled_elsewhere = label && !pv->labelled;
+    pv->other_node = pv->labelled ? NULL : xstrdup(label);
 }
 
 static PvPhase read_phase(const json_t *object)
@@ -262,6 +264,7 @@ void cluster_pv_read(ObjectMeta *meta, json_t *object)
     pv->access_modes = object_access_modes(object);
     pv->mode = object_volume_mode(object);
     pv->phase = read_phase(object);
+    pv->unreserved = json_in(object, "metadata", "annotations", ANNOTATION_BOUND_BY_CONTROLLER, NULL) != NULL;
     read_local(pv, object);
     pv->reclaim_delete = text_equal(json_text_in(spec, "persistentVolumeReclaimPolicy", NULL), "Delete");
 }

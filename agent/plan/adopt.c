@@ -95,7 +95,8 @@ static RecordEvent aftermath(const Planner *planner, const Volume *volume, const
 
     if (released && same_claim && record->state == RECORD_WIPED)
         return EVENT_GONE_WIPED;
-    if (released && same_claim && record->order == ORDER_KEEP)
+    bool unclaimed = last && !last->claim_uid && record->proof != PROOF_NONE;
+    if ((released || unclaimed) && same_claim && record->order == ORDER_KEEP)
         return EVENT_GONE_KEPT;
     if (record->order == ORDER_ABANDON || (released && may_be_restored_copy(planner, volume, last)))
         return EVENT_GONE_UNWIPED;
@@ -171,9 +172,9 @@ static void plan_unlabelled(Planner *planner, Volume *volume, const Pv *pv)
 {
     if (pv->labelled)
         return; /* the watch is behind */
-    if (pv->labelled_elsewhere) {
+    if (pv->other_node) {
         volume_say(planner, volume, VOLUME_WAITING, WHY_LABELLED_ELSEWHERE,
-                   "the PV is labelled for another node");
+                   "the PV is labelled for the node %s", pv->other_node);
         return;
     }
     if (require_no_obstacle(volume, &planner->snapshot->stop) &&
@@ -227,7 +228,7 @@ void plan_unwatched(Planner *planner, Volume *volume)
     /* Nothing tells us when a PV outside the watch goes; each rescan voids these readings. */
     const Pv *known = tracker ? tracker->reading.pv : NULL;
     bool lasting = known && pv_is_of(known, record) && !known->labelled &&
-                   (record->state == RECORD_FOREIGN || known->labelled_elsewhere);
+                   (record->state == RECORD_FOREIGN || known->other_node);
     const Reading *reading =
         require_reading(planner, volume, record->name, lasting ? UINT64_MAX : READING_FRESH, FOR_STEP);
     if (!reading)

@@ -255,6 +255,31 @@ static void allocate(Planner *planner, const Member *member)
         pool_step(planner, room->volume->entry, op);
 }
 
+/* What stands in the way other than the free bytes, to end a sentence with. */
+static char *name_limit(const Rooms *rooms, uint64_t size)
+{
+    uint64_t available = 0;
+    for (const Room *room = rooms->items; room && room < rooms->items + rooms->count; room++) {
+        const PoolSpace *space = &room->space;
+        if (space->slots == 0)
+            return xasprintf("; the pool %s has reached its limit on the number of volumes, whatever is free",
+                             room->volume->path);
+        if (space->spread == SPREAD_MIRROR && space->gap_count < 2)
+            return xstrdup("; a mirror needs room on two disks");
+        for (size_t i = 0; i < space->gap_count; i++)
+            available += space->gaps[i].size / (space->spread == SPREAD_MIRROR ? 2 : 1);
+    }
+    if (rooms->count == 0 && !rooms->obstacle)
+        return xstrdup("; the class has no pool there");
+    if (available < size || size <= largest_room(rooms))
+        return xstrdup("");
+
+    _cleanup_free_ char *all = quantity_human(available);
+    return xasprintf("; %s is free, but %s", all,
+                     rooms->items[0].space.extent > 0 ? "not evenly enough over its disks for the layout"
+                                                      : "not in one piece");
+}
+
 static void hand_back(Planner *planner, const Member *member)
 {
     const Rooms *rooms = member->rooms;
@@ -266,14 +291,16 @@ static void hand_back(Planner *planner, const Member *member)
     _cleanup_free_ char *possible = quantity_human(largest);
     _cleanup_free_ char *remedy = volume_remedy(&obstacle);
     _cleanup_free_ char *note = remedy ? xasprintf("; %s: %s", obstacle.message, remedy) : xstrdup("");
+    _cleanup_free_ char *limit = name_limit(rooms, member->size);
     const char *detail = member->size <= largest                          ? " beside the pod's other claims"
                          : member->size > pool_round(member->claim->size) ? ", the least for its fsType,"
                                                                           : "";
 
     Refusal refusal;
-    refusal_set(&refusal, REASON_NO_ROOM, false,
-                "%s%s does not fit in the class %s on the node %s, where the largest possible volume is %s%s",
-                wanted, detail, rooms->class->name, planner->snapshot->node_name, possible, note);
+    refusal_set(
+        &refusal, REASON_NO_ROOM, false,
+        "%s%s does not fit in the class %s on the node %s, where the largest possible volume is %s%s%s",
+        wanted, detail, rooms->class->name, planner->snapshot->node_name, possible, limit, note);
     refuse(planner, member->claim, &refusal, member->claim->size <= largest);
 }
 
@@ -341,6 +368,20 @@ static bool may_answer(const Planner *planner)
     return snapshot->claims && !snapshot_has_obstacle(snapshot) && !planner->unsettled && snapshot->listed;
 }
 
+/* Nothing else would send those claims to another node. A volume that was begun for one is freed later. */
+static void turn_claims_away(Planner *planner, const Obstacle *obstacle)
+{
+    MAP_FOREACH(const Claim, claim, planner->snapshot->claims) {
+        if (claim->answering || has_pv(planner, claim))
+            continue;
+        Refusal refusal;
+        refusal_set(&refusal, REASON_FAILED, false, "the node %s can make no volume (%s): %s; %s",
+                    planner->snapshot->node_name, obstacle->reason->name, obstacle->message,
+                    obstacle->reason->remedy);
+        refuse(planner, claim, &refusal, false);
+    }
+}
+
 static void answer_claims(Planner *planner, Rooms *rooms)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -371,9 +412,14 @@ void plan_claims(Planner *planner)
         PoolCapacity *capacity = ARRAY_APPEND(planner->plan->pools, planner->plan->pool_count);
         capacity->class = class;
         rooms[i] = gather_rooms(planner, class, capacity);
+        if (snapshot_lasting_obstacle(planner->snapshot))
+            capacity->available = capacity->largest = 0;
     }
+    const Obstacle *obstacle = snapshot_lasting_obstacle(planner->snapshot);
     if (may_answer(planner))
         answer_claims(planner, rooms);
+    else if (obstacle && planner->snapshot->claims && planner->snapshot->pvs_listed)
+        turn_claims_away(planner, obstacle);
     for (size_t i = 0; i < config->class_count; i++)
         rooms_clear(&rooms[i]);
 }

@@ -93,6 +93,21 @@ const TaskState *plan_task(Planner *planner, TaskOrder order);
 bool task_has_failed(const TaskState *state);
 void plan_tidying(Planner *planner);
 
+/* takeover.c */
+int order_takeover(Planner *planner, Volume *volume, const ControlRequest *request, Error *error);
+
+/* Whether a takeover has put a pool's volume on record that is yet to be seen. Only its name will tell it. */
+bool awaits_its_pool(const Volume *volume);
+
+/* For a pool's volume that has just been seen. True if it has taken the place of such a record. */
+bool plan_inheritance(Planner *planner, Volume *volume);
+
+/* For a disk of a borrowed group: marks as ours the volumes that such records wait for. */
+void plan_strays(Planner *planner, const Volume *disk);
+
+/* Takes the pool's volumes for the missing ones of the same names. */
+void order_copy(Planner *planner, const Volume *pool);
+
 /* growth.c */
 void plan_growth(Planner *planner);
 

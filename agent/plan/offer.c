@@ -20,6 +20,9 @@ char *offer_name(const Planner *planner, const Volume *volume)
 {
     const Entry *entry = volume->entry;
     const char *node = planner->snapshot->node_name;
+    if (volume->record && volume->record->reserved_name)
+        return xstrdup(volume->record->reserved_name);
+
     _cleanup_free_ char *short_name = pv_short_name(entry->name, node, entry->class->name);
     const char *last_name = volume->record ? volume->record->name : short_name;
     bool taken = is_name_taken(planner, volume, short_name);
@@ -285,8 +288,8 @@ static void plan_creation(Planner *planner, Volume *volume, Need need)
     const Snapshot *snapshot = planner->snapshot;
     const PvTracker *tracker = map_get(snapshot->trackers, volume->name);
 
-    if (!require_cluster(planner, volume) || !require_name(planner, volume, tracker) ||
-        !require_no_upstream_job(planner, volume, volume->name))
+    if (!require_cluster(planner, volume) || !require_reserved_name(planner, volume) ||
+        !require_name(planner, volume, tracker) || !require_no_upstream_job(planner, volume, volume->name))
         return;
     if (snapshot->now - volume->entry->inspection.finished > INSPECTION_FRESH)
         inspect(planner, volume, need);

@@ -2,10 +2,12 @@
  */
 #include "agent/plan/dynamic.h"
 
-static int refuse(const Volume *volume, Error *error, const char *what)
+#include <string.h>
+
+static int refuse(const Volume *volume, Error *error, int code, const char *what)
 {
     const char *message = volume->display.message;
-    return error_say(error, EPERM, "%s %s%s%s", volume->name ? volume->name : volume->path, what,
+    return error_say(error, code, "%s %s%s%s", volume->name ? volume->name : volume->path, what,
                      message ? ": " : "", message ? message : "");
 }
 
@@ -43,12 +45,6 @@ static bool is_in_use(const Volume *volume)
     return verdict_is_use(verdict) && volume->blocked_by == verdict;
 }
 
-static bool wipe_has_begun(const Volume *volume)
-{
-    const Record *record = volume->record;
-    return record && (record->state == RECORD_WIPED || wipe_is_writing(volume) || record->position.size > 0);
-}
-
 static int check_running(const Planner *planner, Error *error)
 {
     const Obstacle *stop = &planner->snapshot->stop;
@@ -59,9 +55,9 @@ static int check_running(const Planner *planner, Error *error)
 static int check_at_hand(const Volume *volume, Error *error)
 {
     if (!volume_storage(volume) || (record_has_pv(volume->record) && volume->placement == PLACE_REPLACED))
-        return refuse(volume, error, "is not there");
+        return refuse(volume, error, ENODEV, "is not there");
     if (is_in_use(volume) || volume->path_taken)
-        return refuse(volume, error, "is in use");
+        return refuse(volume, error, EBUSY, "is in use");
     return 0;
 }
 
@@ -87,6 +83,34 @@ static void order_wipe(Planner *planner, Volume *volume)
         volume->edited->fingerprint = (Fingerprint){0}; /* the order covers what is there now */
 }
 
+/* Whether the volume has, or is about to get, the PV that such an order leads to. A PV under Delete keeps no
+ * data. */
+static bool is_released_so(const Volume *volume, const ControlRequest *request)
+{
+    const Record *record = volume->record;
+    const Pv *pv = volume->pv;
+    if (!record_has_pv(record) || has_released_pv(volume) || record->order != ORDER_NONE ||
+        record->hold != HOLD_NONE)
+        return false;
+    if (request->command == CONTROL_RELEASE_WIPE)
+        return record->fallback == RECORD_CLEAN && !record->used && !record->claim_uid && !(pv && pv->claim);
+    if (record->state == RECORD_CREATING)
+        return record->fallback == RECORD_KEPT && text_equal(record->reserved_for, request->claim);
+    if (pv && pv->claim_uid)
+        return !pv->reclaim_delete && record->fallback == RECORD_KEPT &&
+               (!request->claim || text_equal(pv->claim, request->claim));
+    return pv && record->used && record->proof == PROOF_AS_IS && text_equal(pv->claim, request->claim);
+}
+
+/* Until a claim is bound, kept data can be given to another. */
+static bool is_kept_unclaimed(const Volume *volume)
+{
+    const Record *record = volume->record;
+    return volume->pv && !volume->pv->claim_uid && !record->claim_uid && record->state == RECORD_PUBLISHED &&
+           record->used && record->proof == PROOF_AS_IS && record->hold == HOLD_NONE &&
+           volume->placement == PLACE_HOME;
+}
+
 static int release(Planner *planner, Volume *volume, const ControlRequest *request, Error *error)
 {
     bool wipe = request->command == CONTROL_RELEASE_WIPE;
@@ -99,7 +123,10 @@ static int release(Planner *planner, Volume *volume, const ControlRequest *reque
         text_set(&volume->edited->hold_cause, NULL);
         return 0;
     }
-    int r = check_release(planner, volume, wipe, error);
+    if (is_released_so(volume, request))
+        return 0;
+    int r = !wipe && is_kept_unclaimed(volume) ? check_running(planner, error)
+                                               : check_release(planner, volume, wipe, error);
     if (r < 0)
         return r;
 
@@ -107,7 +134,7 @@ static int release(Planner *planner, Volume *volume, const ControlRequest *reque
         return error_say(error, EBUSY, "%s has not been given to a claim yet, so it has no data to keep",
                          volume->name);
     if (!wipe && wipe_has_begun(volume))
-        return error_say(error, EBUSY, "the wipe of %s has begun, so there is no data left to keep",
+        return error_say(error, EALREADY, "the wipe of %s has begun, so there is no data left to keep",
                          volume->name);
 
     /* The operator has looked, which settles the doubt. */
@@ -119,6 +146,8 @@ static int release(Planner *planner, Volume *volume, const ControlRequest *reque
     }
 
     volume_apply(planner, volume, EVENT_KEEP_ORDERED);
+    if (!text_equal(volume->edited->reserved_for, request->claim))
+        text_set(&volume->edited->reserved_name, NULL);
     text_set(&volume->edited->reserved_for, request->claim);
     return 0;
 }
@@ -244,16 +273,54 @@ static int check_pool_order(const Planner *planner, const Volume *volume, const 
     return 0;
 }
 
-static int order_volume(Planner *planner, const ControlRequest *request, Error *error)
+static uint64_t removal_digest(ControlCommand command, const char *name)
 {
-    Volume *volume = request->name ? find_volume(planner, request) : NULL;
-    if (!volume)
-        return error_say(error, ESTALE, "the volume has changed since it was looked up; try again");
-    if (!is_manageable(volume))
-        return refuse(volume, error, "is not a volume that localvol can manage");
+    _cleanup_free_ char *text = xasprintf("%s %s", command == CONTROL_FORGET ? "forget" : "wipe", name);
+    return text_digest(text);
+}
 
-    if (check_pool_order(planner, volume, request, error) < 0)
-        return -EPERM;
+/* For an order after which the volume is listed no more. */
+static void note_removal(Planner *planner, ControlCommand command, const char *name)
+{
+    uint64_t digest = removal_digest(command, name);
+    if (!name || request_log_has(&planner->snapshot->ledger->node.removals, digest))
+        return;
+    RequestLog *log = &node_edit(planner)->removals;
+    if (log->count == REQUEST_LOG_LIMIT)
+        memmove(log->digests, log->digests + 1, --log->count * sizeof *log->digests);
+    log->digests[log->count++] = digest;
+}
+
+static int order_unknown(const Planner *planner, const ControlRequest *request, Error *error)
+{
+    bool removes = request->command == CONTROL_FORGET || request->command == CONTROL_RELEASE_WIPE;
+    if (removes && !request->identity && !planner->probing &&
+        request_log_has(&planner->snapshot->ledger->node.removals,
+                        removal_digest(request->command, request->name)))
+        return 0;
+    return error_say(error, ESTALE, "the volume has changed since it was looked up; try again");
+}
+
+/* A pool that is in service has been kept already, unless it is a copy. */
+static int order_pool_kept(Planner *planner, const Volume *pool, Error *error)
+{
+    int r = check_running(planner, error);
+    if (r < 0)
+        return r;
+    if (planner->probing)
+        return error_say(error, EAGAIN, "the agent is still looking at the disks");
+    order_copy(planner, pool);
+    return 0;
+}
+
+static int order_volume(Planner *planner, Volume *volume, const ControlRequest *request, Error *error)
+{
+    if (request->command == CONTROL_RELEASE_KEEP && pool_is_in_service(planner, volume))
+        return order_pool_kept(planner, volume, error);
+
+    int r = check_pool_order(planner, volume, request, error);
+    if (r < 0)
+        return r;
     if (request->command == CONTROL_RELEASE_WIPE || request->command == CONTROL_RELEASE_KEEP)
         return release(planner, volume, request, error);
     if (request->command == CONTROL_FORGET)
@@ -261,7 +328,7 @@ static int order_volume(Planner *planner, const ControlRequest *request, Error *
     if (request->command == CONTROL_UNCORDON && planner->snapshot->ledger->node.cordon != CORDON_NONE)
         return error_say(error, EPERM, "the whole node is cordoned; `localvol uncordon --all` lifts that");
     if (request->command == CONTROL_RETIRE_WIPE && (!volume->record || is_in_use(volume))) {
-        int r = check_at_hand(volume, error);
+        r = check_at_hand(volume, error);
         if (r < 0)
             return r;
     }
@@ -269,10 +336,47 @@ static int order_volume(Planner *planner, const ControlRequest *request, Error *
     if (request->command != CONTROL_RETIRE_WIPE && !volume->record &&
         (volume->admission == ADMISSION_CANDIDATE || volume->admission == ADMISSION_FOREIGN_POOL) &&
         verdict_is_data(volume->entry->inspection.finding.verdict))
-        return refuse(volume, error, "is not a volume, and is not offered as it is");
+        return refuse(volume, error, EPERM, "is not a volume, and is not offered as it is");
     if (volume->record || request->command != CONTROL_UNCORDON)
         set_cordon(planner, volume, cordon_of(request->command), is_in_shared_pool(planner, volume));
     return 0;
+}
+
+static int order_named(Planner *planner, const ControlRequest *request, Error *error)
+{
+    Volume *volume = request->name ? find_volume(planner, request) : NULL;
+    if (volume && !is_manageable(volume))
+        return refuse(volume, error, EPERM, "is not a volume that localvol can manage");
+    if (request->command == CONTROL_TAKE_OVER)
+        return check_running(planner, error) < 0 ? -EAGAIN : order_takeover(planner, volume, request, error);
+    if (!volume)
+        return order_unknown(planner, request, error);
+
+    int r = order_volume(planner, volume, request, error);
+    bool freed = request->command == CONTROL_RELEASE_WIPE && volume->entry && volume->entry->from_pool;
+    if (r >= 0 && (freed || request->command == CONTROL_FORGET)) {
+        note_removal(planner, request->command, volume->name);
+        note_removal(planner, request->command, volume->display.claim);
+    }
+    return r;
+}
+
+/* Leaves out what the ledger says already. */
+static void prune(LedgerChange *change, const Ledger *ledger)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < change->put_count; i++) {
+        const Record *stored = ledger_find(ledger, change->puts[i]->id);
+        if (stored && record_equal(stored, change->puts[i]))
+            record_free(change->puts[i]);
+        else
+            change->puts[kept++] = change->puts[i];
+    }
+    change->put_count = kept;
+
+    json_auto_t *before = ledger_change_to_json(&(LedgerChange){.sets_node = true, .node = ledger->node});
+    json_auto_t *after = ledger_change_to_json(&(LedgerChange){.sets_node = true, .node = change->node});
+    change->sets_node &= !json_equal(before, after);
 }
 
 int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerChange *ret, Error *error)
@@ -290,7 +394,7 @@ int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerCh
     if (request->command == CONTROL_RETIRE_WIPE && check_running(&planner, error) < 0)
         return -EAGAIN;
     if (!request->all) {
-        int r = order_volume(&planner, request, error);
+        int r = order_named(&planner, request, error);
         if (r < 0)
             return r;
     } else if (request->command == CONTROL_UNCORDON || cordon_of(request->command) != CORDON_NONE) {
@@ -301,6 +405,7 @@ int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerCh
 
     if (plan.defect)
         return error_say(error, EINVAL, "%s", plan.defect);
+    prune(&plan.change, snapshot->ledger);
     *ret = plan.change;
     plan.change = (LedgerChange){0};
     return 0;

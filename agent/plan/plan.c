@@ -90,9 +90,9 @@ static bool needs_all_volumes(const Planner *planner, const Volume *volume)
     const Record *record = volume->record;
     if (volume->entry)
         return volume->entry->pool && pool_needs_its_volumes(planner, volume);
-    return record->state == RECORD_FOREIGN
-               ? record->identity.kind == IDENTITY_NONE                   /* storage_at_path() */
-               : record->slot && planner->snapshot->config->node_cleanup; /* replaced.c */
+    return record->state == RECORD_FOREIGN ? record->identity.kind == IDENTITY_NONE /* storage_at_path() */
+                                           : (record->slot || record->kind == KIND_POOL_VOLUME) &&
+                                                 planner->snapshot->config->node_cleanup; /* replaced.c */
 }
 
 static void conclude_volume(const Planner *planner, Volume *volume)

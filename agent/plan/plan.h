@@ -7,6 +7,7 @@
 
 typedef enum ActionKind {
     ACTION_TRACK,          /* record: look at what its path leads to */
+    ACTION_SEEK,           /* record: look for its disk among all of the node's */
     ACTION_UNTRACK,        /* entry */
     ACTION_INSPECT,        /* entry, need, and the record if there is one */
     ACTION_END_INSPECTION, /* entry: it is claimed, or may be, so no finding holds */
@@ -117,7 +118,7 @@ typedef struct Plan {
 void plan_make(const Snapshot *snapshot, Plan *ret);
 void plan_clear(Plan *plan);
 
-/* Turns an operator's order into a ledger change, or says why not. */
+/* Turns an operator's order into a ledger change, which is empty if it has taken effect, or says why not. */
 int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerChange *ret, Error *error);
 
 /* Whether the state is of that very task. */

@@ -49,6 +49,7 @@ typedef struct Display {
     const char *claim;
     WipeStatus progress;
     PoolStatus pool;
+    uint64_t wipe_at;
 } Display;
 
 typedef struct Volume {
@@ -180,6 +181,12 @@ void watch_for_writers(Planner *planner, Volume *volume);
 bool require_untouched(Planner *planner, Volume *volume);
 bool require_shared_pvs(Planner *planner, Volume *volume, uint64_t max_age, CallPurpose purpose);
 
+/* vanished.c: for a free record without an entry. False if nothing is to be kept of it. */
+bool plan_vanished(Planner *planner, Volume *volume);
+
+/* takeover.c: false while another node's PV has the name that the volume's must have. */
+bool require_reserved_name(Planner *planner, Volume *volume);
+
 /* noise.c */
 bool plan_noise(Planner *planner, Volume *volume);
 
@@ -228,6 +235,7 @@ bool require_settled(Planner *planner, Volume *volume);
 Record *plan_create(Planner *planner, Volume *volume);
 char *offer_name(const Planner *planner, const Volume *volume);
 bool wipe_is_writing(const Volume *volume);
+bool wipe_has_begun(const Volume *volume);
 bool plan_wipe_progress(Planner *planner, Volume *volume);
 bool require_wipe_conditions(Planner *planner, Volume *volume);
 void plan_wipe(Planner *planner, Volume *volume, uint64_t until);

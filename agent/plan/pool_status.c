@@ -41,6 +41,9 @@ static void describe_space(Planner *planner, Volume *volume)
                          .available = space_available(&layout->space),
                          .largest = space_largest(&layout->space),
                          .volumes = layout->member_count};
+    pool->unmetered = layout->member_count > 0;
+    for (size_t i = 0; pool->unmetered && i < layout->member_count; i++)
+        pool->unmetered = layout->members[i].volume.number == 0;
 
     if (layout->space.extent > 0)
         describe_shared_disk(planner, volume);

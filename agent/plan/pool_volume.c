@@ -88,8 +88,9 @@ static bool require_no_overlap(Planner *planner, Volume *volume)
 {
     const Volume *same_name = map_get(&planner->volumes_by_pv_name, volume->entry->name);
     if (same_name && !same_name->entry && !volume->entry->pool_volume.fresh) {
-        volume_say(planner, volume, VOLUME_WAITING, WHY_OVERLAP, "it may be the storage behind the PV %s",
-                   volume->entry->name);
+        volume_say(planner, volume, VOLUME_WAITING,
+                   same_name->placement == PLACE_IN_DOUBT ? WHY_OVERLAP : WHY_COPIED_POOL,
+                   "it may be the storage behind the PV %s, or a copy of that", volume->entry->name);
         return false;
     }
 
@@ -126,6 +127,8 @@ static void plan_publishing(Planner *planner, Volume *volume, const Claim *claim
                    "no StorageClass draws on the class %s", volume->class->name);
         return;
     }
+    if (!require_reserved_name(planner, volume))
+        return;
     if (tracker && tracker->created == CALL_CONFLICT &&
         !require_reading(planner, volume, name, READING_FRESH, FOR_STEP))
         return;
@@ -263,6 +266,9 @@ bool plan_pool_volume(Planner *planner, Volume *volume)
     }
     if (!require_no_obstacle(volume, &snapshot->stop) || planner->unsettled || !snapshot->claims ||
         !require_no_overlap(planner, volume))
+        return true;
+
+    if (plan_inheritance(planner, volume))
         return true;
 
     const Claim *claim = waiting_claim(planner, volume);

@@ -14,7 +14,8 @@ static bool follow_pv(Planner *planner, Volume *volume)
     const Pv *pv = volume->pv;
     bool wiping = record->state == RECORD_WIPING || record->state == RECORD_WIPED;
     bool new_claim = !text_equal(pv->claim_uid, record->claim_uid);
-    bool order_void = record->order != ORDER_NONE && record->order != ORDER_FORGET && !is_released(pv);
+    bool order_void = record->order != ORDER_NONE && record->order != ORDER_FORGET && !is_released(pv) &&
+                      !(record->order == ORDER_KEEP && !pv->claim_uid);
 
     if (wiping && !release_permits_wipe(pv, record))
         new_claim = true;
@@ -40,6 +41,7 @@ static bool follow_pv(Planner *planner, Volume *volume)
         text_set(&next->pv_uid, pv->uid);
         text_set(&next->claim_uid, pv->claim_uid);
         text_set(&next->reserved_for, NULL);
+        text_set(&next->reserved_name, NULL);
         if (pv->claim)
             text_set(&next->claim, pv->claim);
         if (may_be_restored_copy(planner, volume, pv))
@@ -280,6 +282,8 @@ void plan_published(Planner *planner, Volume *volume)
         volume->display.claim = volume->pv->claim;
     else if (is_released(volume->pv))
         plan_released(planner, volume);
+    else if (record->order == ORDER_KEEP)
+        plan_delete(planner, volume, "it is to be offered to another claim");
     else if (volume->pv->claim)
         plan_claimed(planner, volume);
     else

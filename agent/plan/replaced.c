@@ -1,6 +1,6 @@
 /* Tells the controller when new, blank storage has replaced that of a claimed volume. The controller then
  * deletes the claim, so absence is never enough: a late mount or a pulled cable would look the same. */
-#include "agent/plan/planner.h"
+#include "agent/plan/dynamic.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -17,8 +17,7 @@ static const NodeCleanup *recovery_config(const Planner *planner, const Volume *
 /* A directory that was bound before its filesystem was mounted is empty too, and lies on an old one. */
 static bool is_inside_filesystem(const Storage *storage)
 {
-    const char *root = strrchr(identity_key(&storage->identity), ':');
-    return storage->kind == STORAGE_TREE && !text_equal(root, ":/");
+    return storage->kind == STORAGE_TREE && !storage_is_whole_filesystem(storage);
 }
 
 static bool could_succeed(const Record *record, const Entry *entry)
@@ -68,13 +67,63 @@ static const char *report_at_path(Planner *planner, Volume *volume, uint64_t per
                : NULL;
 }
 
+static const char *report_by_clock(Planner *planner, const Entry *successor, uint64_t period)
+{
+    if (!successor)
+        return NULL;
+    uint64_t stamp = planner->snapshot->now - planner->snapshot->now % period;
+    planner_wake(planner, stamp + period);
+    return make_report(planner, successor, stamp);
+}
+
+static bool is_from_earlier_node(const Planner *planner, const Pv *pv)
+{
+    return pv->node_uid && !text_equal(pv->node_uid, planner->snapshot->node->uid);
+}
+
+/* A pool is made only of blank storage, and its mark tells under which Node. */
+static bool is_new_pool(const Planner *planner, const Volume *volume, const Volume *pool)
+{
+    const Record *record = volume->record;
+    const Storage *storage = &pool->entry->storage;
+    if (!pool_is_in_service(planner, pool) || storage->identity.weak || record->beneath.count == 0 ||
+        text_list_contains(&record->beneath, identity_key(&storage->identity)))
+        return false;
+    if (storage->kind == STORAGE_TREE)
+        return !is_inside_filesystem(storage) && path_below(record->path, pool->entry->path);
+    return is_from_earlier_node(planner, volume->pv) &&
+           pool->entry->pool->layout.mark.uid_digest == our_mark(planner, pool->class).uid_digest;
+}
+
+/* A pool's volume has a successor once its class has pools, and all of them are new. */
+static const char *report_in_pool(Planner *planner, const Volume *volume, uint64_t period)
+{
+    const Entry *successor = NULL;
+    const char *id = volume->name + strlen(POOL_VOLUME_PREFIX);
+    if (volume->record->identity.weak || !text_starts_with(volume->name, POOL_VOLUME_PREFIX))
+        return NULL;
+
+    for (size_t i = 0; i < planner->snapshot->entry_count; i++) {
+        const Entry *entry = planner->snapshot->entries[i];
+        if (!entry->pool || !entry_has_storage(entry) ||
+            !text_equal(entry->class->name, volume->pv->infra_class))
+            continue;
+        const Volume *pool = map_get(&planner->volumes_by_storage, identity_key(&entry->storage.identity));
+        if (!pool || pool->entry != entry || !is_new_pool(planner, volume, pool) ||
+            layout_find(&entry->pool->layout, id))
+            return NULL;
+        if (!volume->record->slot || text_equal(volume->record->slot, entry->storage.slot))
+            successor = entry;
+    }
+    return report_by_clock(planner, successor, period);
+}
+
 /* A selector's disk has a path of its own. Its successor is a disk that was found blank and offered, in the
  * same slot, since the node has registered anew. */
 static const char *report_in_slot(Planner *planner, Volume *volume, uint64_t period)
 {
     const Snapshot *snapshot = planner->snapshot;
-    if (!volume->record->slot || !volume->pv->node_uid ||
-        text_equal(volume->pv->node_uid, snapshot->node->uid))
+    if (!volume->record->slot || !is_from_earlier_node(planner, volume->pv))
         return NULL;
 
     const Entry *successor = NULL;
@@ -86,20 +135,19 @@ static const char *report_in_slot(Planner *planner, Volume *volume, uint64_t per
             return NULL; /* several disks share the slot, and one of the old ones is still there */
         successor = other->entry;
     }
-    if (!successor)
-        return NULL;
-    uint64_t stamp = snapshot->now - snapshot->now % period;
-    planner_wake(planner, stamp + period);
-    return make_report(planner, successor, stamp);
+    return report_by_clock(planner, successor, period);
 }
 
 /* The report's time is renewed twice in each delay, to show that it still holds. */
 static const char *prepare_report(Planner *planner, Volume *volume)
 {
     const NodeCleanup *cleanup = recovery_config(planner, volume);
-    if (!cleanup || volume->entry || volume->record->kind == KIND_POOL_VOLUME ||
-        volume->pv->phase != PHASE_BOUND || planner->probing || planner->unsettled)
+    if (!cleanup || volume->entry || volume->pv->phase != PHASE_BOUND || planner->probing ||
+        planner->unsettled)
         return NULL;
+    if (volume->record->kind == KIND_POOL_VOLUME)
+        return volume->placement == PLACE_ABSENT ? report_in_pool(planner, volume, cleanup->delay_usec / 2)
+                                                 : NULL;
     if (volume->placement == PLACE_REPLACED)
         return report_at_path(planner, volume, cleanup->delay_usec / 2);
     return volume->placement == PLACE_ABSENT ? report_in_slot(planner, volume, cleanup->delay_usec / 2)

@@ -36,6 +36,12 @@ typedef struct OtherNodes {
     Sieve beneath;
 } OtherNodes;
 
+/* The answer to an ACTION_SEEK. */
+typedef struct Whereabouts {
+    uint64_t record_id;
+    bool on_node;
+} Whereabouts;
+
 typedef struct Obstacle {
     const Reason *reason; /* NULL if there is none */
     const char *message;
@@ -43,6 +49,7 @@ typedef struct Obstacle {
 
 typedef struct Snapshot {
     uint64_t now;
+    uint64_t wall; /* the same moment by clock_wall() */
     uint64_t random;
     bool dry_run; /* there is no cluster */
     const Config *config;
@@ -55,6 +62,8 @@ typedef struct Snapshot {
     const TextList *link_dirs; /* where the agent keeps links itself */
     WipeTask *const *wipes;
     size_t wipe_count;
+    const Whereabouts *sought;
+    size_t sought_count;
 
     const NodeInfo *node;
     const Map *storage_classes;
@@ -87,4 +96,15 @@ static inline bool snapshot_covers(const Snapshot *snapshot, const char *key)
 static inline bool snapshot_has_obstacle(const Snapshot *snapshot)
 {
     return snapshot->stop.reason || snapshot->no_offer.reason || snapshot->no_ledger.reason;
+}
+
+/* One that only someone on this node can end, or NULL. */
+static inline const Obstacle *snapshot_lasting_obstacle(const Snapshot *snapshot)
+{
+    if (snapshot->no_ledger.reason)
+        return &snapshot->no_ledger;
+    if (snapshot->stop.reason == why_reason(WHY_UNSAFE_CONTAINER) ||
+        snapshot->stop.reason == why_reason(WHY_UPSTREAM_ACTIVE))
+        return &snapshot->stop;
+    return snapshot->no_offer.reason == why_reason(WHY_NO_TOPOLOGY_LABEL) ? &snapshot->no_offer : NULL;
 }

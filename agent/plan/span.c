@@ -100,6 +100,7 @@ static void plan_pool_of(Planner *planner, const Span *span, const Volume *first
             require_idle_pool_offline(planner, disk->entry))
             pool_step(planner, disk->entry, (PoolOp){.kind = POOL_REPAIR});
         plan_rebuilds(planner, span, disk, losses_recorded);
+        plan_strays(planner, disk);
     }
 }
 

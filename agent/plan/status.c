@@ -1,5 +1,5 @@
 /* Why a volume does not go on, and how that is shown. */
-#include "agent/plan/planner.h"
+#include "agent/plan/dynamic.h"
 
 #include <stdio.h>
 
@@ -137,6 +137,13 @@ static VolumeMode intended_mode(const Volume *volume)
     return volume->class ? volume->class->volume_mode : VOLUME_MODE_FILESYSTEM;
 }
 
+static ForeignStatus describe_foreign(const Volume *volume)
+{
+    const PoolLayout *layout = volume->entry && volume->entry->pool ? &volume->entry->pool->layout : NULL;
+    bool whole = volume->admission == ADMISSION_FOREIGN_POOL;
+    return (ForeignStatus){whole || (layout && layout->share.strays.count > 0) ? layout : NULL, whole};
+}
+
 VolumeStatus volume_describe(const Planner *planner, const Volume *volume)
 {
     const Record *record = volume->record;
@@ -144,6 +151,7 @@ VolumeStatus volume_describe(const Planner *planner, const Volume *volume)
     const Storage *storage = volume_storage(volume);
     const Pv *pv =
         record && pv_is_of(tracker_pv(volume->tracker), record) ? tracker_pv(volume->tracker) : NULL;
+    const Volume *pool = volume->entry && volume->entry->from_pool ? pool_of(planner, volume->entry) : NULL;
     uint64_t capacity = storage ? pv_capacity(storage->size) : 0;
 
     return (VolumeStatus){
@@ -169,5 +177,10 @@ VolumeStatus volume_describe(const Planner *planner, const Volume *volume)
                     (record && record->cordon != CORDON_NONE),
         .wipe = display->progress,
         .pool = display->pool,
+        .foreign = describe_foreign(volume),
+        .wipe_at = display->wipe_at,
+        .pool_name = pool ? pool->name : NULL,
+        .storage_class = record ? record->storage_class : NULL,
+        .access_mode = record ? record->access_mode : NULL,
     };
 }

@@ -30,6 +30,21 @@ static bool plan_dynamic(Planner *planner, Volume *volume)
                                : volume->entry->from_pool && plan_pool_volume(planner, volume);
 }
 
+/* As a new disk it would be held for what its wipe left, or lose its policy. */
+static bool outlasts_absence(const Record *record)
+{
+    return record->kind != KIND_POOL_VOLUME &&
+           (record->proof == PROOF_AS_IS || record->proof == PROOF_UNJUDGED || record->retain);
+}
+
+static void plan_return(Planner *planner, Volume *volume)
+{
+    if (outlasts_absence(volume->record) || volume->record->cordon != CORDON_NONE)
+        volume_edit(planner, volume)->vanished = false;
+    else
+        volume_drop(planner, volume);
+}
+
 static void plan_unavailable(Planner *planner, Volume *volume)
 {
     const Record *record = volume->record;
@@ -39,12 +54,14 @@ static void plan_unavailable(Planner *planner, Volume *volume)
         volume_apply(planner, volume, EVENT_NOT_OFFERED);
     } else if (record->state == RECORD_FREE &&
                (record->cordon == CORDON_NONE || record->kind == KIND_POOL_VOLUME)) {
-        /* As a new disk it would be held for what its wipe left, or lose its policy. */
-        if (record->kind != KIND_POOL_VOLUME &&
-            (record->proof == PROOF_AS_IS || record->proof == PROOF_UNJUDGED || record->retain))
+        if (cordon < CORDON_RETIRE && plan_vanished(planner, volume))
+            return;
+        if (outlasts_absence(record))
             volume->unlisted = true;
         else
             volume_drop(planner, volume);
+    } else if (awaits_its_pool(volume)) {
+        volume_say(planner, volume, VOLUME_WAITING, WHY_TAKEOVER, "its pool is yet to be taken over");
     } else if (cordon >= CORDON_RETIRE &&
                (!record_is_dirty(record) || record->cordon != CORDON_RETIRE_WIPE)) {
         volume_show(volume, VOLUME_RETIRED);
@@ -68,7 +85,8 @@ static void settle_doubt(Planner *planner, Volume *volume)
         return;
     }
     volume_pin(planner, volume, &volume->at_path->storage);
-    volume_apply(planner, volume, EVENT_DATA_SUSPECTED);
+    if (!awaits_its_pool(volume))
+        volume_apply(planner, volume, EVENT_DATA_SUSPECTED);
 }
 
 /* Moving the volumes off a disk takes long, and the wipe that follows is to outlast a reboot. */
@@ -139,7 +157,9 @@ void plan_unpublished(Planner *planner, Volume *volume)
 
     if (volume->placement == PLACE_UNKNOWN)
         return;
-    if (volume->placement == PLACE_IN_DOUBT) {
+    if (record->vanished && (volume->entry || volume->placement == PLACE_IN_DOUBT)) {
+        plan_return(planner, volume);
+    } else if (volume->placement == PLACE_IN_DOUBT) {
         settle_doubt(planner, volume);
     } else if (wipe_has_lapsed(planner, volume)) {
         volume_apply(planner, volume, EVENT_WIPE_CALLED_OFF);

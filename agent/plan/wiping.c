@@ -19,6 +19,12 @@ bool wipe_is_writing(const Volume *volume)
     return is_running(volume) && current_task(volume) && volume->task->progress.method;
 }
 
+bool wipe_has_begun(const Volume *volume)
+{
+    const Record *record = volume->record;
+    return record && (record->state == RECORD_WIPED || wipe_is_writing(volume) || record->position.size > 0);
+}
+
 static bool same_position(const WipePosition *a, const WipePosition *b)
 {
     return a->method == b->method && a->size == b->size && a->pass == b->pass && a->offset == b->offset;
@@ -89,6 +95,33 @@ static bool require_storage(Planner *planner, Volume *volume)
     return !other;
 }
 
+/* The time is on record, so a restart does not begin it again. */
+static bool require_delay_over(Planner *planner, Volume *volume)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    const Record *record = volume->record;
+    uint64_t delay = volume->class->wipe_delay_usec;
+    if (delay == 0 || record->state == RECORD_WIPING || record->position.size > 0 ||
+        volume->entry->pool_volume.fresh)
+        return true;
+
+    /* A clock that was set back is not to make it longer still. */
+    bool begun = record->released_at > 0 && record->released_at <= snapshot->wall;
+    uint64_t since = begun ? record->released_at : snapshot->wall;
+    if (snapshot->wall - since >= delay)
+        return true;
+    if (!begun)
+        volume_edit(planner, volume)->released_at = since;
+
+    _cleanup_free_ char *until = clock_format(since + delay);
+    volume_say(planner, volume, VOLUME_WAITING, WHY_WIPE_DELAYED,
+               "the data of %s is kept until %s, and then wiped",
+               record->claim ? record->claim : "its last claim", until);
+    volume->display.wipe_at = since + delay;
+    planner_wake(planner, snapshot->now + (since + delay - snapshot->wall));
+    return false;
+}
+
 bool require_wipe_conditions(Planner *planner, Volume *volume)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -109,6 +142,8 @@ bool require_wipe_conditions(Planner *planner, Volume *volume)
     }
     if (is_running(volume))
         return true;
+    if (!ordered && !require_delay_over(planner, volume))
+        return false;
 
     say_last_failure(planner, volume);
     const WipeTask *task = current_task(volume);

@@ -50,11 +50,23 @@ static uint64_t raise_to(uint64_t *counted, uint64_t size)
     return more;
 }
 
+static void add_usage(ClassCapacity *class, const Usage *usage)
+{
+    if (!usage->known)
+        return;
+    class->usage.known = true;
+    class->usage.used_bytes += usage->used_bytes;
+    class->usage.inodes += usage->inodes;
+    class->usage.used_inodes += usage->used_inodes;
+}
+
 static void add_volume(ClassCapacity *class, Map *shares, const VolumeStatus *volume)
 {
     class->states[volume->state]++;
     class->volumes += volume->state != VOLUME_SKIPPED && !volume->pool.present;
-    /* A pool's usage is that of its volumes, which are counted one by one. */
+    /* A pool's usage is that of its volumes, which are counted one by one if they have quotas. */
+    if (volume->pool.present && volume->pool.unmetered)
+        add_usage(class, &volume->usage);
     if (volume->state == VOLUME_SKIPPED || volume->state == VOLUME_MISSING || volume->pool.present)
         return;
 
@@ -67,12 +79,9 @@ static void add_volume(ClassCapacity *class, Map *shares, const VolumeStatus *vo
         class->available += raise_to(&share->available, volume->capacity);
         raise_to(&class->largest, volume->capacity);
     }
-    if (volume->usage.known && !share->usage_counted) {
-        share->usage_counted = class->usage.known = true;
-        class->usage.used_bytes += volume->usage.used_bytes;
-        class->usage.inodes += volume->usage.inodes;
-        class->usage.used_inodes += volume->usage.used_inodes;
-    }
+    if (!share->usage_counted)
+        add_usage(class, &volume->usage);
+    share->usage_counted |= volume->usage.known;
 }
 
 static int compare_classes(const void *a, const void *b)

@@ -14,6 +14,8 @@ static const char *const command_names[CONTROL_COMMAND_COUNT] = {
     [CONTROL_RETIRE] = "retire",
     [CONTROL_RETIRE_WIPE] = "retire-wipe",
     [CONTROL_FORGET] = "forget",
+    [CONTROL_TAKE_OVER] = "take-over",
+    [CONTROL_RESCAN] = "rescan",
 };
 
 struct sockaddr_un control_address(const char *state_dir, int directory_fd)
@@ -28,14 +30,19 @@ struct sockaddr_un control_address(const char *state_dir, int directory_fd)
 
 char *control_request_format(const ControlRequest *request)
 {
+    const Heritage *heritage = &request->heritage;
+    const char *const texts[][2] = {{"name", request->name},
+                                    {"identity", request->identity},
+                                    {"claim", request->claim},
+                                    {"pvName", heritage->pv_name},
+                                    {"storageClass", heritage->storage_class},
+                                    {"accessMode", heritage->access_mode},
+                                    {"root", heritage->root_state}};
     json_auto_t *message =
-        json_pack("{ss sb ss* ss* ss*}", "command", command_names[request->command], "all", request->all,
-                  "name", request->name, "identity", request->identity, "claim", request->claim);
-
-    /* json_pack() leaves out an optional text that it cannot encode, which would change the order. */
-    size_t expected = 2U + !!request->name + !!request->identity + !!request->claim;
-    if (json_object_size(message) != expected)
-        return NULL;
+        must(json_pack("{ss sb}", "command", command_names[request->command], "all", request->all));
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+        if (texts[i][1] && json_object_set_new(message, texts[i][0], json_string(texts[i][1])) < 0)
+            return NULL;
 
     _cleanup_free_ char *text = must(json_dumps(message, JSON_COMPACT));
     return xasprintf("%s\n", text);
@@ -46,12 +53,14 @@ static int check_request(const ControlRequest *request, Error *error)
     ControlCommand command = request->command;
     const char *name = command_names[command];
 
-    if (request->all &&
-        (command == CONTROL_RELEASE_WIPE || command == CONTROL_RELEASE_KEEP || command == CONTROL_FORGET))
+    if (request->all && (command == CONTROL_RELEASE_WIPE || command == CONTROL_RELEASE_KEEP ||
+                         command == CONTROL_FORGET || command == CONTROL_TAKE_OVER))
         return error_say(error, EINVAL, "%s takes one volume at a time", name);
-    if (command != CONTROL_STATUS && request->all == (request->name != NULL))
+    if (command != CONTROL_STATUS && command != CONTROL_RESCAN && request->all == (request->name != NULL))
         return error_say(error, EINVAL, "%s needs either one volume or all of them", name);
-    if (request->claim && command != CONTROL_RELEASE_KEEP)
+    if (command == CONTROL_TAKE_OVER && !request->claim)
+        return error_say(error, EINVAL, "%s needs a claim", name);
+    if (request->claim && command != CONTROL_RELEASE_KEEP && command != CONTROL_TAKE_OVER)
         return error_say(error, EINVAL, "%s takes no claim", name);
     return 0;
 }
@@ -64,8 +73,11 @@ int control_request_parse(json_t *message, ControlRequest *ret, Error *error)
     json_error_t cause;
 
     /* Strict, since a field from a newer client may narrow what an order is allowed to destroy. */
-    if (json_unpack_ex(message, &cause, JSON_STRICT, "{ss s?b s?s s?s s?s}", "command", &name, "all", &all,
-                       "name", &request.name, "identity", &request.identity, "claim", &request.claim) < 0)
+    if (json_unpack_ex(message, &cause, JSON_STRICT, "{ss s?b s?s s?s s?s s?s s?s s?s s?s}", "command", &name,
+                       "all", &all, "name", &request.name, "identity", &request.identity, "claim",
+                       &request.claim, "pvName", &request.heritage.pv_name, "storageClass",
+                       &request.heritage.storage_class, "accessMode", &request.heritage.access_mode, "root",
+                       &request.heritage.root_state) < 0)
         return error_say(error, EBADMSG, "the agent does not understand the request: %s", cause.text);
 
     int command = text_lookup(command_names, CONTROL_COMMAND_COUNT, name);

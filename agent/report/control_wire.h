@@ -1,5 +1,5 @@
 /* What both ends of the control socket share. A connection carries one line of JSON each way:
- * {"command","all","name","identity","claim"}, then {"status"} or {"errno","error"}. */
+ * a ControlRequest, then {"status"} or {"errno","error"}. */
 #pragma once
 
 #include <sys/un.h>

@@ -28,6 +28,7 @@ typedef enum MetricId {
     WIPES_SUCCEEDED,
     WIPES_FAILED,
     STATE,
+    VOLUME_INFO,
     CAPACITY,
     CLASS_VOLUMES,
     USED_BYTES,
@@ -46,11 +47,14 @@ typedef enum MetricId {
     RELOADS,
     LAST_RELOAD,
     BUILD_INFO,
+    NODE_INFO,
     LEADER, /* from here on, the controller's alone */
+    CLAIM_TROUBLE,
+    AGENT_DOWN,
     METRIC_COUNT,
 } MetricId;
 
-#define LABEL_LIMIT 5
+#define LABEL_LIMIT 8
 
 typedef struct Metric {
     const char *name;
@@ -97,6 +101,10 @@ static const Metric metric_table[METRIC_COUNT] = {
                GAUGE,
                "1 for the state that a volume is in.",
                {"volume", "class", "path", "state", "reason"}},
+    [VOLUME_INFO] = {"localvol_volume_info",
+                     GAUGE,
+                     "1 for a volume that has a reason or is being worked on, with what to call it.",
+                     {"volume", "class", "path", "state", "reason", "node", "claim", "disk"}},
     [CAPACITY] = {"localvol_volume_capacity_bytes", GAUGE, "Size of a volume.", {"volume", "class", "path"}},
     [CLASS_VOLUMES] = {"localvol_class_volumes", GAUGE, "Volumes of a class in a state.", {"class", "state"}},
     [USED_BYTES] = {"localvol_volume_used_bytes",
@@ -145,7 +153,13 @@ static const Metric metric_table[METRIC_COUNT] = {
                      "0 while a refused edit is outstanding.",
                      {NULL}},
     [BUILD_INFO] = {"localvol_build_info", GAUGE, "1, labelled with the version.", {"version"}},
+    [NODE_INFO] = {"localvol_node_info", GAUGE, "1, labelled with where this process runs.", {"node"}},
     [LEADER] = {"localvol_controller_leader", GAUGE, "1 if this controller holds the Lease.", {NULL}},
+    [CLAIM_TROUBLE] = {"localvol_claim_trouble",
+                       GAUGE,
+                       "1 for a claim that waits, or whose data is in danger.",
+                       {"claim", "reason", "class", "node", "volume", "path"}},
+    [AGENT_DOWN] = {"localvol_agent_down", GAUGE, "1 for a node whose agent has gone silent.", {"node"}},
 };
 
 /* Prometheus's default buckets, as upstream uses them. */
@@ -295,12 +309,28 @@ static void set_volume_gauge(Metrics *gauges, MetricId id, const VolumeStatus *v
         series->value = value;
 }
 
-static void measure_volume(Metrics *gauges, const VolumeStatus *volume)
+/* As someone in front of the machine would find it. */
+static char *name_disk(const VolumeStatus *volume)
+{
+    const Storage *storage = volume_is_present(volume) ? volume->storage : NULL;
+    const char *serial = storage ? storage->serial : volume->last_serial;
+    const char *slot = storage ? storage->slot : volume->last_slot;
+    const char *name = serial ? serial : storage ? storage->node : NULL;
+    return name && slot ? xasprintf("%s in %s", name, slot) : xstrdup(name ? name : slot);
+}
+
+static void measure_volume(Metrics *gauges, const char *node, const VolumeStatus *volume)
 {
     const char *reason = volume->reason ? volume->reason->name : NULL;
     SERIES(gauges, STATE, volume->name, volume->class_name, volume->path, volume_state_names[volume->state],
            reason)
         ->value = 1;
+    if (reason || volume->wipe.method || volume->state == VOLUME_WIPING) {
+        _cleanup_free_ char *disk = name_disk(volume);
+        SERIES(gauges, VOLUME_INFO, volume->name, volume->class_name, volume->path,
+               volume_state_names[volume->state], reason, node, volume->claim, disk)
+            ->value = 1;
+    }
 
     for (size_t state = 0; volume->class_name && state < VOLUME_STATE_COUNT; state++)
         SERIES(gauges, CLASS_VOLUMES, volume->class_name, volume_state_names[state])->value +=
@@ -344,10 +374,11 @@ static void measure_node(Metrics *gauges, const NodeStatus *status)
     for (size_t i = 0; i < ARRAY_SIZE(volume_mode_names); i++)
         SERIES(gauges, PV_CAPACITY, volume_mode_names[i]);
     SERIES(gauges, WIPES_RUNNING, NULL);
+    SERIES(gauges, NODE_INFO, status->node_name)->value = 1;
     SERIES(gauges, READY, NULL)->value = !status->problems || status->problems->count == 0;
 
     for (size_t i = 0; i < status->volume_count; i++)
-        measure_volume(gauges, &status->volumes[i]);
+        measure_volume(gauges, status->node_name, &status->volumes[i]);
 
     _cleanup_(capacities_clear) Capacities capacities = capacities_sum(status);
     for (size_t i = 0; i < capacities.count; i++)
@@ -399,13 +430,23 @@ char *metrics_render(const Metrics *metrics, const NodeStatus *status)
     return buffer_take(&out);
 }
 
-char *metrics_render_controller(const Metrics *metrics, bool ready, bool leading)
+char *metrics_render_controller(const Metrics *metrics, const ControllerStatus *status)
 {
     static const MetricId shown[] = {REQUESTS, REQUEST_FAILURES, REQUEST_DURATION, READY,
-                                     RELOADS,  LAST_RELOAD,      BUILD_INFO,       LEADER};
+                                     RELOADS,  LAST_RELOAD,      BUILD_INFO,       NODE_INFO,
+                                     LEADER,   CLAIM_TROUBLE,    AGENT_DOWN};
     _cleanup_(metrics_clear) Metrics gauges = {0};
-    SERIES(&gauges, READY, NULL)->value = ready;
-    SERIES(&gauges, LEADER, NULL)->value = leading;
+    SERIES(&gauges, READY, NULL)->value = status->ready;
+    SERIES(&gauges, LEADER, NULL)->value = status->leading;
+    SERIES(&gauges, NODE_INFO, status->node_name)->value = 1;
+    for (size_t i = 0; i < status->trouble_count; i++) {
+        const ClaimTrouble *trouble = status->troubles[i];
+        SERIES(&gauges, CLAIM_TROUBLE, trouble->claim, trouble->reason, trouble->class_name, trouble->node,
+               trouble->volume, trouble->path)
+            ->value = 1;
+    }
+    for (size_t i = 0; i < status->silent_nodes.count; i++)
+        SERIES(&gauges, AGENT_DOWN, status->silent_nodes.items[i])->value = 1;
 
     Buffer out = {0};
     for (size_t i = 0; i < ARRAY_SIZE(shown); i++)

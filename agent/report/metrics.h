@@ -14,6 +14,25 @@ void metrics_count_wipe(Metrics *metrics, VolumeMode mode, uint64_t capacity, co
                         bool failed, uint64_t duration_usec);
 void metrics_count_reload(Metrics *metrics, bool failed);
 
+/* Each text but the first two may be NULL. */
+typedef struct ClaimTrouble {
+    char *claim;
+    const char *reason;
+    char *class_name;
+    char *node;
+    char *volume;
+    char *path;
+} ClaimTrouble;
+
+typedef struct ControllerStatus {
+    const char *node_name;
+    bool ready;
+    bool leading;
+    const ClaimTrouble **troubles;
+    size_t trouble_count;
+    TextList silent_nodes;
+} ControllerStatus;
+
 /* The caller frees the text. A controller has no volumes, so it shows fewer metrics. */
 char *metrics_render(const Metrics *metrics, const NodeStatus *status);
-char *metrics_render_controller(const Metrics *metrics, bool ready, bool leading);
+char *metrics_render_controller(const Metrics *metrics, const ControllerStatus *status);

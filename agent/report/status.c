@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/model/entry.h"
 #include "agent/report/capacity.h"
 #include "common/clock.h"
 
@@ -59,6 +60,22 @@ static json_t *pool_to_json(const PoolStatus *pool)
     return object;
 }
 
+static json_t *foreign_to_json(const ForeignStatus *foreign)
+{
+    const PoolLayout *layout = foreign->layout;
+    json_t *names = must(json_array());
+    for (size_t i = 0; foreign->whole && i < layout->member_count; i++)
+        if (!layout->members[i].volume.fresh)
+            json_array_append_new(names, json_sprintf(POOL_VOLUME_PREFIX "%s", layout->members[i].volume.id));
+    for (size_t i = 0; i < layout->share.strays.count; i++)
+        json_array_append_new(names, json_sprintf(POOL_VOLUME_PREFIX "%s", layout->share.strays.items[i]));
+
+    json_t *object = must(json_pack("{so}", "volumes", names));
+    if (foreign->whole)
+        set_number(object, "owner", layout->mark.owner);
+    return object;
+}
+
 static void set_identity(json_t *object, const Identity *identity)
 {
     if (!identity || identity->kind == IDENTITY_NONE)
@@ -93,6 +110,7 @@ static void set_usage(json_t *object, const Usage *usage)
 static json_t *volume_to_json(const VolumeStatus *volume)
 {
     _cleanup_free_ char *remedy = volume_remedy(volume);
+    _cleanup_free_ char *wipe_at = volume->wipe_at > 0 ? clock_format(volume->wipe_at) : NULL;
     json_t *object = must(json_object());
 
     set_text(object, "name", volume->name);
@@ -106,6 +124,9 @@ static json_t *volume_to_json(const VolumeStatus *volume)
     set_text(object, "message", volume->message);
     set_text(object, "remedy", remedy);
     set_text(object, "claim", volume->claim);
+    set_text(object, "storageClass", volume->storage_class);
+    set_text(object, "accessMode", volume->access_mode);
+    set_text(object, "wipeAt", wipe_at);
     set_identity(object, volume->identity);
     if (volume_is_present(volume))
         set_storage(object, volume->storage);
@@ -115,6 +136,8 @@ static json_t *volume_to_json(const VolumeStatus *volume)
     json_object_set_new(object, "cordoned", json_boolean(volume->cordoned));
     if (volume->pool.present)
         json_object_set_new(object, "pool", pool_to_json(&volume->pool));
+    if (volume->foreign.layout)
+        json_object_set_new(object, "foreign", foreign_to_json(&volume->foreign));
     if (volume->wipe.method)
         json_object_set_new(object, "wipe", wipe_to_json(&volume->wipe));
     set_usage(object, &volume->usage);

@@ -4,7 +4,8 @@
 classes: []
 # - name: fast-disks
 #   hostDir: /mnt/fast-disks
-#   storageClass: true    # or {reclaimPolicy, isDefaultClass, allowVolumeExpansion, provisioner, mountOptions, parameters}
+#   storageClass: true    # or {reclaimPolicy, isDefaultClass, allowVolumeExpansion, provisioner, mountOptions, parameters,
+#                         #     labels, annotations}
 #   allowedTopologies: []
 
 # Every top-level key of the configuration is a value too, so a configuration file is a values file.
@@ -93,9 +94,17 @@ controller:
   extraArgs: []
   extraEnv: []
 
+# Has the Prometheus operator scrape the agents, and through a PodMonitor the controller.
 serviceMonitor:
   enabled: false
   interval: 10s
   namespace: ""
   additionalLabels: {}
   relabelings: []
+
+prometheusRule:
+  enabled: false
+  namespace: ""
+  additionalLabels: {}
+  disabled: []            # names of alerts
+  runbookBase: ""         # where you serve the manual; it goes before each link's docs/...

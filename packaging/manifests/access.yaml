@@ -93,6 +93,12 @@ rules:
   - list
   - watch
 - apiGroups:
+  - localvol.io
+  resources:
+  - localvolumenodes/status
+  verbs:
+  - patch
+- apiGroups:
   - ""
   resources:
   - events
@@ -130,6 +136,8 @@ rules:
   resources:
   - leases
   verbs:
+  - list
+  - watch
   - create
 - apiGroups:
   - coordination.k8s.io
@@ -147,6 +155,7 @@ rules:
   verbs:
   - list
   - watch
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -295,6 +304,14 @@ rules:
   - create
   - update
   - delete
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - create
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -99,6 +99,12 @@ spec:
             properties:
               ready:
                 type: boolean
+              agentDown:
+                type: boolean
+                description: The controller has not heard from the agent. All else is then out of date.
+              lastSeen:
+                type: string
+                description: When an agent that is down last renewed its Lease.
               problems:
                 type: array
                 items:

@@ -36,6 +36,16 @@ spec:
       resources:
       - csistoragecapacities
     - apiGroups:
+      - coordination.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - leases
+    - apiGroups:
       - localvol.io
       apiVersions:
       - "*"
@@ -107,6 +117,9 @@ spec:
   - reason: Forbidden
     expression: variables.kind != 'csistoragecapacities' || variables.new == null || !has(variables.new.nodeTopology.matchExpressions) && has(variables.new.nodeTopology.matchLabels) && (variables.new.metadata.?labels[?'localvol.io/check-affinity'].hasValue() || request.operation == 'UPDATE' || variables.new.nodeTopology.matchLabels[?'kubernetes.io/hostname'].orValue('') == variables.node)
     messageExpression: "'capacity must be for ' + variables.node + ' alone'"
+  - reason: Forbidden
+    expression: variables.kind != 'leases' || variables.labelled.all(own, own) && variables.versions.all(o, o.metadata.name == variables.node && o.metadata.name != 'localvol-controller')
+    messageExpression: "'the agent of ' + variables.node + ' may write only the Lease of that name'"
   - reason: Forbidden
     expression: 'variables.kind != ''localvolumenodes'' || request.operation != ''DELETE'' && request.name == variables.node && (request.operation == ''CREATE'' ? variables.new.?spec.orValue(dyn({})).all(k, size(variables.new.spec[k]) == 0) : variables.new.?spec == variables.old.?spec)'
     messageExpression: "'the agent of ' + variables.node + ' may write only the status of its own LocalVolumeNode'"
@@ -221,6 +234,22 @@ spec:
       resources:
       - csidrivers
       - storageclasses
+    - apiGroups:
+      - storage.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - csistoragecapacities
+    - apiGroups:
+      - localvol.io
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - localvolumenodes/status
   matchConditions:
   - name: controller
     expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:localvol:localvol-controller'
@@ -249,6 +278,12 @@ spec:
   - reason: Forbidden
     expression: variables.kind != 'storageclasses' || variables.versions.all(o, o.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'localvol')
     message: the controller may write only the StorageClasses that it manages
+  - reason: Forbidden
+    expression: variables.kind != 'csistoragecapacities' || ['capacity', 'maximumVolumeSize'].all(k, variables.new[?k].orValue('') == '0') && ['labels', 'ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k])
+    message: the controller may only set a node's capacity to zero
+  - reason: Forbidden
+    expression: variables.kind != 'localvolumenodes' || variables.new.?status.?ready.orValue(true) == false && variables.versions.all(o, o.?status.orValue(dyn({})).all(k, k in ['ready', 'problems', 'agentDown', 'lastSeen'] || variables.new.?status[?k] == variables.old.?status[?k]))
+    message: the controller may only mark an agent as down
   - reason: Forbidden
     expression: variables.kind != 'csidrivers' || request.name == 'localvol.io'
     message: the controller may write only the CSIDriver localvol.io

@@ -162,6 +162,8 @@ static void describe_share(const Group *group, const PhysicalVolume *pv, PoolSha
     }
 
     FOREACH_LV_OF(lv, group) {
+        if (lv->stray && home_of(group, NULL) == pv)
+            text_list_add(&share->strays, lv->id);
         share->other_volumes += lv->purpose == PURPOSE_FOREIGN && extents_on(&lv->own, pv->key) > 0;
         for (size_t i = 0; lv->purpose == PURPOSE_VOLUME && lv->mirror && i < 2; i++) {
             if (!leg_lies_on(&lv->legs[i], pv->key))

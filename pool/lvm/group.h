@@ -91,6 +91,7 @@ struct LogicalVolume {
     bool mirror;
     bool altered; /* someone has built on it, or made something of it that we do not make */
     Purpose purpose;
+    bool stray; /* it is foreign only because it is marked for another node or class */
 
     /* For ours. */
     const LogicalVolume *whole; /* that it is a part of; NULL for any other */

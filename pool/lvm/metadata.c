@@ -193,9 +193,12 @@ static void claim_lv(Group *group, LogicalVolume *lv, uint32_t owner)
 {
     PoolMark mark;
     const char *suffix = read_name(lv);
-    if (lv->purpose != PURPOSE_FOREIGN || !mark_read(lv->section, &mark) ||
-        (group->borrowed && mark.owner != owner))
+    if (lv->purpose != PURPOSE_FOREIGN || !mark_read(lv->section, &mark))
         return;
+    if (group->borrowed && mark.owner != owner) {
+        lv->stray = text_equal(suffix, "") && !section_lists(lv->section, "tags", TAG_FRESH);
+        return;
+    }
     lv->purpose = text_equal(suffix, "")               ? PURPOSE_VOLUME
                   : text_equal(suffix, SPARE_SUFFIX)   ? PURPOSE_SPARE
                   : text_equal(suffix, VACATED_SUFFIX) ? PURPOSE_VACATED

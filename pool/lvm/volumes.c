@@ -170,10 +170,27 @@ static int release(Session *session, const LogicalVolume *lv, PoolOp *op, Error 
     return r;
 }
 
+static int adopt(Session *session, const PoolOp *op, Error *error)
+{
+    PoolMark old;
+    _cleanup_free_ char *name = xasprintf(NAME_PREFIX "%s", op->volume.id);
+    const LogicalVolume *lv = map_get(&session->group.lvs_by_name, name);
+    if (!lv || !lv->stray || !mark_read(lv->section, &old))
+        return error_say(error, ESTALE, "the volume %s has changed", op->volume.id);
+
+    TextList words = lvm_words("lvchange", NULL);
+    words_add_mark(&words, "--deltag", old);
+    words_add_mark(&words, "--addtag", op->mark);
+    words_add_lv(&words, &session->group, name);
+    return session_run(session, words, error);
+}
+
 int session_change_volume(Session *session, PoolOp *op, Error *error)
 {
     if (op->kind == POOL_PROVISION)
         return provision(session, op, error);
+    if (op->kind == POOL_ADOPT_VOLUME)
+        return adopt(session, op, error);
     const LogicalVolume *lv = session_find(session, &op->volume, error);
     if (!lv || section_lists(lv->section, "tags", TAG_FRESH) != op->volume.fresh ||
         lv->extent_count * session->group.extent_size != op->volume.size)

@@ -11,6 +11,11 @@ rules() { grep -v '^ *#' "$ALERTS"; }
 
 scrape_during_wipe() { agent_http /metrics >"$WORK/metrics" && grep -q ^localvol_wipe_total_bytes "$WORK/metrics"; }
 
+scrape_controller() {
+    as_controller agent_http /metrics >"$WORK/controller-metrics" &&
+        grep -q ^localvol_claim_trouble "$WORK/controller-metrics" && grep -q ^localvol_agent_down "$WORK/controller-metrics"
+}
+
 # values LABEL: those that the rules and the dashboard compare it with.
 values() { { rules && queries; } | grep -oP "\\b$1(=|=~|!~|!=)\"\\K[^\"]+" | tr '|' '\n' | sort -u; }
 
@@ -25,20 +30,35 @@ values() { { rules && queries; } | grep -oP "\\b$1(=|=~|!~|!=)\"\\K[^\"]+" | tr 
     equal "$(grep -oP '^\| .\KLocalvol\w+' "$ROOT/docs/reference/metrics.md" | sort)" "$names"
 }
 
+@test "each alert links a section of the manual" {
+    links=$(rules | sed -n 's/^ *runbook_url: //p')
+    equal "$(wc -l <<<"$links")" "$(rules | grep -c -- '- alert: ')"
+    for link in $links; do
+        sed -n 's/^##* //p' "$ROOT/${link%#*}" | tr 'A-Z ' 'a-z-' | grep -qxF "${link#*#}" || fail "there is no $link"
+    done
+}
+
 @test "the dashboard's queries are valid PromQL" {
     jq '{groups: [{name: "dashboard", rules: [.panels[] | .id as $id | .targets[] |
         {record: "panel_\($id)_\(.refId)", expr: (.expr | gsub("\\$__rate_interval"; "5m"))}]}]}' "$DASHBOARD" >"$WORK/rules.json"
     promtool check rules "$WORK/rules.json"
 }
 
-@test "a real agent has every metric, label and state that they use" {
-    config_class "volumeMode: Block" "wipe: Shred" "wipeRateLimit: 1Mi"
+@test "a real agent and controller have every metric, label and state that they use" {
+    config_class "volumeMode: Block" "wipe: Shred" "wipeRateLimit: 1Mi" -- "minResyncPeriod: 1s"
     disk_link a 64M
     agent_start
     claim_bind "$(pv_name a)"
     claim_delete
     wait_for scrape_during_wipe
     promtool check metrics <"$WORK/metrics"
+
+    controller_start
+    claim_create waiting Block 1Gi
+    agent_kill
+    wait_for scrape_controller
+    promtool check metrics <"$WORK/controller-metrics"
+    cat "$WORK/controller-metrics" >>"$WORK/metrics"
 
     names=$({ rules && queries; } | grep -oE '\b(localvol|local_volume_provisioner)_\w+' | sort -u)
     contains "$names" localvol_volume_state

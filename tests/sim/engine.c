@@ -70,6 +70,11 @@ STAND_IN(uint64_t, clock_now, void)
     return engine.now;
 }
 
+STAND_IN(uint64_t, clock_wall, void)
+{
+    return engine.now;
+}
+
 STAND_IN(uint64_t, clock_cpu, void)
 {
     return 0;

@@ -1,7 +1,5 @@
 #include "agent/node/cluster/cluster.h"
 
-#include <time.h>
-
 #include "agent/model/naming.h"
 #include "agent/objects/storage_class.h"
 #include "common/clock.h"
@@ -92,7 +90,7 @@ static void on_pv(KubeEvent event, json_t *object, void *userdata)
 void cluster_start(Cluster *cluster, const char *node_name, const Config *config)
 {
     _cleanup_free_ char *selector = xasprintf("metadata.name=%s", node_name);
-    cluster->started = time(NULL);
+    cluster->started = clock_wall();
     cluster->context = (NodeContext){.node_name = node_name,
                                      .node_label = node_label_value(node_name),
                                      .node = &cluster->node,

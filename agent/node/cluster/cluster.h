@@ -48,7 +48,7 @@ typedef struct Cluster {
     JobList jobs;
     bool listing_jobs;
 
-    time_t started;
+    uint64_t started;  /* by clock_wall() */
     char *upstream_pv; /* the last PV that upstream was seen to make */
     uint64_t upstream_seen;
 } Cluster;

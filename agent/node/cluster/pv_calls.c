@@ -49,7 +49,7 @@ static void on_read(const KubeReply *reply, void *userdata)
 
     /* The controller has judged its whole affinity, where we go by the first term alone. Of two agents that
      * offer one shared disk, only one may give way. */
-    bool gives_way = pv && call->outranked && pv->labelled_elsewhere && !pv->claim;
+    bool gives_way = pv && call->outranked && pv->other_node && !pv->claim;
     if (pv && call->foreign && pv->path && pv->owner == PV_ELSEWHERE && !gives_way)
         pv->owner = PV_FOREIGN;
     if (pv)

@@ -1,15 +1,11 @@
 /* Finds what others have made, or are still doing, on this node. */
 #include "agent/node/cluster/cluster.h"
 
-#include <time.h>
-
 #include "common/clock.h"
 
-static bool was_made_since(const json_t *object, time_t since)
+static bool was_made_since(const json_t *object, uint64_t since)
 {
-    const char *text = json_text_in(object, "metadata", "creationTimestamp", NULL);
-    struct tm made = {0};
-    return text && strptime(text, "%Y-%m-%dT%H:%M:%SZ", &made) && timegm(&made) > since;
+    return clock_parse(json_text_in(object, "metadata", "creationTimestamp", NULL)) > since;
 }
 
 /* Takes note of a PV on this node that lacks our label. `expected` if no search for more is called for. */

@@ -13,6 +13,7 @@ typedef struct SearchJob {
     DiskSearch *search;
     Host *host;
     Sought *items;
+    Whereabouts *answers; /* one for each item, once it is done */
     size_t count;
     bool has_news; /* some item is not in the last result */
 } SearchJob;
@@ -23,8 +24,10 @@ static void job_free(SearchJob *job)
         record_free(job->items[i].record);
         free(job->items[i].node);
     }
-    if (job)
+    if (job) {
         free(job->items);
+        free(job->answers);
+    }
     free(job);
 }
 
@@ -78,7 +81,12 @@ static void job_work(Job *base)
 
 static void job_done(Job *base)
 {
-    DiskSearch *search = ((SearchJob *)base)->search;
+    SearchJob *job = (SearchJob *)base;
+    DiskSearch *search = job->search;
+    job->answers = xcalloc(job->count, sizeof *job->answers);
+    for (size_t i = 0; i < job->count; i++)
+        job->answers[i] = (Whereabouts){job->items[i].record->id, job->items[i].matches > 0};
+
     job_free(take_ptr(&search->result));
     if (search->outdated)
         job_free(take_ptr(&search->running));
@@ -120,6 +128,12 @@ void disk_search_run(DiskSearch *search)
     search->running = job;
     search->outdated = false;
     workers_submit(search->workers, &job->job);
+}
+
+void disk_search_describe(const DiskSearch *search, Snapshot *snapshot)
+{
+    snapshot->sought = search->result ? search->result->answers : NULL;
+    snapshot->sought_count = search->result ? search->result->count : 0;
 }
 
 void disk_search_devices_changed(DiskSearch *search)

@@ -1,9 +1,10 @@
 /* Finds the disks of claimed volumes that no selector takes any more. Their links die with a reboot, and
- * nothing else would look for them. Costs nothing while no such volume is missing. */
+ * nothing else would look for them. It also tells a spare disk that has vanished from one that is only no
+ * longer selected. Costs nothing while no volume is missing. */
 #pragma once
 
-#include "agent/model/record.h"
 #include "agent/node/storage/workers.h"
+#include "agent/plan/snapshot.h"
 #include "common/wake.h"
 #include "discovery/host.h"
 
@@ -25,4 +26,5 @@ bool disk_search_find(DiskSearch *search, const Record *record, const char **ret
 /* After the last disk_search_find() of a pass: looks for whatever has no answer yet. */
 void disk_search_run(DiskSearch *search);
 
+void disk_search_describe(const DiskSearch *search, Snapshot *snapshot);
 void disk_search_devices_changed(DiskSearch *search);

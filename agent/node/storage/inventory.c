@@ -12,6 +12,7 @@ typedef struct Source {
     Lister lister;
     const ClassConfig *class; /* NULL for the devices */
     size_t entry_count;
+    char *mounted; /* as in ListerResult */
 } Source;
 
 struct Inventory {
@@ -207,6 +208,7 @@ static void on_directory_listed(Lister *lister, const ListerResult *result)
         if (name_matches(source->class, result->names.items[i]))
             obtain_named(inventory, source->class, result->names.items[i]);
     source->entry_count = result->names.count;
+    text_set(&source->mounted, result->mounted);
 }
 
 static void select_device(Inventory *inventory, const ClassConfig *class, const Device *device,
@@ -351,8 +353,10 @@ void inventory_configure(Inventory *inventory, const Config *config)
     text_list_clear(&inventory->watch_errors);
     text_list_clear(&inventory->absent_groups);
     text_list_clear(&inventory->link_dirs);
-    for (size_t i = 0; i < inventory->source_count; i++)
+    for (size_t i = 0; i < inventory->source_count; i++) {
         lister_clear(&inventory->sources[i].lister);
+        free(inventory->sources[i].mounted);
+    }
     free(inventory->sources);
 
     carry_over_entries(inventory, config);
@@ -497,6 +501,26 @@ void inventory_list(Inventory *inventory, Snapshot *snapshot)
     snapshot->entry_count = count;
 }
 
+/* A hostDir may well have a filesystem of its own, with the volumes' mounts and links in it. */
+static bool is_mounted_in_vain(const Inventory *inventory, const Source *source)
+{
+    for (size_t i = 0; source->mounted && i < inventory->entry_count; i++) {
+        const Entry *entry = inventory->entries[i];
+        if (entry->class == source->class && (!entry->probed || entry_has_storage(entry)))
+            return false;
+    }
+    return source->mounted != NULL;
+}
+
+bool inventory_is_at_host_dir(const Inventory *inventory, const char *device)
+{
+    for (size_t i = 0; i < inventory->source_count; i++)
+        if (text_equal(inventory->sources[i].mounted, device) &&
+            is_mounted_in_vain(inventory, &inventory->sources[i]))
+            return true;
+    return false;
+}
+
 void inventory_warn(const Inventory *inventory, TextList *warnings)
 {
     for (size_t i = 0; i < inventory->source_count; i++)
@@ -506,4 +530,16 @@ void inventory_warn(const Inventory *inventory, TextList *warnings)
         text_list_add(warnings, inventory->watch_errors.items[i]);
     for (size_t i = 0; i < inventory->absent_groups.count; i++)
         text_list_add(warnings, inventory->absent_groups.items[i]);
+}
+
+void inventory_advise(const Inventory *inventory, TextList *warnings)
+{
+    for (const Source *source = inventory->sources;
+         source && source < inventory->sources + inventory->source_count; source++)
+        if (is_mounted_in_vain(inventory, source))
+            *ARRAY_APPEND(warnings->items, warnings->count) =
+                xasprintf("%s is mounted at %s itself, but the class %s takes only what is mounted or linked "
+                          "inside that; %s",
+                          source->mounted, source->class->host_dir, source->class->name,
+                          why_reason(WHY_AT_HOST_DIR)->remedy);
 }

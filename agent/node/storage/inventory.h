@@ -34,6 +34,12 @@ void inventory_list(Inventory *inventory, Snapshot *snapshot);
 /* Adds a sentence for each directory, or the list of devices, that cannot be read. */
 void inventory_warn(const Inventory *inventory, TextList *warnings);
 
+/* Likely mistakes, which keep nothing from being read. */
+void inventory_advise(const Inventory *inventory, TextList *warnings);
+
+/* Whether the device is mounted at a hostDir itself, where it is no volume. */
+bool inventory_is_at_host_dir(const Inventory *inventory, const char *device);
+
 const PoolList *inventory_pools(const Inventory *inventory);
 const char *inventory_lock_dir(const Inventory *inventory);
 

@@ -184,7 +184,6 @@ void links_reconcile(Links *links, const Snapshot *snapshot, const Plan *plan, T
         else if (record_has_pv(record) && map_get(&links->made, record->path))
             forget(links, map_get(&links->made, record->path)); /* no longer ours to keep, but still in use */
     }
-    disk_search_run(&links->search);
 
     MAP_FOREACH(MadeLink, made, &links->made) {
         if (!made->wanted) {

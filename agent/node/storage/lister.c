@@ -23,11 +23,22 @@ static void groups_clear(SoughtGroups *groups)
     free(groups->items);
 }
 
+static char *device_mounted_at(Host *host, const char *directory)
+{
+    _cleanup_(storage_clear) Storage storage = {0};
+    storage_probe(host, directory, &storage);
+    return storage_is_whole_filesystem(&storage) && text_starts_with(storage.node, "/dev/")
+               ? xstrdup(storage.node)
+               : NULL;
+}
+
 static void list_work(Operation *operation)
 {
     ListJob *list = (ListJob *)operation;
     int r = list->directory ? storage_list_directory(list->directory, &list->result.names, &list->error)
                             : device_list_read(list->host, &list->result.devices, &list->error);
+    if (r >= 0 && list->directory)
+        list->result.mounted = device_mounted_at(list->host, list->directory);
     if (r >= 0 && !list->directory)
         device_list_add_links(&list->result.devices, &list->globs);
     for (size_t i = 0; r >= 0 && i < list->result.groups.count; i++) {
@@ -65,6 +76,7 @@ static void list_clear(Operation *operation)
     free(list->directory);
     text_list_clear(&list->globs);
     text_list_clear(&list->result.names);
+    free(list->result.mounted);
     device_list_clear(&list->result.devices);
     groups_clear(&list->result.groups);
 }

@@ -22,6 +22,7 @@ typedef struct SoughtGroups {
 typedef struct ListerResult {
     uint64_t asked; /* it was read after this time */
     TextList names;
+    char *mounted; /* the device whose whole filesystem is mounted at the directory itself, or NULL */
     DeviceList devices;
     SoughtGroups groups;
 } ListerResult;

@@ -135,6 +135,8 @@ static void tell_of(const LiveDisk *disk, const PoolOp *op)
     else if (op->kind == POOL_PROVISION)
         log_message(LOG_INFO, name, "provisioned %s from %s%s", size, path,
                     op->zeroed ? ", of clean space" : "");
+    else if (op->kind == POOL_ADOPT_VOLUME)
+        log_message(LOG_INFO, name, "took it over in the pool of %s", path);
     else if (op->kind == POOL_FREE)
         log_message(LOG_INFO, name, "gave %s back to %s", size, path);
 }

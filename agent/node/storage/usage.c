@@ -170,6 +170,8 @@ static const Entry *mounted_entry(const Plan *plan, size_t index)
     const Entry *entry = plan->subjects[index].entry;
     bool mounted =
         entry && entry->storage.kind == STORAGE_TREE && entry->storage.finding.verdict == VERDICT_OK;
+    /* Without a quota the kernel would answer for the whole pool. */
+    mounted = mounted && (!entry->from_pool || entry->pool_volume.number != 0);
     return mounted && plan->volumes[index].state != VOLUME_SKIPPED ? entry : NULL;
 }
 

@@ -15,6 +15,7 @@ spec:
         apiVersions: [v1]
         operations: [CREATE, UPDATE, DELETE]
         resources: [csistoragecapacities]
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
       - apiGroups: [localvol.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
@@ -156,6 +157,12 @@ spec:
         (variables.new.metadata.?labels[?'localvol.io/check-affinity'].hasValue() || request.operation == 'UPDATE' ||
         variables.new.nodeTopology.matchLabels[?'kubernetes.io/hostname'].orValue('') == variables.node)
       messageExpression: "'capacity must be for ' + variables.node + ' alone'"
+
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'leases' || variables.labelled.all(own, own) &&
+        variables.versions.all(o, o.metadata.name == variables.node && o.metadata.name != 'localvol-controller')
+      messageExpression: "'the agent of ' + variables.node + ' may write only the Lease of that name'"
 
     - reason: Forbidden
       expression: >-

@@ -13,6 +13,8 @@ spec:
         apiVersions: [v1]
         operations: [CREATE, UPDATE, DELETE]
         resources: [csidrivers, storageclasses]
+      - {apiGroups: [storage.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [csistoragecapacities]}
+      - {apiGroups: [localvol.io], apiVersions: ["*"], operations: [UPDATE], resources: [localvolumenodes/status]}
   matchConditions:
     - name: controller
       expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:${NAMESPACE}:${NAME}-controller'
@@ -67,6 +69,18 @@ spec:
         variables.kind != 'storageclasses' ||
         variables.versions.all(o, o.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'localvol')
       message: the controller may write only the StorageClasses that it manages
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'csistoragecapacities' ||
+        ['capacity', 'maximumVolumeSize'].all(k, variables.new[?k].orValue('') == '0') &&
+        ['labels', 'ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k])
+      message: the controller may only set a node's capacity to zero
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'localvolumenodes' || variables.new.?status.?ready.orValue(true) == false &&
+        variables.versions.all(o, o.?status.orValue(dyn({})).all(k,
+        k in ['ready', 'problems', 'agentDown', 'lastSeen'] || variables.new.?status[?k] == variables.old.?status[?k]))
+      message: the controller may only mark an agent as down
     - reason: Forbidden
       expression: variables.kind != 'csidrivers' || request.name == 'localvol.io'
       message: the controller may write only the CSIDriver localvol.io

@@ -25,6 +25,9 @@ rules:
   - apiGroups: [localvol.io]
     resources: [localvolumenodes]
     verbs: [list, watch]
+  - apiGroups: [localvol.io]
+    resources: [localvolumenodes/status]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -45,14 +48,14 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]
+    verbs: [list, watch, create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [localvol-controller]
     verbs: [get, update]
   - apiGroups: [storage.k8s.io]
     resources: [csistoragecapacities]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

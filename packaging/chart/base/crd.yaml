@@ -49,6 +49,8 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 ready: {type: boolean}
+                agentDown: {type: boolean, description: The controller has not heard from the agent. All else is then out of date.}
+                lastSeen: {type: string, description: When an agent that is down last renewed its Lease.}
                 problems: {type: array, items: {type: string}, description: Why the agent is not ready.}
                 warnings: {type: array, items: {type: string}, description: Troubles that leave it ready.}
                 free: {type: integer, description: Volumes on offer.}

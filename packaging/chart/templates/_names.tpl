@@ -33,3 +33,26 @@ metadata:
   namespace: {{ $root.Release.Namespace | quote }}
   labels: {{- include "localvol.labels" $root | nindent 4 }}
 {{- end }}
+
+{{/* A map of labels or annotations, with each value as text. */}}
+{{- define "localvol.texts" -}}
+{{- $texts := dict }}
+{{- range $key, $value := . }}{{ $_ := set $texts $key (kindIs "string" $value | ternary $value (toJson $value)) }}{{ end }}
+{{- toYaml $texts }}
+{{- end }}
+
+{{/* Another name than the agents', or their DaemonSet would select these pods. */}}
+{{- define "localvol.controllerSelector" -}}
+app.kubernetes.io/name: {{ print (include "localvol.name" . | trunc 52) "-controller" | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* The metadata of an object for the Prometheus operator. Takes the root, its values and what to append to the name. */}}
+{{- define "localvol.monitoringMetadata" -}}
+{{- $root := first . }}
+{{- $own := index . 1 -}}
+metadata:
+  name: {{ print (include "localvol.fullname" $root) (last .) | quote }}
+  namespace: {{ $own.namespace | default $root.Release.Namespace | quote }}
+  labels: {{- include "localvol.texts" (mergeOverwrite (include "localvol.labels" $root | fromYaml) ($own.additionalLabels | default dict)) | nindent 4 }}
+{{- end }}

@@ -6,8 +6,7 @@
 {{- if .Values.removeNodeNotReadyTaint }}
   {{- $tolerations = append $tolerations (dict "key" (include "localvol.taintKey" .) "operator" "Exists") }}
 {{- end }}
-{{- /* Another name than the agents', or their DaemonSet would select these pods. */}}
-{{- $selector := dict "app.kubernetes.io/name" (print (include "localvol.name" . | trunc 52) "-controller") "app.kubernetes.io/instance" .Release.Name }}
+{{- $selector := include "localvol.controllerSelector" . | fromYaml }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "localvol.metadata" (list . "-controller") }}

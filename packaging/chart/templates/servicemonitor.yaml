@@ -10,13 +10,7 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-metadata:
-  name: {{ include "localvol.fullname" . | quote }}
-  namespace: {{ $monitor.namespace | default .Release.Namespace | quote }}
-  labels:
-    {{- range $key, $value := mergeOverwrite (include "localvol.labels" . | fromYaml) ($monitor.additionalLabels | default dict) }}
-    {{ $key }}: {{ quote $value }}
-    {{- end }}
+{{ include "localvol.monitoringMetadata" (list . $monitor "") }}
 spec:
   jobLabel: app.kubernetes.io/name
   namespaceSelector:
@@ -29,4 +23,24 @@ spec:
       {{- with $monitor.relabelings }}
       relabelings: {{- toYaml . | nindent 8 }}
       {{- end }}
+{{- if .Values.controller.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+{{ include "localvol.monitoringMetadata" (list . $monitor "-controller") }}
+spec:
+  jobLabel: app.kubernetes.io/name
+  namespaceSelector:
+    matchNames: [{{ quote .Release.Namespace }}]
+  selector:
+    matchLabels: {{- include "localvol.controllerSelector" . | nindent 6 }}
+  podMetricsEndpoints:
+    # Its label `node` is that of a claim or an agent, and not its own.
+    - port: metrics
+      interval: {{ $monitor.interval }}
+      honorLabels: true
+      {{- with $monitor.relabelings }}
+      relabelings: {{- toYaml . | nindent 8 }}
+      {{- end }}
+{{- end }}
 {{- end }}

@@ -7,10 +7,10 @@ apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:
   name: {{ quote .name }}
-  labels: {{- include "localvol.labels" $ | nindent 4 }}
-  {{- if $options.isDefaultClass }}
-  annotations:
-    storageclass.kubernetes.io/is-default-class: "true"
+  labels: {{- include "localvol.texts" (merge (include "localvol.labels" $ | fromYaml) ($options.labels | default dict)) | nindent 4 }}
+  {{- $default := $options.isDefaultClass | default false | ternary (dict "storageclass.kubernetes.io/is-default-class" "true") dict }}
+  {{- with merge $default ($options.annotations | default dict) }}
+  annotations: {{- include "localvol.texts" . | nindent 4 }}
   {{- end }}
 provisioner: {{ $options.provisioner | default ($static | ternary "kubernetes.io/no-provisioner" "localvol.io") | quote }}
 reclaimPolicy: {{ $options.reclaimPolicy | default "Delete" }}
