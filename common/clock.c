@@ -1,6 +1,7 @@
 #include "common/clock.h"
 
 #include <sys/random.h>
+#include <systemd/sd-id128.h>
 #include <time.h>
 
 #include "common/memory.h"
@@ -57,4 +58,21 @@ uint64_t clock_backoff(unsigned failures, uint64_t first, uint64_t limit)
     for (unsigned i = 1; i < failures && delay < limit; i++)
         delay *= 2;
     return clock_jitter((delay < limit ? delay : limit) / 2);
+}
+
+uint32_t clock_boot(void)
+{
+    sd_id128_t boot = SD_ID128_NULL;
+    sd_id128_get_boot(&boot);
+    return (uint32_t)boot.qwords[0];
+}
+
+uint64_t moment_by_clock(const Moment *then, const Moment *now)
+{
+    uint64_t elapsed = now->uptime - then->uptime;
+    if (then->boot != now->boot || now->uptime < then->uptime || elapsed >= now->wall)
+        return then->wall;
+    uint64_t wall = now->wall - elapsed;
+    uint64_t step = wall > then->wall ? wall - then->wall : then->wall - wall;
+    return step > USEC_PER_SEC ? wall : then->wall;
 }

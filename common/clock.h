@@ -33,3 +33,16 @@ typedef struct Retry {
     unsigned failures;
     uint64_t at;
 } Retry;
+
+/* Differs from one boot of the machine to the next. */
+uint32_t clock_boot(void);
+
+/* A time that is to outlast both a reboot and a step of the clock. */
+typedef struct Moment {
+    uint64_t wall;
+    uint32_t boot;
+    uint64_t uptime; /* by clock_now() */
+} Moment;
+
+/* When that was, by the wall clock as it is set now. */
+uint64_t moment_by_clock(const Moment *then, const Moment *now);

@@ -6,10 +6,12 @@
 #include "agent/model/reasons.h"
 #include "agent/objects/pv.h"
 
+#define MAY_BE_OTHER_DATA "the old node held its volume as OtherData, so that may not be its data"
+
 typedef struct Survey {
     Estate *estate;
     const Listing *here;
-    size_t old_pvs;
+    json_t *old_pvs;
 } Survey;
 
 static Heir *obtain_heir(Estate *estate, const char *claim)
@@ -31,6 +33,13 @@ static bool lists_foreign(const Row *pool, const char *name)
         if (text_equal(json_string_value(item), name))
             return true;
     return false;
+}
+
+static bool bears_mark(const Row *pool, const char *node)
+{
+    const json_t *owner = json_in(pool->json, "foreign", "owner", NULL);
+    return owner && pool->class_name &&
+           json_integer_value(owner) == pool_mark(node, pool->class_name, NULL).owner;
 }
 
 /* A pool's volume has its name on the disk. Any other is known only by an identity that leaves no doubt. */
@@ -72,17 +81,24 @@ static Pv *read_pv(const json_t *object)
     return pv_from_json(object, &(NodeContext){.node_name = "", .node_label = "", .node = &(NodeInfo){0}});
 }
 
+/* A PV that is bound comes before one that is only reserved for a claim of the same name. */
 static void on_old_pv(json_t *object, void *userdata)
 {
-    Survey *survey = userdata;
+    const Survey *survey = userdata;
+    bool bound = json_in(object, "spec", "claimRef", "uid", NULL) != NULL;
+    json_array_insert(survey->old_pvs, bound ? 0 : json_array_size(survey->old_pvs), object);
+}
+
+static void add_old_pv(const Survey *survey, json_t *object)
+{
     _cleanup_(pv_freep) Pv *pv = read_pv(object);
     const char *identity = json_text_in(object, "metadata", "annotations", ANNOTATION_IDENTITY, NULL);
     if (!pv || !pv->path)
         return;
-    survey->old_pvs++;
 
-    if (!pv->claim || pv->phase > PHASE_BOUND) {
-        if (find_storage(survey->here, pv->name, identity))
+    bool unclaimed = !pv->claim || pv->phase > PHASE_BOUND;
+    if (unclaimed || map_get(&survey->estate->by_claim, pv->claim)) {
+        if ((unclaimed || !pv->claim_uid) && find_storage(survey->here, pv->name, identity))
             json_array_append(survey->estate->leftovers, object);
         return;
     }
@@ -94,7 +110,7 @@ static void on_old_pv(json_t *object, void *userdata)
     text_set(&heir->root_state, pv->root_state);
     locate(heir, survey->here, pv->name, identity, volume_mode_names[pv->mode], pv->class_name);
     if (pv->hold == HOLD_OTHER_DATA)
-        text_set(&heir->obstacle, "the old node held its volume as OtherData, so that may not be its data");
+        text_set(&heir->obstacle, MAY_BE_OTHER_DATA);
 }
 
 /* An earlier run may have ended just before it tied the new PV to its claim. */
@@ -119,34 +135,57 @@ static int list_pvs(Survey *survey, const Api *api, const char *node, KubeItemCa
                     error);
 }
 
-static void add_row(Estate *estate, const Listing *here, const Row *row, bool guessed)
+/* Returns the heir if the row is the first to tell where its data is. */
+static Heir *add_row(Estate *estate, const Listing *here, const Row *row, const char *claim, bool guessed)
 {
-    if (!row->claim || !row->name || json_object_get(row->json, "pool"))
-        return;
-    Heir *heir = map_get(&estate->by_claim, row->claim);
+    if (!claim || !row->name || json_object_get(row->json, "pool"))
+        return NULL;
+    Heir *heir = map_get(&estate->by_claim, claim);
     if (heir && heir->guessed && heir->volume && !text_equal(heir->volume, row->name) && !heir->obstacle)
         heir->obstacle =
             xasprintf("both %s and %s have had it; choose one with `localvol release --keep-data --claim`",
                       heir->volume, row->name);
     if (heir && (guessed || heir->volume))
-        return;
+        return NULL;
 
-    heir = obtain_heir(estate, row->claim);
+    heir = obtain_heir(estate, claim);
     heir->guessed = guessed;
     if (!heir->old_pv_uid) {
         text_set(&heir->storage_class, json_text_in(row->json, "storageClass", NULL));
         text_set(&heir->access_mode, json_text_in(row->json, "accessMode", NULL));
     }
     locate(heir, here, row->name, row->identity, row->volume_mode, row->class_name);
+    return heir;
 }
 
-/* Whether the ledger remembers a claim whose PV has vanished. */
-static bool has_lost_its_pv(const Listing *here, const Row *row)
+/* A saved status may be old, so whatever else is known of the storage counts for more. */
+static void add_saved_row(Estate *estate, const Listing *here, const Row *saved)
 {
-    bool in_foreign_pool =
-        text_starts_with(row->name, POOL_VOLUME_PREFIX) && !row->kind && find_storage(here, row->name, NULL);
-    return !row->has_pv && (row->state == VOLUME_HELD || row->state == VOLUME_CHECKING || in_foreign_pool ||
-                            text_equal(row->reason, why_reason(WHY_FOREIGN_POOL)->name));
+    Heir *heir = add_row(estate, here, saved, saved->claim, false);
+    if (!heir || !heir->volume || heir->obstacle)
+        return;
+    const Row *row = find_storage(here, saved->name, saved->identity);
+    const char *since = text_equal(row->name, heir->volume) ? row->claim : NULL;
+    for (size_t i = 0; i < estate->count; i++)
+        if (estate->heirs[i] != heir && text_equal(estate->heirs[i]->volume, heir->volume))
+            since = estate->heirs[i]->claim;
+
+    if (text_equal(saved->reason, why_reason(WHY_OTHER_DATA)->name))
+        heir->obstacle = xstrdup(MAY_BE_OTHER_DATA);
+    else if (since && !text_equal(since, heir->claim))
+        heir->obstacle = xasprintf("its storage has had the claim %s since", since);
+}
+
+/* The claim that the ledger speaks for, if the volume is reserved, or was the old node's and has lost its PV.
+ */
+static const char *remembered_claim(const Estate *estate, const Listing *here, const Row *row)
+{
+    const char *reserved_for = json_text_in(row->json, "reservedFor", NULL);
+    if (reserved_for || !json_is_true(json_object_get(row->json, "oneTenant")))
+        return reserved_for;
+    const Row *pool = row->kind ? NULL : find_storage(here, row->name, NULL);
+    bool same_node = text_equal(json_text_in(here->json, "node", NULL), estate->old_node);
+    return (pool ? bears_mark(pool, estate->old_node) : same_node && row->kind) ? row->claim : NULL;
 }
 
 int heir_get_claim(const Heir *heir, const Api *api, json_t **ret, Error *error)
@@ -223,31 +262,32 @@ static int follow_claims(Estate *estate, const Api *api, const Listing *here, Er
 int estate_survey(Estate *estate, const Api *api, const Listing *here, const Listing *saved, Error *error)
 {
     const char *node = json_text_in(here->json, "node", NULL);
-    Survey survey = {estate, here, 0};
+    json_auto_t *old_pvs = must(json_array());
+    Survey survey = {estate, here, old_pvs};
     estate->leftovers = must(json_array());
     int r =
         text_equal(node, estate->old_node) ? 0 : list_pvs(&survey, api, estate->old_node, on_old_pv, error);
 
+    for (size_t i = 0; i < json_array_size(old_pvs); i++)
+        add_old_pv(&survey, json_array_get(old_pvs, i));
     for (size_t i = 0; saved && i < saved->count; i++)
         if (saved->rows[i].state == VOLUME_CLAIMED)
-            add_row(estate, here, &saved->rows[i], false);
+            add_saved_row(estate, here, &saved->rows[i]);
     if (r >= 0 && node)
         r = list_pvs(&survey, api, node, on_own_pv, error);
     for (const Row *row = here->rows; row < here->rows + here->count; row++)
-        if (survey.old_pvs == 0 && has_lost_its_pv(here, row))
-            add_row(estate, here, row, true);
+        add_row(estate, here, row, remembered_claim(estate, here, row), true);
     return r < 0 ? r : follow_claims(estate, api, here, error);
 }
 
 bool estate_has_pool(const Estate *estate, const Row *row)
 {
-    const json_t *owner = json_in(row->json, "foreign", "owner", NULL);
-    if (!owner || !row->class_name)
+    if (!json_in(row->json, "foreign", "owner", NULL) || !row->class_name)
         return false;
     for (size_t i = 0; i < estate->count; i++)
         if (!estate->heirs[i]->obstacle && lists_foreign(row, estate->heirs[i]->volume))
             return true;
-    return json_integer_value(owner) == pool_mark(estate->old_node, row->class_name, NULL).owner;
+    return bears_mark(row, estate->old_node);
 }
 
 void estate_clear(Estate *estate)

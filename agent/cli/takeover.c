@@ -85,7 +85,10 @@ static int check_old_agent(const Takeover *takeover, Error *error)
     int r = api_get(&takeover->api, NODE_COLLECTION, old, &node, error);
     if (r < 0 || !node)
         return r;
-    if (api_get(&takeover->api, leases, old, &lease, NULL) < 0 || !lease)
+    r = api_get(&takeover->api, leases, old, &lease, error);
+    if (r < 0)
+        return r;
+    if (!lease)
         return error_say(error, EUSERS,
                          "the Node %s exists, and no Lease in %s shows that its agent has stopped; if the "
                          "machine is gone, delete the Node",

@@ -84,8 +84,8 @@ static Diagnosis diagnose_bound(const Claim *claim, const ClusterPv *pv)
     if (claim->meta.terminating && pv->reclaim_delete && !pv->cleanup_mark)
         return (Diagnosis){
             REASON_DELETED,
-            xasprintf("this claim is deleted, and its data will be wiped once no pod uses it; to keep the "
-                      "data, run: "
+            xasprintf("this claim is deleted, and its data will be wiped once no pod uses it and any "
+                      "wipeDelay is over; to keep the data, run: "
                       "kubectl patch pv %s -p '{\"spec\":{\"persistentVolumeReclaimPolicy\":\"Retain\"}}'",
                       pv->meta.name)};
 

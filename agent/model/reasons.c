@@ -10,7 +10,9 @@ static const Reason reasons[WHY_COUNT] = {
                              "check the API server, and the agent's credentials and permissions"},
     [WHY_STARTING] = {"Starting", "wait until the agent has read this node's PVs"},
     [WHY_STOPPING] = {"Stopping", "start the agent again"},
-    [WHY_UPSTREAM_ACTIVE] = {"UpstreamActive", "stop local-static-provisioner on this node"},
+    [WHY_UPSTREAM_ACTIVE] =
+        {"UpstreamActive",
+         "stop local-static-provisioner on this node; then wait ten minutes, or restart the agent"},
     [WHY_UNSAFE_CONTAINER] = {"UnsafeContainer", "add the missing mount to the agent's pod"},
     [WHY_LEDGER_UNWRITABLE] = {"LedgerUnwritable", "make room in the state directory, or repair its disk"},
 
@@ -77,12 +79,13 @@ static const Reason reasons[WHY_COUNT] = {
     [WHY_API_ERROR] = {"ApiError", "the agent keeps trying; check its permissions and any admission policy"},
     [WHY_PATCH_FAILED] = {"PatchFailed", "correct that patch, or narrow its resourceName"},
     [WHY_BOOTING] = {"Booting", "wait for udev and the mounts"},
-    [WHY_STORAGE_MISSING] =
-        {"StorageMissing", "bring the storage back, or run `localvol forget VOLUME` if it is gone for good"},
+    [WHY_STORAGE_MISSING] = {"StorageMissing", "bring the storage back; if it is gone for good, delete its "
+                                               "claim, if it has one, and run `localvol forget VOLUME`"},
     [WHY_SPARE_MISSING] = {"SpareMissing",
                            "bring the disk back, or run `localvol forget VOLUME` if it is gone for good"},
     [WHY_STORAGE_REPLACED] = {"StorageReplaced",
-                              "make the path lead to the original storage again, or delete the claim"},
+                              "make the path lead to the original storage again; or delete the claim, if it "
+                              "has one, and run `localvol forget VOLUME`"},
     [WHY_STORAGE_MOVED] = {"StorageMoved", "make the PV's path lead to the storage again"},
     [WHY_IDENTITY_IN_DOUBT] = {"IdentityInDoubt",
                                "check that it is the same storage; once it is released, " SETTLE},

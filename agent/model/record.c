@@ -149,8 +149,13 @@ json_t *record_to_json(const Record *record)
                                       (json_int_t)limits->write_bandwidth));
     if (record->vanished)
         json_object_set_new(object, "vanished", json_true());
-    if (record->released_at > 0)
-        json_object_set_new(object, "releasedAt", json_integer((json_int_t)record->released_at));
+    if (record->founder)
+        json_object_set_new(object, "founder", json_true());
+    if (record->released.wall > 0)
+        json_object_set_new(object, "released",
+                            json_pack("{sI sI sI}", "wall", (json_int_t)record->released.wall, "boot",
+                                      (json_int_t)record->released.boot, "uptime",
+                                      (json_int_t)record->released.uptime));
     if (record->retain)
         json_object_set_new(object, "retain", json_true());
     if (record->forgotten)
@@ -220,6 +225,13 @@ static void read_proof(const json_t *object, Record *record)
     };
 }
 
+static Moment moment_from_json(const json_t *object)
+{
+    return (Moment){.wall = (uint64_t)json_integer_value(json_object_get(object, "wall")),
+                    .boot = (uint32_t)json_integer_value(json_object_get(object, "boot")),
+                    .uptime = (uint64_t)json_integer_value(json_object_get(object, "uptime"))};
+}
+
 static IoLimits limits_from_json(const json_t *list)
 {
     return (IoLimits){(unsigned)json_integer_value(json_array_get(list, 0)),
@@ -259,7 +271,8 @@ int record_from_json(const json_t *object, Record **ret, Error *error)
         .retain = json_is_true(json_object_get(object, "retain")),
         .stale = json_is_true(json_object_get(object, "stale")),
         .vanished = json_is_true(json_object_get(object, "vanished")),
-        .released_at = (uint64_t)json_integer_value(json_object_get(object, "releasedAt")),
+        .founder = json_is_true(json_object_get(object, "founder")),
+        .released = moment_from_json(json_object_get(object, "released")),
         .io_limits = limits_from_json(json_object_get(object, "ioLimits")),
         .forgotten = json_is_true(json_object_get(object, "forgotten")),
         .sent_by = (uint64_t)json_integer_value(json_object_get(object, "sentBy")),

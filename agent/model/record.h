@@ -5,6 +5,7 @@
 
 #include "agent/config/io_limits.h"
 #include "cleaner/wipe.h"
+#include "common/clock.h"
 #include "discovery/content.h"
 
 typedef enum RecordKind {
@@ -107,7 +108,7 @@ typedef struct Record {
     char *last_claim_uid; /* for PROOF_SAME_CLAIM */
     char *reserved_for;   /* the claim that the next PV is for */
     char *reserved_name;  /* the name that it must have, since that claim is bound to it */
-    uint64_t released_at; /* by clock_wall(), once the release has begun to wait out a wipeDelay; else 0 */
+    Moment released;      /* when it began to wait out a wipeDelay; else zero */
     bool vanished;        /* it was spare, and has left the node */
     bool used;            /* claimed since it was last wiped */
     WipePosition position;
@@ -123,6 +124,8 @@ typedef struct Record {
     char *storage_class;
     char *access_mode;
     IoLimits io_limits; /* its StorageClass's, which may be deleted */
+
+    bool founder; /* a KIND_POOL that came empty, when no pool of its class on the node had a volume */
 
     /* Of a KIND_POOL whose pool spans disks. See PoolShare and PoolStanding. */
     char *pool_id;

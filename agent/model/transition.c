@@ -188,10 +188,10 @@ static void enter(Record *record, RecordState state)
     }
     record->state = state;
     record->vanished = false;
-    if (state != RECORD_WIPING && state != RECORD_WIPE_ORDERED)
-        record->released_at = 0;
-    if (state != RECORD_WIPING && state != RECORD_WIPE_ORDERED)
+    if (state != RECORD_WIPING && state != RECORD_WIPE_ORDERED) {
+        record->released = (Moment){0};
         record->position = (WipePosition){0};
+    }
     if (record_has_pv(record))
         return;
 
@@ -270,7 +270,7 @@ bool record_apply(Record *record, RecordEvent event)
     if (kind != KIND_POOL) {
         text_set(&record->pool_id, NULL);
         text_set(&record->disk_id, NULL);
-        record->stale = false;
+        record->stale = record->founder = false;
     }
     record->order = next_order(record->order, row->order);
     record->cordon = next_cordon(record->cordon, row->cordon);

@@ -11,9 +11,13 @@
 #define RETRY_FIRST USEC_PER_SEC
 #define LEEWAY (5 * USEC_PER_SEC)
 
-static uint64_t period_of(const Config *config)
+static uint64_t period_of(const Agent *agent)
 {
-    uint64_t most = config_is_dynamic(config) ? DYNAMIC_PERIOD : LONGEST_PERIOD;
+    const Config *config = agent->config;
+    uint64_t most = LONGEST_PERIOD;
+    for (const ClassConfig *class = config->classes; class < config->classes + config->class_count; class ++)
+        if (class->pool && class_applies(&(Snapshot){.node = &agent->cluster.node}, class))
+            most = DYNAMIC_PERIOD;
     return config->min_resync_usec < most ? config->min_resync_usec : most;
 }
 
@@ -66,9 +70,9 @@ static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
 void heartbeat_reconcile(Agent *agent)
 {
     Heart *heart = &agent->reporter.heart;
-    if (heart->period == period_of(agent->config) && text_equal(heart->node_uid, agent->cluster.node.uid))
+    if (heart->period == period_of(agent) && text_equal(heart->node_uid, agent->cluster.node.uid))
         return;
-    heart->period = period_of(agent->config);
+    heart->period = period_of(agent);
     text_set(&heart->node_uid, agent->cluster.node.uid);
     if (!heart->timer)
         heart->timer = oneshot_new(agent->event, on_timer, agent);

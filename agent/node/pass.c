@@ -51,6 +51,7 @@ void agent_snapshot(Agent *agent, Snapshot *ret, Readiness *readiness)
     *ret = (Snapshot){
         .now = clock_now(),
         .wall = clock_wall(),
+        .boot = clock_boot(),
         .random = clock_jitter(UINT64_MAX / 4),
         .config = agent->config,
         .node_name = agent->options->node_name,

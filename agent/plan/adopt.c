@@ -110,7 +110,8 @@ static RecordEvent aftermath(const Planner *planner, const Volume *volume, const
         return EVENT_GONE_UNCLAIMED;
     /* No operator chose to pass this data on, whatever onExistingData says. */
     bool withheld =
-        record->used && (record->hold != HOLD_NONE || (!record->claim_uid && record->proof == PROOF_NONE));
+        record->used && (record->hold != HOLD_NONE || record->reserved_for || record->released.wall > 0 ||
+                         (!record->claim_uid && record->proof == PROOF_NONE));
     return record->state == RECORD_WIPING || withheld ? EVENT_GONE_UNWIPED : EVENT_GONE_UNSEEN;
 }
 
@@ -141,8 +142,9 @@ static void plan_gone(Planner *planner, Volume *volume, const Reading *reading)
             volume_forget(planner, volume);
         return;
     }
-    if (record->state == RECORD_CREATING && !last && tracker->created == CALL_UNKNOWN &&
-        tracker->unused_until >= reading->asked) {
+    /* A claim that is bound to the reserved name can have no other PV, so a takeover is tried again. */
+    bool unused = tracker->created == CALL_UNKNOWN && tracker->unused_until >= reading->asked;
+    if (record->state == RECORD_CREATING && !last && (unused || record->reserved_name)) {
         volume_apply(planner, volume, EVENT_CREATE_FAILED);
         return;
     }

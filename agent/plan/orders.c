@@ -93,7 +93,8 @@ static bool is_released_so(const Volume *volume, const ControlRequest *request)
         record->hold != HOLD_NONE)
         return false;
     if (request->command == CONTROL_RELEASE_WIPE)
-        return record->fallback == RECORD_CLEAN && !record->used && !record->claim_uid && !(pv && pv->claim);
+        return record->fallback == RECORD_CLEAN && !record->used && !record->claim_uid &&
+               (pv ? !pv->claim : record->state == RECORD_CREATING);
     if (record->state == RECORD_CREATING)
         return record->fallback == RECORD_KEPT && text_equal(record->reserved_for, request->claim);
     if (pv && pv->claim_uid)
@@ -286,6 +287,10 @@ static void note_removal(Planner *planner, ControlCommand command, const char *n
     if (!name || request_log_has(&planner->snapshot->ledger->node.removals, digest))
         return;
     RequestLog *log = &node_edit(planner)->removals;
+    /* What is forgotten has missed any wipe that was ordered. */
+    for (size_t i = 0; command == CONTROL_FORGET && i < log->count; i++)
+        if (log->digests[i] == removal_digest(CONTROL_RELEASE_WIPE, name))
+            log->digests[i] = 0;
     if (log->count == REQUEST_LOG_LIMIT)
         memmove(log->digests, log->digests + 1, --log->count * sizeof *log->digests);
     log->digests[log->count++] = digest;
@@ -404,7 +409,7 @@ int plan_order(const Snapshot *snapshot, const ControlRequest *request, LedgerCh
     }
 
     if (plan.defect)
-        return error_say(error, EINVAL, "%s", plan.defect);
+        return error_say(error, EIO, "%s", plan.defect);
     prune(&plan.change, snapshot->ledger);
     *ret = plan.change;
     plan.change = (LedgerChange){0};

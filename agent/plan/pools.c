@@ -169,6 +169,18 @@ static bool is_evidently_ours(const Planner *planner, const Volume *volume)
            layout->mark.uid_digest == our_mark(planner, volume->class).uid_digest;
 }
 
+static bool class_has_volumes(const Planner *planner, const Volume *newcomer)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    for (size_t i = 0; i < snapshot->entry_count; i++) {
+        const Entry *entry = snapshot->entries[i];
+        if (entry != newcomer->entry && entry->pool && entry->class == newcomer->entry->class &&
+            entry_has_storage(entry) && has_our_mark(planner, entry) && entry->pool->layout.member_count > 0)
+            return true;
+    }
+    return false;
+}
+
 /* The steps between finding a pool's mark and recording the pool as ours. */
 static void plan_recognition(Planner *planner, Volume *volume)
 {
@@ -184,6 +196,8 @@ static void plan_recognition(Planner *planner, Volume *volume)
                                                              : is_evidently_ours(planner, volume))))) {
         volume_apply(planner, volume, EVENT_POOL_RECOGNISED);
         record_pool_disk(planner, volume, predecessor);
+        volume->edited->founder =
+            !adopted && entry->pool->layout.member_count == 0 && !class_has_volumes(planner, volume);
         text_set(&volume->edited->name, volume->name);
         text_set(&volume->edited->class_name, volume->class->name);
         text_set(&volume->edited->path, volume->path);

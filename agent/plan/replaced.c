@@ -89,16 +89,21 @@ static bool is_new_pool(const Planner *planner, const Volume *volume, const Volu
     if (!pool_is_in_service(planner, pool) || storage->identity.weak || record->beneath.count == 0 ||
         text_list_contains(&record->beneath, identity_key(&storage->identity)))
         return false;
-    if (storage->kind == STORAGE_TREE)
-        return !is_inside_filesystem(storage) && path_below(record->path, pool->entry->path);
-    return is_from_earlier_node(planner, volume->pv) &&
-           pool->entry->pool->layout.mark.uid_digest == our_mark(planner, pool->class).uid_digest;
+    bool under_new_node =
+        is_from_earlier_node(planner, volume->pv) &&
+        pool->entry->pool->layout.mark.uid_digest == our_mark(planner, pool->class).uid_digest;
+    if (storage->kind != STORAGE_TREE)
+        return under_new_node;
+    return (under_new_node || pool->record->id > record->id) && !is_inside_filesystem(storage) &&
+           path_below(record->path, pool->entry->path);
 }
 
-/* A pool's volume has a successor once its class has pools, and all of them are new. */
+/* A pool's volume has a successor once its class has pools, and all of them are new. Disks that were added
+ * while the volume was still here replace nothing. */
 static const char *report_in_pool(Planner *planner, const Volume *volume, uint64_t period)
 {
     const Entry *successor = NULL;
+    bool founded = false;
     const char *id = volume->name + strlen(POOL_VOLUME_PREFIX);
     if (volume->record->identity.weak || !text_starts_with(volume->name, POOL_VOLUME_PREFIX))
         return NULL;
@@ -114,8 +119,9 @@ static const char *report_in_pool(Planner *planner, const Volume *volume, uint64
             return NULL;
         if (!volume->record->slot || text_equal(volume->record->slot, entry->storage.slot))
             successor = entry;
+        founded |= pool->record->founder;
     }
-    return report_by_clock(planner, successor, period);
+    return report_by_clock(planner, founded ? successor : NULL, period);
 }
 
 /* A selector's disk has a path of its own. Its successor is a disk that was found blank and offered, in the

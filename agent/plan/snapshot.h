@@ -50,6 +50,7 @@ typedef struct Obstacle {
 typedef struct Snapshot {
     uint64_t now;
     uint64_t wall; /* the same moment by clock_wall() */
+    uint32_t boot;
     uint64_t random;
     bool dry_run; /* there is no cluster */
     const Config *config;

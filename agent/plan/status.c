@@ -178,6 +178,8 @@ VolumeStatus volume_describe(const Planner *planner, const Volume *volume)
         .wipe = display->progress,
         .pool = display->pool,
         .foreign = describe_foreign(volume),
+        .reserved_for = record ? record->reserved_for : NULL,
+        .one_tenant = record && !record_has_pv(record) && record->proof == PROOF_SAME_CLAIM,
         .wipe_at = display->wipe_at,
         .pool_name = pool ? pool->name : NULL,
         .storage_class = record ? record->storage_class : NULL,

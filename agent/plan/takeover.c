@@ -114,11 +114,13 @@ static bool has_pv_elsewhere(const Volume *volume)
     return pv_is_of(pv, volume->record) && pv->owner == PV_ELSEWHERE && pv->other_node;
 }
 
-static int check_takeover(const Volume *volume, Error *error)
+static int check_takeover(const Volume *volume, const char *claim, Error *error)
 {
     const Record *record = volume->record;
     if (wipe_has_begun(volume) || (record && record->state == RECORD_WIPE_ORDERED))
         return error_say(error, EALREADY, "%s is being wiped", volume->name);
+    if (record && record->reserved_for && !text_equal(record->reserved_for, claim))
+        return error_say(error, EBUSY, "%s is reserved for %s", volume->name, record->reserved_for);
     if (!record_has_pv(record) || has_pv_elsewhere(volume))
         return 0;
     if (!volume->pv)
@@ -134,7 +136,7 @@ static int take_pool_volume(Planner *planner, const Volume *holder, const Contro
 {
     Volume unseen = {.name = request->name, .class_name = holder->class->name, .path = request->name};
     Volume *volume = find_named(planner, request->name);
-    int r = volume ? check_takeover(volume, error) : 0;
+    int r = volume ? check_takeover(volume, request->claim, error) : 0;
     if (r < 0 || (volume && volume->pv))
         return r;
 
@@ -161,7 +163,7 @@ int order_takeover(Planner *planner, Volume *volume, const ControlRequest *reque
     if (!volume || !volume->entry || !volume->class || volume->class->pool)
         return error_say(error, ESTALE, "no class on this node has the storage of %s", request->name);
 
-    int r = check_takeover(volume, error);
+    int r = check_takeover(volume, request->claim, error);
     if (r < 0)
         return r;
     volume_apply(planner, volume,

@@ -105,13 +105,14 @@ static bool require_delay_over(Planner *planner, Volume *volume)
         volume->entry->pool_volume.fresh)
         return true;
 
-    /* A clock that was set back is not to make it longer still. */
-    bool begun = record->released_at > 0 && record->released_at <= snapshot->wall;
-    uint64_t since = begun ? record->released_at : snapshot->wall;
-    if (snapshot->wall - since >= delay)
+    const Moment now = {.wall = snapshot->wall, .boot = snapshot->boot, .uptime = snapshot->now};
+    uint64_t since = record->released.wall > 0 ? moment_by_clock(&record->released, &now) : now.wall;
+    if (now.wall >= since + delay)
         return true;
-    if (!begun)
-        volume_edit(planner, volume)->released_at = since;
+    if (record->released.wall == 0)
+        volume_edit(planner, volume)->released = now;
+    else if (since != record->released.wall)
+        volume_edit(planner, volume)->released.wall = since;
 
     _cleanup_free_ char *until = clock_format(since + delay);
     volume_say(planner, volume, VOLUME_WAITING, WHY_WIPE_DELAYED,

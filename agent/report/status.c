@@ -124,6 +124,9 @@ static json_t *volume_to_json(const VolumeStatus *volume)
     set_text(object, "message", volume->message);
     set_text(object, "remedy", remedy);
     set_text(object, "claim", volume->claim);
+    set_text(object, "reservedFor", volume->reserved_for);
+    if (volume->one_tenant)
+        json_object_set_new(object, "oneTenant", json_true());
     set_text(object, "storageClass", volume->storage_class);
     set_text(object, "accessMode", volume->access_mode);
     set_text(object, "wipeAt", wipe_at);

@@ -122,7 +122,7 @@ lose_pv() { claim_delete && pv_delete "$pv" && wait_for pv_absent "$pv"; }
     node_create "$NODE"
     agent_start
     wait_state "$disk" Skipped ForeignPool
-    agent_command retire --all --wipe
+    not agent_command retire --all --wipe
     lose_ledger
 
     NODE=$NODE-b

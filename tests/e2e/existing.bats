@@ -135,7 +135,7 @@ spec: {template: {spec: {nodeName: $NODE, restartPolicy: OnFailure, containers: 
     pod=$(wait_json '.items[0].metadata.name' api GET "$pods?labelSelector=job-name%3Dcleanup-$pv")
 
     agent_start
-    wait_state a Waiting
+    wait_state a Waiting UpstreamJob
     contains "$(volume_get a .message)" Job
     disk_has "$disk"
 

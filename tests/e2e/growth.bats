@@ -145,6 +145,7 @@ wait_condition() { wait_object "$(claim_path "$1")" "any(.status.conditions[]?; 
     agent_start
     request data Filesystem 8Mi
     wait_event data '.message | test("mkfs.ext4 failed")'
+    wait_status 'any(.volumes[]; .reason == "MkfsFailed")'
     equal "$(pv_count)" 0
 
     config_partition "fsType: ext4" "mkfsOptions: [-L, 'a \$b;c']"

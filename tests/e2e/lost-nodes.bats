@@ -2,6 +2,8 @@
 # nodeCleanup: what the controller removes after a node or its disks are lost, and what it must leave.
 
 load ../lib/e2e
+load ../lib/dynamic
+load ../lib/recovery
 
 # The right to delete claims is installed only with deleteClaims.
 setup() {
@@ -265,3 +267,64 @@ upstream_pv() {
     touch "$DISKS/a/file"
     wait_report "$pv" false
 }
+
+# new_disks KIND: a cloud node returns with blank disks in place of its pool's.
+new_disks() {
+    local pv old
+    api DELETE "$CLASSES/$CLASS" >/dev/null
+    storage_create "$1"
+    echo "nodeCleanup: {storageClassNames: [$CLASS], delay: 2s, deleteClaims: true}" >>"$CONFIG"
+    agent_start
+    pv=$(tenant_create data)
+    agent_stop
+    if [[ $1 == directory ]]; then
+        old=$(findmnt -no SOURCE "$DISKS/pool") && umount "$DISKS/pool"
+    else
+        old=$(readlink "$DISKS/pool") && rm "$DISKS/pool"
+    fi
+    disk_detach "$old"
+    node_delete
+    node_create
+    agent_start
+    controller_start
+
+    # Absence alone proves nothing.
+    wait_state "$pv" Missing
+    for _ in 1 2; do
+        upstream_pv "$ID-witness" "$NODE-gone" && wait_for pv_absent "$ID-witness"
+    done
+    claim_stands data
+
+    if [[ $1 == directory ]]; then disk_mount pool 64M; else pool_disk pool 32M; fi
+    wait_for object_absent "$(claim_path data)"
+    wait_for pv_absent "$pv"
+    tenant_create data
+}
+
+@test "a disk that was added beside a volume does not replace it when it is unplugged" {
+    local pv
+    api DELETE "$CLASSES/$CLASS" >/dev/null
+    storage_create partition
+    echo "nodeCleanup: {storageClassNames: [$CLASS], delay: 1s, deleteClaims: true}" >>"$CONFIG"
+    agent_start
+    pv=$(tenant_create data)
+    agent_stop
+    node_delete
+    node_create
+    agent_start
+    pool_disk added 32M
+    wait_free 52
+    agent_stop
+    disk_detach "$(readlink "$DISKS/pool")"
+    agent_start
+    controller_start
+    wait_state "$pv" Missing
+    for _ in 1 2; do
+        upstream_pv "$ID-witness" "$NODE-gone" && wait_for pv_absent "$ID-witness"
+    done
+    wait_report "$pv" false
+    claim_stands data
+}
+
+@test "a partition's claim is recovered when its node returns with a new disk" { new_disks partition; }
+@test "a directory's claim is recovered when its node returns with a new filesystem" { new_disks directory; }

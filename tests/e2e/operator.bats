@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The operator's commands against a running agent, and the three big days of docs/operating/operations.md.
+# The operator's commands against a running agent, and three big days.
 
 load ../lib/e2e
 load ../lib/selector
@@ -138,7 +138,7 @@ has_metric() { agent_http /metrics | grep -E "^localvol_volume_state\{volume=\"$
 
     # None of these may make the disk ours by the way.
     for order in cordon uncordon retire; do refused "is not a volume" "$order" "$other"; done
-    agent_command retire --all --wipe
+    not agent_command retire --all --wipe
     umount "$WORK/mnt"
     wait_disk "$mounted" Skipped HasSignature
     wait_disk "$other" Skipped HasSignature

@@ -44,6 +44,35 @@ load lib/lvm
     not grep -P 'StorageMissing|PoolFailed(?!.*does not answer)' <<<"$(unit_journal)"
 }
 
+@test "a volume comes back from a deleted claim, another machine and a lost cluster" {
+    lvm_disks 32 a b
+    lvm_class 'wipeDelay: 1h'
+    unit_start
+    wait_capacity 64Mi 64Mi
+    pv=$(provision data Block 40Mi)
+    claim_fill data
+    claim_delete data
+    wait_state "$pv" Waiting WipeDelayed
+    wait_capacity 24Mi 24Mi
+    agent_command release "$pv" --keep-data --claim "$NAMESPACE/data"
+    equal "$(provision data Block 40Mi)" "$pv"
+
+    move_to_new_node
+    claim_holds data 40
+    wait_capacity 24Mi 24Mi
+
+    agent_status >"$WORK/saved.json"
+    lose_machine
+    claim_delete data
+    pv_delete "$pv"
+    wait_for pv_absent "$pv"
+    node_create
+    unit_start
+    take_over "$NODE" --from "$WORK/saved.json"
+    equal "$(provision data Block 40Mi)" "$pv"
+    claim_holds data 40
+}
+
 @test "a stripe runs across the disks that have room, and all that is published can be had" {
     lvm_disks 32 a b
     lvm_disks 8 c
@@ -112,12 +141,21 @@ SCRIPT
 
     run -1 agent_command retire "$from" --yes
     contains "$output" vgreduce
+    wait_disk "$from" '.*' InForeignGroup
     [[ $(claim_disks data) != *$from* ]]
     claim_holds data 16
     not disks_have data-data "$from"
+    kept=$(guest_sh 'lvs --noheadings --options devices theirs/kept')
+    [[ $kept != *"$(guest realpath "$(guest_disk_link "$from")")("* ]] || guest pvmove --quiet --interval 1 "$(guest_disk_link "$from")"
+    guest vgreduce --quiet theirs "$(guest_disk_link "$from")"
+    wait_status 'all(.volumes[]; .reason != "InForeignGroup")'
+
+    move_to_new_node
+    claim_holds data 16
+    pv_patch "$(claim_volume data)" '{"spec": {"persistentVolumeReclaimPolicy": "Delete"}}'
 
     claim_delete data
-    wait_json '[.volumes[].pool.volumes] == [0, 0]' agent_status
+    wait_json '[.volumes[].pool.volumes] == [0]' agent_status
     equal "$(lvm_volumes) $(guest_marker /dev/theirs/kept)" "kept their-data"
     not disks_have data-data a b
 }

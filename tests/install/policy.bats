@@ -245,6 +245,29 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
     refused "cannot patch" PATCH "$INVENTORIES/$NODE-b" "{$order}"
 }
 
+@test "an agent renews only its own Lease, and the controller can only say that it is down" {
+    local leases=/apis/coordination.k8s.io/v1/namespaces/$NAMESPACE/leases
+    local capacities=/apis/storage.k8s.io/v1/namespaces/$NAMESPACE/csistoragecapacities
+    lease() { echo "metadata: {name: $1, labels: {localvol.io/node: $2}}"; }
+    policy_install
+    allowed POST "$leases" "$(lease "$NODE" "$NODE")"
+    refused "only the Lease of that name" POST "$leases" "$(lease "$NODE-b" "$NODE")"
+    refused "only the Lease of that name" POST "$leases" "$(lease localvol-controller "$NODE")"
+    api POST "$leases" "$(lease "$NODE-b" "$NODE-b")" >/dev/null
+    refused "only the Lease of that name" PATCH "$leases/$NODE-b" '{"spec": {"leaseDurationSeconds": 1}}'
+
+    api POST "$capacities" "{metadata: {name: room}, storageClassName: any, capacity: 1Gi, maximumVolumeSize: 1Gi}" >/dev/null
+    object_create "$INVENTORIES" "$NODE" "{apiVersion: localvol.io/v1alpha1, kind: LocalVolumeNode, metadata: {name: $NODE}}"
+    api PATCH "$INVENTORIES/$NODE/status" '{"status": {"ready": true, "held": 1, "volumes": [{"name": "a"}]}}' >/dev/null
+    TOKEN=$(account_token "$NAMESPACE" "$ID-controller")
+    wait_for refused "capacity to zero" PATCH "$capacities/room" '{"capacity": "2Gi"}'
+    allowed PATCH "$capacities/room" '{"capacity": "0", "maximumVolumeSize": "0"}'
+    allowed PATCH "$INVENTORIES/$NODE/status" '{"status": {"ready": false, "agentDown": true, "problems": ["down"]}}'
+    refused "only mark an agent as down" PATCH "$INVENTORIES/$NODE/status" '{"status": {"ready": false, "held": 0}}'
+    refused "only mark an agent as down" PATCH "$INVENTORIES/$NODE/status" '{"status": {"agentDown": false}}'
+    refused "cannot patch" PATCH "$INVENTORIES/$NODE" '{"spec": {"requests": []}}'
+}
+
 @test "the controller's account labels claims, and cannot bring about a wipe" {
     policy_install
     claim_create data Block

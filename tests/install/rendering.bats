@@ -108,6 +108,21 @@ YAML
         '[true,true,true,"zone","2","Zero","/disks","ReadWriteOncePod","xfs","Shred",2,1]'
 }
 
+@test "the controller is scraped, the alerts are installed, and StorageClasses take labels and annotations" {
+    cat >"$WORK/values.yaml" <<'YAML'
+serviceMonitor: {enabled: true}
+prometheusRule: {enabled: true, disabled: [LocalvolForeignPool], runbookBase: "https://wiki.example/docs"}
+classes: [{name: a, hostDir: /a, storageClass: {isDefaultClass: true, labels: {tier: 1}, annotations: {note: "x: y"}}}]
+YAML
+    chart -f "$WORK/values.yaml" | to_json >"$WORK/objects.json"
+    equal "$(pick PodMonitor '.[0].spec | [.selector.matchLabels, .podMetricsEndpoints[0].port]')" \
+        "$(pick Deployment '.[0].spec | [.selector.matchLabels, .template.spec.containers[0].ports[0].name]')"
+    equal "$(pick PrometheusRule '.[0].spec.groups[].rules[].alert' | sort)" \
+        "$(grep -oP 'alert: \K\w+' "$CHART/alerts.yaml" | grep -vx LocalvolForeignPool | sort)"
+    equal "$(pick PrometheusRule '[.[0].spec.groups[].rules[].annotations.runbook_url | startswith("https://wiki.example/docs/")] | unique')" '[true]'
+    equal "$(pick StorageClass '.[0].metadata | [.labels.tier, .annotations.note, (.annotations | length)]')" '["1","x: y",2]'
+}
+
 @test "rights and policies are installed only where they are of use" {
     chart --kube-version 1.29.4 | to_json >"$WORK/objects.json"
     equal "$(pick ValidatingAdmissionPolicy length)" 0

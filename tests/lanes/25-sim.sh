@@ -12,7 +12,7 @@ sim_schedules() {
 
 # sim_mutant FILE TEXT REPLACEMENT: links a changed copy of the file ahead of the library, and wants a broken promise.
 sim_mutant() {
-    local source mutant=$SCRATCH/mutant
+    local first source mutant=$SCRATCH/mutant
     source=$(<"$ROOT/$1")
     [[ $source == *"$2"* ]] || fail "$1 no longer has \"$2\"; update tests/sim/mutants" || return
     printf '%s\n' "${source/"$2"/"$3"}" >"$mutant.c"
@@ -20,7 +20,11 @@ sim_mutant() {
     build_make release mutant OUT="$mutant" --eval 'mutant: ; $(COMPILE) -w -c -o $(OUT).o $(OUT).c && \
         $(CCLD) $(CFLAGS) -pthread $(tests_sim_sim_LDFLAGS) $(LDFLAGS) -o $(OUT) $(OUT).o $(tests_sim_sim_OBJECTS) $(LDADD)' || return
 
-    { "$mutant" --scenarios | xargs -I{} "$mutant" {} 0 10 && "$mutant" 0 10000; } >"$mutant.log"
+    "$mutant" --scenarios | xargs -I{} "$mutant" {} 0 10 >"$mutant.log"
+    # A run ends at its first failure, which may be only that the mutant does not settle.
+    for first in $(seq 0 500 9500); do
+        grep -q 'BROKEN: no ' "$mutant.log" || "$mutant" "$first" 500 >>"$mutant.log"
+    done
     grep -A1 'BROKEN: no ' "$mutant.log" | sed 's/^ *[0-9.]* BROKEN: //; s/;.*//; s/^/    /' | grep . ||
         fail "no promise was seen to be broken: $(tail -n2 "$mutant.log")"
 }

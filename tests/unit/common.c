@@ -108,6 +108,17 @@ START_TEST(backoff_doubles_up_to_its_limit)
 }
 END_TEST
 
+START_TEST(a_moment_follows_a_step_of_the_clock_within_its_boot)
+{
+    const uint64_t day = 1440 * USEC_PER_MINUTE;
+    const Moment then = {.wall = 10 * day, .boot = 1, .uptime = day};
+    ck_assert_uint_eq(moment_by_clock(&then, &(Moment){11 * day + 7, 1, 2 * day}), 10 * day);
+    ck_assert_uint_eq(moment_by_clock(&then, &(Moment){50 * day, 1, 2 * day}), 49 * day);
+    ck_assert_uint_eq(moment_by_clock(&then, &(Moment){5 * day, 1, 2 * day}), 4 * day);
+    ck_assert_uint_eq(moment_by_clock(&then, &(Moment){5 * day, 2, 2 * day}), 10 * day);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, map_survives_growth_and_removal);
@@ -117,5 +128,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, file_read_names_its_limit);
     tcase_add_loop_test(tests, a_directory_gets_its_mode_however_it_is_spelled, 0, 2);
     tcase_add_test(tests, a_program_gets_our_environment_with_changes);
+    tcase_add_test(tests, a_moment_follows_a_step_of_the_clock_within_its_boot);
     tcase_add_test(tests, backoff_doubles_up_to_its_limit);
 }

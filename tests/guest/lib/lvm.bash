@@ -69,3 +69,14 @@ writer_stop() { guest_sh 'systemctl is-active --quiet test-writer; systemctl sto
 lvm_volumes() { guest lvs --noheadings --options lv_name </dev/null | xargs; }
 wait_no_volumes() { wait_status 'all(.volumes[]; .pool and .pool.volumes == 0)' && equal "$(lvm_volumes)" ''; }
 wait_uptime() { wait_for guest awk "{ exit \$1 < $1 }" /proc/uptime; }
+
+# Leaves only the disks.
+lose_machine() {
+    guest_sh 'systemctl stop localvol; rm -r /var/lib/localvol /dev/localvol; udevadm settle; vgchange --activate n --select "vg_name != theirs"' &&
+        api DELETE "$NODES/$NODE" >/dev/null
+}
+
+# take_over OLD-NODE [FLAG...]: from this machine, which has the administrator's credentials.
+take_over() { "$LOCALVOL" takeover "$@" --yes --timeout 3m --state-dir "$GUEST_DIR" --kubeconfig "$LOCALVOL_CLUSTER/admin.kubeconfig"; }
+
+move_to_new_node() { lose_machine && NODE=$NODE-b && node_create && unit_start && take_over "${NODE%-b}"; }
