@@ -73,6 +73,24 @@ load lib/lvm
     claim_holds data 40
 }
 
+@test "a node that returns with a new disk reports it as the successor of its lost volume" {
+    lvm_disks 32 a
+    lvm_class -- "nodeCleanup: {storageClassNames: [$CLASS], delay: 2s, deleteClaims: true}"
+    unit_start
+    wait_capacity 32Mi 32Mi
+    pv=$(provision data Block 8Mi)
+    wait_state "$pv" Claimed
+    lose_machine
+    guest_disk_unplug a
+    node_create
+    unit_start
+    wait_state "$pv" 'Missing|Pending'
+    equal "$(pv_get "$pv" '.metadata.annotations["localvol.io/replaced-by"]')" null
+    lvm_disks 32 b
+    WAIT=150 wait_object "$PVS/$pv" '.metadata.annotations["localvol.io/replaced-by"]'
+    provision next Block 8Mi
+}
+
 @test "a stripe runs across the disks that have room, and all that is published can be had" {
     lvm_disks 32 a b
     lvm_disks 8 c
