@@ -111,6 +111,7 @@ typedef struct Record {
     Moment released;      /* when it began to wait out a wipeDelay; else zero */
     bool vanished;        /* it was spare, and has left the node */
     bool used;            /* claimed since it was last wiped */
+    bool retain;          /* the next PV, or the claimed one, is to have the policy Retain */
     WipePosition position;
     uint64_t sent_by; /* while CREATING: when the run that sent the create was first known to be over, or 0 */
 
@@ -118,19 +119,18 @@ typedef struct Record {
     Fingerprint fingerprint; /* from when nobody had a right to write there any more */
     Hold hold;
     char *hold_cause;
-    bool retain; /* the next PV, or the claimed one, is to have the policy Retain */
 
     /* Of the PV of a KIND_POOL_VOLUME. */
     char *storage_class;
     char *access_mode;
     IoLimits io_limits; /* its StorageClass's, which may be deleted */
 
-    bool founder; /* a KIND_POOL that came empty, when no pool of its class on the node had a volume */
-
     /* Of a KIND_POOL whose pool spans disks. See PoolShare and PoolStanding. */
     char *pool_id;
     char *disk_id;
     bool stale;
+
+    bool founder; /* a KIND_POOL that came empty, when no pool of its class on the node had a volume */
 
     /* Not stored. Changes with the state, PV, claim or storage, which voids work begun before. */
     uint64_t epoch;

@@ -132,7 +132,7 @@ void volume_say_misplaced(Planner *planner, Volume *volume, VolumeState state)
 
 static VolumeMode intended_mode(const Volume *volume)
 {
-    if (!volume->record || (volume->class && !record_has_pv(volume->record)))
+    if (volume->entry && (!volume->record || (volume->class && !record_has_pv(volume->record))))
         return entry_volume_mode(volume->entry);
     return volume->class ? volume->class->volume_mode : VOLUME_MODE_FILESYSTEM;
 }

@@ -121,7 +121,7 @@ static int check_takeover(const Volume *volume, const char *claim, Error *error)
         return error_say(error, EALREADY, "%s is being wiped", volume->name);
     if (record && record->reserved_for && !text_equal(record->reserved_for, claim))
         return error_say(error, EBUSY, "%s is reserved for %s", volume->name, record->reserved_for);
-    if (!record_has_pv(record) || has_pv_elsewhere(volume))
+    if (!record || !record_has_pv(record) || has_pv_elsewhere(volume))
         return 0;
     if (!volume->pv)
         return error_say(error, EAGAIN, "the agent is still looking for the PV of %s", volume->name);

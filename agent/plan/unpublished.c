@@ -24,7 +24,7 @@ static void describe_entry(Planner *planner, Volume *volume)
 /* False if the rules for any storage apply. */
 static bool plan_dynamic(Planner *planner, Volume *volume)
 {
-    if (!volume->class)
+    if (!volume->class || !volume->entry)
         return false;
     return volume->entry->pool ? plan_pool(planner, volume)
                                : volume->entry->from_pool && plan_pool_volume(planner, volume);
@@ -35,6 +35,11 @@ static bool outlasts_absence(const Record *record)
 {
     return record->kind != KIND_POOL_VOLUME &&
            (record->proof == PROOF_AS_IS || record->proof == PROOF_UNJUDGED || record->retain);
+}
+
+static bool has_returned(const Volume *volume)
+{
+    return volume->record->vanished && (volume->entry || volume->placement == PLACE_IN_DOUBT);
 }
 
 static void plan_return(Planner *planner, Volume *volume)
@@ -157,7 +162,7 @@ void plan_unpublished(Planner *planner, Volume *volume)
 
     if (volume->placement == PLACE_UNKNOWN)
         return;
-    if (record->vanished && (volume->entry || volume->placement == PLACE_IN_DOUBT)) {
+    if (has_returned(volume)) {
         plan_return(planner, volume);
     } else if (volume->placement == PLACE_IN_DOUBT) {
         settle_doubt(planner, volume);

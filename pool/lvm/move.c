@@ -138,7 +138,7 @@ static int judge(Session *session, const PoolWork *work, const LogicalVolume **r
     int r = move_table_guard(uuid);
     if (r < 0)
         return error_set(error, r, "cannot have the move of %s heed errors", lv->name);
-    if (lv->move_state != MOVE_SOUND || !mapper_mirror_status(lv->move->mapping.number, &status))
+    if (!lv->move || lv->move_state != MOVE_SOUND || !mapper_mirror_status(lv->move->mapping.number, &status))
         return error_say(error, ESTALE, "the move of %s has failed, or someone else has ended it", lv->name);
     return status.done >= status.total;
 }

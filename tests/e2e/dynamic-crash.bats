@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # kill -9 after each durable step of a carved volume's life.
+# shellcheck disable=SC2034,SC2153 # the harness has these variables
 # shellcheck disable=SC2016 # a script for sh to expand
 
 # bats file_tags=long
@@ -101,4 +102,35 @@ abandoned_life() {
     config_partition
     each_step abandoned_life
     equal "$(extents "$disk")" ""
+}
+
+@test "a takeover goes on after a crash at any step" {
+    local first=$NODE old
+    pool_disk a 8M
+    config_partition
+    agent_start
+    pv=$(provision data Block 3Mi)
+    disk_fill "$(pv_path "$pv")"
+    take_over() { agent_command takeover "$old" --yes --timeout 2m --kubeconfig "$LOCALVOL_CLUSTER/admin.kubeconfig"; }
+
+    for ((step = 1; ; step++)); do
+        agent_kill
+        api DELETE "$NODES/$NODE" >/dev/null
+        old=$NODE NODE=$first-$step AGENT=$step
+        node_create
+        fragile_start
+        wait_status '.ready and any(.volumes[]; .reason == "ForeignPool")'
+        crash_after "$step"
+        take_over || true
+        survived=$(stat -c %s "$WORK/countdown")
+        crash_after 0
+        agent_kill || true
+        agent_start
+        wait_ready
+        take_over
+        equal "$(claim_volume data) $(pv_get "$pv" '.metadata.labels["localvol.io/node"]')" "$pv $NODE"
+        wait_for disk_has "$(pv_path "$pv")"
+        ((survived == 0)) || break
+    done
+    ((step > 4))
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Each remedy that status gives ends its trouble.
+# shellcheck disable=SC2034,SC2153 # the harness has these variables
 
 load ../lib/hazards
 load ../lib/dynamic

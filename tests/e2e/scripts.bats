@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # What a script that gives orders relies on.
+# shellcheck disable=SC2034,SC2153 # the harness has these variables
 
 load ../lib/e2e
 load ../lib/dynamic

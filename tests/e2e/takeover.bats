@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Disks that go into another machine, or outlive their cluster.
+# shellcheck disable=SC2034,SC2153 # the harness has these variables
 
 load ../lib/e2e
 load ../lib/dynamic
@@ -131,7 +132,7 @@ subjects: [{kind: ServiceAccount, name: default, namespace: $NAMESPACE}]"
 rebuilt() {
     two_tenants "$1"
     wait_inventory '[.volumes[] | select(.state == "Claimed")] | length == 2'
-    cd "$WORK"
+    cd "$WORK" || return
     runbook recovery save
     agent_stop
     kubectl delete pv "$FIRST" "$SECOND" --wait=false

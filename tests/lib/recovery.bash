@@ -1,5 +1,5 @@
-# shellcheck shell=bash
-# For tests that hold for a static class and for each kind of pool. KIND is static, partition or directory.
+# shellcheck shell=bash disable=SC2153 # variables of the harness
+# For tests that hold for each KIND of class: static, partition or directory.
 
 setup() { work_begin && namespace_create && node_create; }
 

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016 # scripts for the guest to expand
+# shellcheck shell=bash disable=SC2016,SC2153 # scripts for the guest to expand, and variables of the harness
 # For tests of LVM pools. $CLASS is a dynamic StorageClass, and sizes are in MiB.
 
 # shellcheck source=tests/lib/dynamic.bash
