@@ -5,7 +5,7 @@
 static bool claim_is_active(const ObjectMeta *item)
 {
     const Claim *claim = (const Claim *)item;
-    if (claim_is_growing(claim) || item->terminating || claim->wants_copy)
+    if (claim_is_growing(claim) || item->terminating || claim->has_source)
         return true;
     if (!claim->volume_name || !claim->node_label)
         return !claim->volume_name;

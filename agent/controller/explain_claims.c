@@ -93,7 +93,7 @@ static Diagnosis diagnose_bound(const Claim *claim, const ClusterPv *pv)
     if (claim->meta.terminating || pv->pooled)
         return (Diagnosis){0};
     if (!claim_is_growing(claim) || pv->capacity >= claim->size)
-        return claim->wants_copy && pv->unreserved
+        return claim->has_source && pv->unreserved && !pv->populated
                    ? (Diagnosis){REASON_NO_COPY, xasprintf("%s is a static volume, so it was empty, and "
                                                            "nothing was copied from this claim's data source",
                                                            pv->meta.name)}

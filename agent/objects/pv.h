@@ -32,6 +32,7 @@ typedef struct ClusterPv {
     PvPhase phase;
     bool reclaim_delete;
     bool unreserved; /* as in Pv */
+    bool populated;  /* a volume populator has filled it, and then given it to its claim */
 
     /* Only for a local PV. */
     char *path;     /* normalised, and with a slash at the end, so that a prefix is a path above it */

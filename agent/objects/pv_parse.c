@@ -249,6 +249,17 @@ static void read_local(ClusterPv *pv, const json_t *object)
     pv->replaced_report = xstrdup(json_text_in(annotations, ANNOTATION_REPLACED, NULL));
 }
 
+/* Each populator has its own prefix for the annotation. */
+static bool is_populated(const json_t *object)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach(json_in(object, "metadata", "annotations", NULL), key, value)
+        if (text_equal(strchr(key, '/'), "/populated-from"))
+            return true;
+    return false;
+}
+
 void cluster_pv_read(ObjectMeta *meta, json_t *object)
 {
     ClusterPv *pv = (ClusterPv *)meta;
@@ -265,6 +276,7 @@ void cluster_pv_read(ObjectMeta *meta, json_t *object)
     pv->mode = object_volume_mode(object);
     pv->phase = read_phase(object);
     pv->unreserved = json_in(object, "metadata", "annotations", ANNOTATION_BOUND_BY_CONTROLLER, NULL) != NULL;
+    pv->populated = is_populated(object);
     read_local(pv, object);
     pv->reclaim_delete = text_equal(json_text_in(spec, "persistentVolumeReclaimPolicy", NULL), "Delete");
 }

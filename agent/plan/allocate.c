@@ -146,9 +146,27 @@ static bool has_pv(const Planner *planner, const Claim *claim)
            tracker_pv(map_get(planner->snapshot->trackers, name));
 }
 
+/* Kept data that waits for this claim. A new volume could be bound before it. */
+static const Record *find_reservation(const Planner *planner, const Claim *claim)
+{
+    const Snapshot *snapshot = planner->snapshot;
+    for (size_t i = 0; i < snapshot->ledger->count; i++) {
+        const Record *record = snapshot->ledger->records[i];
+        if (text_equal(record->reserved_for, claim->meta.key) && !record->forgotten)
+            return record;
+        const Pv *pv = record_has_pv(record) && text_equal(record->claim, claim->meta.key)
+                           ? tracker_pv(map_get(snapshot->trackers, record->name))
+                           : NULL;
+        if (pv && text_equal(pv->claim, claim->meta.key) &&
+            (!pv->claim_uid || text_equal(pv->claim_uid, claim->meta.uid)))
+            return record;
+    }
+    return NULL;
+}
+
 static bool is_provided_for(const Planner *planner, const Claim *claim)
 {
-    return has_pv(planner, claim) || find_volume(planner, claim);
+    return has_pv(planner, claim) || find_volume(planner, claim) || find_reservation(planner, claim);
 }
 
 static void refuse(Planner *planner, const Claim *claim, const Refusal *refusal, bool misleading)
@@ -353,6 +371,21 @@ static void explain_delay(Planner *planner, const Claim *claim)
     refuse(planner, claim, &refusal, false);
 }
 
+static void explain_reservation(Planner *planner, const Claim *claim)
+{
+    const Record *record = has_pv(planner, claim) ? NULL : find_reservation(planner, claim);
+    if (!record || text_equal(record->claim_uid, claim->meta.uid))
+        return;
+
+    Refusal refusal;
+    refusal_set(
+        &refusal, REASON_DELAYED, true,
+        "%s on the node %s is reserved for this claim, so no new volume is made; if they do not bind, "
+        "compare their class, size and modes",
+        record->name, planner->snapshot->node_name);
+    refuse(planner, claim, &refusal, false);
+}
+
 static void warn_of_parameters(Planner *planner, const Claim *claim)
 {
     const ClassConfig *class = class_for_claim(planner->snapshot, claim, &(Refusal){0});
@@ -392,6 +425,7 @@ static void answer_claims(Planner *planner, Rooms *rooms)
         if (claim->answering)
             continue;
         warn_of_parameters(planner, claim);
+        explain_reservation(planner, claim);
         if (is_provided_for(planner, claim))
             explain_delay(planner, claim);
         else if (!class_for_claim(snapshot, claim, &refusal) && refusal.reason)

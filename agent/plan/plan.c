@@ -81,6 +81,7 @@ static bool is_restless(const Volume *volume)
     return volume->active || !volume->entry || volume->placement != PLACE_HOME ||
            (!volume->class && record_has_pv(volume->record)) ||
            (volume->entry->from_pool && !record_has_pv(volume->record)) ||
+           (volume->record && volume->record->reserved_name) ||
            (volume->pv && volume->pv->shared_with.count > 0);
 }
 

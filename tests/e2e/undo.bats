@@ -41,6 +41,23 @@ delay_is_undone_or_ended() {
 @test "wipeDelay keeps a partition" { delay_is_undone_or_ended partition; }
 @test "wipeDelay keeps a directory" { delay_is_undone_or_ended directory; }
 
+@test "a claim gets no blank volume while its kept data is reserved for it" {
+    local pv
+    storage_create partition 'wipeDelay: 1h'
+    agent_start
+    pv=$(tenant_create data)
+    claim_delete
+    wait_state "$pv" Waiting WipeDelayed
+    pv_patch "$pv" '{"metadata": {"finalizers": ["example.com/slow"]}}'
+    claim=data runbook recovery undo
+    request data Block 8Mi
+    wait_warning data ProvisioningDelayed "$pv on the node $NODE is reserved"
+    wait_free 22
+    pv_patch "$pv" '{"metadata": {"finalizers": null}}'
+    has_own_data data
+    equal "$(pv_count)" 1
+}
+
 @test "a volume is wiped when its delay runs out, and not before" {
     local pv uid released
     storage_create static 'wipeDelay: 4s'

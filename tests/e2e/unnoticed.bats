@@ -99,10 +99,19 @@ controller_metric() { as_controller agent_http /metrics | grep "^$1" | grep -F -
     agent_start
     controller_start
     tenant_create data
+    backup='dataSourceRef: {apiGroup: example.com, kind: Backup, name: any}'
+    pv_patch "$(wait_json '.items[] | select(.status.phase == "Available") | .metadata.name' pv_list)" \
+        '{"metadata": {"annotations": {"example.com/populated-from": "any"}}}'
+    claim_create populated Block 8Mi "$backup"
+    claim_volume populated
+    disk_link c
+    claim_create unserved Block 8Mi "$backup"
+    wait_warning unserved DataSourceIgnored "it was empty"
+    disk_link d
     claim_create copy Block 8Mi 'dataSource: {kind: PersistentVolumeClaim, name: data}'
     claim_volume copy
     wait_warning copy DataSourceIgnored "data source"
-    equal "$(claim_warnings data | jq '.items | length')" 0
+    not grep DataSourceIgnored <(claim_warnings data && claim_warnings populated)
 }
 
 @test "a spare disk or an empty pool that vanishes stays listed until it is forgotten" {

@@ -140,6 +140,7 @@ claim_force_delete() {
     # No pod starts until the DaemonSet has been spoilt.
     install_release --set nodeSelector.never=here
     daemon_set=/apis/apps/v1/namespaces/$NAMESPACE/daemonsets/$ID
+    sound=$(object_get "$daemon_set" '.spec.template.spec | del(.nodeSelector.never)')
     api PUT "$daemon_set" "$(object_get "$daemon_set" 'del(.metadata.resourceVersion) | .spec.template.spec |= (
         del(.nodeSelector.never) |
         .containers[0].volumeMounts |= map(select(.mountPath != "/host/proc") | del(.mountPropagation)) |
@@ -155,4 +156,7 @@ claim_force_delete() {
     wait_event "$(agent_pods | jq -r '.items[0].metadata.name')" '.message | test("Readiness probe failed.*503")'
     equal "$(agent_pods | jq -c '[.items[].status.containerStatuses[].ready]')" '[false]'
     equal "$(pv_count)" 0
+
+    api PUT "$daemon_set" "$(object_get "$daemon_set" "del(.metadata.resourceVersion) | .spec.template.spec = $sound")" >/dev/null
+    disk_pv raw
 }

@@ -44,6 +44,10 @@ others_carry_on() {
     mapping_switch failing "linear $(guest_disk_link failing) 0"
     wait_new_pv "$pv" "$PV_UID"
     guest_disk_is_zero failing
+
+    mapping_switch broken "linear $(guest_disk_link broken) 0"
+    guest systemctl kill --kill-whom main --signal HUP localvol
+    wait_state broken Available
 }
 
 @test "a suspended device is refused, and so is its wipe, until it is resumed" {

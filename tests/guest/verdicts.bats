@@ -24,6 +24,10 @@ load lib/guest
     disk_refused table HasPartitionTable gpt
     disk_refused root Mounted
     equal "$(pv_count)" 1
+
+    guest_sh "mkdir -p /mnt/disks; ln -s $(guest_disk_link stick) /mnt/disks/stick"
+    unit_class 'hostDir: /mnt/disks' 'volumeMode: Block'
+    wait_state stick Available
 }
 
 @test "boot and firmware partitions are refused, though they are blank" {
