@@ -65,7 +65,6 @@ typedef struct VolumeStatus {
     const char *message;
     const char *claim;        /* namespace/name of the present or last claim */
     const char *reserved_for; /* the claim that its next PV is for */
-    bool one_tenant;          /* it has lost its PV, and has no data but that of `claim` */
     const Identity *identity; /* as recorded, else as found */
     const Storage *storage;   /* NULL if it is not there */
     const char *last_serial;  /* as recorded, for storage that no longer says */
@@ -73,6 +72,7 @@ typedef struct VolumeStatus {
     uint64_t capacity;
     bool has_pv;
     bool cordoned;
+    bool one_tenant; /* it has lost its PV, and has no data but that of `claim` */
     WipeStatus wipe;
     Usage usage;
     const char *token; /* for a request in the LocalVolumeNode */
