@@ -66,6 +66,12 @@ bool record_has_pv(const Record *record)
     return record && record->state >= RECORD_CREATING;
 }
 
+bool record_is_kept_for_claim(const Record *record)
+{
+    return record->kind == KIND_POOL_VOLUME && !record->forgotten &&
+           (record->reserved_for || (record_has_pv(record) && record->fallback == RECORD_KEPT));
+}
+
 bool record_is_dirty(const Record *record)
 {
     if (record_has_pv(record))

@@ -138,6 +138,9 @@ typedef struct Record {
 
 bool record_has_pv(const Record *record);
 
+/* Whether it is a pool's volume whose data an operator may have given to a claim by name. */
+bool record_is_kept_for_claim(const Record *record);
+
 /* Whether a tenant's bytes may be on the storage. */
 bool record_is_dirty(const Record *record);
 

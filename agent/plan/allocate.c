@@ -152,7 +152,9 @@ static const Record *find_reservation(const Planner *planner, const Claim *claim
     const Snapshot *snapshot = planner->snapshot;
     for (size_t i = 0; i < snapshot->ledger->count; i++) {
         const Record *record = snapshot->ledger->records[i];
-        if (text_equal(record->reserved_for, claim->meta.key) && !record->forgotten)
+        if (!record_is_kept_for_claim(record))
+            continue;
+        if (text_equal(record->reserved_for, claim->meta.key))
             return record;
         const Pv *pv = record_has_pv(record) && text_equal(record->claim, claim->meta.key)
                            ? tracker_pv(map_get(snapshot->trackers, record->name))

@@ -81,7 +81,7 @@ static bool is_restless(const Volume *volume)
     return volume->active || !volume->entry || volume->placement != PLACE_HOME ||
            (!volume->class && record_has_pv(volume->record)) ||
            (volume->entry->from_pool && !record_has_pv(volume->record)) ||
-           (volume->record && volume->record->reserved_name) ||
+           (volume->record && (volume->record->reserved_name || record_is_kept_for_claim(volume->record))) ||
            (volume->pv && volume->pv->shared_with.count > 0);
 }
 
