@@ -216,8 +216,10 @@ static int follow_claim(Heir *heir, const Api *api, const Listing *here, Error *
         pv ? find_storage(here, pv->name,
                           json_text_in(object, "metadata", "annotations", ANNOTATION_IDENTITY, NULL))
            : NULL;
-    bool is_own =
-        row && row->has_pv && text_equal(row->name, pv->name) && text_equal(row->name, heir->volume);
+    /* The PV may have been made since the agent was asked. */
+    bool is_own = row &&
+                  (row->has_pv || text_equal(json_text_in(row->json, "reservedFor", NULL), heir->claim)) &&
+                  text_equal(row->name, pv->name) && text_equal(row->name, heir->volume);
     if (is_own || (!pv && (heir->identity || text_equal(name, heir->pv_name)))) {
         text_set(&heir->pv_name, name);
         return !is_own || !pv->claim_uid;
