@@ -29,6 +29,12 @@ upstream_pv() {
         "annotations: {pv.kubernetes.io/provisioned-by: local-volume-provisioner-$2}"
 }
 
+outlast_delay() {
+    for _ in 1 2; do
+        upstream_pv "$ID-witness" "$NODE-gone" && wait_for pv_absent "$ID-witness" || return
+    done
+}
+
 @test "a lost node's free and released PVs go, and a running agent wipes nothing" {
     local disk free released kept
     disk_link free >/dev/null
@@ -130,11 +136,6 @@ upstream_pv() {
     agent_stop
     pv_create_upstream old Block
     claim_bind "$(pv_name old)" upstream
-    outlast_delay() {
-        for _ in 1 2; do
-            upstream_pv "$ID-witness" "$NODE-gone" && wait_for pv_absent "$ID-witness" || return
-        done
-    }
 
     node_patch "{\"metadata\": {\"labels\": {\"kubernetes.io/hostname\": \"new-$NODE\"}}}"
     controller_start
@@ -290,9 +291,7 @@ new_disks() {
 
     # Absence alone proves nothing.
     wait_state "$pv" Missing
-    for _ in 1 2; do
-        upstream_pv "$ID-witness" "$NODE-gone" && wait_for pv_absent "$ID-witness"
-    done
+    outlast_delay
     claim_stands data
 
     if [[ $1 == directory ]]; then disk_mount pool 64M; else pool_disk pool 32M; fi
@@ -319,9 +318,7 @@ new_disks() {
     agent_start
     controller_start
     wait_state "$pv" Missing
-    for _ in 1 2; do
-        upstream_pv "$ID-witness" "$NODE-gone" && wait_for pv_absent "$ID-witness"
-    done
+    outlast_delay
     wait_report "$pv" false
     claim_stands data
 }
