@@ -83,16 +83,17 @@ static char *patch_command(const char *name, const json_t *patch)
 }
 
 static int write_pv(const Handover *handover, const char *name, KubeMethod method, const json_t *body,
-                    Error *error)
+                    json_t **ret, Error *error)
 {
     _cleanup_free_ char *escaped = kube_escape(name);
     _cleanup_free_ char *path = path_join(PV_COLLECTION, escaped);
-    return api_call(handover->api, method, path, body, NULL, error);
+    return api_call(handover->api, method, path, body, ret, error);
 }
 
 /* Retain comes first, so that an old agent that returns wipes nothing. Kubernetes keeps a bound PV until it
  * loses that finalizer; anyone else's stays. */
-int handover_remove(Handover *handover, const char *pv_name, const char *uid, Error *error)
+int handover_remove(Handover *handover, const char *pv_name, const char *uid, const char *claim_uid,
+                    Error *error)
 {
     json_auto_t *pv = NULL;
     int r = api_get(handover->api, PV_COLLECTION, pv_name, &pv, error);
@@ -107,14 +108,20 @@ int handover_remove(Handover *handover, const char *pv_name, const char *uid, Er
             json_array_append(others, finalizer);
     json_auto_t *retain = must(json_pack("{s{ss} s{ss}}", "metadata", "uid", uid, "spec",
                                          "persistentVolumeReclaimPolicy", "Retain"));
-    json_auto_t *delete = must(json_pack("{s{ss}}", "preconditions", "uid", uid));
     json_auto_t *unprotect = must(json_pack("{s{ss sO}}", "metadata", "uid", uid, "finalizers", others));
 
-    r = write_pv(handover, pv_name, KUBE_MERGE_PATCH, retain, error);
+    json_auto_t *retained = NULL;
+    r = write_pv(handover, pv_name, KUBE_MERGE_PATCH, retain, &retained, error);
+    const json_t *latest = retained ? retained : pv;
+    if (!text_equal(json_text_in(latest, "spec", "claimRef", "uid", NULL), claim_uid))
+        return error_say(error, EBUSY, "the claim of the PV %s has changed since it was shown", pv_name);
+
+    json_auto_t *delete = must(json_pack("{s{ss ss?}}", "preconditions", "uid", uid, "resourceVersion",
+                                         json_text_in(latest, "metadata", "resourceVersion", NULL)));
     if (r >= 0)
-        r = write_pv(handover, pv_name, KUBE_DELETE, delete, error);
+        r = write_pv(handover, pv_name, KUBE_DELETE, delete, NULL, error);
     if (r >= 0)
-        r = write_pv(handover, pv_name, KUBE_MERGE_PATCH, unprotect, error);
+        r = write_pv(handover, pv_name, KUBE_MERGE_PATCH, unprotect, NULL, error);
     if (r != -EACCES)
         return r < 0 && r != -ENOENT && r != -ESTALE
                    ? r
@@ -156,7 +163,7 @@ static int tie_to_claim(Handover *handover, const Heir *heir, const char *pv_nam
     json_auto_t *patch =
         must(json_pack("{s{ss?} s{s{ss?}}}", "metadata", "uid", json_text_in(pv, "metadata", "uid", NULL),
                        "spec", "claimRef", "uid", json_text_in(claim, "metadata", "uid", NULL)));
-    r = write_pv(handover, pv_name, KUBE_MERGE_PATCH, patch, error);
+    r = write_pv(handover, pv_name, KUBE_MERGE_PATCH, patch, NULL, error);
     if (r == -EACCES)
         return wait_for(handover, xstrdup("an administrator to tie the new PV to it"),
                         patch_command(pv_name, patch));
@@ -174,6 +181,6 @@ int handover_replace(Handover *handover, const Heir *heir, Error *error)
     /* The old PV stays until nothing else is in the way of the new one. */
     if (!heir->old_pv_uid || !is_pending(row) || !row->kind || !text_equal(row->claim, heir->claim))
         return wait_for_agent(handover, row);
-    int r = handover_remove(handover, heir->pv_name, heir->old_pv_uid, error);
+    int r = handover_remove(handover, heir->pv_name, heir->old_pv_uid, heir->claim_uid, error);
     return r > 0 ? wait_for_agent(handover, NULL) : r;
 }

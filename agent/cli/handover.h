@@ -18,4 +18,6 @@ void handover_clear(Handover *handover);
 /* These take what steps they can. They give 1 once all is done, and 0 until then. */
 int handover_reserve(Handover *handover, const Heir *heir, Error *error);
 int handover_replace(Handover *handover, const Heir *heir, Error *error);
-int handover_remove(Handover *handover, const char *pv_name, const char *uid, Error *error);
+/* Gives -EBUSY if the PV no longer has `claim_uid`, which is NULL for none. */
+int handover_remove(Handover *handover, const char *pv_name, const char *uid, const char *claim_uid,
+                    Error *error);

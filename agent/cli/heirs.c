@@ -105,6 +105,7 @@ static void add_old_pv(const Survey *survey, json_t *object)
     Heir *heir = obtain_heir(survey->estate, pv->claim);
     text_set(&heir->pv_name, pv->name);
     text_set(&heir->old_pv_uid, pv->uid);
+    text_set(&heir->claim_uid, pv->claim_uid);
     text_set(&heir->storage_class, pv->class_name);
     text_set(&heir->access_mode, pv->access_mode);
     text_set(&heir->root_state, pv->root_state);
@@ -235,7 +236,7 @@ static void heir_free(Heir *heir)
 {
     char *const texts[] = {heir->claim,       heir->pv_name,    heir->old_pv_uid, heir->storage_class,
                            heir->access_mode, heir->root_state, heir->volume,     heir->identity,
-                           heir->place,       heir->obstacle};
+                           heir->place,       heir->obstacle,   heir->claim_uid};
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         free(texts[i]);
     free(heir);

@@ -9,6 +9,7 @@ typedef struct Heir {
     char *claim;      /* namespace/name */
     char *pv_name;    /* that the claim is or will be bound to; NULL if any will do */
     char *old_pv_uid; /* of the PV that is to make way, or NULL */
+    char *claim_uid;  /* that this PV is bound to, or NULL */
     char *storage_class;
     char *access_mode;
     char *root_state;

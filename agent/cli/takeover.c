@@ -175,9 +175,10 @@ static int remove_leftovers(Takeover *takeover, Error *error)
 {
     json_t *leftovers = takeover->estate.leftovers;
     for (size_t i = json_array_size(leftovers); i-- > 0;) {
-        const json_t *metadata = json_object_get(json_array_get(leftovers, i), "metadata");
-        const char *name = json_text_in(metadata, "name", NULL);
-        int r = handover_remove(&takeover->handover, name, json_text_in(metadata, "uid", NULL), error);
+        const json_t *pv = json_array_get(leftovers, i);
+        const char *name = json_text_in(pv, "metadata", "name", NULL);
+        int r = handover_remove(&takeover->handover, name, json_text_in(pv, "metadata", "uid", NULL),
+                                json_text_in(pv, "spec", "claimRef", "uid", NULL), error);
         if (r > 0)
             r = listing_request(takeover->handover.state_dir, &(ControlRequest){.command = CONTROL_RESCAN},
                                 &takeover->handover.here, error) < 0

@@ -174,6 +174,21 @@ rebuilt() {
     has_own_data third
 }
 
+@test "a PV that is bound while the question is open is not deleted" {
+    local spare
+    storage_create static
+    agent_start
+    spare=$(pv_name a) old=$NODE
+    wait_pv "$spare"
+    new_machine
+    old_node_delete
+    wait_status 'all(.volumes[]; .state != "Pending")'
+    answer() { wait_for grep -qs 'Give these claims' "$WORK/dialog" && claim_bind "$spare" late && echo yes; }
+    answer | not script -qefc "$LOCALVOL takeover $old --state-dir $(agent_state_dir) --kubeconfig $LOCALVOL_CLUSTER/admin.kubeconfig" "$WORK/dialog"
+    contains "$(<"$WORK/dialog")" "has changed since it was shown"
+    equal "$(pv_get "$spare" '[.status.phase, .metadata.deletionTimestamp]')" '["Bound",null]'
+}
+
 @test "a mistyped node name takes nothing over" {
     two_tenants static
     kubectl delete pv "$FIRST" --wait=false
