@@ -180,3 +180,31 @@ bool mapper_mirror_status(dev_t number, MirrorStatus *ret)
     _cleanup_(mapper_status_clear) MapperStatus status = {0};
     return mapper_status(number, &status) >= 0 && mirror_status_parse(&status, ret);
 }
+
+static bool parse_share(const char *word, uint64_t *ret_used, uint64_t *ret_total)
+{
+    char *end;
+    *ret_used = strtoull(word, &end, 10);
+    *ret_total = *end == '/' ? strtoull(end + 1, NULL, 10) : 0;
+    return *ret_total > 0;
+}
+
+/* A pool that has failed says only that. */
+bool thin_pool_status_parse(const MapperStatus *status, ThinPoolStatus *ret)
+{
+    char *const *word = status->words.items;
+    if (status->targets.count != 1 || !text_equal(status->targets.items[0], "thin-pool"))
+        return false;
+    ThinPoolStatus found = {0};
+    found.writable = status->words.count >= 5 &&
+                     parse_share(word[1], &found.metadata_used, &found.metadata_total) &&
+                     parse_share(word[2], &found.data_used, &found.data_total) && text_equal(word[4], "rw");
+    *ret = found;
+    return true;
+}
+
+bool mapper_thin_pool_status(dev_t number, ThinPoolStatus *ret)
+{
+    _cleanup_(mapper_status_clear) MapperStatus status = {0};
+    return mapper_status(number, &status) >= 0 && thin_pool_status_parse(&status, ret);
+}

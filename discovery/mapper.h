@@ -60,3 +60,16 @@ static inline bool leg_has_failed(char health)
 {
     return health != 'A' && health != 'a';
 }
+
+/* Of a thin-pool target. The counts are in its own blocks. */
+typedef struct ThinPoolStatus {
+    uint64_t metadata_used;
+    uint64_t metadata_total;
+    uint64_t data_used;
+    uint64_t data_total;
+    bool writable; /* else it is out of space, read-only or has failed, and writes to new blocks fail */
+} ThinPoolStatus;
+
+/* False for any other device. */
+bool mapper_thin_pool_status(dev_t number, ThinPoolStatus *ret);
+bool thin_pool_status_parse(const MapperStatus *status, ThinPoolStatus *ret);

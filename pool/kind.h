@@ -24,6 +24,7 @@ struct PoolKind {
     bool spans_disks;
 
     bool limits_io; /* the kernel can hold its volumes to ioLimits */
+    bool thin;      /* its new volumes are thin, so they can have snapshots and copies */
 
     /* Fills in a zeroed layout, which the caller clears also after a failure. */
     int (*read)(const PoolAccess *pool, PoolLayout *layout, Error *error);
@@ -34,7 +35,8 @@ struct PoolKind {
     /* pool_change() has the contract. */
     int (*change)(const PoolAccess *pool, int *ret_guard, Error *error);
 
-    /* Returns 1 for a pool of this kind or one of its volumes, whoever's it is. */
+    /* Returns 1 for a pool of this kind or one of its volumes, whoever's it is. NULL if another kind
+     * does that for it. */
     int (*recognise)(int fd, const Storage *storage, Error *error);
 
     /* For any task but TASK_MKFS. pool_work() has the contract. */

@@ -27,6 +27,12 @@ bool pool_id_is_valid(const char *text)
     return true;
 }
 
+bool thin_serves_fs_type(const char *fs_type)
+{
+    return !fs_type || text_equal(fs_type, "ext4") || text_equal(fs_type, "ext3") ||
+           text_equal(fs_type, "xfs");
+}
+
 static uint64_t round_down(uint64_t size)
 {
     return size - size % POOL_GRAIN;

@@ -23,6 +23,16 @@ typedef enum VolumeCondition {
     CONDITION_LOST,       /* a part of it is on no disk that is here and current */
 } VolumeCondition;
 
+/* All but the first are of a thin pool. */
+typedef enum VolumeForm {
+    FORM_THICK,
+    FORM_THIN,     /* takes blocks as it is written, and reads as zeros elsewhere */
+    FORM_SNAPSHOT, /* has a path only once it is dropped */
+    FORM_STORE,    /* the pool's own data or metadata, which moves and is rebuilt as a thick volume is */
+} VolumeForm;
+
+#define FS_TYPE_SIZE 8
+
 typedef struct PoolVolume {
     char id[UUID_TEXT_SIZE];   /* the caller's name for it */
     char uuid[UUID_TEXT_SIZE]; /* the part of its identity that only this volume has */
@@ -31,12 +41,35 @@ typedef struct PoolVolume {
     bool formatted;            /* the pool made a filesystem on it before handing it out */
     bool spare;                /* no volume, but space that a task has set aside; layouts list none */
     bool rebuildable;          /* it is degraded, and TASK_REBUILD could do something about that */
+
+    /* For a thin volume or a snapshot. */
+    bool copy;                   /* it began with what its origin held */
+    bool dropped;                /* it is given up, and is to be wiped and freed */
+    bool shared;                 /* another may have some of its blocks, and its key */
+    bool encrypted;              /* it was made for an encrypted class, or of such a volume */
+    char origin[UUID_TEXT_SIZE]; /* the id of what it was copied from, or empty */
+    char fs_type[FS_TYPE_SIZE];  /* empty if it is raw */
+    uint64_t created;            /* by clock_wall() */
+
+    VolumeForm form;
     VolumeCondition condition;
     uint32_t number; /* of the partition, or of the project; 0 for a directory with no quota */
     uint64_t start;  /* of a partition */
     uint64_t size;
     uint64_t room; /* how much it could grow by */
 } PoolVolume;
+
+/* Whether its blocks are a thin pool's, so that it lies on no disk by itself. */
+static inline bool volume_is_thin(const PoolVolume *volume)
+{
+    return volume->form == FORM_THIN || volume->form == FORM_SNAPSHOT;
+}
+
+/* Whether it is, or is to be, behind a PV. */
+static inline bool volume_is_for_claim(const PoolVolume *volume)
+{
+    return volume->form == FORM_THICK || volume->form == FORM_THIN;
+}
 
 /* Why no volume can be made. */
 typedef enum PoolFault {
@@ -81,6 +114,28 @@ typedef struct PoolShare {
     bool left;       /* for a disk in no pool: it still has the label of a member, so nothing damaged that */
 } PoolShare;
 
+#define OVERCOMMIT_NONE 100 /* `overcommit` counts in hundredths */
+
+/* Each value is worse than the ones before it. Only a pool that has promised more than it has can fill. */
+typedef enum Fill {
+    FILL_SAFE,
+    FILL_HIGH,     /* 80% */
+    FILL_CRITICAL, /* 95%, from which it takes nothing new */
+    FILL_FULL,     /* or the kernel takes no writes for it for another reason */
+} Fill;
+
+/* Of the thin pool of a pool that spans disks. Each of those disks says the same. */
+typedef struct ThinState {
+    bool exists;
+    bool overcommitted; /* so its fill matters, and that changes with no event to say so */
+    Fill fill;
+    unsigned data_percent;
+    unsigned metadata_percent;
+    uint64_t size;      /* of its data */
+    uint64_t committed; /* the sizes of its volumes and snapshots together */
+    uint64_t room;      /* how much that may grow by */
+} ThinState;
+
 typedef struct PoolLayout {
     bool marked; /* it is a pool, though perhaps someone else's */
     bool
@@ -88,6 +143,7 @@ typedef struct PoolLayout {
     bool untidy; /* a task that was cut short has left something behind */
     PoolMark mark;
     PoolShare share;
+    ThinState thin;
     PoolFault fault;
     char *fault_detail;
 
@@ -108,8 +164,10 @@ typedef enum PoolOpKind {
     POOL_REPAIR,    /* nothing more than every change begins with */
     POOL_LEAVE,     /* take this disk, which has no volume, out of its pool */
     POOL_DROP_LOST, /* give up the disks that are not here, and the volumes that they had a part of */
-    POOL_PROVISION, /* mark; volume: id, raw, size and formatted. The pool places it, and it starts out fresh.
-                     */
+    POOL_PROVISION, /* mark; volume: id, raw, size and formatted, and for a thin one fs_type, encrypted and
+                     * any origin. The pool places it, and it starts out fresh. */
+    POOL_SNAPSHOT,  /* mark; volume: id and origin */
+    POOL_DROP,      /* volume: a snapshot */
     POOL_HAND_OUT,  /* volume, in which `formatted` is as it is to be */
     POOL_FREE,
     POOL_ADOPT_VOLUME, /* mark; volume: the id of a stray */
@@ -159,6 +217,12 @@ PoolMark pool_mark(const char *node, const char *class_name, const char *uid_dig
 
 /* Whether `text` is a UUID in lower case, as a volume's id must be. */
 bool pool_id_is_valid(const char *text);
+
+/* The filesystems that a thin volume can have: a copy of each mounts beside its origin, and grows while it is
+ * mounted. NULL stands for the default. */
+#define THIN_FS_TYPES "ext4, ext3 or xfs"
+#define THIN_DEFAULT_FS_TYPE "ext4"
+bool thin_serves_fs_type(const char *fs_type);
 
 /* Rounds up to POOL_GRAIN, and never to zero. */
 uint64_t pool_round(uint64_t size);

@@ -125,7 +125,8 @@ Finding pool_check_outside(int fd, const Storage *storage)
     bool is_tree = storage->kind == STORAGE_TREE;
     int r = 0;
     for (const PoolKind *const *kind = pool_kinds; r == 0 && *kind; kind++)
-        r = (*kind)->storage == storage->kind ? (*kind)->recognise(fd, storage, &error) : 0;
+        if ((*kind)->recognise && (*kind)->storage == storage->kind)
+            r = (*kind)->recognise(fd, storage, &error);
     if (r < 0)
         return finding_unreadable(&error);
     if (r == 0)

@@ -27,6 +27,7 @@ typedef struct PoolRequest {
     size_t lost_count;        /* how many of the pool's disks the caller knows to be lost */
     const char *volume_group; /* NULL unless the class borrows someone else's pool */
     Spread spread;
+    unsigned overcommit;
     const char *state_dir;
 
     TextList working; /* the ids of the volumes that have a task running */

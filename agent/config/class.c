@@ -9,6 +9,7 @@
 #define DEFAULT_PASSES 3 /* as in the table */
 #define MAX_PASSES 100
 #define MAX_MIN_VOLUMES 1000000
+#define MAX_OVERCOMMIT 100
 
 const char *const volume_mode_names[2] = {
     [VOLUME_MODE_FILESYSTEM] = "Filesystem", [VOLUME_MODE_BLOCK] = "Block"};
@@ -153,7 +154,7 @@ static json_t *write_patterns(const Field *field, const void *slot)
     return json_string(text.data);
 }
 
-/* These four take the whole class, since the keys mean nothing to most. */
+/* These six take the whole class, since the keys mean nothing to most. */
 static int read_quota(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
 {
     ClassConfig *class = slot;
@@ -180,6 +181,31 @@ static json_t *write_layout(const Field *field, const void *slot)
     return class_spans_disks(class) ? json_string(spread_names[class->spread]) : NULL;
 }
 
+static int read_overcommit(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
+{
+    ClassConfig *class = slot;
+    _cleanup_free_ char *text = NULL;
+    int r = field_read_text(reader, NULL, node, &text);
+    if (r < 0)
+        return r;
+    char *end;
+    double ratio = strtod(text, &end);
+    if (*end || text[strspn(text, "0123456789.")] || ratio < 1 || ratio > MAX_OVERCOMMIT)
+        return yaml_error(node, reader->error, "\"%.80s\" is not a ratio from 1 to %d, such as 1.5", text,
+                          MAX_OVERCOMMIT);
+    class->overcommit = (unsigned)(ratio * OVERCOMMIT_NONE + 1e-6);
+    return 0;
+}
+
+static json_t *write_overcommit(const Field *field, const void *slot)
+{
+    const ClassConfig *class = slot;
+    if (!class_is_thin(class))
+        return NULL;
+    return class->overcommit % OVERCOMMIT_NONE == 0 ? json_integer(class->overcommit / OVERCOMMIT_NONE)
+                                                    : json_real((double)class->overcommit / OVERCOMMIT_NONE);
+}
+
 static int read_provisioning(const Reader *reader, const Field *field, const YamlNode *node, void *slot)
 {
     _cleanup_free_ const char **names = NULL;
@@ -202,6 +228,7 @@ static json_t *write_provisioning(const Field *field, const void *slot)
 static const FieldType field_provisioning = {read_provisioning, write_provisioning, NULL};
 static const FieldType field_quota = {read_quota, write_quota, NULL};
 static const FieldType field_layout = {read_layout, write_layout, NULL};
+static const FieldType field_overcommit = {read_overcommit, write_overcommit, NULL};
 static const FieldType field_command = {read_command, write_command, clear_command};
 static const FieldType field_patterns = {read_patterns, write_patterns, field_clear_list};
 
@@ -221,6 +248,7 @@ static const Field fields[] = {
     {"volumeGroup", &field_text, AT(volume_group), .never_empty = true, .check = check_volume_group},
     {"layout", &field_layout, .fallback = "Linear", FIELD_NAMES(spread_names),
      .if_blank = "each volume has one copy"},
+    {"overcommit", &field_overcommit, .fallback = "1"},
     {"ioLimits", &field_object, AT(io_limits), .schema = &io_limits_schema},
     {"volumeMode", &field_choice, AT(volume_mode), .fallback = "Filesystem", FIELD_NAMES(volume_mode_names)},
     {"fsType", &field_text, AT(fs_type), .check = check_fs_type},
@@ -307,6 +335,9 @@ static int finish_provisioning(const Reader *reader, const YamlNode *map, const 
         const char *message;
     } faults[] = {
         {on_disks && !class_selects_devices(class), "needs a deviceSelector to find its disks"},
+        {class_is_thin(class) && method != WIPE_ZERO,
+         "discards a released volume, since writing over it would fill the pool; leave out wipe"},
+        {class_is_thin(class) && !thin_serves_fs_type(class->fs_type), "takes the fsType " THIN_FS_TYPES},
         {on_disks && method != WIPE_ZERO && method != WIPE_SHRED,
          "gives space back only once it reads as zeros; use wipe: Zero or Shred"},
         {on_filesystem && class->device_selector, "takes a hostDir, and no deviceSelector"},
@@ -333,11 +364,15 @@ static int finish_pool_keys(const Reader *reader, const YamlNode *map, const Cla
         const char *key;
         const char *message;
     } faults[] = {
-        {class->volume_group && !class_spans_disks(class), "volumeGroup", "needs provisioning: LVM"},
-        {class->spread != SPREAD_LINEAR && !class_spans_disks(class), "layout", "needs provisioning: LVM"},
-        {class->io_limits && !(class->pool && class->pool->limits_io), "ioLimits", "needs provisioning: LVM"},
+        {class->volume_group && !class_spans_disks(class), "volumeGroup", "needs provisioning: LVM or Thin"},
+        {class->spread != SPREAD_LINEAR && !class_spans_disks(class), "layout",
+         "needs provisioning: LVM or Thin"},
+        {class->io_limits && !(class->pool && class->pool->limits_io), "ioLimits",
+         "needs provisioning: LVM or Thin"},
+        {class->overcommit != OVERCOMMIT_NONE && !class_is_thin(class), "overcommit",
+         "needs provisioning: Thin"},
         {formats && !class_has_pool_of(class, STORAGE_DEVICE), "mkfsOptions",
-         "needs provisioning: LVM or Partition"},
+         "needs provisioning: LVM, Thin or Partition"},
         {formats && !class->fs_type, "mkfsOptions", "needs the fsType that they are for"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++)

@@ -236,3 +236,11 @@ const char *config_default_path(void)
     bool file_absent = access(CONFIG_FILE, F_OK) < 0 && errno == ENOENT;
     return file_absent && access(CONFIG_DIRECTORY, F_OK) == 0 ? CONFIG_DIRECTORY : CONFIG_FILE;
 }
+
+bool config_has_thin_class(const Config *config)
+{
+    for (size_t i = 0; i < config->class_count; i++)
+        if (class_is_thin(&config->classes[i]))
+            return true;
+    return false;
+}

@@ -73,6 +73,7 @@ typedef struct ClassConfig {
     bool quota;           /* for a pool on a filesystem */
     char *volume_group;   /* someone else's, in place of a device selector; may be NULL */
     Spread spread;
+    unsigned overcommit; /* in hundredths */
     TextList mkfs_options;
     IoLimits *io_limits; /* may be NULL */
     bool is_default;     /* for STORAGE_DRIVER_DEFAULT */
@@ -93,6 +94,11 @@ static inline uint64_t class_overhead(const ClassConfig *class)
 static inline bool class_spans_disks(const ClassConfig *class)
 {
     return class && class->pool && class->pool->spans_disks;
+}
+
+static inline bool class_is_thin(const ClassConfig *class)
+{
+    return class && class->pool && class->pool->thin;
 }
 
 static inline bool class_selects_devices(const ClassConfig *class)
@@ -200,5 +206,8 @@ json_t *config_to_json(const Config *config);
 const ClassConfig *config_find_class(const Config *config, const char *name);
 const GuestClass *config_find_guest(const Config *config, const char *name);
 const GuestClass *config_guest_of(const Config *config, const char *infra_class);
+
+/* Whether a class is thin, so that the CSI node service and snapshots are wanted. */
+bool config_has_thin_class(const Config *config);
 
 StorageDriverType config_driver_type(const Config *config);

@@ -244,3 +244,16 @@ const PoolKind lvm_pool = {
     .find_disks = disks_find_group,
     .resume = lvm_resume,
 };
+
+/* Both kinds serve whatever volumes the group has. They differ only in the new ones. */
+const PoolKind thin_pool = {
+    .name = "Thin",
+    .storage = STORAGE_DEVICE,
+    .spans_disks = true,
+    .limits_io = true,
+    .thin = true,
+    .read_all = lvm_read_all,
+    .change = change_pool,
+    .work = do_work,
+    .find_disks = disks_find_group,
+};
