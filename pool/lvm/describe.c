@@ -4,7 +4,7 @@
 #include "common/json.h"
 #include "common/program.h"
 #include "discovery/mapper.h"
-#include "pool/lvm/session.h"
+#include "pool/lvm/thin.h"
 
 /* The metadata area, an extent for a volume and one for a bitmap, and the end that stays unused. */
 #define SMALLEST_DISK (16 * POOL_GRAIN)
@@ -14,14 +14,18 @@
 #define TEXT_OF_MIRROR 4096
 #define TEXT_RESERVE 16384
 
-char *lvm_missing_tool(Spread spread)
+char *lvm_missing_tool(const PoolRequest *request)
 {
     if (!program_exists("lvm"))
         return xstrdup("the program lvm is not installed");
     if (!mapper_has_target("striped"))
         return xstrdup("the kernel lacks the module dm-mod, or /dev/mapper/control cannot be opened");
-    if (spread == SPREAD_MIRROR && !mapper_has_target("raid"))
+    if (request->spread == SPREAD_MIRROR && !mapper_has_target("raid"))
         return xstrdup("the kernel lacks the module dm-raid");
+    if (request->kind->thin && !mapper_has_target("thin-pool"))
+        return xstrdup("the kernel lacks the module dm-thin-pool");
+    if (request->kind->thin && !program_exists("thin_check"))
+        return xstrdup("the program thin_check is not installed");
     return NULL;
 }
 
@@ -61,7 +65,7 @@ static uint64_t find_room(const Group *group, const LogicalVolume *lv, Spread sp
 
 static bool is_rebuildable(const Group *group, const LogicalVolume *lv)
 {
-    if (lv->condition != CONDITION_DEGRADED || lv->altered)
+    if (lv->condition != CONDITION_DEGRADED || lv->altered || (lv->pool && lv->pool->condition == CONDITION_LOST))
         return false;
     const Leg *failed = &lv->legs[leg_has_failed(lv->legs[1].health)];
     if (!lv->mapping.node || leg_is_here(group, failed))
@@ -113,6 +117,7 @@ static void add_member(const Group *group, const LogicalVolume *lv, const PoolRe
 {
     PoolMember *member = ARRAY_APPEND(layout->members, layout->member_count);
     member->volume = (PoolVolume){
+        .form = lv->pool ? FORM_STORE : FORM_THICK,
         .fresh = section_lists(lv->section, "tags", TAG_FRESH),
         .raw = section_lists(lv->section, "tags", TAG_BLOCK),
         .formatted = section_lists(lv->section, "tags", TAG_FORMATTED),
@@ -132,12 +137,16 @@ static void list_members(const Group *group, const PhysicalVolume *pv, const Poo
 {
     for (unsigned round = 0; round < 2; round++)
         FOREACH_LV_OF(lv, group) {
-            if (lv->purpose != PURPOSE_VOLUME || !lv->move != (round == 1))
+            if (lv->purpose != PURPOSE_VOLUME || !lv->move != (round == 1) ||
+                (lv->pool && thin_pool_is_empty(lv->pool) && lv->condition != CONDITION_LOST))
                 continue;
             bool at_home = home_of(group, lv) == pv;
             if (at_home || extents_on(&lv->all, pv->key) > 0)
-                add_member(group, lv, request, at_home && with_paths, layout);
+                add_member(group, lv, request, at_home && with_paths && !lv->pool, layout);
         }
+    FOREACH_LV_OF(lv, group)
+        if (lv->purpose == PURPOSE_THIN_POOL && home_of(group, lv->thin.data) == pv)
+            thin_list_members(group, lv, request, with_paths, layout);
 }
 
 static bool is_missed(const Group *group, const PhysicalVolume *pv)
@@ -181,7 +190,7 @@ bool pv_has_grown(const Group *group, const PhysicalVolume *pv)
 }
 
 /* A volume with a task may be in the middle of a change. */
-static bool needs_repair(const Group *group, const TextList *working)
+static bool needs_repair(const Group *group, const PoolRequest *request)
 {
     FOREACH_PV_OF(pv, group)
         if ((pv->flagged && pv->usable) || pv_has_grown(group, pv))
@@ -189,7 +198,11 @@ static bool needs_repair(const Group *group, const TextList *working)
     FOREACH_LV_OF(lv, group)
         if ((lv->mapping.outdated || lv_awaits_activation(lv) || lv->move_state == MOVE_FAILED ||
              move_is_hopeless(group, lv)) &&
-            lv->purpose == PURPOSE_VOLUME && !text_list_contains(working, lv->id))
+            lv_is_kept_active(lv) && !text_list_contains(&request->working, lv->id))
+            return true;
+    FOREACH_LV_OF(lv, group)
+        if (lv->purpose == PURPOSE_THIN_POOL && group->lost_count == 0 &&
+            (!thin_pool_is_set_up(lv) || thin_pool_should_grow(group, lv, request)))
             return true;
     return false;
 }
@@ -197,7 +210,7 @@ static bool needs_repair(const Group *group, const TextList *working)
 static bool group_is_untidy(const Group *group, const TextList *working)
 {
     FOREACH_LV_OF(lv, group)
-        if ((lv->purpose == PURPOSE_SPARE || lv->purpose == PURPOSE_VACATED || lv->move) &&
+        if ((lv->purpose == PURPOSE_SPARE || lv->purpose == PURPOSE_VACATED || lv->move || thin_pool_is_empty(lv)) &&
             lv->condition != CONDITION_LOST && !text_list_contains(working, lv->id))
             return true;
     return false;
@@ -223,11 +236,11 @@ static void describe_disk(const Group *group, const PhysicalVolume *pv, const Po
     *layout = (PoolLayout){
         .marked = true,
         .mark = group->mark,
-        .damaged = first && (vacating || needs_repair(group, &request->working)),
+        .damaged = first && (vacating || needs_repair(group, request)),
         .untidy = vacating || group_is_untidy(group, &request->working),
         .start = pv->start,
         .end = pv->start + extents_on(&group->free, pv->key) * group->extent_size,
-        .space = {.slots = count_slots(group, request->spread),
+        .space = {.slots = count_slots(group, request->kind->thin ? SPREAD_LINEAR : request->spread),
                   .extent = group->extent_size,
                   .spread = request->spread},
     };
@@ -237,6 +250,7 @@ static void describe_disk(const Group *group, const PhysicalVolume *pv, const Po
             layout->end += extents_on(&lv->own, pv->key) * group->extent_size;
 
     describe_share(group, pv, &layout->share);
+    thin_describe_disk(group, pv, request, layout);
     list_members(group, pv, request, with_paths, layout);
     if (group_obstacle(group))
         layout_set_fault(layout, POOL_FOREIGN_PARTS,
@@ -290,7 +304,7 @@ void lvm_read_all(Host *host, const PoolRequest *request, PoolReading *readings)
                 (request->disks[i].standing.role == ROLE_FOREIGN) == (round == 1))
                 describe_group(&disks, i, request, &shown, readings);
 
-    _cleanup_free_ char *missing = lvm_missing_tool(request->spread);
+    _cleanup_free_ char *missing = lvm_missing_tool(request);
     for (size_t i = 0; i < disks.count; i++) {
         const Storage *storage = &disks.items[i].storage;
         PoolLayout *layout = &readings[i].layout;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/map.h"
+#include "discovery/mapper.h"
 #include "pool/kind.h"
 #include "pool/lvm/extents.h"
 #include "pool/lvm/label.h"
@@ -11,12 +12,19 @@
 #define MAPPING_MARK "-localvol--" /* how the device mapper spells that, after the group's name */
 #define SPARE_SUFFIX "-spare"
 #define VACATED_SUFFIX "-vacated"
+#define THIN_POOL_SUFFIX "-thin"
 
 #define TAG_OWNER "localvol.owner="
 #define TAG_NODE "localvol.node="
 #define TAG_FRESH "localvol.fresh"
 #define TAG_BLOCK "localvol.block"
 #define TAG_FORMATTED "localvol.formatted"
+#define TAG_SNAPSHOT "localvol.snapshot"
+#define TAG_DROPPED "localvol.dropped"
+#define TAG_ENCRYPTED "localvol.encrypted"
+#define TAG_ORIGIN "localvol.origin="
+#define TAG_FAMILY "localvol.family="
+#define TAG_FS_TYPE "localvol.fs="
 
 /* One of the request's disks. */
 typedef struct LvmDisk {
@@ -46,7 +54,9 @@ typedef struct PhysicalVolume {
 
 typedef enum Purpose {
     PURPOSE_FOREIGN,
-    PURPOSE_VOLUME,
+    PURPOSE_VOLUME,  /* a thick one, or a store of a thin pool */
+    PURPOSE_THIN_POOL,
+    PURPOSE_THIN,    /* a thin volume or a snapshot */
     PURPOSE_PART,    /* of one of our volumes: a mirror's image, or a move */
     PURPOSE_SPARE,   /* has no tenant's data */
     PURPOSE_VACATED, /* has a copy of a tenant's data */
@@ -77,6 +87,16 @@ typedef struct Leg {
     bool flagged; /* a killed lvconvert has left it marked as new, so each activation would overwrite it */
 } Leg;
 
+typedef struct ThinPool {
+    LogicalVolume *data; /* its two stores */
+    LogicalVolume *metadata;
+    uint64_t chunk_size;
+    uint64_t committed; /* the extents of all volumes in it, whoever's */
+    bool zeroes;        /* new blocks, without which a tenant would read the last one's bytes */
+    bool known;         /* the kernel has given its status */
+    ThinPoolStatus status;
+} ThinPool;
+
 struct LogicalVolume {
     const char *name;
     char uuid[LVM_UUID_LENGTH + 1];
@@ -102,7 +122,22 @@ struct LogicalVolume {
     MoveState move_state;
     Mapping mapping;
     VolumeCondition condition;
+
+    LogicalVolume *pool; /* for a store, a thin volume or a snapshot */
+    bool unfinished;     /* a killed lvcreate has left open which moment of its origin it shows */
+    ThinPool thin;       /* for a thin pool */
 };
+
+/* Whether the repair keeps its mapping in line with the metadata. */
+static inline bool lv_is_kept_active(const LogicalVolume *lv)
+{
+    return lv->purpose == PURPOSE_VOLUME || lv->purpose == PURPOSE_THIN_POOL || lv->purpose == PURPOSE_THIN;
+}
+
+static inline bool lv_is_store(const LogicalVolume *lv)
+{
+    return lv->pool && lv->purpose == PURPOSE_VOLUME;
+}
 
 typedef struct Group {
     const char *name;
@@ -135,6 +170,24 @@ int group_parse(Group *group, const LvmLabel *source, const PoolRequest *request
 void group_clear(Group *group);
 bool section_lists(const json_t *section, const char *key, const char *item);
 bool mark_read(const json_t *section, PoolMark *ret);
+const char *lv_tag_value(const LogicalVolume *lv, const char *prefix); /* NULL if it has no such tag */
+bool lv_has_flag(const LogicalVolume *lv, const char *flag);
+
+static inline bool lv_has_tag(const LogicalVolume *lv, const char *tag)
+{
+    return section_lists(lv->section, "tags", tag);
+}
+
+/* Fills in the id. Gives what follows that in one of our names, or NULL. */
+const char *lv_read_name(LogicalVolume *lv);
+
+/* Makes it ours, with its parts. */
+void lv_claim(Group *group, LogicalVolume *lv, Purpose purpose);
+
+/* thin_metadata.c, for group_parse(). */
+void group_claim_thin(Group *group, uint32_t owner);
+bool lv_is_thin_type(const LogicalVolume *lv);
+bool thin_pool_mark(const LogicalVolume *pool, PoolMark *ret);
 
 static inline uint64_t group_extents_for(const Group *group, uint64_t size)
 {
@@ -165,7 +218,7 @@ bool mirror_has_its_size(const Group *group, const LogicalVolume *lv);
 bool move_is_hopeless(const Group *group, const LogicalVolume *lv);
 bool mapping_is_suspended(const char *kernel_name);
 
-/* Whether it should be active and is not. A degraded mirror waits for its task. */
+/* Whether it should be active and is not. A degraded mirror waits for its task, and a thin volume for its pool. */
 bool lv_awaits_activation(const LogicalVolume *lv);
 
 /* describe.c */
@@ -174,4 +227,4 @@ const char *group_obstacle(const Group *group); /* against any change, after its
 bool pv_has_grown(const Group *group, const PhysicalVolume *pv);
 
 /* Why no change can be made for want of a program or kernel module, or NULL. */
-char *lvm_missing_tool(Spread spread);
+char *lvm_missing_tool(const PoolRequest *request);

@@ -1,5 +1,5 @@
 /* Which of our volumes are active, and which have lost a disk or a copy. */
-#include "pool/lvm/group.h"
+#include "pool/lvm/thin.h"
 
 #include <string.h>
 
@@ -93,6 +93,11 @@ static void read_mapping(const Group *group, const Block *block, LogicalVolume *
     descend(group, block, 0, &below);
     bool differs =
         sectors * SYSFS_SECTOR != lv->extent_count * group->extent_size || below.moving != !!lv->move;
+    if (lv->purpose == PURPOSE_THIN || lv->purpose == PURPOSE_THIN_POOL) {
+        bool resized = lv->purpose == PURPOSE_THIN && sectors * SYSFS_SECTOR != lv->extent_count * group->extent_size;
+        lv->mapping = (Mapping){xstrdup(block->node), block->number, below.suspended, below.suspended || resized};
+        return;
+    }
     FOREACH_PV_OF(pv, group)
         differs |= pv->usable && text_list_contains(&below.nodes, pv->disk->storage.node) !=
                                      (extents_on(&lv->all, pv->key) > 0);
@@ -103,6 +108,14 @@ static void read_mapping(const Group *group, const Block *block, LogicalVolume *
     lv->mapping = (Mapping){xstrdup(block->node), block->number, below.suspended,
                             below.suspended || (differs && mendable)};
     lv->mapping.outdated |= mendable && lv->mirror && !mirror_has_its_size(group, lv);
+}
+
+/* lvm marks the UUIDs of a thin pool's devices, so that no scan takes them for volumes. */
+static bool is_own_device(const LogicalVolume *lv, const char *suffix)
+{
+    if (lv_is_store(lv))
+        return text_equal(suffix, lv == lv->pool->thin.data ? "-tdata" : "-tmeta");
+    return !*suffix || (lv->purpose == PURPOSE_THIN_POOL && text_equal(suffix, "-pool"));
 }
 
 static void find_mappings(Group *group)
@@ -126,7 +139,9 @@ static void find_mappings(Group *group)
         _cleanup_free_ char *own = xstrndup(uuid + strlen(prefix), LVM_UUID_LENGTH);
         LogicalVolume *lv = map_get(&by_uuid, own);
         _cleanup_free_ char *name = lv ? NULL : block_text(&block, "dm/name");
-        bool ours = lv && lv->purpose != PURPOSE_FOREIGN && text_equal(own, uuid + strlen(prefix));
+        bool ours = lv && lv->purpose != PURPOSE_FOREIGN && is_own_device(lv, uuid + strlen(prefix) + strlen(own));
+        if (lv && lv->purpose == PURPOSE_THIN_POOL)
+            lv->thin.known |= mapper_thin_pool_status(block.number, &lv->thin.status);
         if (ours)
             read_mapping(group, &block, lv);
         if (ours ? !lv->mapping.node
@@ -227,9 +242,25 @@ void group_examine(Group *group)
         if (lv->condition == CONDITION_LOST && !is_all_usable(group, &lv->all))
             lv->mapping.outdated = lv->mapping.suspended;
     }
+
+    /* One lost store endangers all that is in its pool. */
+    FOREACH_LV_OF(lv, group) {
+        const LogicalVolume *pool = lv->purpose == PURPOSE_THIN ? lv->pool : lv;
+        if (pool->purpose != PURPOSE_THIN_POOL)
+            continue;
+        VolumeCondition data = pool->thin.data->condition, metadata = pool->thin.metadata->condition;
+        lv->condition = data > metadata ? data : metadata;
+    }
 }
 
 bool lv_awaits_activation(const LogicalVolume *lv)
 {
-    return lv->purpose == PURPOSE_VOLUME && !lv->mapping.node && lv->condition == CONDITION_WHOLE;
+    if (lv->mapping.node || lv_is_store(lv))
+        return false;
+    if (lv->purpose == PURPOSE_THIN)
+        return lv->pool->mapping.node && lv->pool->thin.zeroes && lv->condition != CONDITION_LOST &&
+               (!lv_has_tag(lv, TAG_SNAPSHOT) || thin_is_dropped(lv));
+    if (lv->purpose == PURPOSE_THIN_POOL)
+        return lv->thin.zeroes && (lv->thin.known ? lv->condition != CONDITION_LOST : lv->condition == CONDITION_WHOLE);
+    return lv->purpose == PURPOSE_VOLUME && lv->condition == CONDITION_WHOLE;
 }

@@ -1,4 +1,4 @@
-/* A pool that is a volume group, with a thick logical volume for each volume. */
+/* A pool that is a volume group, with a logical volume, thick or thin, for each volume. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/random.h>
@@ -7,7 +7,7 @@
 #include "discovery/content.h"
 #include "discovery/sysfs.h"
 #include "discovery/use.h"
-#include "pool/lvm/session.h"
+#include "pool/lvm/thin.h"
 
 /* Each operation is a command of its own. The rest wait for the next change, so that this one is not taken
  * for a disk that does not answer. */
@@ -121,7 +121,7 @@ static int leave(Session *session, Error *error)
 static const LogicalVolume *find_lost(const Group *group)
 {
     FOREACH_LV_OF(lv, group) {
-        if (lv->condition != CONDITION_LOST || lv->altered || lv->purpose == PURPOSE_FOREIGN)
+        if (lv->condition != CONDITION_LOST || lv->altered || lv->purpose == PURPOSE_FOREIGN || lv_is_store(lv))
             continue;
         FOREACH_RUN(run, &lv->all)
             if (!group_find_pv(group, run->disk)->disk)
@@ -130,7 +130,15 @@ static const LogicalVolume *find_lost(const Group *group)
     return NULL;
 }
 
-/* Never with --force, which would remove anyone's volumes. */
+/* Unless it is forced, lvm wants to tell the pool of each volume that goes. All in it are ours. */
+static int remove_lost_pool(Session *session, const char *name, Error *error)
+{
+    TextList words = lvm_words("lvremove", "--yes", "--force", "--force", NULL);
+    words_add_lv(&words, &session->group, name);
+    return session_run(session, words, error);
+}
+
+/* vgreduce never gets --force, which would remove anyone's volumes. */
 static int drop_lost(Session *session, Error *error)
 {
     const Group *group = &session->group;
@@ -139,7 +147,8 @@ static int drop_lost(Session *session, Error *error)
         _cleanup_free_ char *name = xstrdup(lv->name);
         r = group->borrowed ? session_zero(session, &lv->all, false, error) : 0;
         if (r >= 0)
-            r = session_remove(session, name, error);
+            r = lv->purpose == PURPOSE_THIN_POOL ? remove_lost_pool(session, name, error)
+                                                 : session_remove(session, name, error);
     }
     if (r < 0 || group->borrowed)
         return r;
@@ -187,6 +196,8 @@ static int grow(Session *session, const PoolWork *work, Error *error)
         return 0;
     if (lv->altered)
         return error_say(error, EPERM, "someone has made a snapshot of %s, or converted it", lv->name);
+    if (lv->purpose == PURPOSE_THIN)
+        return thin_grow(session, lv, task->size, error);
 
     /* A move that nobody wants any more. */
     _cleanup_(allocation_clear) Allocation allocation = {0};
@@ -211,6 +222,8 @@ static int tidy(Session *session, const PoolWork *work, Error *error)
     int r = 0;
     for (size_t left = session->group.lv_count; r >= 0 && left > 0 && find_moving(&session->group); left--)
         r = move_end(session, find_moving(&session->group), false, error);
+    if (r >= 0)
+        r = thin_pools_remove_empty(session, error);
     return r < 0 ? r : session_clear_spares(session, work, error);
 }
 

@@ -41,6 +41,16 @@ bool section_lists(const json_t *section, const char *key, const char *item)
     return find_item(section, key, item, true) != NULL;
 }
 
+const char *lv_tag_value(const LogicalVolume *lv, const char *prefix)
+{
+    return find_item(lv->section, "tags", prefix, false);
+}
+
+bool lv_has_flag(const LogicalVolume *lv, const char *flag)
+{
+    return section_lists(lv->section, "status", flag) || section_lists(lv->section, "flags", flag);
+}
+
 bool mark_read(const json_t *section, PoolMark *ret)
 {
     const char *owner = find_item(section, "tags", TAG_OWNER, false);
@@ -114,10 +124,12 @@ static bool read_segment(const Group *group, const json_t *segment, LogicalVolum
     lv->extent_count += length;
     lv->striped |= width > 1;
     lv->mirror |= mirror;
-    lv->altered |= !mirror && !text_equal(type, "striped");
-    for (const char *const *key = (const char *const[]){"origin", "external_origin", NULL}; *key; key++)
-        if (json_text_in(segment, *key, NULL))
-            text_list_add(origins, json_text_in(segment, *key, NULL));
+    lv->altered |= !mirror && !text_equal(type, "striped") && !lv_is_thin_type(lv);
+
+    /* A thin snapshot does not depend on its origin. */
+    const char *origin = json_text_in(segment, text_equal(type, "thin") ? "external_origin" : "origin", NULL);
+    if (origin)
+        text_list_add(origins, origin);
     return read_areas(group, json_object_get(segment, "stripes"), width > 0 ? length / width : length, lv) &&
            read_areas(group, json_object_get(segment, "mirrors"), length, lv) &&
            read_areas(group, json_object_get(segment, "raids"), 0, lv);
@@ -172,8 +184,15 @@ static void find_legs(const Group *group, LogicalVolume *lv)
     lv->mirror = complete;
 }
 
-/* What follows the id in one of our names, or NULL. */
-static const char *read_name(LogicalVolume *lv)
+void lv_claim(Group *group, LogicalVolume *lv, Purpose purpose)
+{
+    lv->purpose = purpose;
+    take_parts(group, lv, lv, 0);
+    if (lv->mirror)
+        find_legs(group, lv);
+}
+
+const char *lv_read_name(LogicalVolume *lv)
 {
     if (!text_starts_with(lv->name, NAME_PREFIX))
         return NULL;
@@ -192,22 +211,23 @@ static bool is_half_made(const LogicalVolume *lv)
 static void claim_lv(Group *group, LogicalVolume *lv, uint32_t owner)
 {
     PoolMark mark;
-    const char *suffix = read_name(lv);
-    if (lv->purpose != PURPOSE_FOREIGN || !mark_read(lv->section, &mark))
+    if (lv->purpose != PURPOSE_FOREIGN || lv_is_thin_type(lv) || !mark_read(lv->section, &mark))
         return;
+    const char *suffix = lv_read_name(lv);
     if (group->borrowed && mark.owner != owner) {
         lv->stray = text_equal(suffix, "") && !section_lists(lv->section, "tags", TAG_FRESH);
         return;
     }
-    lv->purpose = text_equal(suffix, "")               ? PURPOSE_VOLUME
-                  : text_equal(suffix, SPARE_SUFFIX)   ? PURPOSE_SPARE
-                  : text_equal(suffix, VACATED_SUFFIX) ? PURPOSE_VACATED
-                                                       : PURPOSE_FOREIGN;
-    if (lv->purpose == PURPOSE_FOREIGN)
+
+    /* A thin pool has its name already before it is converted to one. */
+    bool spare = text_equal(suffix, SPARE_SUFFIX) || (text_equal(suffix, THIN_POOL_SUFFIX) && !lv->altered);
+    Purpose purpose = text_equal(suffix, "")               ? PURPOSE_VOLUME
+                      : spare                              ? PURPOSE_SPARE
+                      : text_equal(suffix, VACATED_SUFFIX) ? PURPOSE_VACATED
+                                                           : PURPOSE_FOREIGN;
+    if (purpose == PURPOSE_FOREIGN)
         return;
-    take_parts(group, lv, lv, 0);
-    if (lv->mirror)
-        find_legs(group, lv);
+    lv_claim(group, lv, purpose);
     if (lv->purpose == PURPOSE_VOLUME && is_half_made(lv))
         lv->purpose = PURPOSE_SPARE;
     if (group->borrowed && lv->purpose == PURPOSE_VOLUME && !section_lists(lv->section, "tags", TAG_FRESH))
@@ -217,10 +237,12 @@ static void claim_lv(Group *group, LogicalVolume *lv, uint32_t owner)
 /* A killed lvconvert leaves the parts that it was adding to a mirror of ours, or taking off it. */
 static void claim_loose_part(const Group *group, LogicalVolume *lv)
 {
-    const char *suffix = lv->purpose == PURPOSE_FOREIGN ? read_name(lv) : NULL;
-    const LogicalVolume *top = suffix ? group_find_lv(group, lv->id, "") : NULL;
-    if (top && top->mirror && !top->altered && section_lists(lv->section, "status", "VISIBLE") &&
-        (text_starts_with(suffix, "_rimage_") || text_starts_with(suffix, "_rmeta_"))) {
+    const char *suffix = lv->purpose == PURPOSE_FOREIGN ? lv_read_name(lv) : NULL;
+    const char *part = !suffix ? NULL : strstr(suffix, "_rimage_") ? strstr(suffix, "_rimage_") : strstr(suffix, "_rmeta_");
+    _cleanup_free_ char *name = part ? xstrndup(lv->name, (size_t)(part - lv->name)) : NULL;
+    const LogicalVolume *top = map_get(&group->lvs_by_name, name);
+    if (top && top->purpose != PURPOSE_FOREIGN && top->purpose != PURPOSE_PART && top->mirror && !top->altered &&
+        section_lists(lv->section, "status", "VISIBLE")) {
         lv->purpose = PURPOSE_VACATED;
         lv->all = extents_copy(&lv->own);
     }
@@ -248,6 +270,7 @@ int group_parse(Group *group, const LvmLabel *source, const PoolRequest *request
     group->mark.owner = request->owner;
     group->marked = group->borrowed ? text_equal(group->name, request->volume_group)
                                     : mark_read(group->section, &group->mark);
+    group_claim_thin(group, request->owner);
     FOREACH_LV_OF(lv, group)
         claim_lv(group, lv, request->owner);
     FOREACH_LV_OF(lv, group) {
@@ -287,5 +310,12 @@ LogicalVolume *group_find_lv(const Group *group, const char *id, const char *suf
 {
     _cleanup_free_ char *name = xasprintf(NAME_PREFIX "%s%s", id, suffix);
     LogicalVolume *lv = map_get(&group->lvs_by_name, name);
-    return lv && lv->purpose != PURPOSE_FOREIGN && lv->purpose != PURPOSE_PART ? lv : NULL;
+    if (lv || *suffix)
+        return lv && lv->purpose != PURPOSE_FOREIGN && lv->purpose != PURPOSE_PART ? lv : NULL;
+
+    /* lvm names the stores of a thin pool. */
+    FOREACH_LV_OF(store, group)
+        if (lv_is_store(store) && text_equal(store->id, id))
+            return store;
+    return NULL;
 }

@@ -5,7 +5,7 @@
 #include "discovery/path.h"
 #include "discovery/sysfs.h"
 #include "pool/lvm/move_table.h"
-#include "pool/lvm/session.h"
+#include "pool/lvm/thin.h"
 
 int session_zero(const Session *session, const Extents *extents, bool only_ends, Error *error)
 {
@@ -29,7 +29,7 @@ int session_zero(const Session *session, const Extents *extents, bool only_ends,
 /* Old signatures at its ends would have udev assemble whatever they belonged to. */
 static int hide_old_signatures(const Session *session, const LogicalVolume *lv, Error *error)
 {
-    if (!lv || lv->mapping.node ||
+    if (!lv || lv->mapping.node || lv->pool ||
         (lv->purpose == PURPOSE_VOLUME && !section_lists(lv->section, "tags", TAG_FRESH)))
         return 0;
     int r = session_zero(session, &lv->own, true, error);
@@ -38,17 +38,35 @@ static int hide_old_signatures(const Session *session, const LogicalVolume *lv, 
     return r;
 }
 
+/* lvm activates and refreshes a store only along with its pool. */
+static const char *name_for_lvchange(const Group *group, const char *name)
+{
+    const LogicalVolume *lv = map_get(&group->lvs_by_name, name);
+    return lv && lv_is_store(lv) ? lv->pool->name : name;
+}
+
+/* Asking has the kernel load a module, which lvm may not do from the unit or the image. */
+static void load_modules(const LogicalVolume *lv)
+{
+    if (lv->move || lv->mirror)
+        mapper_has_target(lv->move ? "mirror" : "raid");
+    if (lv->purpose == PURPOSE_THIN_POOL) {
+        mapper_has_target("thin-pool");
+        load_modules(lv->thin.data);
+        load_modules(lv->thin.metadata);
+    }
+}
+
 /* Without "--poll n", lvm would fork a process that finishes a move whatever became of it. */
 int session_activate(Session *session, const TextList *names, const char *mode, Error *error)
 {
     int r = 0;
     for (size_t i = 0; r >= 0 && i < names->count; i++) {
-        const LogicalVolume *lv = map_get(&session->group.lvs_by_name, names->items[i]);
+        const char *name = name_for_lvchange(&session->group, names->items[i]);
+        const LogicalVolume *lv = map_get(&session->group.lvs_by_name, name);
         r = hide_old_signatures(session, lv, error);
-
-        /* Asking has the kernel load the module, which lvm may not do from the unit or the image. */
-        if (lv && (lv->move || lv->mirror))
-            mapper_has_target(lv->move ? "mirror" : "raid");
+        if (lv)
+            load_modules(lv);
     }
     if (r < 0 || names->count == 0)
         return r;
@@ -56,7 +74,7 @@ int session_activate(Session *session, const TextList *names, const char *mode, 
     TextList words = lvm_words("lvchange", "--activate=y", "--ignoreactivationskip", "--poll=n",
                                "--activationmode", mode, NULL);
     for (size_t i = 0; i < names->count; i++)
-        words_add_lv(&words, &session->group, names->items[i]);
+        words_add_lv(&words, &session->group, name_for_lvchange(&session->group, names->items[i]));
     return session_run(session, words, error);
 }
 
@@ -76,7 +94,7 @@ int session_refresh(Session *session, const char *name, Error *error)
         return r;
 
     TextList words = lvm_words("lvchange", "--refresh", "--poll=n", "--activationmode=partial", NULL);
-    words_add_lv(&words, &session->group, name);
+    words_add_lv(&words, &session->group, name_for_lvchange(&session->group, name));
     return session_run(session, words, error);
 }
 
@@ -132,6 +150,33 @@ static int end_hopeless_moves(Session *session, Error *error)
     return 0;
 }
 
+/* A thin volume counts as suspended while its pool is, so each is looked at anew. */
+static int refresh_outdated(Session *session, Error *error)
+{
+    _cleanup_(text_list_clear) TextList names = {0};
+    for (unsigned round = 0; round < 2; round++)
+        FOREACH_LV_OF(lv, &session->group)
+            if (lv_is_kept_active(lv) && lv->mapping.outdated && (lv->purpose == PURPOSE_THIN) == (round == 1))
+                text_list_add(&names, lv->name);
+
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < names.count; i++) {
+        const LogicalVolume *lv = map_get(&session->group.lvs_by_name, names.items[i]);
+        r = lv && lv->mapping.outdated ? session_refresh(session, names.items[i], error) : 0;
+    }
+    return r;
+}
+
+/* Thin volumes follow a pool that is active, however that came to be allowed. */
+static int activate_all(Session *session, bool thin, Error *error)
+{
+    _cleanup_(text_list_clear) TextList names = {0};
+    FOREACH_LV_OF(lv, &session->group)
+        if (lv_awaits_activation(lv) && (lv->purpose == PURPOSE_THIN || lv->thin.known) == thin)
+            text_list_add(&names, lv->name);
+    return session_activate(session, &names, thin ? "degraded" : "complete", error);
+}
+
 /* An outdated table may still write to extents that count as free, so nothing is allocated while there is
  * one. */
 int session_repair(Session *session, Error *error)
@@ -144,16 +189,10 @@ int session_repair(Session *session, Error *error)
         r = restore_disks(session, error);
     if (r >= 0)
         r = end_hopeless_moves(session, error);
-    _cleanup_(text_list_clear) TextList outdated = {0};
-    _cleanup_(text_list_clear) TextList inactive = {0};
-    FOREACH_LV_OF(lv, &session->group) {
-        if (lv->purpose == PURPOSE_VOLUME && lv->mapping.outdated)
-            text_list_add(&outdated, lv->name);
-        if (lv_awaits_activation(lv))
-            text_list_add(&inactive, lv->name);
-    }
-    for (size_t i = 0; r >= 0 && i < outdated.count; i++)
-        r = session_refresh(session, outdated.items[i], error);
+    if (r >= 0)
+        r = thin_pools_set_up(session, error);
+    if (r >= 0)
+        r = refresh_outdated(session, error);
     if (r >= 0)
         r = session_vacate(session, error);
     if (r < 0)
@@ -162,8 +201,12 @@ int session_repair(Session *session, Error *error)
 
     /* One volume that cannot be activated must not keep the others from being freed or rebuilt. */
     bool asked = session->pool->count > 0 && session->pool->ops[0].kind == POOL_REPAIR;
-    r = session_activate(session, &inactive, "complete", error);
+    r = activate_all(session, false, error);
+    int thin = activate_all(session, true, r < 0 ? NULL : error);
+    r = r < 0 ? r : thin;
     if (r >= 0 && asked)
         r = resize_disks(session, error);
+    if (r >= 0 && asked)
+        r = thin_pools_grow(session, error);
     return asked || !session->group.section ? r : 0;
 }

@@ -5,7 +5,7 @@
 #include "discovery/sysfs.h"
 #include "pool/lvm/session.h"
 
-/* "GROUP/VOLUME" for a mapping of one of our volumes, else NULL. The mapping's name has each dash doubled. */
+/* "GROUP/VOLUME" for a mapping of one of our volumes or thin pools, else NULL. The mapping's name has each dash doubled. */
 static char *volume_of(const char *mapping)
 {
     Buffer name = {0};
@@ -15,8 +15,10 @@ static char *volume_of(const char *mapping)
         buffer_append(&name, parts ? "/" : at, 1);
     }
     const char *volume = name.data ? strchr(name.data, '/') : NULL;
-    if (volume && text_starts_with(volume, "/" NAME_PREFIX) &&
-        pool_id_is_valid(volume + strlen("/" NAME_PREFIX)) && *name.data != '-')
+    const char *rest = text_starts_with(volume, "/" NAME_PREFIX) ? volume + strlen("/" NAME_PREFIX) : "";
+    _cleanup_free_ char *id = xstrndup(rest, UUID_TEXT_SIZE - 1);
+    if (pool_id_is_valid(id) && (!rest[strlen(id)] || text_equal(rest + strlen(id), THIN_POOL_SUFFIX)) &&
+        name.data && *name.data != '-')
         return buffer_take(&name);
     buffer_clear(&name);
     return NULL;

@@ -53,6 +53,7 @@ TextList words_to_create(const Session *session, const char *name, const Step *s
                          PoolMark mark);
 int session_extend(Session *session, const char *id, const Step *step, Error *error);
 int session_remove(Session *session, const char *name, Error *error);
+int session_tag(Session *session, const LogicalVolume *lv, const char *tag, Error *error);
 int session_change_volume(Session *session, PoolOp *op, Error *error);
 
 /* spares.c. Each may end the session and begin it again. */

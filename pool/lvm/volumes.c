@@ -3,7 +3,7 @@
 
 #include "common/clock.h"
 #include "discovery/mapper.h"
-#include "pool/lvm/session.h"
+#include "pool/lvm/thin.h"
 
 /* udev has a volume open for a moment after a wipe. */
 #define BUSY_ATTEMPTS 25
@@ -70,6 +70,13 @@ int session_remove(Session *session, const char *name, Error *error)
 {
     TextList words = lvm_words("lvremove", "--yes", NULL);
     words_add_lv(&words, &session->group, name);
+    return session_run(session, words, error);
+}
+
+int session_tag(Session *session, const LogicalVolume *lv, const char *tag, Error *error)
+{
+    TextList words = lvm_words("lvchange", "--addtag", tag, NULL);
+    words_add_lv(&words, &session->group, lv->name);
     return session_run(session, words, error);
 }
 
@@ -175,26 +182,32 @@ static int adopt(Session *session, const PoolOp *op, Error *error)
     PoolMark old;
     _cleanup_free_ char *name = xasprintf(NAME_PREFIX "%s", op->volume.id);
     const LogicalVolume *lv = map_get(&session->group.lvs_by_name, name);
-    if (!lv || !lv->stray || !mark_read(lv->section, &old))
+    if (lv && lv->purpose == PURPOSE_THIN)
+        return 0; /* it came with its pool, for another volume's sake */
+    if (!lv || !lv->stray || !(lv->pool ? thin_pool_mark(lv->pool, &old) : mark_read(lv->section, &old)))
         return error_say(error, ESTALE, "the volume %s has changed", op->volume.id);
 
     TextList words = lvm_words("lvchange", NULL);
     words_add_mark(&words, "--deltag", old);
     words_add_mark(&words, "--addtag", op->mark);
-    words_add_lv(&words, &session->group, name);
+    words_add_lv(&words, &session->group, lv->pool ? lv->pool->name : name);
     return session_run(session, words, error);
 }
 
 int session_change_volume(Session *session, PoolOp *op, Error *error)
 {
+    if (op->kind == POOL_SNAPSHOT || (op->kind == POOL_PROVISION && session->pool->request->kind->thin))
+        return thin_create(session, op, error);
     if (op->kind == POOL_PROVISION)
         return provision(session, op, error);
     if (op->kind == POOL_ADOPT_VOLUME)
         return adopt(session, op, error);
     const LogicalVolume *lv = session_find(session, &op->volume, error);
-    if (!lv || section_lists(lv->section, "tags", TAG_FRESH) != op->volume.fresh ||
+    if (!lv || lv_is_store(lv) || section_lists(lv->section, "tags", TAG_FRESH) != op->volume.fresh ||
         lv->extent_count * session->group.extent_size != op->volume.size)
         return error_say(error, ESTALE, "the volume %s has changed", op->volume.id);
+    if (op->kind == POOL_DROP)
+        return thin_drop(session, lv, error);
     return op->kind == POOL_FREE ? release(session, lv, op, error)
                                  : hand_out(session, lv, op->volume.formatted, error);
 }
