@@ -6,6 +6,7 @@ ARFLAGS = cr
 # Everything but main(), so that the tests link the very code that ships.
 noinst_LIBRARIES = liblocalvol.a
 liblocalvol_a_SOURCES =
+nodist_liblocalvol_a_SOURCES =
 LDADD = liblocalvol.a $(DEPS_LIBS)
 
 bin_PROGRAMS =
@@ -30,6 +31,7 @@ include agent/objects/Makemodule.am
 include agent/patch/Makemodule.am
 include agent/plan/Makemodule.am
 include agent/report/Makemodule.am
+include csi/Makemodule.am
 include systemd/Makemodule.am
 include packaging/Makemodule.am
 include packaging/image/Makemodule.am

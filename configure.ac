@@ -14,7 +14,9 @@ AC_PROG_RANLIB
 PKG_PROG_PKG_CONFIG
 
 PKG_CHECK_MODULES([DEPS], [libudev blkid fdisk >= 2.36 mount libcurl >= 7.80 jansson >= 2.13 yaml-0.1 libsystemd >= 247
-                           libmicrohttpd >= 0.9.71])
+                           libmicrohttpd >= 0.9.71 libnghttp2 >= 1.40 libprotobuf-c >= 1.3])
+AC_CHECK_PROGS([PROTOC_C], [protoc-c protoc])
+AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing; install protobuf-c-compiler])])
 dnl Only its header: the agent loads the library when a class asks for encryption.
 PKG_CHECK_MODULES([CRYPTSETUP], [libcryptsetup >= 2.4])
 DEPS_CFLAGS="$DEPS_CFLAGS $CRYPTSETUP_CFLAGS"

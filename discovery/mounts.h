@@ -1,4 +1,4 @@
-/* A mount table, indexed so that no look-up scans it. Private to discovery/. */
+/* A mount table, indexed so that no look-up scans it. Private to discovery/, but for mount_id_of_fd(). */
 #pragma once
 
 #include <sys/types.h>

@@ -26,13 +26,18 @@ static ExitCode run_controller(const Invocation *invocation)
 #define FLAGS_API (FLAGS_CLUSTER | FLAGS_NAMESPACE)
 
 static const Command commands[] = {
-    {"run", run_agent, OPERAND_NONE, FLAGS_CONFIG | FLAGS_NODE | FLAGS_API | FLAGS_HTTP | FLAGS_STATE, "",
+    {"run", run_agent, OPERAND_NONE,
+     FLAGS_CONFIG | FLAGS_NODE | FLAGS_PROC | FLAGS_API | FLAGS_HTTP | FLAGS_STATE, "",
      "Run the node agent: offer volumes, wipe them on release, offer them again",
      "  localvol run --config discovery.yaml --kubeconfig /etc/localvol/kubeconfig\n"},
     {"controller", run_controller, OPERAND_NONE, FLAGS_CONFIG | FLAGS_API | FLAGS_HTTP, "",
      "Run the cluster-wide part, which static volumes do not need",
      "  localvol controller --kubeconfig /etc/localvol/controller.kubeconfig --namespace localvol\n"},
-    {"scan", command_scan, OPERAND_NONE, FLAGS_CONFIG | FLAGS_NODE | FLAGS_CLIENT, "",
+    {"csi", command_csi, OPERAND_NONE, FLAGS_NODE | FLAGS_KUBELET | FLAGS_ENDPOINT, "",
+     "Run the CSI node service, which mounts Thin volumes for the kubelet; needs no credentials",
+     "  localvol csi\n"
+     "  localvol csi --kubelet-dir /var/lib/k0s/kubelet\n"},
+    {"scan", command_scan, OPERAND_NONE, FLAGS_CONFIG | FLAGS_NODE | FLAGS_PROC | FLAGS_CLIENT, "",
      "Show what would be offered, and why not the rest; needs no cluster, writes nothing",
      "  localvol scan                      # with no configuration, also prints a starter one\n"
      "  localvol scan --config new.yaml    # try an edit before it goes live\n"},
@@ -75,14 +80,14 @@ static const Command commands[] = {
      "(pvc/NAME | pv/NAME | pod/NAME)", "Say what a claim, PV or pod waits for, and what to do",
      "  localvol why pod/postgres-0 -n db\n"
      "  localvol why pv/local-pv-8a3f21c7\n"},
-    {"resume", command_resume, OPERAND_NONE, FLAGS_NODE, "",
+    {"resume", command_resume, OPERAND_NONE, FLAGS_NODE | FLAGS_PROC, "",
      "Resume the LVM volumes that a killed agent has left suspended; needs no agent",
      "  localvol resume                    # the unit and the container run this by themselves\n"},
     {"check-config", command_check_config, OPERAND_OPTIONAL, FLAGS_CONFIG | FLAGS_STRICT, "[PATH]",
      "Validate a configuration, and print it as JSON with its defaults",
      "  localvol check-config --strict configmap.yaml\n"},
     {"manifests", command_manifests, OPERAND_NONE,
-     FLAGS_CONFIG | FLAGS_MANIFESTS | FLAGS_NAMESPACE | FLAGS_CLIENT, "",
+     FLAGS_CONFIG | FLAGS_MANIFESTS | FLAGS_KUBELET | FLAGS_NAMESPACE | FLAGS_CLIENT, "",
      "Print the Kubernetes objects that install localvol with this configuration",
      "  localvol manifests --config discovery.yaml --image IMAGE | kubectl apply --server-side -f -\n"
      "  localvol manifests --only access,policy,crd    # for agents that run under systemd\n"},

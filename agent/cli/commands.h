@@ -41,6 +41,7 @@ ExitCode commands_main(size_t argc, const char *const *argv);
 
 /* Each prints its own result or complaint. The flags and the operand are already known to suit it. */
 ExitCode command_check_config(const Invocation *invocation);
+ExitCode command_csi(const Invocation *invocation);
 ExitCode command_manifests(const Invocation *invocation);
 ExitCode command_scan(const Invocation *invocation);
 ExitCode command_status(const Invocation *invocation);

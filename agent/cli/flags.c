@@ -6,6 +6,7 @@
 #include "agent/cli/spelling.h"
 #include "agent/cli/table.h"
 #include "agent/config/names.h"
+#include "agent/manifests/installation.h"
 #include "agent/manifests/trial.h"
 #include "common/clock.h"
 #include "common/quantity.h"
@@ -66,6 +67,10 @@ static const Flag flags[] = {
      "of access, policy, crd, config, agent, controller"},
     {"patch-stdin", FLAG_SWITCH, FLAGS_MANIFESTS, FIELD(patch_stdin), NULL,
      "patch the objects on standard input instead, as a Helm post-renderer"},
+    {"kubelet-dir", FLAG_TEXT, FLAGS_KUBELET, FIELD(kubelet_dir), "DIR",
+     "the kubelet's --root-dir, for Thin volumes; default " DEFAULT_KUBELET_DIR},
+    {"endpoint", FLAG_TEXT, FLAGS_ENDPOINT, FIELD(endpoint), "SOCKET",
+     "a path or unix://PATH; default one in the kubelet's plugins_registry"},
     {"config", FLAG_TEXT, FLAGS_CONFIG, FIELD(options.config), "PATH",
      "default /etc/localvol/discovery.yaml, else /etc/provisioner/config"},
     {"kubeconfig", FLAG_TEXT_OR_EMPTY, FLAGS_CLUSTER, FIELD(options.kube.kubeconfig), "PATH",
@@ -83,7 +88,7 @@ static const Flag flags[] = {
     {"n", FLAG_TEXT_OR_EMPTY, FLAGS_NAMESPACE, FIELD(namespace), NULL, NULL},
     {"node-name", FLAG_TEXT, FLAGS_NODE, FIELD(options.node_name), "NAME",
      "default $MY_NODE_NAME, else the host name in lower case"},
-    {"host-proc", FLAG_TEXT, FLAGS_NODE, FIELD(options.host_proc), "DIR",
+    {"host-proc", FLAG_TEXT, FLAGS_PROC, FIELD(options.host_proc), "DIR",
      "the node's procfs; default /host/proc, else /proc"},
     {"state-dir", FLAG_TEXT, FLAGS_STATE, FIELD(options.state_dir), "DIR",
      "the agent's ledger and socket; default " DEFAULT_STATE_DIR},
@@ -295,6 +300,7 @@ int flags_parse(size_t count, const char *const *arguments, bool plugin, Invocat
 {
     *invocation = (Invocation){
         .options = {.state_dir = DEFAULT_STATE_DIR, .listen_address = ":8080", .metrics_path = "/metrics"},
+        .kubelet_dir = DEFAULT_KUBELET_DIR,
         .request_timeout_usec = DEFAULT_REQUEST_TIMEOUT,
         .plugin = plugin};
 

@@ -30,11 +30,14 @@ typedef enum FlagGroup {
     FLAGS_PROBLEMS = 1 << 20,
     FLAGS_SUBJECT = 1 << 21,
     FLAGS_ERASURES = 1 << 22,
+    FLAGS_KUBELET = 1 << 23,
+    FLAGS_ENDPOINT = 1 << 24,
+    FLAGS_PROC = 1 << 25,
 } FlagGroup;
 
 /* Settings, which any command tolerates, so that one alias or wrapper serves them all. */
 #define FLAGS_SHARED \
-    (FLAGS_GENERAL | FLAGS_CONFIG | FLAGS_NODE | FLAGS_CLUSTER | FLAGS_NAMESPACE | FLAGS_HTTP | \
+    (FLAGS_GENERAL | FLAGS_CONFIG | FLAGS_NODE | FLAGS_PROC | FLAGS_CLUSTER | FLAGS_NAMESPACE | FLAGS_HTTP | \
      FLAGS_STATE | FLAGS_JSON)
 
 #define FLAGS_PLUGIN (FLAGS_GENERAL | FLAGS_CLUSTER | FLAGS_SUBJECT | FLAGS_REMOTE | FLAGS_JSON)
@@ -56,6 +59,8 @@ typedef struct Invocation {
     const char *image;
     const char *only;
     const char *from;
+    const char *kubelet_dir;
+    const char *endpoint;
     uint64_t timeout_usec; /* 0 for none */
     uint64_t request_timeout_usec;
     int verbosity;

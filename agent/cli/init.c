@@ -22,30 +22,38 @@ static void clear_up(void)
     resume_volumes(NULL);
 }
 
-static void reap(pid_t program)
+static void reap(pid_t program, bool runs_lvm)
 {
     int status = 0;
     for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (ended != program)
             continue;
-        if (WIFSIGNALED(status))
+        if (WIFSIGNALED(status) && runs_lvm)
             clear_up();
         _exit(WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_STATUS + WTERMSIG(status));
     }
 }
 
-static _Noreturn void supervise(pid_t program, const sigset_t *signals)
+static _Noreturn void supervise(pid_t program, bool runs_lvm, const sigset_t *signals)
 {
     for (;;) {
         int number = sigwaitinfo(signals, NULL);
         if (number == SIGCHLD)
-            reap(program);
+            reap(program, runs_lvm);
         else if (number > 0)
             kill(program, number);
     }
 }
 
-void init_split_off(void)
+/* A volume that is suspended when the CSI service dies is one that the agent, next door, is at work on. */
+static bool may_run_lvm(size_t argc, const char *const *argv)
+{
+    Invocation invocation;
+    return argc == 0 || flags_parse(argc - 1, argv + 1, false, &invocation, NULL) < 0 ||
+           !text_equal(invocation.command, "csi");
+}
+
+void init_split_off(size_t argc, const char *const *argv)
 {
     if (getpid() != 1)
         return;
@@ -60,6 +68,6 @@ void init_split_off(void)
     /* If the fork fails, the program still works, and only leaves zombies. */
     pid_t program = fork();
     if (program > 0)
-        supervise(program, &all);
+        supervise(program, may_run_lvm(argc, argv), &all);
     sigprocmask(SIG_SETMASK, &before, NULL);
 }

@@ -5,6 +5,6 @@
 int main(int argc, char **argv)
 {
     guard_run_if_asked(argv);
-    init_split_off();
+    init_split_off((size_t)argc, (const char *const *)argv);
     return (int)commands_main((size_t)argc, (const char *const *)argv);
 }

@@ -33,6 +33,9 @@ static int check_settings(const Installation *installation, Error *error)
     if (!matches("^/[!-~]+$", installation->state_dir))
         return error_say(error, EINVAL, "--state-dir: \"%s\" is not a directory below / with a plain name",
                          installation->state_dir);
+    if (!matches("^/[!-~]+$", installation->kubelet_dir))
+        return error_say(error, EINVAL, "--kubelet-dir: \"%s\" is not a directory below / with a plain name",
+                         installation->kubelet_dir);
     return 0;
 }
 
@@ -132,6 +135,10 @@ ExitCode command_manifests(const Invocation *invocation)
         return EXIT_USAGE;
 
     _cleanup_free_ char *state_dir = path_absolute(options->state_dir);
+    /* It is a path on the nodes, so our working directory has no part in it. */
+    _cleanup_free_ char *kubelet_dir = invocation->kubelet_dir[0] == '/'
+                                           ? path_absolute(invocation->kubelet_dir)
+                                           : xstrdup(invocation->kubelet_dir);
     Installation installation = {
         .config = config,
         .written = &source.root,
@@ -140,6 +147,7 @@ ExitCode command_manifests(const Invocation *invocation)
                                            : DEFAULT_NAMESPACE,
         .image = invocation->image ? invocation->image : DEFAULT_IMAGE,
         .state_dir = state_dir,
+        .kubelet_dir = kubelet_dir,
     };
 
     Error error;

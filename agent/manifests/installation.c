@@ -41,6 +41,7 @@ static char *expand_text(const Installation *installation, const char *text)
         {"${NAMESPACE}", installation->namespace},
         {"${IMAGE}", installation->image},
         {"${STATE_DIR}", installation->state_dir},
+        {"${KUBELET_DIR}", installation->kubelet_dir},
         {"${TAINT_KEY}", installation->config->taint_key},
         {"${SHARED_DISKS}", has_shared_disks(installation->config) ? "true" : "false"},
     };
@@ -193,6 +194,31 @@ static int mount_master_key(const TextList *files, json_t *volumes, json_t *moun
         error);
 }
 
+static int add_csi(const Installation *installation, json_t *template, Error *error)
+{
+    _cleanup_(yaml_freep) YamlNode *documents = NULL;
+    int r = yaml_parse(&(YamlOrigin){.file = "csi", .line = 1}, template_csi, strlen(template_csi),
+                       &documents, error);
+    if (r < 0)
+        return r;
+    json_auto_t *csi = yaml_to_json(&documents->children[0]);
+    expand(installation, csi);
+
+    json_t *volumes = json_in(template, "spec", "volumes", NULL);
+    size_t index;
+    json_t *volume;
+    json_array_foreach(json_object_get(csi, "volumes"), index, volume) {
+        const char *name = json_text_in(volume, "name", NULL);
+        if (json_find_item(volumes, "name", name))
+            return error_say(error, EINVAL, "the DaemonSet needs a volume named %s; rename that class", name);
+        json_array_append(volumes, volume);
+    }
+    json_array_append(json_in(template, "spec", "containers", NULL), json_object_get(csi, "container"));
+    json_object_set(json_object_get(template, "metadata"), "annotations",
+                    json_object_get(csi, "annotations"));
+    return 0;
+}
+
 static void tolerate_taint(const Config *config, json_t *pod)
 {
     if (config->remove_taint)
@@ -228,7 +254,11 @@ static int complete_daemonset(const Installation *installation, json_t *object, 
             return r;
     }
     int r = mount_key_directory(installation, volumes, mounts, error);
-    return r < 0 ? r : mount_master_key(&config->master_key_files, volumes, mounts, error);
+    if (r >= 0)
+        r = mount_master_key(&config->master_key_files, volumes, mounts, error);
+    if (r >= 0 && config_has_thin_class(config))
+        r = add_csi(installation, json_in(object, "spec", "template", NULL), error);
+    return r;
 }
 
 static bool removes_taint(const Installation *installation)

@@ -5,6 +5,7 @@
 #include "agent/config/yaml.h"
 
 #define DEFAULT_NAMESPACE "localvol"
+#define DEFAULT_KUBELET_DIR "/var/lib/kubelet"
 #define DEFAULT_IMAGE "localvol:" PACKAGE_VERSION
 
 typedef enum Part {
@@ -25,6 +26,7 @@ typedef struct Installation {
     const char *namespace;
     const char *image;
     const char *state_dir;
+    const char *kubelet_dir;
     bool parts[PART_COUNT];
 } Installation;
 

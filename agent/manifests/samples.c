@@ -58,7 +58,8 @@ static void add_installation(Samples *samples, const Config *config, const YamlN
                                  .written = written,
                                  .namespace = DEFAULT_NAMESPACE,
                                  .image = DEFAULT_IMAGE,
-                                 .state_dir = state_dir};
+                                 .state_dir = state_dir,
+                                 .kubelet_dir = DEFAULT_KUBELET_DIR};
     for (size_t i = 0; i < PART_COUNT; i++)
         installation.parts[i] = true;
 

@@ -8,6 +8,7 @@ extern const char template_cleanup_rights[];
 extern const char template_controller_policy[];
 extern const char template_controller_rights[];
 extern const char template_crd[];
+extern const char template_csi[];
 extern const char template_daemonset[];
 extern const char template_deployment[];
 extern const char template_erasure_crd[];

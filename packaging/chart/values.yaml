@@ -46,6 +46,12 @@ postRenderer: false
 # The ledger, and the links of selected disks. PVs point into it, so never change it on a node that has PVs.
 stateDir: /var/lib/localvol
 
+# For classes with `provisioning: Thin`, which add the container `csi` to the agent's pod. See docs/operating/csi.md.
+kubeletDir: /var/lib/kubelet
+csi:
+  resources:
+    requests: {cpu: 5m, memory: 16Mi}
+
 # For classes with `encryption: PerVolume`. keyDirectory is on the node, and the data is lost with it.
 # keyDirectory: /var/lib/localvol/keys
 # masterKeyFile: /etc/localvol/master/key

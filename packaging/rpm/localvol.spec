@@ -1,6 +1,6 @@
 %{!?_unitdir: %global _unitdir /usr/lib/systemd/system}
 %{!?_udevrulesdir: %global _udevrulesdir /usr/lib/udev/rules.d}
-%global units localvol.service localvol-controller.service
+%global units localvol.service localvol-controller.service localvol-csi.service
 
 Name:           localvol
 Version:        0.1.0
@@ -18,12 +18,16 @@ BuildRequires:  pkgconfig(fdisk)
 BuildRequires:  pkgconfig(jansson)
 BuildRequires:  pkgconfig(libcurl) >= 7.80
 BuildRequires:  pkgconfig(libmicrohttpd)
+BuildRequires:  pkgconfig(libnghttp2)
+BuildRequires:  pkgconfig(libprotobuf-c)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(libudev)
 BuildRequires:  pkgconfig(mount)
 BuildRequires:  pkgconfig(yaml-0.1)
+BuildRequires:  protobuf-c-compiler
 BuildRequires:  systemd-rpm-macros
 Recommends:     cryptsetup-libs
+Recommends:     device-mapper-persistent-data
 Recommends:     lvm2
 Recommends:     smartmontools
 
@@ -88,6 +92,7 @@ fi
 %{_datadir}/localvol
 %{_unitdir}/localvol.service
 %{_unitdir}/localvol-controller.service
+%{_unitdir}/localvol-csi.service
 %{_udevrulesdir}/63-withhold-localvol.rules
 %{_datadir}/bash-completion/completions/localvol
 %{_mandir}/man5/localvol-discovery.yaml.5*

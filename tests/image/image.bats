@@ -45,7 +45,7 @@ cleans_with_script() {
     equal "$(image_manifest "$ARCHIVE" '.RepoTags[] | sub(".*/"; "")')" "localvol:$VERSION"
     equal "$(image_config '.Labels["org.opencontainers.image.version"]')" "$VERSION"
     equal "$(cd "$TREE" && find . -type f -perm /111 ! -name '*.so*' | sort | xargs)" \
-        "./usr/bin/localvol ./usr/bin/lvm ./usr/bin/mkfs.ext4 ./usr/bin/mkfs.xfs ./usr/bin/smartctl"
+        "./usr/bin/localvol ./usr/bin/lvm ./usr/bin/mkfs.ext4 ./usr/bin/mkfs.xfs ./usr/bin/resize2fs ./usr/bin/smartctl ./usr/bin/thin_check ./usr/bin/xfs_growfs"
     size=$(du --summarize --block-size 1M "$TREE" | cut -f 1)
     ((size <= 64)) || fail "it has $size MiB"
     grep -q '^Version: ' "$TREE/var/lib/dpkg/status.d/libc6"
@@ -70,6 +70,16 @@ cleans_with_script() {
 @test "smartctl runs in it, and has its drive database" {
     equal "$(chroot "$TREE" /usr/bin/smartctl --json --version | jq .smartctl.exit_status)" 0
     contains "$(chroot "$TREE" /usr/bin/smartctl --presets=showall 'Samsung SSD 860 EVO 1TB')" "Samsung based SSDs"
+}
+
+@test "the programs for thin volumes run in it, and thin_check is where lvm looks for it" {
+    truncate -s 4M "$TREE/tmp/blank"
+    run -1 chroot "$TREE" /usr/sbin/thin_check /tmp/blank
+    contains "$output" superblock
+    run -1 chroot "$TREE" /usr/bin/resize2fs /tmp/blank
+    contains "$output" "Bad magic number"
+    rm "$TREE/tmp/blank"
+    contains "$(chroot "$TREE" /usr/bin/xfs_growfs -V)" "xfs_growfs version"
 }
 
 @test "libcryptsetup is in it with all that it needs, and the program is not linked to it" {

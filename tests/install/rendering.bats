@@ -18,11 +18,11 @@ refused() {
     equal "$status" "$1" && contains "$output" "$2"
 }
 
-# agree CONFIG [STATE DIRECTORY]: but for Helm's own labels, and the ConfigMap's way of saying the same.
+# agree CONFIG [STATE DIRECTORY [KUBELET'S DIRECTORY]]: but for Helm's own labels, and the ConfigMap's way of saying the same.
 agree() {
     local state=${2:-/var/lib/localvol} side
-    chart -f "$1" --set "stateDir=$state" >"$WORK/chart.yaml"
-    "$LOCALVOL" manifests --config "$1" --namespace localvol --state-dir "$state" >"$WORK/command.yaml"
+    chart -f "$1" --set "stateDir=$state" ${3:+--set "kubeletDir=$3"} >"$WORK/chart.yaml"
+    "$LOCALVOL" manifests --config "$1" --namespace localvol --state-dir "$state" ${3:+--kubelet-dir "$3"} >"$WORK/command.yaml"
     for side in chart command; do
         to_json <"$WORK/$side.yaml" | jq -S 'map(select(.kind != "Namespace") |
             del(.data, .metadata.labels["helm.sh/chart", "app.kubernetes.io/managed-by"])) | sort_by(.kind, .metadata.name)' >"$WORK/$side.json"
@@ -90,6 +90,37 @@ keyDirectory: /k/keys, masterKeyFile: /k/key|would collide with the mount at /k/
 keyDirectory: /k, masterKeyFile: /var/lib/localvol/m/key|would collide with the mount at /var/lib/localvol
 keyDirectory: /k, masterKeyFile: /m/key|needs a volume named localvol-master-key
 CASES
+}
+
+@test "both add the container csi for a Thin class and for no other, and Kubernetes gives it no token" {
+    # pod FILTER
+    pod() { jq -c ".[] | select(.kind == \"DaemonSet\") | .spec.template.spec | $1" "$WORK/chart.json"; }
+
+    config_write <<<"storageClassMap: {a: {provisioning: LVM, volumeGroup: data}}"
+    agree "$CONFIG" "" /var/lib/k0s/kubelet
+    equal "$(pod '[.containers[].name]')" '["localvol"]'
+    not grep kubelet <(pod .)
+
+    config_write <<<"storageClassMap: {a: {provisioning: Thin, volumeGroup: data, overcommit: 2.5}, b: {hostDir: /mnt/b}}"
+    agree "$CONFIG"
+    equal "$(pod '.containers[1].command')" '["/usr/bin/localvol","csi","--kubelet-dir=/var/lib/kubelet"]'
+    agree "$CONFIG" "" /var/lib/k0s//kubelet/
+    equal "$(pod '.containers[1].volumeMounts[0] | [.mountPath, .mountPropagation]')" '["/var/lib/k0s/kubelet","Bidirectional"]'
+    equal "$(pod '.volumes[] | select(.name == "localvol-kubelet") | .hostPath.path')" '"/var/lib/k0s/kubelet"'
+
+    kubectl create serviceaccount localvol -n "$NAMESPACE"
+    for values in hostNetwork=false hostNetwork=true,privileged=false,mountDevVolume=false; do
+        chart -f "$CONFIG" --set "$values" | to_json >"$WORK/chart.json"
+        pod '{apiVersion: "v1", kind: "Pod", metadata: {name: "agent"}, spec: .}' |
+            kubectl create -n "$NAMESPACE" --dry-run=server -o json -f - >"$WORK/pod.json"
+        equal "$(jq -c '[.spec.containers[] | any(.volumeMounts[]; .name | startswith("kube-api-access"))]' "$WORK/pod.json")" '[true,false]'
+    done
+
+    refused 1 kubeletDir chart -f "$CONFIG" --set kubeletDir=kubelet
+    refused 2 --kubelet-dir "$LOCALVOL" manifests --config "$CONFIG" --kubelet-dir kubelet
+    config_write <<<"storageClassMap: {a: {provisioning: thin, volumeGroup: data}, localvol-kubelet: {hostDir: /mnt/b}}"
+    refused 1 "needs a volume named localvol-kubelet" chart -f "$CONFIG"
+    refused 2 "needs a volume named localvol-kubelet" "$LOCALVOL" manifests --config "$CONFIG"
 }
 
 @test "the chart passes on every key of the configuration" {

@@ -12,7 +12,7 @@ lint_tidy() {
     local flags
     # shellcheck disable=SC2016 # for make to expand
     read -ra flags < <(make -s -C "$BUILDS/release" --eval 'flags: ; @echo $(DEPS_CFLAGS) $(CHECK_CFLAGS) $(DEFS)' flags)
-    xargs -r -I{} -P "$CORES" clang-tidy --quiet {} -- -std=gnu17 -include "$BUILDS/release/config.h" -I. "${flags[@]}" 2>&1 |
+    xargs -r -I{} -P "$CORES" clang-tidy --quiet {} -- -std=gnu17 -include "$BUILDS/release/config.h" -I. -isystem "$BUILDS/release" "${flags[@]}" 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
@@ -49,7 +49,7 @@ lint_tarball() {
 }
 
 lane_run() {
-    cd "$ROOT" && git rev-parse --git-dir >/dev/null && build_configure release --enable-werror && build_make release config.h || return
+    cd "$ROOT" && git rev-parse --git-dir >/dev/null && build_configure release --enable-werror && build_make release config.h csi/csi.pb-c.h || return
     check clang-format lint_format < <(git ls-files '*.c' '*.h')
     check "each folder uses only lower layers" lint_layers
     check "only the table of transitions changes a record's state" lint_transitions

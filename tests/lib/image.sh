@@ -6,7 +6,7 @@
 package_unpack() (
     local directory=$CACHE/$1
     mkdir -p "$directory" && cd "$directory" && exec 9>lock && flock 9 || exit
-    [[ -e $2 ]] || { apt-get download -qq "$1" 2>/dev/null && dpkg-deb --extract "$1"_*.deb root && ln -s "$(find root -type f -path "*bin/$2")" .; } ||
+    [[ -e $2 ]] || { apt-get download -qq "$1" 2>/dev/null && dpkg-deb --extract "$1"_*.deb root && ln -s "$(find root -xtype f -path "*bin/$2")" .; } ||
         fail "Cannot get the package $1; install it." || exit
     echo "$directory"
 )
@@ -17,6 +17,7 @@ image_build() {
     local PATH=$PATH:/usr/sbin:/sbin
     command -v lvm >/dev/null || PATH+=:$(package_unpack lvm2 lvm) || return
     command -v smartctl >/dev/null || PATH+=:$(package_unpack smartmontools smartctl) || return
+    command -v thin_check >/dev/null || PATH+=:$(package_unpack thin-provisioning-tools thin_check) || return
     "$ROOT/packaging/image/build" --output "$1" "${@:2}" "${LOCALVOL:-$BUILDS/release/localvol}"
 }
 

@@ -32,6 +32,7 @@ mentions() {
     equal "$(<"$TREE/DEBIAN/conffiles")" $'/etc/default/localvol\n/etc/localvol/discovery.yaml'
     [[ -f $TREE/usr/share/bash-completion/completions/localvol ]]
     grep -q '^ExecStart=/usr/bin/localvol controller' "$(find "$TREE" -name localvol-controller.service)"
+    grep -q '^ExecStart=/usr/bin/localvol csi' "$(find "$TREE" -name localvol-csi.service)"
     cmp "$(find "$TREE" -path '*/udev/rules.d/63-withhold-localvol.rules')" "$ROOT/systemd/63-withhold-localvol.rules"
 }
 
@@ -75,6 +76,7 @@ mentions() {
     equal "$(readlink "$TREE"/usr/bin/kubectl{,_complete}-localvol | xargs)" "localvol localvol"
     cmp "$TREE/usr/share/localvol/helm-plugin/plugin.yaml" "$ROOT/packaging/helm-plugin/plugin.yaml"
     contains "$(dpkg-deb --field "$DEB" Recommends)" smartmontools
+    contains "$(dpkg-deb --field "$DEB" Recommends)" thin-provisioning-tools
     contains "$(dpkg-deb --field "$DEB" Recommends)" libcryptsetup12
     not grep cryptsetup <<<"$(dpkg-deb --field "$DEB" Depends)"
 }

@@ -4,7 +4,7 @@
 bats_require_minimum_version 1.7.0
 load ../lib/all.sh
 
-UNITS='localvol.service localvol-controller.service'
+UNITS='localvol.service localvol-controller.service localvol-csi.service'
 
 setup_file() {
     export RPM=${LOCALVOL_RPM:-$("$BATS_TEST_DIRNAME/package" rpm)} NEXT=$BATS_FILE_TMPDIR/next/noarch/localvol-99-1.noarch.rpm

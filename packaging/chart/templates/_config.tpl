@@ -11,7 +11,7 @@
   {{- range $key, $value := $class }}
     {{- $harmless := list "hostdir" "mountdir" "quota" "iolimits" "volumemode" "fstype" "mkfsoptions" "accessmode" "selector" "labels"
           "onexistingdata" "onfailingdisk" "allowdiscards" "default" "minvolumes" "wipe" "verify" "shredpasses" "blockcleanercommand"
-          "blockcleanertimeout" "wipedelay" "wiperatelimit" "deactivatetenantmappings" }}
+          "blockcleanertimeout" "wipedelay" "wiperatelimit" "deactivatetenantmappings" "overcommit" }}
     {{- if kindIs "slice" $value }}{{ $harmless = concat $harmless (list "namepattern" "nodeselector" "provisioning" "volumegroup" "layout") }}{{ end }}
     {{- if and (empty $value) (has (kindOf $value) (list "invalid" "string" "slice")) (has (lower $key) $harmless) }}
       {{- $_ := unset $class $key }}

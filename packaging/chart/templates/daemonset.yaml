@@ -20,7 +20,8 @@
 {{- $taken := keys $mounted | sortAlpha }}
 {{- range .Values.additionalVolumeMounts }}{{ $taken = append $taken (toString .mountPath) }}{{ end }}
 {{- $keys := include "localvol.keyMounts" (list . $taken) | fromYaml }}
-{{- range $own := $keys.volumes }}
+{{- $csi := include "localvol.csi" . | fromYaml }}
+{{- range $own := concat $keys.volumes $csi.volumes }}
   {{- range $volumes }}
     {{- if eq .name $own.name }}{{ fail (printf "the DaemonSet needs a volume named %s; rename that class" .name) }}{{ end }}
   {{- end }}
@@ -50,7 +51,7 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "localvol.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- with merge (dict) (.Values.podAnnotations | default dict) $csi.annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -98,6 +99,9 @@ spec:
             {{- with concat $mounts $keys.mounts (.Values.additionalVolumeMounts | default list) }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- with $csi.containers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
         - name: provisioner-config
           configMap: {name: {{ include "localvol.fullname" . }}-config}
@@ -111,6 +115,6 @@ spec:
         - name: provisioner-dev
           hostPath: {path: /dev, type: Directory}
         {{- end }}
-        {{- with concat $volumes $keys.volumes (.Values.additionalVolumes | default list) }}
+        {{- with concat $volumes $keys.volumes $csi.volumes (.Values.additionalVolumes | default list) }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
