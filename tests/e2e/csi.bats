@@ -96,13 +96,13 @@ stand_in() {
 @test "an XFS copy mounts beside its origin and fills its device, unless it is read-only, and grows under a pod" {
     csi_start
     volume_create xfs
-    origin=$DISK
+    origin=$DISK origin_path=$STAGING
     stage
     echo hello >"$STAGING/file"
     volume_create xfs
-    fsfreeze --freeze "$(findmnt -no TARGET "$origin")"
+    fsfreeze --freeze "$origin_path"
     dd if="$(disk_image "$origin")" of="$DISK" bs=1M conv=fsync status=none
-    fsfreeze --unfreeze "$(findmnt -no TARGET "$origin")"
+    fsfreeze --unfreeze "$origin_path"
     disk_grow "$DISK" 640M
 
     MODE=SINGLE_NODE_READER_ONLY stage
@@ -125,17 +125,21 @@ stand_in() {
     (($(size_of "$TARGET") > 860))
 }
 
-@test "ext3 and ext4 grow when they are staged, and under a pod" {
+# Growing a mounted ext4 takes CAP_SYS_RESOURCE, which many containers lack.
+@test "resize2fs runs on a mounted ext3 or ext4 at each staging and expansion, unless that is read-only" {
+    stand_in resize2fs "findmnt -fno SOURCE,FSTYPE \"\$@\" >>$WORK/grown"
     csi_start
     for type in ext3 ext4; do
         volume_create "$type"
-        disk_grow "$DISK" 64M
+        : >"$WORK/grown"
+        OPTIONS='"ro"' stage
+        unstage
+        equal "$(<"$WORK/grown")" ""
         stage
-        (($(size_of "$STAGING") > 48))
+        stage
         publish
-        disk_grow "$DISK" 128M
-        expand_to $((128 << 20))
-        (($(size_of "$TARGET") > 100))
+        expand_to $((32 << 20))
+        equal "$(uniq -c "$WORK/grown" | xargs)" "3 /dev/$DM $type"
     done
 }
 
