@@ -76,7 +76,7 @@ cleans_with_script() {
     truncate -s 4M "$TREE/tmp/blank"
     run -1 chroot "$TREE" /usr/sbin/thin_check /tmp/blank
     contains "$output" superblock
-    run -1 chroot "$TREE" /usr/bin/resize2fs /tmp/blank
+    run -1 unshare --mount sh -c "mount --rbind /proc $TREE/proc && exec chroot $TREE /usr/bin/resize2fs /tmp/blank"
     contains "$output" "Bad magic number"
     rm "$TREE/tmp/blank"
     contains "$(chroot "$TREE" /usr/bin/xfs_growfs -V)" "xfs_growfs version"
