@@ -130,6 +130,23 @@ static int wipe_quick_reset(const Round *round)
     return discard_or(round, wipe_quick);
 }
 
+/* Any write would take a block from the pool, and leave one that a snapshot shares as it is. */
+static int wipe_thin_discard(const Round *round)
+{
+    WipeJob *job = round->disk->job;
+    if (!round->disk->backing.thin)
+        return job_fail(job, 0, "%s is no thin volume", job_subject(job));
+    int r = run_pass(round, PASS_DISCARD, 0, 0);
+    if (r <= 0)
+        return r < 0 ? r : job_fail(job, 0, "the thin pool of %s refuses discards", job_subject(job));
+
+    uint64_t offset = 0;
+    r = disk_read_back(round->disk, &offset);
+    return r != 0 ? r
+                  : job_fail(job, 0, "byte %" PRIu64 " of %s is not zero after it was discarded", offset,
+                             job_subject(job));
+}
+
 static int wipe_shred(const Round *round)
 {
     unsigned passes = round->disk->job->request->policy->shred_passes;
@@ -162,8 +179,13 @@ static int wipe_format(const Round *round)
 }
 
 static int (*const methods[WIPE_METHOD_COUNT])(const Round *) = {
-    [WIPE_ZERO] = wipe_zero,   [WIPE_QUICK] = wipe_quick,   [WIPE_DISCARD] = wipe_discard,
-    [WIPE_SHRED] = wipe_shred, [WIPE_FORMAT] = wipe_format, [WIPE_QUICK_RESET] = wipe_quick_reset,
+    [WIPE_ZERO] = wipe_zero,
+    [WIPE_QUICK] = wipe_quick,
+    [WIPE_DISCARD] = wipe_discard,
+    [WIPE_SHRED] = wipe_shred,
+    [WIPE_FORMAT] = wipe_format,
+    [WIPE_QUICK_RESET] = wipe_quick_reset,
+    [WIPE_THIN_DISCARD] = wipe_thin_discard,
 };
 
 static const WipePosition *usable_position(const Disk *disk)

@@ -185,6 +185,8 @@ static int sweep(Disk *disk, Pass *pass)
             continue;
         }
         step = adapt(step, clock_now() - started, step_sizes[means].most);
+        if (means == MEANS_DISCARD && disk->backing.thin)
+            step += (MIB - step % MIB) % MIB; /* a pool drops only whole chunks */
         pass->offset += extent.length;
         job_progress(disk->job, pass->before * disk->size + pass->offset,
                      (pass->before + 1 + pass->after) * disk->size);

@@ -11,10 +11,11 @@ typedef enum WipeMethod {
     WIPE_FORMAT,
     WIPE_QUICK_RESET, /* upstream's quick_reset.sh: discard where supported, then Quick */
     WIPE_COMMAND,
+    WIPE_THIN_DISCARD, /* for our own thin volumes, which then read as zeros */
     WIPE_METHOD_COUNT,
 } WipeMethod;
 
-/* "Zero", "Quick", "Discard", "Shred", "Format", "QuickReset", "Command" */
+/* "Zero", "Quick", "Discard", "Shred", "Format", "QuickReset", "Command", "ThinDiscard" */
 extern const char *const wipe_method_names[WIPE_METHOD_COUNT];
 
 typedef enum WipeVerify {

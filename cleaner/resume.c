@@ -66,7 +66,7 @@ int resume_check(Disk *disk)
     wiped -= wiped % disk->sector;
     if (wiped == 0)
         return 0;
-    if (position->pass == PASS_DISCARD)
+    if (position->pass == PASS_DISCARD && position->method != WIPE_THIN_DISCARD)
         return check_no_signature(disk->job);
 
     int r = check_extent(disk, (Extent){0, bytes_min(wiped, START_LENGTH)});

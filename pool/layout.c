@@ -53,6 +53,14 @@ const PoolMember *layout_find(const PoolLayout *layout, const char *id)
     return NULL;
 }
 
+size_t layout_count_volumes(const PoolLayout *layout)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < layout->member_count; i++)
+        count += volume_is_for_claim(&layout->members[i].volume);
+    return count;
+}
+
 void layout_set_fault(PoolLayout *layout, PoolFault fault, char *detail)
 {
     free(layout->fault_detail);

@@ -229,6 +229,9 @@ uint64_t pool_round(uint64_t size);
 
 const PoolMember *layout_find(const PoolLayout *layout, const char *id);
 
+/* Those that are volume_is_for_claim(). */
+size_t layout_count_volumes(const PoolLayout *layout);
+
 /* Takes `detail` over. The last fault stands. */
 void layout_set_fault(PoolLayout *layout, PoolFault fault, char *detail);
 void layout_clear(PoolLayout *layout);

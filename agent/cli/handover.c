@@ -13,8 +13,7 @@ void handover_clear(Handover *handover)
     free(handover->command);
 }
 
-/* Takes the texts over. */
-static int wait_for(Handover *handover, char *what, char *command)
+int handover_wait(Handover *handover, char *what, char *command)
 {
     free(handover->waits_for);
     free(handover->command);
@@ -50,9 +49,9 @@ static bool has_new_pv(const Row *row, const Heir *heir)
 static int wait_for_agent(Handover *handover, const Row *row)
 {
     if (!row || !row->reason)
-        return wait_for(handover, xstrdup("the agent"), NULL);
-    return wait_for(handover, xasprintf("the agent: %s (%s); %s", row->message, row->reason, row->remedy),
-                    NULL);
+        return handover_wait(handover, xstrdup("the agent"), NULL);
+    return handover_wait(handover,
+                         xasprintf("the agent: %s (%s); %s", row->message, row->reason, row->remedy), NULL);
 }
 
 int handover_reserve(Handover *handover, const Heir *heir, Error *error)
@@ -73,7 +72,7 @@ int handover_reserve(Handover *handover, const Heir *heir, Error *error)
     };
     int r = listing_request(handover->invocation, &request, &handover->here, error);
     if (r == -EAGAIN || r == -ESTALE)
-        return wait_for(handover, xasprintf("the agent: %s", error->message), NULL);
+        return handover_wait(handover, xasprintf("the agent: %s", error->message), NULL);
     return r < 0 ? r : 1;
 }
 
@@ -126,15 +125,16 @@ int handover_remove(Handover *handover, const char *pv_name, const char *uid, co
     if (r != -EACCES)
         return r < 0 && r != -ENOENT && r != -ESTALE
                    ? r
-                   : wait_for(handover,
-                              xasprintf("the PV %s to go%s", pv_name,
-                                        json_array_size(others) > 0 ? ", which has someone's finalizer" : ""),
-                              NULL);
+                   : handover_wait(
+                         handover,
+                         xasprintf("the PV %s to go%s", pv_name,
+                                   json_array_size(others) > 0 ? ", which has someone's finalizer" : ""),
+                         NULL);
 
     _cleanup_free_ char *first = patch_command(pv_name, retain);
     _cleanup_free_ char *last = patch_command(pv_name, unprotect);
-    return wait_for(handover, xstrdup("an administrator to remove the old PV"),
-                    xasprintf("%s && kubectl delete pv %s --wait=false && %s", first, pv_name, last));
+    return handover_wait(handover, xstrdup("an administrator to remove the old PV"),
+                         xasprintf("%s && kubectl delete pv %s --wait=false && %s", first, pv_name, last));
 }
 
 /* A claim that has been bound takes only a PV that has its UID. */
@@ -159,18 +159,18 @@ static int tie_to_claim(Handover *handover, const Heir *heir, const char *pv_nam
     if (json_text_in(pv, "spec", "claimRef", "uid", NULL))
         return text_equal(phase, "Bound")
                    ? 1
-                   : wait_for(handover, xstrdup("Kubernetes to show it as Bound again"), NULL);
+                   : handover_wait(handover, xstrdup("Kubernetes to show it as Bound again"), NULL);
 
     json_auto_t *patch =
         must(json_pack("{s{ss?} s{s{ss?}}}", "metadata", "uid", json_text_in(pv, "metadata", "uid", NULL),
                        "spec", "claimRef", "uid", json_text_in(claim, "metadata", "uid", NULL)));
     r = write_pv(handover, pv_name, KUBE_MERGE_PATCH, patch, NULL, error);
     if (r == -EACCES)
-        return wait_for(handover, xstrdup("an administrator to tie the new PV to it"),
-                        patch_command(pv_name, patch));
+        return handover_wait(handover, xstrdup("an administrator to tie the new PV to it"),
+                             patch_command(pv_name, patch));
     return r < 0 && r != -ENOENT && r != -ESTALE
                ? r
-               : wait_for(handover, xstrdup("Kubernetes to show it as Bound again"), NULL);
+               : handover_wait(handover, xstrdup("Kubernetes to show it as Bound again"), NULL);
 }
 
 int handover_replace(Handover *handover, const Heir *heir, Error *error)

@@ -21,3 +21,6 @@ int handover_replace(Handover *handover, const Heir *heir, Error *error);
 /* Gives -EBUSY if the PV no longer has `claim_uid`, which is NULL for none. */
 int handover_remove(Handover *handover, const char *pv_name, const char *uid, const char *claim_uid,
                     Error *error);
+
+/* Says what a step waits for, takes the texts over, and gives 0. */
+int handover_wait(Handover *handover, char *what, char *command);

@@ -22,6 +22,7 @@ static void render(const Invocation *invocation, const Listing *listing, Buffer 
         return;
     }
     view_volumes(out, listing);
+    view_snapshots(out, listing);
     view_disks(out, listing);
     view_classes(out, listing);
 }

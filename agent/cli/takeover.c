@@ -1,6 +1,6 @@
 /* `localvol takeover` */
 #include "agent/cli/commands.h"
-#include "agent/cli/handover.h"
+#include "agent/cli/heir_contents.h"
 #include "agent/cli/table.h"
 #include "agent/config/names.h"
 #include "agent/config/yaml.h"
@@ -115,7 +115,7 @@ static int check_old_agent(const Takeover *takeover, Error *error)
 }
 
 /* False if there is nothing that can be done. */
-static bool show_findings(const Takeover *takeover)
+static bool show_findings(const Takeover *takeover, int contents)
 {
     const Estate *estate = &takeover->estate;
     const Listing *here = &takeover->handover.here;
@@ -142,6 +142,8 @@ static bool show_findings(const Takeover *takeover)
     for (size_t i = 0; i < json_array_size(estate->leftovers); i++)
         buffer_printf(&out, "The PV %s has no claim, and is deleted. Any data on its storage is held.\n",
                       json_text_in(json_array_get(estate->leftovers, i), "metadata", "name", NULL));
+    if (contents > 0)
+        buffer_printf(&out, "%d VolumeSnapshotContents become this node's.\n", contents);
     any |= out.length > before;
     terminal_write(takeover->invocation->options.json || !takeover->invocation->yes ? stderr : stdout, &out);
     return any;
@@ -229,6 +231,14 @@ static int step_all(Takeover *takeover, HeirStep *step, Error *error)
     return all;
 }
 
+static bool has_pending_pool(const Listing *here)
+{
+    for (size_t i = 0; i < here->count; i++)
+        if (here->rows[i].state == VOLUME_PENDING && text_starts_with(here->rows[i].name, "pool-"))
+            return true;
+    return false;
+}
+
 /* Every volume is reserved before its pool is taken over, which would free one that is blank. */
 static int take_steps(Takeover *takeover, Error *error)
 {
@@ -236,7 +246,16 @@ static int take_steps(Takeover *takeover, Error *error)
     int adopted = reserved > 0 ? adopt_pools(takeover, error) : reserved;
     int removed = adopted < 0 ? adopted : remove_leftovers(takeover, error);
     int replaced = removed < 0 ? removed : step_all(takeover, handover_replace, error);
-    return replaced < 0 ? replaced : adopted && removed && replaced;
+    if (replaced < 0 || !adopted || !removed || !replaced)
+        return replaced < 0 ? replaced : 0;
+
+    /* A pool that has just been taken over lists its snapshots once it is in service. */
+    if (has_pending_pool(&takeover->handover.here))
+        return 0;
+    int labelled = contents_hand_over(&takeover->handover, takeover->estate.old_node, error);
+    if (labelled == 0)
+        narrate(takeover, "a snapshot");
+    return labelled;
 }
 
 static int see_through(Takeover *takeover, Error *error)
@@ -315,7 +334,10 @@ ExitCode command_takeover(const Invocation *invocation)
         estate_survey(&takeover.estate, invocation->api, &takeover.handover.here,
                       invocation->from ? &takeover.saved : NULL, &error) < 0)
         return fail_with(&error);
-    if (!show_findings(&takeover))
+    int contents = contents_count_left(&takeover.handover, invocation->operand, &error);
+    if (contents < 0)
+        return fail_with(&error);
+    if (!show_findings(&takeover, contents))
         return conclude(&takeover, false, NULL);
 
     if (!invocation->yes &&

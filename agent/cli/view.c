@@ -209,6 +209,30 @@ static void view_mapping(Buffer *out, const json_t *mapping)
     buffer_printf(out, "\n");
 }
 
+void view_snapshots(Buffer *out, const Listing *listing)
+{
+    const json_t *snapshots = json_object_get(listing->json, "snapshots");
+    if (json_array_size(snapshots) == 0)
+        return;
+
+    _cleanup_(table_clear) Table table =
+        TABLE_OF("SNAPSHOT", "CLASS", "STATE", "SIZE", "CREATED", "OF", "HANDLE");
+    size_t index;
+    const json_t *item;
+    json_array_foreach(snapshots, index, item) {
+        const char *name = json_text_in(item, "snapshot", NULL);
+        table_add(&table, name ? name : "(no content)");
+        table_add(&table, json_text_in(item, "class", NULL));
+        table_add(&table, json_text_in(item, "state", NULL));
+        add_size(&table, json_number_at(item, "restoreSizeBytes"), true);
+        table_add(&table, json_text_in(item, "created", NULL));
+        table_add(&table, json_text_in(item, "volume", NULL));
+        table_add(&table, json_text_in(item, "handle", NULL));
+    }
+    buffer_printf(out, "\n");
+    table_render(&table, out);
+}
+
 void view_cluster(Buffer *out, const json_t *status)
 {
     _cleanup_(table_clear) Table sums = TABLE_OF(CLASS_COLUMNS, "NODES");

@@ -10,6 +10,7 @@ void view_readiness(Buffer *out, const Listing *listing);
 /* A table of the volumes, and then why each that has a reason is not on offer. */
 void view_volumes(Buffer *out, const Listing *listing);
 void view_classes(Buffer *out, const Listing *listing);
+void view_snapshots(Buffer *out, const Listing *listing);
 
 /* The same for a dry run, with its warnings. */
 void view_scan(Buffer *out, const Listing *listing);

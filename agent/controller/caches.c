@@ -1,11 +1,13 @@
 #include "agent/controller/caches.h"
 
+#include <string.h>
+
 #include "agent/model/naming.h"
 
 static bool claim_is_active(const ObjectMeta *item)
 {
     const Claim *claim = (const Claim *)item;
-    if (claim_is_growing(claim) || item->terminating || claim->has_source)
+    if (claim_is_growing(claim) || item->terminating || claim->source_kind != SOURCE_NONE)
         return true;
     if (!claim->volume_name || !claim->node_label)
         return !claim->volume_name;
@@ -34,6 +36,25 @@ const Node *pv_named_node(const Cache *nodes, const ClusterPv *pv)
 static bool pv_is_active(const ObjectMeta *item)
 {
     return ((const ClusterPv *)item)->phase != PHASE_BOUND;
+}
+
+/* Only the label of a long name has an underscore. */
+const Node *labelled_node(const Cache *nodes, const char *label)
+{
+    if (!label || !strchr(label, '_'))
+        return map_get(&nodes->items, label);
+    MAP_FOREACH(const Node, node, &nodes->items) {
+        _cleanup_free_ char *value = node_label_value(node->meta.name);
+        if (text_equal(value, label))
+            return node;
+    }
+    return NULL;
+}
+
+static bool content_is_active(const ObjectMeta *item)
+{
+    const Content *content = (const Content *)item;
+    return content->ours && (!content->node_label || !content->ready || item->terminating);
 }
 
 static const struct {
@@ -66,6 +87,12 @@ static const struct {
                           {sizeof(Heartbeat), heartbeat_read,
                            .if_refused =
                                "the agents' Leases cannot be read, so one that is down goes unnoticed"}},
+    [CACHE_CONTENTS] = {{.path = CONTENT_COLLECTION},
+                        {sizeof(Content), content_read, content_clear, .is_active = content_is_active,
+                         .if_refused = "no snapshot is taken until VolumeSnapshotContents can be read"}},
+    [CACHE_SNAPSHOTS] = {{.path = SNAPSHOT_COLLECTION},
+                         {sizeof(VolumeSnapshot), volume_snapshot_read, volume_snapshot_clear,
+                          .if_refused = "no snapshot is restored until VolumeSnapshots can be read"}},
 };
 
 const CacheType *cache_type_of(CacheId id)

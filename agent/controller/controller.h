@@ -73,6 +73,8 @@ extern const ReconcilerType mark_shared_reconciler;
 extern const ReconcilerType check_affinity_reconciler;
 extern const ReconcilerType notice_silence_reconciler;
 extern const ReconcilerType expire_erasures_reconciler;
+extern const ReconcilerType keep_contents_reconciler;
+extern const ReconcilerType steer_copies_reconciler;
 
 /* reconcilers.c */
 void reconcilers_init(Controller *controller);

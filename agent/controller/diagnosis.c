@@ -26,6 +26,9 @@ char *claim_fault_on(const Claim *claim, const StorageClass *class, const ClassC
     if (class->parameter_error)
         return xasprintf("the StorageClass %s has a bad parameter %s", class->meta.name,
                          class->parameter_error);
+    if (class_is_thin(infra) && !thin_serves_fs_type(class->fs_type))
+        return xasprintf("the StorageClass %s asks for %s, but a thin volume takes " THIN_FS_TYPES,
+                         class->meta.name, class->fs_type);
     return xstrdup(claim_obstacle(claim, infra));
 }
 

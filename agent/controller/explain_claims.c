@@ -3,6 +3,7 @@
 #include "agent/controller/controller.h"
 
 #include "agent/controller/companions.h"
+#include "agent/controller/copy_source.h"
 #include "agent/controller/diagnosis.h"
 #include "agent/controller/recovery.h"
 #include "agent/controller/sightings.h"
@@ -34,9 +35,24 @@ typedef struct Round {
     bool counted;
 } Round;
 
+static Diagnosis diagnose_copy(const Controller *controller, const Claim *claim)
+{
+    const CopySource source = copy_source_of(controller->caches, claim);
+    if (source.fault)
+        return (Diagnosis){REASON_DELAYED, xasprintf("its data source %s %s", claim->source, source.fault)};
+    if (agent_is_down(controller, source.node->meta.name))
+        return (Diagnosis){REASON_DELAYED,
+                           xasprintf("its data source %s lies on the node %s, whose agent is down",
+                                     claim->source, source.node->meta.name)};
+    return (Diagnosis){0};
+}
+
 static Diagnosis diagnose(Round *round, const Claim *claim)
 {
     const Controller *controller = round->controller;
+    if (claim_awaits_copy(controller->caches, controller->config, claim))
+        return diagnose_copy(controller, claim);
+
     const StorageClass *class = map_get(&controller->caches[CACHE_CLASSES].items, claim->class_name);
     const ClassConfig *infra = config_find_class(
         controller->config, class && class->dynamic ? class->infra_class : claim->class_name);
@@ -62,7 +78,7 @@ static Diagnosis diagnose(Round *round, const Claim *claim)
     if (!configured && !supply_is_ours(&round->supply, claim->class_name))
         return (Diagnosis){0};
     Diagnosis diagnosis = supply_explain(&round->supply, claim);
-    if (diagnosis.reason || !claim->wants_copy || map_get(&round->supply.promised, claim->meta.key))
+    if (diagnosis.reason || !claim_wants_copy(claim) || map_get(&round->supply.promised, claim->meta.key))
         return diagnosis;
     return (Diagnosis){REASON_NO_COPY, xasprintf("the class %s is static, so this claim will get an empty "
                                                  "volume, and nothing is copied from its data source",
@@ -93,7 +109,7 @@ static Diagnosis diagnose_bound(const Claim *claim, const ClusterPv *pv)
     if (claim->meta.terminating || pv->pooled)
         return (Diagnosis){0};
     if (!claim_is_growing(claim) || pv->capacity >= claim->size)
-        return claim->has_source && pv->unreserved && !pv->populated
+        return claim->source_kind != SOURCE_NONE && pv->unreserved && !pv->populated
                    ? (Diagnosis){REASON_NO_COPY, xasprintf("%s is a static volume, so it was empty, and "
                                                            "nothing was copied from this claim's data source",
                                                            pv->meta.name)}
@@ -173,7 +189,8 @@ static void reset(Reconciler *reconciler)
 const ReconcilerType explain_claims_reconciler = {
     .reconcile = reconcile,
     .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PVS) |
-              CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_INVENTORIES) | CACHE_BIT(CACHE_PODS),
+              CACHE_BIT(CACHE_NODES) | CACHE_BIT(CACHE_INVENTORIES) | CACHE_BIT(CACHE_PODS) |
+              CACHE_BIT(CACHE_CONTENTS) | CACHE_BIT(CACHE_SNAPSHOTS),
     .rest = SETTLE,
     .state_size = sizeof(Map),
     .reset = reset,

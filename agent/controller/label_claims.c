@@ -3,6 +3,7 @@
 #include "agent/controller/controller.h"
 
 #include "agent/controller/companions.h"
+#include "agent/controller/copy_source.h"
 #include "agent/controller/diagnosis.h"
 #include "agent/controller/sightings.h"
 #include "agent/model/keys.h"
@@ -22,11 +23,20 @@ static char *wanted_label(const Controller *controller, const Claim *claim)
     if (!claim->selected_node)
         return NULL;
 
+    /* Only the node that has its source is to see a copy, and only once that can be made. */
+    _cleanup_free_ char *selected = node_label_value(claim->selected_node);
+    if (!text_equal(selected, claim->node_label) &&
+        claim_awaits_copy(controller->caches, controller->config, claim)) {
+        const CopySource source = copy_source_of(controller->caches, claim);
+        return !source.fault && text_equal(source.node->meta.name, claim->selected_node) ? take_ptr(&selected)
+                                                                                         : NULL;
+    }
+
     /* An agent that may have begun on the claim must keep seeing it, whatever has become of its class. */
     const StorageClass *class = map_get(&controller->caches[CACHE_CLASSES].items, claim->class_name);
     bool for_us = class && class->dynamic && !claim->meta.terminating;
     _cleanup_free_ char *fault = for_us ? claim_fault(claim, class, controller->config) : NULL;
-    return claim->node_label || (for_us && !fault) ? node_label_value(claim->selected_node) : NULL;
+    return claim->node_label || (for_us && !fault) ? take_ptr(&selected) : NULL;
 }
 
 static char *wanted_companions(const Companions *companions, const ClaimList *list, const Claim *claim)
@@ -80,8 +90,8 @@ static void reset(Reconciler *reconciler)
 
 const ReconcilerType label_claims_reconciler = {
     .reconcile = reconcile,
-    .caches =
-        CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PODS) | CACHE_BIT(CACHE_PVS),
+    .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PODS) |
+              CACHE_BIT(CACHE_PVS) | CACHE_BIT(CACHE_CONTENTS) | CACHE_BIT(CACHE_SNAPSHOTS),
     .state_size = sizeof(Map),
     .reset = reset,
 };

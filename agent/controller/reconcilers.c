@@ -11,7 +11,8 @@ static const ReconcilerType *const types[] = {
     &label_claims_reconciler,   &return_claims_reconciler,   &report_loops_reconciler,
     &keep_driver_reconciler,    &keep_classes_reconciler,    &explain_claims_reconciler,
     &clean_nodes_reconciler,    &mark_shared_reconciler,     &check_affinity_reconciler,
-    &notice_silence_reconciler, &expire_erasures_reconciler,
+    &notice_silence_reconciler, &expire_erasures_reconciler, &keep_contents_reconciler,
+    &steer_copies_reconciler,
 };
 
 void reconciler_wake(void *userdata)
@@ -127,13 +128,20 @@ void reconcilers_init(Controller *controller)
     }
 }
 
-/* Pods are many, and none of our business unless a class is dynamic. */
+/* Pods and snapshots are many, and none of our business unless a class needs them. */
+static bool is_wanted(const Config *config, CacheId id)
+{
+    if (id == CACHE_CONTENTS || id == CACHE_SNAPSHOTS)
+        return config_has_thin_class(config);
+    return id != CACHE_PODS || config_is_dynamic(config);
+}
+
 static void start_wanted_caches(Controller *controller)
 {
     for (CacheId id = 0; id < CACHE_COUNT; id++) {
         Cache *cache = &controller->caches[id];
         controller->feeds[id] = (Feed){controller, id};
-        if (id == CACHE_PODS && !config_is_dynamic(controller->config))
+        if (!is_wanted(controller->config, id))
             cache_stop(cache);
         else if (!cache->client)
             cache_start_as(cache, id, controller->daemon.client, controller->daemon.namespace,

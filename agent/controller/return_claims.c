@@ -3,6 +3,7 @@
 #include "agent/controller/controller.h"
 
 #include "agent/controller/companions.h"
+#include "agent/controller/copy_source.h"
 #include "agent/controller/sightings.h"
 #include "agent/plan/snapshot.h"
 
@@ -15,6 +16,10 @@ static char *find_cause(const Controller *controller, Companions *companions, co
     const Cache *caches = companions->caches;
     const StorageClass *class = map_get(&caches[CACHE_CLASSES].items, claim->class_name);
     if (!class || !class->dynamic || !claim->selected_node || claim->volume_name || claim->meta.terminating)
+        return NULL;
+
+    /* No other node has the source of a copy. */
+    if (claim_awaits_copy(caches, controller->config, claim))
         return NULL;
 
     /* A PV that was made in time is about to be bound. */

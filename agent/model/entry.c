@@ -27,3 +27,11 @@ int entry_compare(const Entry *a, const Entry *b)
     int order = a->class && b->class ? strcmp(a->class->name, b->class->name) : 0;
     return order != 0 ? order : strcmp(a->local_path, b->local_path);
 }
+
+char *pool_volume_name(const PoolVolume *volume)
+{
+    const char *prefix = volume->form == FORM_SNAPSHOT ? SNAPSHOT_PREFIX
+                         : volume->form == FORM_STORE  ? "thin-pool-"
+                                                       : POOL_VOLUME_PREFIX;
+    return xasprintf("%s%s", prefix, volume->id);
+}

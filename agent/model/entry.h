@@ -39,6 +39,16 @@ typedef enum EntryOrigin {
 
 /* The name of a pool's volume is this and the UID of the claim that it was made for. */
 #define POOL_VOLUME_PREFIX "pvc-"
+#define SNAPSHOT_PREFIX "snapshot-"
+
+/* For people, and for a volume's PV. */
+char *pool_volume_name(const PoolVolume *volume);
+
+/* What a claim gets of a thin volume, or of a copy of a snapshot. */
+static inline uint64_t pool_volume_payload(const PoolVolume *volume)
+{
+    return volume->encrypted ? crypt_payload_size(volume->size) : volume->size;
+}
 
 /* A task that runs, or whose last run has failed. */
 typedef struct TaskState {

@@ -71,7 +71,7 @@ static const char *verification(const Erasure *erasure)
         return "KeyGone";
     if (erasure->kind == STORAGE_TREE)
         return "Empty";
-    if (overwrites(method) || method == WIPE_FORMAT)
+    if (overwrites(method) || method == WIPE_FORMAT || method == WIPE_THIN_DISCARD)
         return erasure->policy->verify == VERIFY_FULL ? "Full" : "Sample";
     return method == WIPE_COMMAND ? "None" : "Signatures";
 }
@@ -141,6 +141,8 @@ json_t *erasure_to_json(const Erasure *erasure)
     set_text(object, "fallback", erasure->report.fallback);
     set_text(object, "verification", verification(erasure));
     set_text(object, "sanitization", sanitization_names[erasure_sanitization(erasure)]);
+    if (erasure->policy->method == WIPE_THIN_DISCARD)
+        json_object_set_new(object, "sharedWithCopies", json_boolean(erasure->shared));
     if (record->key_id) {
         set_text(object, "encryption", encryption_names[record->encryption]);
         set_text(object, "keyID", record->key_id);

@@ -39,6 +39,7 @@ typedef struct Erasure {
     json_t *disks; /* of erasure_disk(); may be NULL */
     const WipePolicy *policy;
     bool by_key; /* dropping the key is meant to be all of it */
+    bool shared; /* a snapshot or a copy keeps the blocks that it has in common with it, and its key */
     WipeReport report;
     uint64_t start; /* by clock_wall() */
     uint64_t end;

@@ -11,6 +11,7 @@
 #define ANNOTATION_CLEANUP "localvol.io/cleanup" /* the controller's: the UID of the claim being removed */
 #define ANNOTATION_CLASS_SETTINGS "localvol.io/class-settings"
 #define ANNOTATION_COMPANIONS "localvol.io/companions" /* the controller's: UIDs of claims, with commas */
+#define ANNOTATION_DELETING "localvol.io/deleting"     /* on a VolumeSnapshotContent: its own UID */
 #define ANNOTATION_ENCRYPTION "localvol.io/encryption"
 #define ANNOTATION_HOLD "localvol.io/hold"
 #define ANNOTATION_INFRA_CLASS "localvol.io/infra-class" /* if it is not named as the StorageClass */

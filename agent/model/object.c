@@ -22,3 +22,11 @@ char *class_settings(const StorageClass *storage_class)
         buffer_printf(&text, "\n%s", storage_class->mount_options.items[i]);
     return xasprintf("%016" PRIx64, text_digest(text.data));
 }
+
+bool content_is_bound_to(const Content *content, const VolumeSnapshot *snapshot)
+{
+    return content && snapshot && content->snapshot_uid &&
+           text_equal(snapshot->content, content->meta.name) &&
+           text_equal(content->snapshot, snapshot->meta.key) &&
+           text_equal(content->snapshot_uid, snapshot->meta.uid);
+}

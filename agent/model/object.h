@@ -35,6 +35,15 @@ typedef enum Resize {
     RESIZE_ON_NODE, /* the volume has grown, and the kubelet is to grow its filesystem */
 } Resize;
 
+/* What a claim's dataSource or dataSourceRef names. */
+typedef enum SourceKind {
+    SOURCE_NONE,
+    SOURCE_POPULATOR,
+    SOURCE_ELSEWHERE, /* a claim or a snapshot in another namespace */
+    SOURCE_CLAIM,
+    SOURCE_SNAPSHOT,
+} SourceKind;
+
 typedef struct Claim {
     ObjectMeta meta;
     char *class_name;
@@ -42,6 +51,7 @@ typedef struct Claim {
     char *selected_node;
     char *node_label;
     char *companions; /* UIDs of its pod's other claims that wait for a volume, with commas */
+    char *source;     /* namespace/name, for SOURCE_CLAIM and SOURCE_SNAPSHOT */
     uint64_t size;
     uint64_t capacity;        /* 0 until it is bound */
     uint64_t allocated;       /* the size that its growth is for; 0 if the status has none */
@@ -49,9 +59,8 @@ typedef struct Claim {
     Resize resize;
     unsigned access_modes;
     VolumeMode mode;
+    SourceKind source_kind;
     bool has_selector;
-    bool has_source;
-    bool wants_copy; /* its source is a claim or a snapshot, which no populator serves */
     bool has_attributes_class;
 
     /* What the node agent has done about this version. */
@@ -59,6 +68,11 @@ typedef struct Claim {
     const char *told; /* the reason of its last Event */
     bool warned;      /* of parameters that have no effect */
 } Claim;
+
+static inline bool claim_wants_copy(const Claim *claim)
+{
+    return claim->source_kind > SOURCE_POPULATOR;
+}
 
 /* Whether its status lags behind its request. */
 static inline bool claim_is_growing(const Claim *claim)
@@ -96,9 +110,37 @@ static inline const char *class_fs_type(const ClassConfig *class, const StorageC
     return class->pool && storage_class->fs_type ? storage_class->fs_type : class->fs_type;
 }
 
+/* A VolumeSnapshotContent. One of another driver has nothing but its metadata. */
+typedef struct Content {
+    ObjectMeta meta;
+    char *node_label;
+    char *volume_handle;   /* what it is to be a snapshot of, unless it is pre-provisioned */
+    char *snapshot_handle; /* from its status, or else from its spec */
+    char *snapshot;        /* namespace/name of its VolumeSnapshot */
+    char *snapshot_uid;
+    char *error;
+    json_t *other_finalizers;
+    uint64_t restore_size;
+    bool ours;
+    bool ready;
+    bool deletes;   /* by its deletionPolicy */
+    bool protected; /* it stays until its driver lets it go */
+    bool released;  /* it is being deleted, and no VolumeSnapshot needs it any more */
+    bool confirmed; /* a write has shown that this was still so */
+} Content;
+
+typedef struct VolumeSnapshot {
+    ObjectMeta meta;
+    char *content; /* that it is bound to */
+} VolumeSnapshot;
+
+/* Whether the two name each other. Either may be NULL. */
+bool content_is_bound_to(const Content *content, const VolumeSnapshot *snapshot);
+
 typedef struct Pod {
     ObjectMeta meta;
-    TextList claims; /* namespace/name, sorted */
+    TextList claims;     /* namespace/name, sorted */
+    char *unschedulable; /* why, in the scheduler's words */
 } Pod;
 
 typedef struct Node {

@@ -74,6 +74,10 @@ static const Reason reasons[WHY_COUNT] = {
                               "move any other volumes off it with `pvmove`, and take it out of "
                               "its group with `vgreduce`"},
     [WHY_DEGRADED] = {"Degraded", "it is rebuilt by itself once its disk returns, or another has room"},
+    [WHY_THIN_POOL_FILLING] = {"ThinPoolFilling", "add a disk, or delete snapshots or claims"},
+    [WHY_THIN_POOL_FULL] =
+        {"ThinPoolFull",
+         "add a disk, or delete snapshots or claims; if it is not full, the kernel's log has the cause"},
     [WHY_MKFS_FAILED] = {"MkfsFailed", "correct mkfsOptions, or install that mkfs; the agent keeps trying"},
     [WHY_LIMITS_NOT_APPLIED] = {"LimitsNotApplied",
                                 "give the node cgroup v2 with the io controller, or remove "

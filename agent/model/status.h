@@ -48,6 +48,7 @@ typedef struct PoolStatus {
     uint64_t available;
     uint64_t largest;
     size_t volumes;
+    ThinState thin;
 } PoolStatus;
 
 /* Of a pool that is, or has volumes that are, marked for another node or cluster. */
@@ -96,7 +97,17 @@ typedef struct PoolCapacity {
     uint64_t total;
     uint64_t available;
     uint64_t largest; /* the largest single claim that would succeed */
+    ThinState thin;   /* of its fullest thin pool */
 } PoolCapacity;
+
+typedef struct SnapshotStatus {
+    const PoolVolume *volume;
+    const char *class_name;
+    const char *handle;
+    const char *content;  /* these two are NULL if no VolumeSnapshotContent names it */
+    const char *snapshot; /* namespace/name */
+    const char *state;
+} SnapshotStatus;
 
 typedef struct NodeStatus {
     const char *node_name;
@@ -106,6 +117,8 @@ typedef struct NodeStatus {
     size_t volume_count;
     const PoolCapacity *pools;
     size_t pool_count;
+    const SnapshotStatus *snapshots;
+    size_t snapshot_count;
     const Map *disks;       /* of DiskHealth, by attachment; may be NULL */
     const char *token;      /* for a request about all volumes */
     const char *master_key; /* the file that wraps every key, or NULL */

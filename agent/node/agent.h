@@ -3,7 +3,7 @@
 
 #include "agent/daemon/daemon.h"
 #include "agent/node/cluster/announce.h"
-#include "agent/node/cluster/claims.h"
+#include "agent/node/cluster/contents.h"
 #include "agent/node/cluster/permissions.h"
 #include "agent/node/cluster/taint.h"
 #include "agent/node/reporter.h"
@@ -35,6 +35,7 @@ typedef struct Agent {
     Inventory *inventory;
     Cluster cluster;
     Claims claims;
+    Contents contents;
     Permissions permissions;
     Taint taint;
     Wipes wipes;

@@ -66,6 +66,7 @@ void agent_snapshot(Agent *agent, Snapshot *ret, Readiness *readiness)
     cluster_describe(&agent->cluster, ret);
     readiness_assess(agent, ret, readiness);
     claims_describe(&agent->claims, ret, &readiness->warnings);
+    contents_describe(&agent->contents, ret, &readiness->warnings);
 }
 
 /* The change may leave the PV of its old name without a record. */
@@ -261,6 +262,7 @@ static uint64_t run_pass(Agent *agent)
     wake = earlier(wake, recorder_retry(&agent->wipes.recorder));
     wake = earlier(wake, keyring_retry(&agent->keyring, clock_now()));
     claims_reconcile(&agent->claims, &agent->cluster);
+    wake = earlier(wake, contents_reconcile(&agent->contents, &agent->claims, clock_now()));
     if (agent->cluster.pvs_relisted)
         inventory_recheck_offers(agent->inventory);
     agent->cluster.pvs_relisted = false;
@@ -290,6 +292,7 @@ static uint64_t run_pass(Agent *agent)
     }
 
     wake = earlier(wake, claims_answer(&agent->claims, &agent->announcer.events, &plan));
+    contents_answer(&agent->contents, &plan);
     live_pools_follow(inventory_pools(agent->inventory), &plan);
     wipes_follow(&agent->wipes, &snapshot, &plan);
     for (size_t i = 0; i < plan.action_count; i++)

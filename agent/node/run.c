@@ -32,6 +32,7 @@ static void on_rescan(void *userdata)
     keyring_check(&agent->keyring);
     reporter_rescan(agent);
     writer_rescan(&agent->claims.writer);
+    writer_rescan(&agent->contents.writer);
     events_tidy(&agent->announcer.events);
     readiness_check_container(agent);
     readiness_seek_upstream(agent);

@@ -19,6 +19,8 @@ void agent_view(Agent *agent, AgentView *view, UsageDemand demand)
         .volume_count = view->plan.volume_count,
         .pools = view->plan.pools,
         .pool_count = view->plan.pool_count,
+        .snapshots = view->plan.snapshots,
+        .snapshot_count = view->plan.snapshot_count,
         .disks = view->snapshot.disks,
         .master_key = agent->keyring.master_key,
     };

@@ -1,5 +1,6 @@
 #include "agent/objects/claim.h"
 
+#include "agent/objects/content.h"
 #include "common/clock.h"
 #include "common/quantity.h"
 
@@ -64,10 +65,25 @@ json_t *claim_resize_patch(const Claim *claim, Resize resize, uint64_t size, con
 }
 
 /* Any other kind is there for a populator. */
-static bool is_own_source(const json_t *source)
+static void read_source(Claim *claim, const json_t *spec)
 {
-    const char *group = json_text_in(source, "apiGroup", NULL);
-    return json_is_object(source) && (!group || !*group || text_equal(group, "snapshot.storage.k8s.io"));
+    const json_t *source = json_object_get(spec, "dataSourceRef");
+    source = json_is_object(source) ? source : json_object_get(spec, "dataSource");
+    if (!json_is_object(source))
+        return;
+
+    const char *group = json_text_in(source, "apiGroup", NULL), *kind = json_text_in(source, "kind", NULL);
+    const char *namespace = json_text_in(source, "namespace", NULL),
+               *name = json_text_in(source, "name", NULL);
+    bool is_snapshot = text_equal(group, SNAPSHOT_GROUP) && text_equal(kind, "VolumeSnapshot");
+    if (!name || (!is_snapshot && (group || !text_equal(kind, "PersistentVolumeClaim")))) {
+        claim->source_kind = SOURCE_POPULATOR;
+    } else if (!claim->meta.namespace || (namespace && !text_equal(namespace, claim->meta.namespace))) {
+        claim->source_kind = SOURCE_ELSEWHERE;
+    } else {
+        claim->source_kind = is_snapshot ? SOURCE_SNAPSHOT : SOURCE_CLAIM;
+        claim->source = xasprintf("%s/%s", claim->meta.namespace, name);
+    }
 }
 
 void claim_read(ObjectMeta *meta, json_t *object)
@@ -85,10 +101,7 @@ void claim_read(ObjectMeta *meta, json_t *object)
     claim->mode = object_volume_mode(object);
     claim->has_attributes_class = json_text_in(spec, "volumeAttributesClassName", NULL) != NULL;
     claim->has_selector = json_is_object(json_object_get(spec, "selector"));
-    claim->has_source = json_is_object(json_object_get(spec, "dataSource")) ||
-                        json_is_object(json_object_get(spec, "dataSourceRef"));
-    claim->wants_copy = is_own_source(json_object_get(spec, "dataSource")) ||
-                        is_own_source(json_object_get(spec, "dataSourceRef"));
+    read_source(claim, spec);
     read_growth(claim, json_object_get(object, "status"));
 }
 
@@ -100,6 +113,7 @@ void claim_clear(ObjectMeta *meta)
     free(claim->selected_node);
     free(claim->node_label);
     free(claim->companions);
+    free(claim->source);
     json_decref(claim->other_conditions);
 }
 
@@ -118,9 +132,15 @@ void pod_read(ObjectMeta *meta, json_t *object)
             text_list_add(claims, key);
     }
     text_list_sort(claims);
+
+    const json_t *scheduled =
+        json_find_item(json_in(object, "status", "conditions", NULL), "type", "PodScheduled");
+    if (claims->count > 0 && text_equal(json_text_in(scheduled, "reason", NULL), "Unschedulable"))
+        ((Pod *)meta)->unschedulable = xstrdup(json_text_in(scheduled, "message", NULL));
 }
 
 void pod_clear(ObjectMeta *meta)
 {
     text_list_clear(&((Pod *)meta)->claims);
+    free(((Pod *)meta)->unschedulable);
 }

@@ -13,6 +13,10 @@ Pv *pv_from_json(const json_t *object, const NodeContext *context);
 json_t *pv_render(const NodeContext *context, const Record *record, const Entry *entry,
                   const StorageClass *storage_class);
 
+/* A thin volume's PV is rendered with a `local` source beside its `csi` one, so that the operator's patches
+ * suit every PV. This takes that away again, with any change to it. */
+void pv_settle_source(json_t *object);
+
 /* Merge patches that apply only to this very version of the PV. */
 json_t *pv_stamp_patch(const NodeContext *context, const Pv *pv, const Record *record);
 json_t *pv_retain_patch(const Pv *pv);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/model/handle.h"
 #include "agent/model/keys.h"
 #include "agent/model/naming.h"
 #include "agent/objects/pv_patches.h"
@@ -161,8 +162,24 @@ static const char *read_storage_path(const json_t *object)
                : json_text_in(object, "metadata", "annotations", ANNOTATION_STORAGE_PATH, NULL);
 }
 
-Pv *pv_from_json(const json_t *object, const NodeContext *context)
+/* To all but the kubelet, a `csi` PV of ours is a local one at its link. */
+static json_t *as_local(const json_t *object)
 {
+    const json_t *csi = json_in(object, "spec", "csi", NULL);
+    const char *id = handle_id(json_text_in(csi, "volumeHandle", NULL));
+    if (!id || !text_equal(json_text_in(csi, "driver", NULL), DYNAMIC_PROVISIONER))
+        return json_incref((json_t *)object);
+
+    _cleanup_free_ char *path = thin_link_path(id);
+    json_t *copy = must(json_deep_copy(object));
+    json_object_set_new(json_object_get(copy, "spec"), "local",
+                        json_pack("{ss ss*}", "path", path, "fsType", json_text_in(csi, "fsType", NULL)));
+    return copy;
+}
+
+Pv *pv_from_json(const json_t *given, const NodeContext *context)
+{
+    json_auto_t *object = as_local(given);
     const json_t *metadata = json_object_get(object, "metadata");
     const json_t *annotations = json_object_get(metadata, "annotations");
     const json_t *spec = json_object_get(object, "spec");
@@ -246,8 +263,9 @@ static char *read_path(const json_t *object)
     return xasprintf("%s%s", normal, normal[1] ? "/" : "");
 }
 
-static void read_local(ClusterPv *pv, const json_t *object)
+static void read_local(ClusterPv *pv, const json_t *given)
 {
+    json_auto_t *object = as_local(given);
     const json_t *annotations = json_in(object, "metadata", "annotations", NULL);
     const json_t *local = json_in(object, "spec", "local", NULL);
     const json_t *terms = json_in(object, "spec", "nodeAffinity", "required", "nodeSelectorTerms", NULL);

@@ -209,7 +209,8 @@ static bool has_makers_policy(const json_t *object)
     const json_t *manager;
     json_array_foreach(json_in(object, "metadata", "managedFields", NULL), index, manager) {
         const json_t *spec = json_in(manager, "fieldsV1", "f:spec", NULL);
-        if (json_object_get(spec, "f:persistentVolumeReclaimPolicy") && json_object_get(spec, "f:local"))
+        if (json_object_get(spec, "f:persistentVolumeReclaimPolicy") &&
+            (json_object_get(spec, "f:local") || json_object_get(spec, "f:csi")))
             return true;
     }
     return false;

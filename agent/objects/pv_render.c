@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/model/handle.h"
 #include "agent/model/keys.h"
 #include "agent/model/naming.h"
 #include "common/quantity.h"
@@ -84,6 +85,20 @@ static json_t *render_capacity(const Record *record, const Entry *entry)
     return must(json_pack("{ss}", "storage", size));
 }
 
+static json_t *render_csi(const NodeContext *context, const PoolVolume *volume)
+{
+    _cleanup_free_ char *handle = handle_make(context->node_label, volume->id);
+    return must(json_pack("{ss ss ss*}", "driver", DYNAMIC_PROVISIONER, "volumeHandle", handle, "fsType",
+                          *volume->fs_type ? volume->fs_type : NULL));
+}
+
+void pv_settle_source(json_t *object)
+{
+    json_t *spec = json_object_get(object, "spec");
+    if (json_object_get(spec, "csi"))
+        json_object_del(spec, "local");
+}
+
 static json_t *render_spec(const NodeContext *context, const Record *record, const Entry *entry,
                            const StorageClass *storage_class)
 {
@@ -102,6 +117,8 @@ static json_t *render_spec(const NodeContext *context, const Record *record, con
         "persistentVolumeReclaimPolicy", delete ? "Delete" : "Retain", "storageClassName", class_name,
         "volumeMode", volume_mode_names[mode], "nodeAffinity", "required", render_terms(context, class)));
 
+    if (thin_link_id(record->path))
+        json_object_set_new(spec, "csi", render_csi(context, &entry->pool_volume));
     if (storage_class->mount_options.count > 0) {
         json_t *options = must(json_array());
         for (size_t i = 0; i < storage_class->mount_options.count; i++)

@@ -1,6 +1,7 @@
 /* Finds room for each waiting claim, and adds up what is left. */
 #include "agent/plan/dynamic.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "common/quantity.h"
@@ -100,6 +101,26 @@ static uint64_t largest_room(const Rooms *rooms)
     return largest;
 }
 
+static bool is_first_in_service(const Planner *planner, const Volume *disk)
+{
+    for (const Volume *other = planner->volumes; other < disk; other++)
+        if (pool_is_in_service(planner, other) && shares_pool(other->entry, disk->entry))
+            return false;
+    return true;
+}
+
+static void add_capacity(const Planner *planner, const Volume *disk, PoolCapacity *capacity)
+{
+    const PoolLayout *layout = &disk->entry->pool->layout;
+    const ThinState *thin = &layout->thin;
+    if (!class_is_thin(disk->class))
+        capacity->total += (layout->end - layout->start) / (layout->space.spread == SPREAD_MIRROR ? 2 : 1);
+    else if (is_first_in_service(planner, disk))
+        capacity->total += thin->committed + thin->room;
+    if (thin->exists && (!capacity->thin.exists || thin->fill > capacity->thin.fill))
+        capacity->thin = *thin;
+}
+
 static Rooms gather_rooms(Planner *planner, const ClassConfig *class, PoolCapacity *capacity)
 {
     Rooms rooms = {.class = class};
@@ -110,8 +131,7 @@ static Rooms gather_rooms(Planner *planner, const ClassConfig *class, PoolCapaci
 
         const PoolView *view = volume->entry->pool;
         if (pool_is_in_service(planner, volume))
-            capacity->total += (view->layout.end - view->layout.start) /
-                               (view->layout.space.spread == SPREAD_MIRROR ? 2 : 1);
+            add_capacity(planner, volume, capacity);
         rooms.changing |= (view->busy && !view->unreadable) ||
                           has_step(planner->plan, volume->entry, POOL_FREE) ||
                           is_about_to_serve(planner, volume);
@@ -178,17 +198,20 @@ static bool is_provided_for(const Planner *planner, const Claim *claim)
     return has_pv(planner, claim) || find_volume(planner, claim) || find_reservation(planner, claim);
 }
 
+/* No other node has the source of a copy. */
 static void refuse(Planner *planner, const Claim *claim, const Refusal *refusal, bool misleading)
 {
+    bool stays = claim_wants_copy(claim);
     *ARRAY_APPEND(planner->plan->refusals, planner->plan->refusal_count) =
         (ClaimRefusal){claim, refusal->reason, planner_keep(planner, xstrdup(refusal->message)),
-                       !refusal->lasting, misleading};
+                       !refusal->lasting && !stays, misleading && !stays};
 }
 
 typedef struct Member {
     const Claim *claim;
     Rooms *rooms;
     uint64_t size;
+    Origin origin; /* for a copy */
 } Member;
 
 /* Claims that get their volumes together or not at all, since the first would tie their pod to this node. */
@@ -211,7 +234,7 @@ static int compare_members(const void *left, const void *right)
 }
 
 /* False if the group cannot be answered yet. `rooms` has an item for each class of the configuration. */
-static bool join(const Planner *planner, Rooms *rooms, Group *group, const Claim *claim)
+static bool join(Planner *planner, Rooms *rooms, Group *group, const Claim *claim)
 {
     Refusal refusal = {0};
     const ClassConfig *class = class_for_claim(planner->snapshot, claim, &refusal);
@@ -220,13 +243,18 @@ static bool join(const Planner *planner, Rooms *rooms, Group *group, const Claim
         return refusal.reason != NULL;
     }
     Rooms *own = &rooms[class - planner->snapshot->config->classes];
-    *ARRAY_APPEND(group->members, group->count) =
-        (Member){claim, own, claim_volume_size(claim, class, storage_class_of(planner, claim))};
+    const Origin origin =
+        claim_wants_copy(claim) ? find_origin(planner, claim, class, &refusal) : (Origin){0};
+    if (claim_wants_copy(claim) && !origin.volume)
+        return false;
+    uint64_t size = claim_volume_size(claim, class, storage_class_of(planner, claim));
+    *ARRAY_APPEND(group->members, group->count) = (Member){
+        claim, own, origin.volume && origin.volume->size > size ? origin.volume->size : size, origin};
     return !claim->answering && !own->changing;
 }
 
 /* False until each companion has arrived. The controller takes back a claim whose companion never does. */
-static bool gather(const Planner *planner, Rooms *rooms, const Claim *claim, Group *group)
+static bool gather(Planner *planner, Rooms *rooms, const Claim *claim, Group *group)
 {
     if (!join(planner, rooms, group, claim))
         return false;
@@ -244,10 +272,13 @@ static bool gather(const Planner *planner, Rooms *rooms, const Claim *claim, Gro
 }
 
 /* Takes the smallest gap that has room. NULL if there is none. */
-static const Room *take_room(Rooms *rooms, uint64_t size)
+static const Room *take_room(Rooms *rooms, const Member *member)
 {
+    uint64_t size = member->size;
     Room *best = NULL;
     for (size_t i = 0; i < rooms->count; i++) {
+        if (member->origin.disk && !shares_pool(rooms->items[i].volume->entry, member->origin.disk->entry))
+            continue;
         uint64_t gap = space_best_fit(&rooms->items[i].space, size);
         if (gap > 0 && (!best || gap < space_best_fit(&best->space, size)))
             best = &rooms->items[i];
@@ -260,11 +291,24 @@ static bool would_fit(const Group *group, const Rooms *rooms)
 {
     _cleanup_(rooms_clear) Rooms trial = {0};
     for (size_t i = 0; i < rooms->count; i++)
-        ARRAY_APPEND(trial.items, trial.count)->space = space_copy(&rooms->items[i].space);
+        *ARRAY_APPEND(trial.items, trial.count) =
+            (Room){rooms->items[i].volume, space_copy(&rooms->items[i].space)};
     for (size_t i = 0; i < group->count; i++)
-        if (group->members[i].rooms == rooms && !take_room(&trial, group->members[i].size))
+        if (group->members[i].rooms == rooms && !take_room(&trial, &group->members[i]))
             return false;
     return true;
+}
+
+static void describe_thin(const Planner *planner, const Member *member, PoolVolume *volume)
+{
+    const ClassConfig *class = member->rooms->class;
+    const char *fs_type = class_fs_type(class, storage_class_of(planner, member->claim));
+    volume->form = FORM_THIN;
+    volume->encrypted = class->encryption != ENCRYPTION_NONE;
+    if (volume->formatted)
+        snprintf(volume->fs_type, sizeof volume->fs_type, "%s", fs_type ? fs_type : THIN_DEFAULT_FS_TYPE);
+    if (member->origin.volume)
+        memcpy(volume->origin, member->origin.volume->id, sizeof volume->origin);
 }
 
 static void allocate(Planner *planner, const Member *member)
@@ -277,7 +321,9 @@ static void allocate(Planner *planner, const Member *member)
                             .formatted = claim_needs_mkfs(claim, class, storage_class_of(planner, claim)),
                             .size = member->size}};
     memcpy(op.volume.id, claim->meta.uid, sizeof op.volume.id);
-    const Room *room = take_room(member->rooms, member->size);
+    if (class_is_thin(class))
+        describe_thin(planner, member, &op.volume);
+    const Room *room = take_room(member->rooms, member);
     if (room)
         pool_step(planner, room->volume->entry, op);
 }
@@ -291,6 +337,11 @@ static char *name_limit(const Rooms *rooms, uint64_t size)
         if (space->slots == 0)
             return xasprintf("; the pool %s has reached its limit on the number of volumes, whatever is free",
                              room->volume->path);
+        const ThinState *thin = &room->volume->entry->pool->layout.thin;
+        if (class_is_thin(rooms->class) && thin->fill >= FILL_CRITICAL)
+            return xstrdup("; its thin pool is nearly full");
+        if (class_is_thin(rooms->class) && thin->room > space_largest(space) && space->gap_count == 0)
+            return xstrdup("; its thin pool lies on a disk that takes no new volumes");
         if (space->spread == SPREAD_MIRROR && space->gap_count < 2)
             return xstrdup("; a mirror needs room on two disks");
         for (size_t i = 0; i < space->gap_count; i++)
@@ -424,6 +475,14 @@ static void turn_claims_away(Planner *planner, const Obstacle *obstacle)
     }
 }
 
+static bool is_refused(Planner *planner, const Claim *claim, Refusal *ret)
+{
+    const ClassConfig *class = class_for_claim(planner->snapshot, claim, ret);
+    if (class && claim_wants_copy(claim))
+        find_origin(planner, claim, class, ret);
+    return ret->reason != NULL;
+}
+
 static void answer_claims(Planner *planner, Rooms *rooms)
 {
     const Snapshot *snapshot = planner->snapshot;
@@ -437,7 +496,7 @@ static void answer_claims(Planner *planner, Rooms *rooms)
         explain_reservation(planner, claim);
         if (is_provided_for(planner, claim))
             explain_delay(planner, claim);
-        else if (!class_for_claim(snapshot, claim, &refusal) && refusal.reason)
+        else if (is_refused(planner, claim, &refusal))
             refuse(planner, claim, &refusal, false);
         else if (gather(planner, rooms, claim, &group))
             plan_group(planner, &group, &answered);

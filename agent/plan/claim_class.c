@@ -30,10 +30,18 @@ uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class, const S
     return pool_round(claim->size > least ? claim->size : least) + class_overhead(class);
 }
 
-bool claim_needs_mkfs(const Claim *claim, const ClassConfig *class, const StorageClass *storage_class)
+static bool takes_mkfs_options(const Claim *claim, const ClassConfig *class,
+                               const StorageClass *storage_class)
 {
     return claim->mode == VOLUME_MODE_FILESYSTEM && class->mkfs_options.count > 0 &&
            text_equal(class_fs_type(class, storage_class), class->fs_type);
+}
+
+bool claim_needs_mkfs(const Claim *claim, const ClassConfig *class, const StorageClass *storage_class)
+{
+    if (class_is_thin(class))
+        return claim->mode == VOLUME_MODE_FILESYSTEM && !claim_wants_copy(claim);
+    return takes_mkfs_options(claim, class, storage_class);
 }
 
 char *claim_idle_parameters(const Claim *claim, const ClassConfig *class, const StorageClass *storage_class)
@@ -43,12 +51,12 @@ char *claim_idle_parameters(const Claim *claim, const ClassConfig *class, const 
     for (size_t i = 0; i < unknown->count; i++)
         buffer_printf(&causes, "%s\"%.100s\"", i > 0 ? ", " : "; localvol does not know ", unknown->items[i]);
     if (io_limits_are_set(&storage_class->io_limits) && !class->pool->limits_io)
-        buffer_printf(&causes, "; limits on IOPS and bandwidth need provisioning: LVM");
+        buffer_printf(&causes, "; limits on IOPS and bandwidth need provisioning: LVM or Thin");
     if (storage_class->fs_type && class_has_pool_of(class, STORAGE_TREE))
         buffer_printf(&causes,
                       "; a directory has its pool's filesystem, whatever " PARAMETER_FS_TYPE " says");
     if (claim->mode == VOLUME_MODE_FILESYSTEM && class->mkfs_options.count > 0 &&
-        !claim_needs_mkfs(claim, class, storage_class))
+        !takes_mkfs_options(claim, class, storage_class))
         buffer_printf(&causes, "; the class's mkfsOptions are for %s, not for %s", class->fs_type,
                       storage_class->fs_type);
     return causes.data
@@ -87,8 +95,12 @@ const ClassConfig *class_resolve(const Config *config, const StorageClass *stora
             storage_class->meta.name, class->name);
     else if (!class->pool)
         refusal_set(ret, REASON_FAILED, true,
-                    "the class %s is static; set its provisioning to LVM, Partition or Directory",
+                    "the class %s is static; set its provisioning to LVM, Thin, Partition or Directory",
                     class->name);
+    else if (class_is_thin(class) && !thin_serves_fs_type(storage_class->fs_type))
+        refusal_set(ret, REASON_FAILED, true,
+                    "the StorageClass %s asks for %s, but a thin volume takes " THIN_FS_TYPES,
+                    storage_class->meta.name, storage_class->fs_type);
     return ret->reason ? NULL : class;
 }
 
@@ -102,7 +114,12 @@ const char *claim_obstacle(const Claim *claim, const ClassConfig *class)
          "a Directory class cannot serve volumeMode Block"},
         {claim->access_modes & (ACCESS_READ_ONLY_MANY | ACCESS_READ_WRITE_MANY),
          "accessModes must be ReadWriteOnce or ReadWriteOncePod"},
-        {claim->has_source, "a new volume is always empty, so a dataSource is not supported"},
+        {claim->source_kind != SOURCE_NONE && !class_is_thin(class),
+         "a new volume is always empty, so a dataSource is not supported; copies need provisioning: Thin"},
+        {claim->source_kind == SOURCE_POPULATOR,
+         "its dataSource is neither a claim nor a VolumeSnapshot, so it is left to a volume populator"},
+        {claim->source_kind == SOURCE_ELSEWHERE,
+         "a copy is made only of a claim or a snapshot in its own namespace"},
         {claim->has_selector, "a selector picks among existing PVs, so none can be made for it"},
         {claim->has_attributes_class, "volumeAttributesClassName is not supported"},
         {!pool_id_is_valid(claim->meta.uid), "its UID is not a UUID"},

@@ -19,7 +19,8 @@ typedef struct Refusal {
 /* Of the volume that the class makes for the claim. */
 uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class, const StorageClass *storage_class);
 
-/* Whether the filesystem is made here and not by the kubelet, which takes no options. */
+/* Whether the filesystem is made here and not by the kubelet, which takes no options. The CSI node
+ * service makes none. */
 bool claim_needs_mkfs(const Claim *claim, const ClassConfig *class, const StorageClass *storage_class);
 
 /* Names what the StorageClass asks for in vain, or NULL. */

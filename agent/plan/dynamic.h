@@ -119,6 +119,7 @@ void plan_growth(Planner *planner);
 /* Where a new volume of the disk's pool could go. */
 PoolSpace pool_space(const Planner *planner, const Volume *disk);
 void pools_describe(Planner *planner);
+void say_fill(Planner *planner, Volume *volume, VolumeState state, const ThinState *thin);
 
 /* pool_volume.c. For a pool's volume without a PV. False leaves it to the rules for wiping. */
 bool plan_pool_volume(Planner *planner, Volume *volume);
@@ -136,3 +137,25 @@ const ClassConfig *class_for_claim(const Snapshot *snapshot, const Claim *claim,
 /* A StorageClass that draws on the class: the one named `preferred` if that does. */
 const StorageClass *storage_class_for(const Snapshot *snapshot, const ClassConfig *class,
                                       const char *preferred);
+
+/* origins.c: what snapshots and copies are made of. */
+typedef struct Origin {
+    const PoolVolume *volume; /* NULL if there is none */
+    const Volume *disk;       /* whose layout lists it */
+} Origin;
+
+/* A thin volume or a snapshot, whoever's its pool is. One in a pool of ours comes first. */
+Origin find_thin(const Planner *planner, const char *id);
+
+/* Why the volume may not be copied for that namespace, or NULL. `key` is any namespace/name in it. */
+const char *check_origin_volume(Planner *planner, Origin origin, const char *key);
+
+/* What a claim that wants a copy is to get one of. Without that, `ret` says why, unless it is only too early.
+ */
+Origin find_origin(Planner *planner, const Claim *claim, const ClassConfig *class, Refusal *ret);
+
+/* contents.c */
+void plan_contents(Planner *planner);
+
+/* Of the snapshot that it has or is to get, or NULL. */
+const char *content_snapshot_id(const Content *content);

@@ -23,14 +23,21 @@ int check_evacuation(Planner *planner, const Volume *disk, Error *error)
 static void say_moving(Planner *planner, Volume *disk, const PoolVolume *volume, const TaskState *state,
                        size_t left)
 {
+    _cleanup_free_ char *name = pool_volume_name(volume);
     if (state && state->error && !state->running) {
-        volume_say(planner, disk, VOLUME_WAITING, WHY_MOVE_DELAYED,
-                   "cannot move " POOL_VOLUME_PREFIX "%s: %s", volume->id, state->error);
+        volume_say(planner, disk, VOLUME_WAITING, WHY_MOVE_DELAYED, "cannot move %s: %s", name, state->error);
         return;
     }
-    volume_say(planner, disk, VOLUME_CORDONED, WHY_MOVING,
-               "moving " POOL_VOLUME_PREFIX "%s off it; %zu to go", volume->id, left);
+    volume_say(planner, disk, VOLUME_CORDONED, WHY_MOVING, "moving %s off it; %zu to go", name, left);
     disk->display.progress = state ? state->progress : (WipeStatus){0};
+}
+
+static size_t count_moves(const PoolLayout *layout, size_t first)
+{
+    size_t count = 0;
+    for (size_t i = first; i < layout->member_count; i++)
+        count += !volume_is_thin(&layout->members[i].volume);
+    return count;
 }
 
 /* A volume that cannot be read is passed over, so that the rest are saved. */
@@ -41,20 +48,22 @@ static void plan_moves(Planner *planner, const Span *span, Volume *disk)
     bool moving = false;
     for (size_t i = 0; i < layout->member_count; i++) {
         const PoolVolume *volume = &layout->members[i].volume;
+        if (volume_is_thin(volume))
+            continue; /* it goes with its pool's stores */
         TaskOrder order = {disk->entry, .task = {TASK_MOVE, *volume}};
         const TaskState *state = task_of(disk->entry, volume->id);
         if (state && state->damaged && task_order_is(&order, state)) {
             plan_task(planner, order);
-            buffer_printf(&damage, "%s" POOL_VOLUME_PREFIX "%s (%s)", damage.data ? ", " : "", volume->id,
-                          state->error);
+            _cleanup_free_ char *name = pool_volume_name(volume);
+            buffer_printf(&damage, "%s%s (%s)", damage.data ? ", " : "", name, state->error);
         } else if (!moving) {
             order.may_start =
                 !span->unsure && layout->share.lost.count == 0 && require_idle_pool(planner, disk->entry);
-            say_moving(planner, disk, volume, plan_task(planner, order), layout->member_count - i);
+            say_moving(planner, disk, volume, plan_task(planner, order), count_moves(layout, i));
             moving = true;
         }
     }
-    if (!moving)
+    if (!moving && damage.data)
         volume_say(planner, disk, VOLUME_WAITING, WHY_MOVE_FAILED,
                    "these volumes are damaged, and stay on it: %s", damage.data);
 }
@@ -79,8 +88,8 @@ static void plan_leaving(Planner *planner, const Span *span, Volume *disk)
                   !pool_has_volumes(planner, disk);
 
     if (state && state->damaged) {
-        volume_say(planner, disk, VOLUME_WAITING, WHY_MOVE_FAILED, POOL_VOLUME_PREFIX "%s is damaged: %s",
-                   rebuilding->volume.id, state->error);
+        _cleanup_free_ char *name = pool_volume_name(&rebuilding->volume);
+        volume_say(planner, disk, VOLUME_WAITING, WHY_MOVE_FAILED, "%s is damaged: %s", name, state->error);
     } else if (rebuilding) {
         say_moving(planner, disk, &rebuilding->volume, state, 1);
     } else if (vacant && (share->borrowed || share->other_volumes > 0)) {

@@ -51,7 +51,8 @@ static void refuse(Planner *planner, const Volume *volume, const Claim *claim)
     _cleanup_free_ char *wanted = quantity_human(claim->size);
     _cleanup_free_ char *most =
         quantity_human(entry->pool_volume.size + entry->pool_volume.room - overhead_of(volume));
-    const char *cause = layout->share.lost.count > 0 ? "its pool lacks a disk"
+    const char *cause = layout->share.lost.count > 0         ? "its pool lacks a disk"
+                        : layout->thin.fill >= FILL_CRITICAL ? "its thin pool is nearly full"
                         : entry->linked && layout->space.extent == 0
                             ? "a partition grows only into the free space right behind it"
                         : volume_cordon(planner, volume) != CORDON_NONE

@@ -89,10 +89,11 @@ static char *name_lost_volumes(const Planner *planner, const Volume *sibling)
         const PoolLayout *layout = &disk->entry->pool->layout;
         for (size_t i = 0; i < layout->member_count; i++) {
             const PoolVolume *volume = &layout->members[i].volume;
-            if (volume->condition != CONDITION_LOST || text_list_contains(&seen, volume->id))
+            if (volume->condition != CONDITION_LOST || volume->form == FORM_STORE ||
+                text_list_contains(&seen, volume->id))
                 continue;
-            buffer_printf(&names, "%s" POOL_VOLUME_PREFIX "%s",
-                          seen.count > 0 ? ", " : ", and with it a part of ", volume->id);
+            _cleanup_free_ char *name = pool_volume_name(volume);
+            buffer_printf(&names, "%s%s", seen.count > 0 ? ", " : ", and with it a part of ", name);
             text_list_add(&seen, volume->id);
         }
     }

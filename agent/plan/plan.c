@@ -72,6 +72,7 @@ void planner_run(Planner *planner, const Snapshot *snapshot, Plan *plan)
     plan_growth(planner);
     plan_tidying(planner);
     pools_describe(planner);
+    plan_contents(planner);
     plan_claims(planner);
 }
 
@@ -123,7 +124,7 @@ void plan_make(const Snapshot *snapshot, Plan *ret)
     _cleanup_(join_clear) Planner planner = {0};
     planner_run(&planner, snapshot, ret);
 
-    ret->incomplete = snapshot->covered && planner.unsettled;
+    ret->incomplete |= snapshot->covered && planner.unsettled;
     ret->provisional = planner.probing || planner.unsettled || snapshot_has_obstacle(snapshot) ||
                        !ledger_change_is_empty(&ret->change);
     ret->volumes = xcalloc(planner.volume_count, sizeof(VolumeStatus));
@@ -134,6 +135,7 @@ void plan_make(const Snapshot *snapshot, Plan *ret)
     if (ret->defect) {
         ledger_change_clear(&ret->change);
         ret->action_count = ret->step_count = ret->task_count = ret->refusal_count = ret->update_count = 0;
+        ret->content_update_count = 0;
     }
 }
 
@@ -151,5 +153,7 @@ void plan_clear(Plan *plan)
     free(plan->standings);
     free(plan->updates);
     free(plan->refusals);
+    free(plan->content_updates);
+    free(plan->snapshots);
     *plan = (Plan){0};
 }

@@ -90,6 +90,21 @@ typedef struct ClaimRefusal {
     bool misleading; /* by the published figures it fits, so the scheduler would choose this node again */
 } ClaimRefusal;
 
+typedef enum ContentStep {
+    CONTENT_READY,   /* snapshot */
+    CONTENT_FAILED,  /* message */
+    CONTENT_CONFIRM, /* before its snapshot is dropped */
+    CONTENT_LET_GO,
+} ContentStep;
+
+/* A write to a VolumeSnapshotContent. */
+typedef struct ContentUpdate {
+    const Content *content;
+    ContentStep step;
+    const PoolVolume *snapshot;
+    const char *message;
+} ContentUpdate;
+
 typedef struct Plan {
     LedgerChange change;
     Action *actions;
@@ -109,6 +124,10 @@ typedef struct Plan {
     size_t update_count;
     ClaimRefusal *refusals;
     size_t refusal_count;
+    ContentUpdate *content_updates;
+    size_t content_update_count;
+    SnapshotStatus *snapshots;
+    size_t snapshot_count;
     uint64_t wake;    /* when to plan again if nothing happens; UINT64_MAX for never */
     bool incomplete;  /* the snapshot was narrowed, but some rule needs all volumes; the plan is of no use */
     bool provisional; /* it rests on something that is about to change, so its volumes are to be planned again

@@ -1,4 +1,5 @@
-/* What a claimed volume of a pool needs beyond any other: its limits, and word of a lost copy. */
+/* What a claimed volume of a pool needs beyond any other: its limits, and word of a lost copy or a full pool.
+ */
 #include "agent/plan/dynamic.h"
 
 static IoLimits limits_of(const Volume *volume)
@@ -39,6 +40,12 @@ void say_pool_trouble(Planner *planner, Volume *volume)
     const Entry *entry = volume->entry;
     if (!entry || !entry->from_pool)
         return;
+
+    const ThinState *thin = &entry->from_pool->pool->layout.thin;
+    if (volume_is_thin(&entry->pool_volume) && thin->fill != FILL_SAFE) {
+        say_fill(planner, volume, VOLUME_CLAIMED, thin);
+        return;
+    }
 
     const TaskState *state = task_of(entry->from_pool, entry->pool_volume.id);
     bool rebuilds = state && state->task.kind == TASK_REBUILD;

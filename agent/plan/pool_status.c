@@ -14,6 +14,18 @@ PoolSpace pool_space(const Planner *planner, const Volume *disk)
     return space;
 }
 
+void say_fill(Planner *planner, Volume *volume, VolumeState state, const ThinState *thin)
+{
+    static const char *const effects[] = {
+        [FILL_HIGH] = "writes will fail once it is full",
+        [FILL_CRITICAL] = "it takes nothing new, and writes will fail once it is full",
+        [FILL_FULL] = "writes that need a new block fail",
+    };
+    volume_say(planner, volume, state, thin->fill == FILL_FULL ? WHY_THIN_POOL_FULL : WHY_THIN_POOL_FILLING,
+               "its thin pool has used %u%% of its data and %u%% of its metadata; %s", thin->data_percent,
+               thin->metadata_percent, effects[thin->fill]);
+}
+
 static void describe_shared_disk(Planner *planner, Volume *disk)
 {
     const PoolLayout *layout = &disk->entry->pool->layout;
@@ -21,12 +33,22 @@ static void describe_shared_disk(Planner *planner, Volume *disk)
     PoolStatus *pool = &disk->display.pool;
     pool->available = layout->space.gap_count > 0 ? layout->space.gaps[0].size : 0;
     pool->largest = disk->takes_claims ? space_largest(&space) : 0;
+    if (layout->thin.fill != FILL_SAFE && !disk->display.reason)
+        say_fill(planner, disk, VOLUME_WAITING, &layout->thin);
     if (disk->display.reason)
         return;
 
     _cleanup_free_ char *total = quantity_human(pool->total);
     _cleanup_free_ char *available = quantity_human(pool->available);
     _cleanup_free_ char *largest = quantity_human(pool->largest);
+    if (class_is_thin(disk->class)) {
+        _cleanup_free_ char *committed = quantity_human(layout->thin.committed);
+        disk->display.message = planner_keep(
+            planner,
+            xasprintf("a disk of %s; its thin pool has %s of volumes and snapshots, and room for %s more",
+                      total, committed, largest));
+        return;
+    }
     disk->display.message = planner_keep(
         planner, xasprintf("a disk of %s with %zu volume%s; %s free, and its pool has room for one of %s",
                            total, pool->volumes, pool->volumes == 1 ? "" : "s", available, largest));
@@ -40,7 +62,8 @@ static void describe_space(Planner *planner, Volume *volume)
                          .total = layout->end - layout->start,
                          .available = space_available(&layout->space),
                          .largest = space_largest(&layout->space),
-                         .volumes = layout->member_count};
+                         .volumes = layout_count_volumes(layout),
+                         .thin = layout->thin};
     pool->unmetered = layout->member_count > 0;
     for (size_t i = 0; pool->unmetered && i < layout->member_count; i++)
         pool->unmetered = layout->members[i].volume.number == 0;
@@ -96,6 +119,9 @@ static void describe_retirement(Planner *planner, Volume *pool)
     } else if (layout->share.borrowed || layout->share.other_volumes > 0) {
         volume_say(planner, pool, VOLUME_WAITING, WHY_IN_FOREIGN_GROUP,
                    "others may be using its volume group");
+    } else if (count > 0 && layout->thin.exists) {
+        volume_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA,
+                   "it has volumes or snapshots that are not wiped");
     } else if (count > 0) {
         volume_say(planner, pool, VOLUME_RETIRED, WHY_HOLDS_DATA, "%zu of its volumes are not wiped", count);
     } else if (layout->space.extent > 0) {

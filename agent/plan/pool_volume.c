@@ -13,10 +13,29 @@ static bool is_first_of_its_name(const Planner *planner, const Entry *entry)
     return true;
 }
 
+/* Whether a thin volume still has the filesystem or the copy that it was handed out with. */
+static bool is_prefilled(const Volume *volume)
+{
+    const PoolVolume *made = &volume->entry->pool_volume;
+    return (made->formatted || made->copy) && !(volume->record && volume->record->proof == PROOF_CLEAN);
+}
+
+/* After a restore, a claim may wait again for a volume that has been wiped. Nothing would fill that anew. */
+static bool suits_thin_class(const Volume *volume, const Claim *claim)
+{
+    const PoolVolume *made = &volume->entry->pool_volume;
+    return made->form == FORM_THIN && !made->dropped && made->copy == claim_wants_copy(claim) &&
+           made->encrypted == (volume->class->encryption != ENCRYPTION_NONE) &&
+           (made->fresh || (made->raw && !made->copy) || is_prefilled(volume));
+}
+
 /* The class's encryption may have changed since the volume was made. */
 static bool suits_class(const Volume *volume, const Claim *claim)
 {
     const PoolVolume *made = &volume->entry->pool_volume;
+    if ((class_is_thin(volume->class) || volume_is_thin(made)) &&
+        !(class_is_thin(volume->class) && suits_thin_class(volume, claim)))
+        return false;
     Encryption present = volume->record ? volume->record->encryption : ENCRYPTION_NONE;
     bool has_filesystem = made->formatted && !made->fresh && !(volume->record && volume->record->offer);
     return claim->size + class_overhead(volume->class) <= made->size &&
@@ -53,11 +72,13 @@ static bool require_passed(Planner *planner, Volume *volume, Need need)
     return false;
 }
 
-/* Whether all that is on it is the empty filesystem that its pool made. A wipe leaves a proof beside the mark
- * of the PV that it followed. */
+/* Whether all that is on it is the empty filesystem or the copy that its pool made. A wipe leaves a proof
+ * beside the mark of the PV that it followed. */
 static bool is_only_formatted(const Volume *volume)
 {
     const Record *record = volume->record;
+    if (volume_is_thin(&volume->entry->pool_volume))
+        return is_prefilled(volume) && !record_is_dirty(record);
     return volume->entry->pool_volume.formatted && !record_is_dirty(record) &&
            !(record->offer && (record->proof == PROOF_CLEAN || record->proof == PROOF_NOISE));
 }
@@ -175,12 +196,13 @@ static void plan_mkfs(Planner *planner, Volume *volume)
         volume_say(planner, volume, VOLUME_WAITING, WHY_MKFS_FAILED, "%s", state->error);
 }
 
-/* Nobody's data is on it, whatever the record says. A device is zeroed by a wipe, unless a new key makes
- * noise of what it holds. */
+/* Nobody's data is on it, whatever the record says. A device is zeroed by a wipe, unless it is thin, or a new
+ * key makes noise of what it holds. */
 static bool plan_fresh(Planner *planner, Volume *volume, const Claim *claim)
 {
     RecordState state = volume->record ? volume->record->state : RECORD_STATE_COUNT;
-    bool is_tree = volume->entry->storage.kind == STORAGE_TREE;
+    bool born_blank =
+        volume->entry->storage.kind == STORAGE_TREE || volume_is_thin(&volume->entry->pool_volume);
 
     if (state == RECORD_WIPE_ORDERED && (claim || volume->record->key_id))
         return false;
@@ -197,12 +219,13 @@ static bool plan_fresh(Planner *planner, Volume *volume, const Claim *claim)
                                 map_get(planner->snapshot->storage_classes, claim->class_name))) {
         plan_mkfs(planner, volume);
     } else if (state == RECORD_CLEAN) {
-        require_finding(planner, volume, NEED_SAMPLE); /* meanwhile, for the next step */
+        /* Meanwhile, for the next step. */
+        require_finding(planner, volume, volume->entry->pool_volume.copy ? NEED_UNUSED : NEED_SAMPLE);
         change_volume(planner, volume, POOL_HAND_OUT);
     } else if (!volume->record || !volume->entry->from_pool->pool->busy) {
         /* A change that is under way may be handing it out. */
         if (volume->class->encryption == ENCRYPTION_NONE) {
-            volume_apply(planner, volume, is_tree ? EVENT_VOLUME_CLEAN : EVENT_VOLUME_NEEDS_ZEROING);
+            volume_apply(planner, volume, born_blank ? EVENT_VOLUME_CLEAN : EVENT_VOLUME_NEEDS_ZEROING);
         } else {
             volume_apply(planner, volume, EVENT_VOLUME_CLEAN);
             volume->edited->proof = PROOF_NOISE;
@@ -239,8 +262,11 @@ static void plan_handed_out(Planner *planner, Volume *volume, const Claim *claim
         plan_formatted(planner, volume, claim);
     } else if (record->state != RECORD_CLEAN) {
         bool never_zeros = record->state == RECORD_FREE && (record->key_id || record->proof == PROOF_NOISE);
-        if (never_zeros || require_passed(planner, volume, NEED_CLEAN))
+        if (never_zeros || require_passed(planner, volume, NEED_CLEAN)) {
             volume_apply(planner, volume, EVENT_VOLUME_CLEAN);
+            if (!never_zeros && volume_is_thin(&volume->entry->pool_volume))
+                volume->edited->proof = PROOF_CLEAN;
+        }
     } else if (require_passed(planner, volume, NEED_SAMPLE)) {
         if (record->proof == PROOF_NOISE &&
             fingerprint_shows_write(&record->fingerprint, &volume->entry->inspection.fingerprint))
@@ -249,6 +275,24 @@ static void plan_handed_out(Planner *planner, Volume *volume, const Claim *claim
             plan_publishing(planner, volume, claim);
         else
             change_volume(planner, volume, POOL_FREE);
+    }
+}
+
+/* The pool itself has on record that a snapshot is given up, so its wipe is ordered again until it is done.
+ */
+static void plan_dropped(Planner *planner, Volume *volume)
+{
+    const Record *record = volume->record;
+    if (volume->task && volume->task->running)
+        return;
+    if (record && record->state == RECORD_CLEAN && record->proof == PROOF_CLEAN) {
+        change_volume(planner, volume, POOL_FREE);
+    } else if (!record) {
+        volume_apply(planner, volume, EVENT_DATA_SUSPECTED);
+    } else if (require_passed(planner, volume, NEED_UNUSED)) {
+        volume_apply(planner, volume, EVENT_WIPE_ORDERED);
+        volume->edited->fingerprint = volume->entry->inspection.fingerprint;
+        text_set(&volume->edited->ordered_by, "deletionPolicy: Delete");
     }
 }
 
@@ -292,6 +336,10 @@ bool plan_pool_volume(Planner *planner, Volume *volume)
         !require_no_overlap(planner, volume))
         return true;
 
+    if (entry->pool_volume.form == FORM_SNAPSHOT) {
+        plan_dropped(planner, volume);
+        return true;
+    }
     if (plan_inheritance(planner, volume))
         return true;
 

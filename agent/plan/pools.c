@@ -164,7 +164,7 @@ static bool is_evidently_ours(const Planner *planner, const Volume *volume)
             _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", member->id);
             if (map_get(&planner->volumes_by_pv_name, name))
                 return true;
-            in_service |= !member->fresh;
+            in_service |= !member->fresh && member->form != FORM_STORE;
         }
     }
     return !in_service || snapshot->dry_run ||
@@ -212,7 +212,7 @@ static void plan_recognition(Planner *planner, Volume *volume)
         volume_skip(planner, volume, ADMISSION_FOREIGN_POOL, WHY_FOREIGN_POOL,
                     "%s is a pool of another %s, with %zu volumes", entry->local_path,
                     marked ? "cluster or an earlier Node" : "node or class",
-                    entry->pool->layout.member_count);
+                    layout_count_volumes(&entry->pool->layout));
     } else if (require_sound_pool(planner, volume) && require_idle_pool(planner, entry)) {
         pool_step(planner, entry, (PoolOp){.kind = POOL_ADOPT, .mark = our_mark(planner, volume->class)});
     }

@@ -10,7 +10,8 @@
 bool wipe_leaves_data(const WipePolicy *policy, StorageKind kind)
 {
     WipeMethod method = policy->method;
-    return kind == STORAGE_DEVICE && method != WIPE_ZERO && method != WIPE_SHRED && method != WIPE_FORMAT;
+    return kind == STORAGE_DEVICE && method != WIPE_ZERO && method != WIPE_SHRED && method != WIPE_FORMAT &&
+           method != WIPE_THIN_DISCARD;
 }
 
 static bool offers_any_data(const Volume *volume)

@@ -74,10 +74,13 @@ typedef struct Snapshot {
     const Map *trackers;
     size_t calls; /* on PVs, in flight */
     const JobList *jobs;
-    const Map *claims;  /* those that wait for this node, by UID; NULL while they are not known */
-    const Map *growing; /* likewise, those that are claim_is_growing() */
-    bool pvs_listed;    /* and the StorageClasses too */
-    bool pv_scan_done;  /* what it found is in the trackers */
+    const Map *claims;   /* those that wait for this node, by UID; NULL while they are not known */
+    const Map *growing;  /* likewise, those that are claim_is_growing() */
+    const Map *contents; /* this node's, by name; likewise */
+    const Map *sources;  /* the VolumeSnapshots that waiting claims name, by key, as far as they are known */
+    const Map *all_claims; /* that are labelled for this node, by key */
+    bool pvs_listed;       /* and the StorageClasses too */
+    bool pv_scan_done;     /* what it found is in the trackers */
 
     /* Listed only while a class has onExistingData: Wipe. */
     const OtherNodes *other_nodes;

@@ -79,8 +79,9 @@ static void plan_rebuilds(Planner *planner, const Span *span, const Volume *disk
         const PoolVolume *volume = &layout->members[i].volume;
         const TaskState *state = task_of(disk->entry, volume->id);
         bool runs = state && state->running;
-        if (runs ? state->task.kind != TASK_REBUILD
-                 : !volume->rebuildable && volume->condition != CONDITION_REBUILDING)
+        if (volume_is_thin(volume) ||
+            (runs ? state->task.kind != TASK_REBUILD
+                  : !volume->rebuildable && volume->condition != CONDITION_REBUILDING))
             continue;
         planner_wake(planner, BOOT_TIME);
         bool may_start = !span->unsure && losses_recorded && snapshot->now >= BOOT_TIME &&

@@ -91,7 +91,8 @@ static const Volume *find_holder(const Planner *planner, const char *name)
          disk++) {
         const PoolLayout *layout = disk->class && disk->entry->pool ? &disk->entry->pool->layout : NULL;
         const PoolMember *member = layout ? layout_find(layout, id) : NULL;
-        if (member ? !member->volume.fresh : layout && text_list_contains(&layout->share.strays, id))
+        if (member ? !member->volume.fresh && volume_is_for_claim(&member->volume)
+                   : layout && text_list_contains(&layout->share.strays, id))
             return disk;
     }
     return NULL;

@@ -177,6 +177,11 @@ bool require_wipe_conditions(Planner *planner, Volume *volume)
         return false;
     }
     planner->activity++;
+
+    /* A change that is under way may be copying it. */
+    const Entry *entry = volume->entry;
+    if (entry->from_pool && entry->pool_volume.form == FORM_THIN && entry->from_pool->pool->busy)
+        return false;
     return !planner->unsettled && planner->wipes < WIPES_AT_ONCE &&
            require_no_upstream_job(planner, volume, volume->record->name);
 }

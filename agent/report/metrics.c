@@ -41,6 +41,10 @@ typedef enum MetricId {
     CLASS_USED_BYTES,
     CLASS_INODES,
     CLASS_USED_INODES,
+    THIN_SIZE,
+    THIN_COMMITTED,
+    THIN_USED,
+    SNAPSHOTS,
     WIPE_DONE,
     WIPE_TOTAL,
     WIPE_ELAPSED,
@@ -139,6 +143,19 @@ static const Metric metric_table[METRIC_COUNT] = {
                            GAUGE,
                            "Inodes in use on its mounted volumes.",
                            {"class"}},
+    [THIN_SIZE] = {"localvol_thin_pool_size_bytes",
+                   GAUGE,
+                   "The data blocks of a class's thin pool.",
+                   {"class"}},
+    [THIN_COMMITTED] = {"localvol_thin_pool_committed_bytes",
+                        GAUGE,
+                        "The sizes of its volumes and snapshots together.",
+                        {"class"}},
+    [THIN_USED] = {"localvol_thin_pool_used_percent",
+                   GAUGE,
+                   "How full its data or its metadata is.",
+                   {"class", "part"}},
+    [SNAPSHOTS] = {"localvol_class_snapshots", GAUGE, "Snapshots of a class.", {"class"}},
     [WIPE_DONE] = {"localvol_wipe_done_bytes",
                    GAUGE,
                    "Progress of a wipe or check.",
@@ -390,6 +407,14 @@ static void measure_class(Metrics *gauges, const ClassCapacity *class)
     SERIES(gauges, CLASS_USED_INODES, class->name)->value = class->usage.used_inodes;
 }
 
+static void measure_thin_pool(Metrics *gauges, const char *class_name, const ThinState *thin)
+{
+    SERIES(gauges, THIN_SIZE, class_name)->value = thin->size;
+    SERIES(gauges, THIN_COMMITTED, class_name)->value = thin->committed;
+    SERIES(gauges, THIN_USED, class_name, "data")->value = thin->data_percent;
+    SERIES(gauges, THIN_USED, class_name, "metadata")->value = thin->metadata_percent;
+}
+
 static void measure_disk(Metrics *gauges, const char *node, const DiskHealth *disk)
 {
     const DiskFacts *facts = &disk->facts;
@@ -415,6 +440,11 @@ static void measure_node(Metrics *gauges, const NodeStatus *status)
 
     for (size_t i = 0; i < status->volume_count; i++)
         measure_volume(gauges, status->node_name, &status->volumes[i]);
+    for (size_t i = 0; i < status->pool_count; i++)
+        if (status->pools[i].thin.exists)
+            measure_thin_pool(gauges, status->pools[i].class->name, &status->pools[i].thin);
+    for (size_t i = 0; i < status->snapshot_count; i++)
+        SERIES(gauges, SNAPSHOTS, status->snapshots[i].class_name)->value++;
 
     _cleanup_(disk_rows_clear) DiskRows disks = disk_rows_gather(status);
     for (size_t i = 0; i < disks.count && disks.items[i]->disk; i++)

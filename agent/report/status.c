@@ -52,6 +52,16 @@ static json_t *wipe_to_json(const WipeStatus *wipe)
     return object;
 }
 
+static json_t *thin_to_json(const ThinState *thin)
+{
+    json_t *object = must(json_object());
+    set_number(object, "sizeBytes", thin->size);
+    set_number(object, "committedBytes", thin->committed);
+    set_number(object, "dataPercent", thin->data_percent);
+    set_number(object, "metadataPercent", thin->metadata_percent);
+    return object;
+}
+
 static json_t *pool_to_json(const PoolStatus *pool)
 {
     json_t *object = must(json_object());
@@ -59,6 +69,8 @@ static json_t *pool_to_json(const PoolStatus *pool)
     set_number(object, "freeBytes", pool->available);
     set_number(object, "largestBytes", pool->largest);
     set_number(object, "volumes", pool->volumes);
+    if (pool->thin.exists)
+        json_object_set_new(object, "thin", thin_to_json(&pool->thin));
     return object;
 }
 
@@ -67,7 +79,7 @@ static json_t *foreign_to_json(const ForeignStatus *foreign)
     const PoolLayout *layout = foreign->layout;
     json_t *names = must(json_array());
     for (size_t i = 0; foreign->whole && i < layout->member_count; i++)
-        if (!layout->members[i].volume.fresh)
+        if (!layout->members[i].volume.fresh && volume_is_for_claim(&layout->members[i].volume))
             json_array_append_new(names, json_sprintf(POOL_VOLUME_PREFIX "%s", layout->members[i].volume.id));
     for (size_t i = 0; i < layout->share.strays.count; i++)
         json_array_append_new(names, json_sprintf(POOL_VOLUME_PREFIX "%s", layout->share.strays.items[i]));
@@ -263,6 +275,33 @@ static json_t *disks_to_json(const NodeStatus *status)
     return disks;
 }
 
+static json_t *snapshot_to_json(const SnapshotStatus *snapshot)
+{
+    const PoolVolume *volume = snapshot->volume;
+    _cleanup_free_ char *origin = *volume->origin ? xasprintf(POOL_VOLUME_PREFIX "%s", volume->origin) : NULL;
+    _cleanup_free_ char *created = clock_format(volume->created);
+    json_t *object = must(json_object());
+    set_text(object, "handle", snapshot->handle);
+    set_text(object, "class", snapshot->class_name);
+    set_text(object, "state", snapshot->state);
+    set_text(object, "volume", origin);
+    set_text(object, "volumeMode",
+             volume_mode_names[volume->raw ? VOLUME_MODE_BLOCK : VOLUME_MODE_FILESYSTEM]);
+    set_number(object, "restoreSizeBytes", pool_volume_payload(volume));
+    set_text(object, "created", created);
+    set_text(object, "content", snapshot->content);
+    set_text(object, "snapshot", snapshot->snapshot);
+    return object;
+}
+
+static json_t *snapshots_to_json(const NodeStatus *status)
+{
+    json_t *snapshots = must(json_array());
+    for (size_t i = 0; i < status->snapshot_count; i++)
+        json_array_append_new(snapshots, snapshot_to_json(&status->snapshots[i]));
+    return snapshots;
+}
+
 json_t *status_to_json(const NodeStatus *status)
 {
     size_t count = status->volume_count;
@@ -282,6 +321,8 @@ json_t *status_to_json(const NodeStatus *status)
     json_object_set_new(object, "warnings", list_to_json(status->warnings));
     json_object_set_new(object, "volumes", volumes);
     json_object_set_new(object, "disks", disks_to_json(status));
+    if (status->snapshot_count > 0)
+        json_object_set_new(object, "snapshots", snapshots_to_json(status));
     set_text(object, "token", status->token);
     set_text(object, "keysWrappedBy", status->master_key);
     json_object_set_new(object, "classes", classes_to_json(status));

@@ -27,6 +27,12 @@ static Rank rank_of_disk(const json_t *disk)
     return disk_has_problem(disk) ? RANK_TROUBLED : RANK_HEALTHY;
 }
 
+/* Nothing else in the cluster shows one that no content names. */
+static Rank rank_of_snapshot(const json_t *snapshot)
+{
+    return json_object_get(snapshot, "content") ? RANK_HEALTHY : RANK_TROUBLED;
+}
+
 /* Keeps summary[list] within `limit` bytes, and says under `count_key` how many items that has cost. */
 static void select_items(json_t *summary, const char *list, const char *count_key, size_t limit,
                          Rank (*ranker)(const json_t *))
@@ -74,6 +80,8 @@ json_t *summary_render(const NodeStatus *status, const char *lease_namespace)
     json_t *summary = status_to_json(status);
     select_items(summary, "volumes", "omittedVolumes", SUMMARY_VOLUME_BYTES, rank_of);
     select_items(summary, "disks", "omittedDisks", SUMMARY_DISK_BYTES, rank_of_disk);
+    if (status->snapshot_count > 0)
+        select_items(summary, "snapshots", "omittedSnapshots", SUMMARY_DISK_BYTES, rank_of_snapshot);
     json_object_del(summary, "node");
     json_object_set_new(summary, "leaseNamespace", json_string(lease_namespace));
     shorten(json_object_get(summary, "problems"));

@@ -38,6 +38,23 @@ groups:
           description: "Bring its disk back, or add one that has room."
           runbook_url: docs/operating/lvm.md#a-lost-disk
 
+      - alert: LocalvolThinPoolFilling
+        expr: max by (node) (localvol_volume_info{reason="ThinPoolFilling"})
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A thin pool on {{ $labels.node }} is 80% full or more, and has promised more than it has."
+          description: "Add a disk, or delete snapshots or claims, before writes fail."
+          runbook_url: docs/operating/thin.md#overcommit
+
+      - alert: LocalvolThinPoolFull
+        expr: max by (node) (localvol_volume_info{reason="ThinPoolFull"})
+        labels: {severity: critical}
+        annotations:
+          summary: "A thin pool on {{ $labels.node }} is full, so writes fail."
+          description: "Add a disk, or delete snapshots or claims."
+          runbook_url: docs/operating/thin.md#overcommit
+
       - alert: LocalvolDiskFailing
         expr: localvol_disk_health{health="Failing"}
         for: 2m

@@ -335,6 +335,9 @@ spec:
               sanitization:
                 type: string
                 description: Clear or Purge, as in NIST SP 800-88 revision 2; or None.
+              sharedWithCopies:
+                type: boolean
+                description: A snapshot or a copy of this thin volume keeps what they had in common.
               encryption:
                 type: string
               keyID:

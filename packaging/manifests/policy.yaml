@@ -57,6 +57,15 @@ spec:
       - localvolumenodes
       - localvolumenodes/status
       - localvolumeerasures
+    - apiGroups:
+      - snapshot.storage.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - volumesnapshotcontents
+      - volumesnapshotcontents/status
   matchConditions:
   - name: agent
     expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:localvol:localvol' || 'localvol:nodes' in request.userInfo.?groups.orValue([]) || request.userInfo.?username.orValue('').matches('^system:serviceaccount:[^:]+:.*localvol') && authorizer.group('localvol.io').resource('accounts').name('localvol').check('act-as-agent').allowed() && !authorizer.group('localvol.io').resource('accounts').name('localvol').check('granted-to-nobody').allowed()
@@ -79,6 +88,8 @@ spec:
     expression: variables.versions.map(o, string(o.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].orValue('')))
   - name: named
     expression: "[0, size(variables.versions) - 1].map(i, variables.provisioners[i] == 'localvol.io' ? variables.versions[i].metadata.annotations[?'localvol.io/node-name'].orValue('') == variables.node : variables.provisioners[i].matches('^local-volume-provisioner-' + variables.node.replace('.', '[.]') + '(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?$'))"
+  - name: ofOurKind
+    expression: variables.versions.all(o, has(o.spec.local) || o.spec.?csi.?driver.orValue('') == 'localvol.io')
   - name: unchangedMetadata
     expression: "['ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k])"
   validations:
@@ -86,11 +97,14 @@ spec:
     expression: variables.node != ''
     message: these credentials name no node; use a pod's own token, a token bound to a Node, or a node's certificate
   - reason: Forbidden
-    expression: 'variables.kind != ''persistentvolumes'' || variables.old == null || has(variables.old.spec.local) && (variables.old.metadata.?labels[?''localvol.io/node''].hasValue() ? variables.labelled[0] && (size(variables.node) <= 63 || variables.named[0]) : variables.named[0])'
+    expression: 'variables.kind != ''persistentvolumes'' || variables.old == null || variables.ofOurKind && (variables.old.metadata.?labels[?''localvol.io/node''].hasValue() ? variables.labelled[0] && (size(variables.node) <= 63 || variables.named[0]) : variables.named[0])'
     messageExpression: "'this PV does not belong to ' + variables.node"
   - reason: Forbidden
-    expression: variables.kind != 'persistentvolumes' || variables.new == null || has(variables.new.spec.local) && variables.labelled[size(variables.versions) - 1] && variables.new.metadata.?annotations[?'localvol.io/node-name'].orValue(variables.node) == variables.node && (variables.named[1] || variables.old != null && !variables.named[0])
-    messageExpression: "'a PV must be local, and labelled and annotated for ' + variables.node"
+    expression: variables.kind != 'persistentvolumes' || variables.new == null || variables.ofOurKind && variables.labelled[size(variables.versions) - 1] && variables.new.metadata.?annotations[?'localvol.io/node-name'].orValue(variables.node) == variables.node && (variables.named[1] || variables.old != null && !variables.named[0])
+    messageExpression: "'a PV must be local or localvol.io, and labelled and annotated for ' + variables.node"
+  - reason: Forbidden
+    expression: variables.kind != 'persistentvolumes' || variables.new == null || !has(variables.new.spec.csi) || variables.new.spec.csi.all(k, k in ['driver', 'volumeHandle', 'fsType']) && (request.operation != 'CREATE' || variables.new.spec.csi.volumeHandle.startsWith(variables.new.metadata.labels['localvol.io/node'] + ':'))
+    messageExpression: "'a csi PV must have a handle of ' + variables.node + ', and no Secrets or attributes'"
   - reason: Forbidden
     expression: variables.kind != 'persistentvolumes' || request.operation != 'UPDATE' || variables.provisioners[0] == variables.provisioners[1] && ['claimRef', 'nodeAffinity'].all(k, variables.new.spec[?k] == variables.old.spec[?k])
     message: an agent may not change a PV's claim, affinity or provisioner
@@ -124,6 +138,9 @@ spec:
   - reason: Forbidden
     expression: 'variables.kind != ''localvolumenodes'' || request.operation != ''DELETE'' && request.name == variables.node && (request.operation == ''CREATE'' ? variables.new.?spec.orValue(dyn({})).all(k, size(variables.new.spec[k]) == 0) : variables.new.?spec == variables.old.?spec)'
     messageExpression: "'the agent of ' + variables.node + ' may write only the status of its own LocalVolumeNode'"
+  - reason: Forbidden
+    expression: variables.kind != 'volumesnapshotcontents' || variables.labelled.all(own, own) && variables.old.spec.driver == 'localvol.io' && variables.new.spec == variables.old.spec && ['labels', 'ownerReferences'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.metadata.?annotations.orValue(dyn({})).all(k, k == 'localvol.io/deleting' || variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k])) && (variables.unchangedMetadata || has(variables.old.metadata.deletionTimestamp) && variables.new.metadata.?finalizers.orValue([]) == variables.old.metadata.?finalizers.orValue([]).filter(f, f != 'snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection'))
+    messageExpression: "'the agent of ' + variables.node + ' may only report on its own VolumeSnapshotContents, and let them go'"
   - reason: Forbidden
     expression: variables.kind != 'localvolumeerasures' || request.operation == 'CREATE' && variables.labelled[0] && variables.new.spec.node == variables.node && variables.new.spec.id == variables.new.metadata.name && !has(variables.new.metadata.ownerReferences) && !has(variables.new.metadata.finalizers)
     messageExpression: "'the agent of ' + variables.node + ' may only add records of its own erasures, with no owner or finalizer'"
@@ -254,6 +271,14 @@ spec:
       - UPDATE
       resources:
       - localvolumenodes/status
+    - apiGroups:
+      - snapshot.storage.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - volumesnapshotcontents
   matchConditions:
   - name: controller
     expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:localvol:localvol-controller'
@@ -268,11 +293,14 @@ spec:
     expression: "[variables.old, variables.new].filter(o, o != null)"
   validations:
   - reason: Forbidden
-    expression: variables.kind != 'persistentvolumeclaims' || variables.new.spec == variables.old.spec && ['ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.metadata.?labels.orValue(dyn({})).all(k, k == 'localvol.io/node' || variables.new.metadata.?labels[?k] == variables.old.metadata.?labels[?k]) && o.metadata.?annotations.orValue(dyn({})).all(k, variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k] || k == 'localvol.io/companions' || k == 'volume.kubernetes.io/selected-node' && !variables.new.metadata.?annotations[?k].hasValue() && variables.old.metadata.?annotations[?'volume.kubernetes.io/storage-provisioner'].orValue('') == 'localvol.io'))
-    message: the controller may change only a claim's label localvol.io/node and its companions, and hand a claim of localvol's back to the scheduler
+    expression: variables.kind != 'persistentvolumeclaims' || variables.new.spec == variables.old.spec && ['ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.metadata.?labels.orValue(dyn({})).all(k, k == 'localvol.io/node' || variables.new.metadata.?labels[?k] == variables.old.metadata.?labels[?k]) && o.metadata.?annotations.orValue(dyn({})).all(k, variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k] || k == 'localvol.io/companions' || k == 'volume.kubernetes.io/selected-node' && !variables.new.metadata.?annotations[?k].hasValue() && variables.old.metadata.?annotations[?'volume.kubernetes.io/storage-provisioner'].orValue('') == 'localvol.io' || k == 'volume.kubernetes.io/selected-node' && variables.new.metadata.?annotations[?k].hasValue() && (has(variables.old.spec.dataSource) || has(variables.old.spec.dataSourceRef)) && variables.old.spec.?volumeName.orValue('') == '' && variables.old.metadata.?annotations[?'volume.kubernetes.io/storage-provisioner'].orValue('localvol.io') == 'localvol.io'))
+    message: the controller may change only a claim's label localvol.io/node and its companions, and hand a claim of localvol's back to the scheduler, or select the node for a copy
   - reason: Forbidden
-    expression: variables.kind != 'persistentvolumes' || has(variables.old.spec.local) && (variables.new != null || variables.old.spec.persistentVolumeReclaimPolicy == 'Retain' || !variables.old.spec.?claimRef.?uid.hasValue())
-    message: the controller may write only local PVs, and delete a claimed one only under Retain
+    expression: variables.kind != 'volumesnapshotcontents' || variables.old.spec.driver == 'localvol.io' && variables.new.spec == variables.old.spec && ['annotations', 'ownerReferences'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.metadata.?labels.orValue(dyn({})).all(k, variables.new.metadata.?labels[?k] == variables.old.metadata.?labels[?k] || k == 'localvol.io/node' && !variables.old.metadata.?labels[?k].hasValue())) && (variables.new.metadata.?finalizers == variables.old.metadata.?finalizers || has(variables.old.metadata.deletionTimestamp) && variables.new.metadata.?finalizers.orValue([]) == variables.old.metadata.?finalizers.orValue([]).filter(f, f != 'snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection'))
+    message: the controller may only label a VolumeSnapshotContent of localvol's once, and let one go that is being deleted
+  - reason: Forbidden
+    expression: variables.kind != 'persistentvolumes' || (has(variables.old.spec.local) || variables.old.spec.?csi.?driver.orValue('') == 'localvol.io') && (variables.new != null || variables.old.spec.persistentVolumeReclaimPolicy == 'Retain' || !variables.old.spec.?claimRef.?uid.hasValue())
+    message: the controller may write only local PVs and those of localvol.io, and delete a claimed one only under Retain
   - reason: Forbidden
     expression: variables.kind != 'persistentvolumes' || variables.new == null || variables.new.spec.persistentVolumeReclaimPolicy in ['Retain', string(variables.old.spec.persistentVolumeReclaimPolicy)] && ['labels', 'ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) && variables.versions.all(o, o.spec.all(k, k == 'persistentVolumeReclaimPolicy' || variables.new.spec[?k] == variables.old.spec[?k]) && o.metadata.?annotations.orValue(dyn({})).all(k, k in ['localvol.io/cleanup', 'localvol.io/shared-with'] || variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k]))
     message: the controller may only set a PV to Retain, mark it for cleanup, and name the PVs that share its storage

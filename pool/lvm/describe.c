@@ -65,7 +65,8 @@ static uint64_t find_room(const Group *group, const LogicalVolume *lv, Spread sp
 
 static bool is_rebuildable(const Group *group, const LogicalVolume *lv)
 {
-    if (lv->condition != CONDITION_DEGRADED || lv->altered || (lv->pool && lv->pool->condition == CONDITION_LOST))
+    if (lv->condition != CONDITION_DEGRADED || lv->altered ||
+        (lv->pool && lv->pool->condition == CONDITION_LOST))
         return false;
     const Leg *failed = &lv->legs[leg_has_failed(lv->legs[1].health)];
     if (!lv->mapping.node || leg_is_here(group, failed))
@@ -210,7 +211,8 @@ static bool needs_repair(const Group *group, const PoolRequest *request)
 static bool group_is_untidy(const Group *group, const TextList *working)
 {
     FOREACH_LV_OF(lv, group)
-        if ((lv->purpose == PURPOSE_SPARE || lv->purpose == PURPOSE_VACATED || lv->move || thin_pool_is_empty(lv)) &&
+        if ((lv->purpose == PURPOSE_SPARE || lv->purpose == PURPOSE_VACATED || lv->move ||
+             thin_pool_is_empty(lv)) &&
             lv->condition != CONDITION_LOST && !text_list_contains(working, lv->id))
             return true;
     return false;

@@ -54,7 +54,7 @@ typedef struct PhysicalVolume {
 
 typedef enum Purpose {
     PURPOSE_FOREIGN,
-    PURPOSE_VOLUME,  /* a thick one, or a store of a thin pool */
+    PURPOSE_VOLUME, /* a thick one, or a store of a thin pool */
     PURPOSE_THIN_POOL,
     PURPOSE_THIN,    /* a thin volume or a snapshot */
     PURPOSE_PART,    /* of one of our volumes: a mirror's image, or a move */
@@ -218,7 +218,8 @@ bool mirror_has_its_size(const Group *group, const LogicalVolume *lv);
 bool move_is_hopeless(const Group *group, const LogicalVolume *lv);
 bool mapping_is_suspended(const char *kernel_name);
 
-/* Whether it should be active and is not. A degraded mirror waits for its task, and a thin volume for its pool. */
+/* Whether it should be active and is not. A degraded mirror waits for its task, and a thin volume for its
+ * pool. */
 bool lv_awaits_activation(const LogicalVolume *lv);
 
 /* describe.c */

@@ -94,8 +94,10 @@ static void read_mapping(const Group *group, const Block *block, LogicalVolume *
     bool differs =
         sectors * SYSFS_SECTOR != lv->extent_count * group->extent_size || below.moving != !!lv->move;
     if (lv->purpose == PURPOSE_THIN || lv->purpose == PURPOSE_THIN_POOL) {
-        bool resized = lv->purpose == PURPOSE_THIN && sectors * SYSFS_SECTOR != lv->extent_count * group->extent_size;
-        lv->mapping = (Mapping){xstrdup(block->node), block->number, below.suspended, below.suspended || resized};
+        bool resized =
+            lv->purpose == PURPOSE_THIN && sectors * SYSFS_SECTOR != lv->extent_count * group->extent_size;
+        lv->mapping =
+            (Mapping){xstrdup(block->node), block->number, below.suspended, below.suspended || resized};
         return;
     }
     FOREACH_PV_OF(pv, group)
@@ -139,7 +141,8 @@ static void find_mappings(Group *group)
         _cleanup_free_ char *own = xstrndup(uuid + strlen(prefix), LVM_UUID_LENGTH);
         LogicalVolume *lv = map_get(&by_uuid, own);
         _cleanup_free_ char *name = lv ? NULL : block_text(&block, "dm/name");
-        bool ours = lv && lv->purpose != PURPOSE_FOREIGN && is_own_device(lv, uuid + strlen(prefix) + strlen(own));
+        bool ours =
+            lv && lv->purpose != PURPOSE_FOREIGN && is_own_device(lv, uuid + strlen(prefix) + strlen(own));
         if (lv && lv->purpose == PURPOSE_THIN_POOL)
             lv->thin.known |= mapper_thin_pool_status(block.number, &lv->thin.status);
         if (ours)
@@ -261,6 +264,7 @@ bool lv_awaits_activation(const LogicalVolume *lv)
         return lv->pool->mapping.node && lv->pool->thin.zeroes && lv->condition != CONDITION_LOST &&
                (!lv_has_tag(lv, TAG_SNAPSHOT) || thin_is_dropped(lv));
     if (lv->purpose == PURPOSE_THIN_POOL)
-        return lv->thin.zeroes && (lv->thin.known ? lv->condition != CONDITION_LOST : lv->condition == CONDITION_WHOLE);
+        return lv->thin.zeroes &&
+               (lv->thin.known ? lv->condition != CONDITION_LOST : lv->condition == CONDITION_WHOLE);
     return lv->purpose == PURPOSE_VOLUME && lv->condition == CONDITION_WHOLE;
 }

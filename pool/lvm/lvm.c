@@ -121,7 +121,8 @@ static int leave(Session *session, Error *error)
 static const LogicalVolume *find_lost(const Group *group)
 {
     FOREACH_LV_OF(lv, group) {
-        if (lv->condition != CONDITION_LOST || lv->altered || lv->purpose == PURPOSE_FOREIGN || lv_is_store(lv))
+        if (lv->condition != CONDITION_LOST || lv->altered || lv->purpose == PURPOSE_FOREIGN ||
+            lv_is_store(lv))
             continue;
         FOREACH_RUN(run, &lv->all)
             if (!group_find_pv(group, run->disk)->disk)
@@ -180,6 +181,12 @@ static int change_pool(const PoolAccess *pool, int *ret_guard, Error *error)
             pool->ops[i].refusal = EAGAIN;
         else
             r = apply(&session, &pool->ops[i], error);
+
+        /* Two of them were planned for the same room. */
+        if (r == -ENOSPC && i > 0) {
+            pool->ops[i].refusal = EAGAIN;
+            r = 0;
+        }
     }
     return r;
 }

@@ -238,11 +238,13 @@ static void claim_lv(Group *group, LogicalVolume *lv, uint32_t owner)
 static void claim_loose_part(const Group *group, LogicalVolume *lv)
 {
     const char *suffix = lv->purpose == PURPOSE_FOREIGN ? lv_read_name(lv) : NULL;
-    const char *part = !suffix ? NULL : strstr(suffix, "_rimage_") ? strstr(suffix, "_rimage_") : strstr(suffix, "_rmeta_");
+    const char *part = !suffix                      ? NULL
+                       : strstr(suffix, "_rimage_") ? strstr(suffix, "_rimage_")
+                                                    : strstr(suffix, "_rmeta_");
     _cleanup_free_ char *name = part ? xstrndup(lv->name, (size_t)(part - lv->name)) : NULL;
     const LogicalVolume *top = map_get(&group->lvs_by_name, name);
-    if (top && top->purpose != PURPOSE_FOREIGN && top->purpose != PURPOSE_PART && top->mirror && !top->altered &&
-        section_lists(lv->section, "status", "VISIBLE")) {
+    if (top && top->purpose != PURPOSE_FOREIGN && top->purpose != PURPOSE_PART && top->mirror &&
+        !top->altered && section_lists(lv->section, "status", "VISIBLE")) {
         lv->purpose = PURPOSE_VACATED;
         lv->all = extents_copy(&lv->own);
     }

@@ -156,7 +156,8 @@ static int refresh_outdated(Session *session, Error *error)
     _cleanup_(text_list_clear) TextList names = {0};
     for (unsigned round = 0; round < 2; round++)
         FOREACH_LV_OF(lv, &session->group)
-            if (lv_is_kept_active(lv) && lv->mapping.outdated && (lv->purpose == PURPOSE_THIN) == (round == 1))
+            if (lv_is_kept_active(lv) && lv->mapping.outdated &&
+                (lv->purpose == PURPOSE_THIN) == (round == 1))
                 text_list_add(&names, lv->name);
 
     int r = 0;

@@ -5,7 +5,8 @@
 #include "discovery/sysfs.h"
 #include "pool/lvm/session.h"
 
-/* "GROUP/VOLUME" for a mapping of one of our volumes or thin pools, else NULL. The mapping's name has each dash doubled. */
+/* "GROUP/VOLUME" for a mapping of one of our volumes or thin pools, else NULL. The mapping's name has each
+ * dash doubled. */
 static char *volume_of(const char *mapping)
 {
     Buffer name = {0};

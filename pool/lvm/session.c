@@ -153,7 +153,8 @@ void words_add_mark(TextList *words, const char *option, PoolMark mark)
 LogicalVolume *session_find(const Session *session, const PoolVolume *volume, Error *error)
 {
     LogicalVolume *lv = group_find_lv(&session->group, volume->id, "");
-    if (lv && (lv->purpose == PURPOSE_VOLUME || lv->purpose == PURPOSE_THIN) && text_equal(lv->uuid, volume->uuid))
+    if (lv && (lv->purpose == PURPOSE_VOLUME || lv->purpose == PURPOSE_THIN) &&
+        text_equal(lv->uuid, volume->uuid))
         return lv;
     error_format(error, ESTALE, false, "the volume %s has changed", volume->id);
     return NULL;

@@ -1,5 +1,5 @@
-/* Thin pools in a volume group. A pool's data and metadata are its two stores. Each of those is a thick volume
- * to the rest of this folder, and so is laid out, moved and rebuilt as one. */
+/* Thin pools in a volume group. A pool's data and metadata are its two stores. Each of those is a thick
+ * volume to the rest of this folder, and so is laid out, moved and rebuilt as one. */
 #pragma once
 
 #include "pool/lvm/session.h"
@@ -30,22 +30,23 @@ uint64_t thin_chunk_size(const Group *group, const LogicalVolume *pool, const Po
 ThinState thin_state(const Group *group, const LogicalVolume *pool, const PoolRequest *request);
 
 /* What its stores should have once `added` more extents are committed. */
-StoreSizes thin_sizes(const Group *group, const LogicalVolume *pool, const PoolRequest *request, uint64_t added);
+StoreSizes thin_sizes(const Group *group, const LogicalVolume *pool, const PoolRequest *request,
+                      uint64_t added);
 bool thin_pool_should_grow(const Group *group, const LogicalVolume *pool, const PoolRequest *request);
 
 /* Whether a new volume would get blocks on a disk that is to get none. */
 bool thin_pool_lies_on_closed_disk(const Group *group, const LogicalVolume *pool);
 
 /* thin_describe.c: adds the pool's volumes and snapshots. */
-void thin_list_members(const Group *group, const LogicalVolume *pool, const PoolRequest *request, bool with_paths,
-                       PoolLayout *layout);
+void thin_list_members(const Group *group, const LogicalVolume *pool, const PoolRequest *request,
+                       bool with_paths, PoolLayout *layout);
 void thin_describe_disk(const Group *group, const PhysicalVolume *pv, const PoolRequest *request,
                         PoolLayout *layout);
 
 /* thin_pool.c */
 
-/* Makes or grows a pool, so that it can take `added` more extents. *name is the pool's, or NULL to have one made
- * and named. */
+/* Makes or grows a pool, so that it can take `added` more extents. *name is the pool's, or NULL to have one
+ * made and named. */
 int thin_pool_reserve(Session *session, char **name, uint64_t added, Error *error);
 
 /* Parts of session_repair(): what must come before any activation, and growth for the pools' fill. */

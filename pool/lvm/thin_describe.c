@@ -26,12 +26,13 @@ static PoolVolume describe(const Group *group, const LogicalVolume *lv)
     memcpy(volume.id, lv->id, sizeof lv->id);
     memcpy(volume.uuid, lv->uuid, sizeof lv->uuid);
     snprintf(volume.origin, sizeof volume.origin, "%s", pool_id_is_valid(origin) ? origin : "");
-    snprintf(volume.fs_type, sizeof volume.fs_type, "%s", fs_type && thin_serves_fs_type(fs_type) ? fs_type : "");
+    snprintf(volume.fs_type, sizeof volume.fs_type, "%s",
+             fs_type && thin_serves_fs_type(fs_type) ? fs_type : "");
     return volume;
 }
 
-void thin_list_members(const Group *group, const LogicalVolume *pool, const PoolRequest *request, bool with_paths,
-                       PoolLayout *layout)
+void thin_list_members(const Group *group, const LogicalVolume *pool, const PoolRequest *request,
+                       bool with_paths, PoolLayout *layout)
 {
     _cleanup_(map_clear) Map firsts = {0};
     _cleanup_(map_clear) Map lasts = {0};

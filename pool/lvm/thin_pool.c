@@ -16,8 +16,8 @@ static Spread spread_for_metadata(const Session *session)
     return session->pool->request->spread == SPREAD_MIRROR ? SPREAD_MIRROR : SPREAD_LINEAR;
 }
 
-/* As much of the demand as one command can give. No tenant reads a block that the pool has not written, so the
- * extents need not be clean, and the copies of a mirror need not be equal. */
+/* As much of the demand as one command can give. No tenant reads a block that the pool has not written, so
+ * the extents need not be clean, and the copies of a mirror need not be equal. */
 static int find_room(const Session *session, Demand *demand, Allocation *ret, Error *error)
 {
     const Group *group = &session->group;
@@ -57,7 +57,8 @@ static int grow_stores(Session *session, const LogicalVolume *pool, StoreSizes s
     return r < 0 ? r : grow_store(session, data, session->pool->request->spread, sizes.data, error);
 }
 
-/* Old signatures would have udev assemble whatever they belonged to. A mirror's copy begins after its bitmap. */
+/* Old signatures would have udev assemble whatever they belonged to. A mirror's copy begins after its bitmap.
+ */
 static int hide_old_signatures(const Session *session, const Step *step, Spread spread, Error *error)
 {
     int r = session_zero(session, &step->extents, true, error);
@@ -76,7 +77,8 @@ static int create_store(Session *session, const char *name, Demand demand, Error
         r = hide_old_signatures(session, &allocation.steps[0], demand.spread, error);
     if (r < 0)
         return r;
-    TextList words = words_to_create(session, name, &allocation.steps[0], demand.spread, session->pool->ops[0].mark);
+    TextList words =
+        words_to_create(session, name, &allocation.steps[0], demand.spread, session->pool->ops[0].mark);
     text_list_add(&words, demand.spread == SPREAD_MIRROR ? "--ignoreactivationskip" : "--activate=n");
     return session_run(session, words, error);
 }
@@ -88,12 +90,12 @@ static char *draw_id(Error *error)
         error_set(error, errno, "cannot draw a random number");
         return NULL;
     }
-    return xasprintf("%08" PRIx32 "-%04" PRIx32 "-%04" PRIx32 "-%04" PRIx32 "-%04" PRIx32 "%08" PRIx32, bits[0],
-                     bits[1] >> 16, bits[1] & 0xffff, bits[2] >> 16, bits[2] & 0xffff, bits[3]);
+    return xasprintf("%08" PRIx32 "-%04" PRIx32 "-%04" PRIx32 "-%04" PRIx32 "-%04" PRIx32 "%08" PRIx32,
+                     bits[0], bits[1] >> 16, bits[1] & 0xffff, bits[2] >> 16, bits[2] & 0xffff, bits[3]);
 }
 
-/* Until lvconvert has joined them, in one commit, the two stores are spares that the next tidying removes. lvm's
- * own spare for the metadata would lie where we could not move it, so there is only room for one. */
+/* Until lvconvert has joined them, in one commit, the two stores are spares that the next tidying removes.
+ * lvm's own spare for the metadata would lie where we could not move it, so there is only room for one. */
 static int create_pool(Session *session, StoreSizes sizes, char **ret_name, Error *error)
 {
     const PoolRequest *request = session->pool->request;
@@ -105,7 +107,8 @@ static int create_pool(Session *session, StoreSizes sizes, char **ret_name, Erro
     _cleanup_free_ char *name = xasprintf(NAME_PREFIX "%s" THIN_POOL_SUFFIX, id);
     _cleanup_free_ char *metadata = xasprintf(NAME_PREFIX "%s" SPARE_SUFFIX, metadata_id);
 
-    int r = create_store(session, metadata, (Demand){spread_for_metadata(session), .length = sizes.metadata}, error);
+    int r = create_store(session, metadata, (Demand){spread_for_metadata(session), .length = sizes.metadata},
+                         error);
     if (r >= 0)
         r = create_store(session, name, (Demand){request->spread, .length = sizes.data}, error);
     if (r < 0)

@@ -62,7 +62,8 @@ static uint64_t free_for_stores(const Group *group, const LogicalVolume *pool, S
         return demand_largest(group, &(Demand){.spread = spread}, &group->free);
 
     const LogicalVolume *data = pool->thin.data, *metadata = pool->thin.metadata;
-    if (pool->condition != CONDITION_WHOLE || data->move || metadata->move || data->altered || metadata->altered)
+    if (pool->condition != CONDITION_WHOLE || data->move || metadata->move || data->altered ||
+        metadata->altered)
         return 0;
     const Demand demand = demand_to_grow(data, spread, 0);
     return less(demand_largest(group, &demand, &group->free),
@@ -109,11 +110,13 @@ static Budget budget_of(const Group *group, const LogicalVolume *pool, const Poo
     uint64_t bitmap = !pool && request->spread == SPREAD_MIRROR;
 
     budget.largest.metadata = budget.present.metadata + free;
-    budget.largest.data = budget.present.data + less(free, less(2 * metadata, budget.present.metadata) + bitmap);
+    budget.largest.data =
+        budget.present.data + less(free, less(2 * metadata, budget.present.metadata) + bitmap);
     uint64_t described =
         less(budget.largest.metadata * group->extent_size, METADATA_BASE) / METADATA_PER_CHUNK;
-    budget.capacity = least(less(budget.largest.data, SLACK_EXTENTS) * request->overcommit / OVERCOMMIT_NONE,
-                            least(described * chunk_size / group->extent_size, committed_limit(group, chunk_size)));
+    budget.capacity =
+        least(less(budget.largest.data, SLACK_EXTENTS) * request->overcommit / OVERCOMMIT_NONE,
+              least(described * chunk_size / group->extent_size, committed_limit(group, chunk_size)));
     return budget;
 }
 
@@ -150,7 +153,8 @@ ThinState thin_state(const Group *group, const LogicalVolume *pool, const PoolRe
 
 /* While the disks allow it, the data grows by all that is added, so that no write depends on growth in time.
  * It does not take a new disk at once, since it never gives any of that back. */
-StoreSizes thin_sizes(const Group *group, const LogicalVolume *pool, const PoolRequest *request, uint64_t added)
+StoreSizes thin_sizes(const Group *group, const LogicalVolume *pool, const PoolRequest *request,
+                      uint64_t added)
 {
     const Budget budget = budget_of(group, pool, request);
     const ThinState state = thin_state(group, pool, request);
@@ -159,15 +163,17 @@ StoreSizes thin_sizes(const Group *group, const LogicalVolume *pool, const PoolR
 
     uint64_t data = present.data + added + (pool ? 0 : SLACK_EXTENTS);
     if (added > 0)
-        data = most(data, (committed * OVERCOMMIT_NONE + request->overcommit - 1) / request->overcommit + SLACK_EXTENTS);
+        data = most(data, (committed * OVERCOMMIT_NONE + request->overcommit - 1) / request->overcommit +
+                              SLACK_EXTENTS);
     if (state.overcommitted && state.data_percent >= GROWTH_PERCENT)
         data = most(data, present.data + present.data / 2 + 1);
 
     uint64_t metadata = metadata_for(group, thin_chunk_size(group, pool, request), committed);
     if (state.metadata_percent >= GROWTH_PERCENT)
         metadata = most(metadata, least(2 * present.metadata, METADATA_LIMIT / group->extent_size));
-    return (StoreSizes){most(present.data, least(data, least(committed + SLACK_EXTENTS, budget.largest.data))),
-                        most(present.metadata, least(metadata, budget.largest.metadata))};
+    return (StoreSizes){
+        most(present.data, least(data, least(committed + SLACK_EXTENTS, budget.largest.data))),
+        most(present.metadata, least(metadata, budget.largest.metadata))};
 }
 
 bool thin_pool_should_grow(const Group *group, const LogicalVolume *pool, const PoolRequest *request)

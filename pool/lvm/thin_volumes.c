@@ -48,11 +48,11 @@ static int create_blank(Session *session, PoolOp *op, Error *error)
     text_list_add(&words, "--ignoreactivationskip");
     words_add(&words, "--virtualsize=%" PRIu64 "b", length * group->extent_size);
     add_content_tags(&words, volume->raw, volume->encrypted, volume->fs_type);
-    if (volume->formatted || volume->encrypted)
+    op->zeroed = !volume->formatted && !volume->encrypted;
+    if (!op->zeroed)
         text_list_add(&words, "--addtag=" TAG_FRESH);
     words_add(&words, "--thinpool=%s", pool_name);
     text_list_add(&words, group->name);
-    op->zeroed = true;
     return session_run(session, words, error);
 }
 
@@ -66,8 +66,8 @@ static const LogicalVolume *find_origin(const Session *session, const PoolOp *op
     return NULL;
 }
 
-/* lvm freezes a filesystem on the origin for the moment that this takes. A copy is fresh until it has its full
- * size and is handed out. */
+/* lvm freezes a filesystem on the origin for the moment that this takes. A copy is fresh until it has its
+ * full size and is handed out. */
 static int create_from_origin(Session *session, const PoolOp *op, Error *error)
 {
     const Group *group = &session->group;

@@ -69,6 +69,7 @@ void claims_describe(const Claims *claims, Snapshot *snapshot, TextList *warning
     snapshot->claims = claims->cache.listed ? &claims->waiting : NULL;
     snapshot->growing = claims->cache.listed ? &claims->growing : NULL;
 
+    snapshot->all_claims = &claims->cache.items;
     const char *trouble = cache_trouble(&claims->cache);
     if (trouble)
         *ARRAY_APPEND(warnings->items, warnings->count) =

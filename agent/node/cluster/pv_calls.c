@@ -163,8 +163,10 @@ static bool patch_new_pv(Call *call, const Record *record, json_t **body)
     Error error;
     Cluster *cluster = call->cluster;
     bool keeps_policy = record->used || record->reserved_for || record->retain;
-    if (pv_patches_apply(cluster->context.config->patches, body, keeps_policy, &error) >= 0)
+    if (pv_patches_apply(cluster->context.config->patches, body, keeps_policy, &error) >= 0) {
+        pv_settle_source(*body);
         return true;
+    }
 
     pv_refuse_create(cluster, record, error.message);
     call->tracker->unpatchable = true;

@@ -7,6 +7,7 @@
 #define RETRY_FIRST (500 * USEC_PER_MSEC)
 #define RETRY_LIMIT (5 * USEC_PER_MINUTE)
 #define GUARD_TIME (2 * USEC_PER_SEC) /* for udev to have dealt with a write */
+#define FILL_INTERVAL (2 * USEC_PER_SEC)
 
 /* A change, if there is one, and then a read of all disks. */
 typedef struct PoolJob {
@@ -60,6 +61,7 @@ PoolRequest request_make(const Pool *pool, const LiveDisk *target)
         .lost_count = target ? target->view.layout.share.lost.count : 0,
         .volume_group = xstrdup(class->volume_group),
         .spread = class->spread,
+        .overcommit = class->overcommit,
         .state_dir = pool->context.state_dir,
     };
     for (size_t i = 0; i < pool->disk_count; i++) {
@@ -119,7 +121,7 @@ static void job_overdue(Operation *operation)
 static void tell_of(const LiveDisk *disk, const PoolOp *op)
 {
     const char *path = disk->live->entry.local_path;
-    _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", op->volume.id);
+    _cleanup_free_ char *name = pool_volume_name(&op->volume);
     _cleanup_free_ char *size = quantity_human(op->volume.size);
 
     if (op->refusal != 0)
@@ -132,6 +134,10 @@ static void tell_of(const LiveDisk *disk, const PoolOp *op)
         log_info("%s has left its pool", path);
     else if (op->kind == POOL_DROP_LOST)
         log_info("the pool of %s has given up its missing disks", path);
+    else if (op->kind == POOL_SNAPSHOT)
+        log_message(LOG_INFO, name, "took it of " POOL_VOLUME_PREFIX "%s", op->volume.origin);
+    else if (op->kind == POOL_PROVISION && *op->volume.origin)
+        log_message(LOG_INFO, name, "provisioned %s as a copy of %s", size, op->volume.origin);
     else if (op->kind == POOL_PROVISION)
         log_message(LOG_INFO, name, "provisioned %s from %s%s", size, path,
                     op->zeroed ? ", of clean space" : "");
@@ -141,10 +147,21 @@ static void tell_of(const LiveDisk *disk, const PoolOp *op)
         log_message(LOG_INFO, name, "gave %s back to %s", size, path);
 }
 
+/* No event tells how full a thin pool is. */
+static bool may_fill(const Pool *pool)
+{
+    for (size_t i = 0; i < pool->disk_count; i++) {
+        const ThinState *thin = &pool->disks[i]->view.layout.thin;
+        if (is_usable(pool->disks[i]) && (thin->overcommitted || thin->fill != FILL_SAFE))
+            return true;
+    }
+    return false;
+}
+
 static void arm_timer(Pool *pool)
 {
     uint64_t now = clock_now();
-    uint64_t delay = UINT64_MAX;
+    uint64_t delay = may_fill(pool) ? FILL_INTERVAL : UINT64_MAX;
     for (size_t i = 0; i < pool->disk_count; i++) {
         const PoolView *view = &pool->disks[i]->view;
         uint64_t until_retry = view->retry.at > now ? view->retry.at - now : 0;
@@ -194,6 +211,8 @@ static void take_reading(LiveDisk *disk, PoolJob *job, PoolReading *reading)
     view->unreadable = reading->error.code != 0;
     if (view->unreadable)
         return;
+    if (view->layout.thin.fill != reading->layout.thin.fill)
+        scope_touch_everything(disk->pool->context.scope); /* each of its claims is told */
     layout_clear(&view->layout);
     view->layout = reading->layout;
     reading->layout = (PoolLayout){0};
@@ -306,7 +325,7 @@ static void run_next(Pool *pool)
 static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
 {
     Pool *pool = userdata;
-    bool due = false;
+    bool due = may_fill(pool);
     close_fd(&pool->guard);
     for (size_t i = 0; i < pool->disk_count; i++)
         due |= pool->disks[i]->view.error && is_usable(pool->disks[i]) &&

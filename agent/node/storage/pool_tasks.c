@@ -58,7 +58,7 @@ static void on_flushed(void *userdata, const WipePosition *position)
 static int zero(const PoolWork *work, const Storage *device, Error *error)
 {
     TaskJob *job = work->userdata;
-    _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", job->task.volume.id);
+    _cleanup_free_ char *name = pool_volume_name(&job->task.volume);
     const WipeRequest request = {.name = name,
                                  .path = device->node,
                                  .identity = &device->identity,
@@ -90,7 +90,7 @@ static void job_work(Operation *operation)
 
 static void tell_of(const TaskJob *job)
 {
-    _cleanup_free_ char *name = xasprintf(POOL_VOLUME_PREFIX "%s", job->task.volume.id);
+    _cleanup_free_ char *name = pool_volume_name(&job->task.volume);
     _cleanup_free_ char *size = quantity_human(job->task.size);
     PoolTaskKind kind = job->task.kind;
     if (job->result < 0 && job->result != -ECANCELED)
@@ -162,8 +162,10 @@ static void start(Pool *pool, Task *task, const TaskOrder *order)
         job->path = xstrdup(order->volume->local_path);
         job->identity = identity_copy(&order->volume->storage.identity);
         job->key_id = order->volume->storage.mapping.node ? xstrdup(order->volume->storage.mapping.id) : NULL;
-        job->fs_type = xstrdup(pool_class(pool)->fs_type);
-        job->mkfs_options = text_list_copy(&pool_class(pool)->mkfs_options);
+        const ClassConfig *class = pool_class(pool);
+        job->fs_type = xstrdup(*job->task.volume.fs_type ? job->task.volume.fs_type : class->fs_type);
+        if (text_equal(job->fs_type, class->fs_type))
+            job->mkfs_options = text_list_copy(&class->mkfs_options);
     }
     operation_start(task->operation, pool->context.workers);
 }

@@ -1,6 +1,7 @@
 /* An entry for each volume that a pool's layouts give a path. */
 #include <string.h>
 
+#include "agent/model/handle.h"
 #include "agent/node/storage/pool_parts.h"
 
 #define REFUSED_RETRY (2 * USEC_PER_SEC)
@@ -60,10 +61,14 @@ static LiveEntry *new_volume(Pool *pool, const PoolMember *member)
     const PoolKind *kind = pool_class(pool)->pool;
     const char *id = member->volume.id;
     LiveEntry *live = live_entry_new(&pool->context, ORIGIN_POOL, pool_class(pool), member->path);
-    live->entry.name = xasprintf(POOL_VOLUME_PREFIX "%s", id);
+    live->entry.name = pool_volume_name(&member->volume);
     live->entry.linked = kind->storage == STORAGE_DEVICE;
-    live->entry.path = live->entry.linked ? path_join(pool->directory, live->entry.name)
-                                          : xasprintf("%s/%s/%s", pool->directory, id, kind->data_directory);
+    if (volume_is_thin(&member->volume))
+        live->entry.path = thin_link_path(id);
+    else if (live->entry.linked)
+        live->entry.path = path_join(pool->directory, live->entry.name);
+    else
+        live->entry.path = xasprintf("%s/%s/%s", pool->directory, id, kind->data_directory);
     map_put(&pool->volumes_by_path, live->entry.local_path, live);
     return live;
 }
@@ -80,6 +85,8 @@ static void follow_member(LiveEntry *live, const Entry *disk, const PoolVolume *
     Entry *entry = &live->entry;
     bool changed = entry->from_pool != disk || entry->pool_volume.condition != volume->condition ||
                    entry->storage.size != volume->size;
+    if (entry->pool_volume.dropped != volume->dropped)
+        live_entry_tell_change(live);
     live->listed = true;
     entry->from_pool = disk;
     entry->pool_volume = *volume;

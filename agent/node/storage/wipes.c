@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "agent/model/handle.h"
 #include "agent/node/storage/encryption.h"
 #include "agent/node/storage/live_entry.h"
 #include "agent/node/storage/wipe_account.h"
@@ -190,6 +191,10 @@ static void start(Wipes *wipes, Wipe *wipe, const Snapshot *snapshot, const Acti
     WipePolicy chosen = action->class ? action->class->wipe : strongest_default;
     if (action->entry->pool_volume.fresh)
         chosen.method = WIPE_ZERO; /* there is nothing to shred */
+    if (thin_link_id(record->path))
+        chosen = (WipePolicy){.method = WIPE_THIN_DISCARD,
+                              .verify = chosen.verify,
+                              .deactivate_mappings = chosen.deactivate_mappings};
     const WipePolicy *policy = &chosen;
 
     if (wipe->task.epoch != record->epoch) {
@@ -224,7 +229,8 @@ static void start(Wipes *wipes, Wipe *wipe, const Snapshot *snapshot, const Acti
     const Erasure erasure = {.node_name = wipes->node_name,
                              .record = job->record,
                              .policy = &job->policy,
-                             .by_key = job->key_drop.suffices};
+                             .by_key = job->key_drop.suffices,
+                             .shared = action->entry->pool_volume.shared || !action->entry->from_pool};
     wipe_account_init(&job->account, &wipes->recorder, &erasure, action->entry, &wipe->history);
     job->method = erasure_requested_method(&job->account.erasure);
     live_entry_forget_inspection(live_entry_of(action->entry));

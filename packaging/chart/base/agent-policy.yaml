@@ -20,6 +20,10 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
         resources: [localvolumenodes, localvolumenodes/status, localvolumeerasures]
+      - apiGroups: [snapshot.storage.k8s.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [volumesnapshotcontents, volumesnapshotcontents/status]
   # Kustomize moves and renames an account in its bindings, but not in an expression. So the account is also known by a
   # verb that only its role has. The second verb rules out those who may do everything.
   matchConditions:
@@ -56,6 +60,9 @@ spec:
         ? variables.versions[i].metadata.annotations[?'localvol.io/node-name'].orValue('') == variables.node
         : variables.provisioners[i].matches('^local-volume-provisioner-' + variables.node.replace('.', '[.]') +
         '(-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?$'))
+    - name: ofOurKind
+      expression: >-
+        variables.versions.all(o, has(o.spec.local) || o.spec.?csi.?driver.orValue('') == 'localvol.io')
     - name: unchangedMetadata
       expression: >-
         ['ownerReferences', 'finalizers'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k])
@@ -67,18 +74,26 @@ spec:
     # A PV with no label is upstream's, or has lost it. It belongs to the node that its annotations name.
     - reason: Forbidden
       expression: >-
-        variables.kind != 'persistentvolumes' || variables.old == null || has(variables.old.spec.local) &&
+        variables.kind != 'persistentvolumes' || variables.old == null || variables.ofOurKind &&
         (variables.old.metadata.?labels[?'localvol.io/node'].hasValue()
         ? variables.labelled[0] && (size(variables.node) <= 63 || variables.named[0])
         : variables.named[0])
       messageExpression: "'this PV does not belong to ' + variables.node"
     - reason: Forbidden
       expression: >-
-        variables.kind != 'persistentvolumes' || variables.new == null || has(variables.new.spec.local) &&
+        variables.kind != 'persistentvolumes' || variables.new == null || variables.ofOurKind &&
         variables.labelled[size(variables.versions) - 1] &&
         variables.new.metadata.?annotations[?'localvol.io/node-name'].orValue(variables.node) == variables.node &&
         (variables.named[1] || variables.old != null && !variables.named[0])
-      messageExpression: "'a PV must be local, and labelled and annotated for ' + variables.node"
+      messageExpression: "'a PV must be local or localvol.io, and labelled and annotated for ' + variables.node"
+
+    # The kubelet would send the node any Secret that a csi source names.
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumes' || variables.new == null || !has(variables.new.spec.csi) ||
+        variables.new.spec.csi.all(k, k in ['driver', 'volumeHandle', 'fsType']) && (request.operation != 'CREATE' ||
+        variables.new.spec.csi.volumeHandle.startsWith(variables.new.metadata.labels['localvol.io/node'] + ':'))
+      messageExpression: "'a csi PV must have a handle of ' + variables.node + ', and no Secrets or attributes'"
     - reason: Forbidden
       expression: >-
         variables.kind != 'persistentvolumes' || request.operation != 'UPDATE' ||
@@ -171,6 +186,19 @@ spec:
         ? variables.new.?spec.orValue(dyn({})).all(k, size(variables.new.spec[k]) == 0)
         : variables.new.?spec == variables.old.?spec)
       messageExpression: "'the agent of ' + variables.node + ' may write only the status of its own LocalVolumeNode'"
+
+    # Its spec and the annotations of the snapshot-controller decide whether a snapshot is deleted, so they stay.
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'volumesnapshotcontents' || variables.labelled.all(own, own) &&
+        variables.old.spec.driver == 'localvol.io' && variables.new.spec == variables.old.spec &&
+        ['labels', 'ownerReferences'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) &&
+        variables.versions.all(o, o.metadata.?annotations.orValue(dyn({})).all(k,
+        k == 'localvol.io/deleting' || variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k])) &&
+        (variables.unchangedMetadata || has(variables.old.metadata.deletionTimestamp) &&
+        variables.new.metadata.?finalizers.orValue([]) == variables.old.metadata.?finalizers.orValue([]).filter(f,
+        f != 'snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection'))
+      messageExpression: "'the agent of ' + variables.node + ' may only report on its own VolumeSnapshotContents, and let them go'"
 
     # An owner or a finalizer would let the node decide how long a record lasts.
     - reason: Forbidden

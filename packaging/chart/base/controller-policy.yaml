@@ -15,6 +15,7 @@ spec:
         resources: [csidrivers, storageclasses]
       - {apiGroups: [storage.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [csistoragecapacities]}
       - {apiGroups: [localvol.io], apiVersions: ["*"], operations: [UPDATE], resources: [localvolumenodes/status]}
+      - {apiGroups: [snapshot.storage.k8s.io], apiVersions: ["*"], operations: [UPDATE], resources: [volumesnapshotcontents]}
   matchConditions:
     - name: controller
       expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:${NAMESPACE}:${NAME}-controller'
@@ -36,14 +37,33 @@ spec:
         variables.new.metadata.?annotations[?k] == variables.old.metadata.?annotations[?k] ||
         k == 'localvol.io/companions' ||
         k == 'volume.kubernetes.io/selected-node' && !variables.new.metadata.?annotations[?k].hasValue() &&
-        variables.old.metadata.?annotations[?'volume.kubernetes.io/storage-provisioner'].orValue('') == 'localvol.io'))
-      message: the controller may change only a claim's label localvol.io/node and its companions, and hand a claim of localvol's back to the scheduler
+        variables.old.metadata.?annotations[?'volume.kubernetes.io/storage-provisioner'].orValue('') == 'localvol.io' ||
+        k == 'volume.kubernetes.io/selected-node' && variables.new.metadata.?annotations[?k].hasValue() &&
+        (has(variables.old.spec.dataSource) || has(variables.old.spec.dataSourceRef)) &&
+        variables.old.spec.?volumeName.orValue('') == '' &&
+        variables.old.metadata.?annotations[?'volume.kubernetes.io/storage-provisioner'].orValue('localvol.io') == 'localvol.io'))
+      message: >-
+        the controller may change only a claim's label localvol.io/node and its companions, and hand a claim of localvol's back to the scheduler,
+        or select the node for a copy
     - reason: Forbidden
       expression: >-
-        variables.kind != 'persistentvolumes' || has(variables.old.spec.local) &&
+        variables.kind != 'volumesnapshotcontents' || variables.old.spec.driver == 'localvol.io' &&
+        variables.new.spec == variables.old.spec &&
+        ['annotations', 'ownerReferences'].all(k, variables.new.metadata[?k] == variables.old.metadata[?k]) &&
+        variables.versions.all(o, o.metadata.?labels.orValue(dyn({})).all(k,
+        variables.new.metadata.?labels[?k] == variables.old.metadata.?labels[?k] ||
+        k == 'localvol.io/node' && !variables.old.metadata.?labels[?k].hasValue())) &&
+        (variables.new.metadata.?finalizers == variables.old.metadata.?finalizers || has(variables.old.metadata.deletionTimestamp) &&
+        variables.new.metadata.?finalizers.orValue([]) == variables.old.metadata.?finalizers.orValue([]).filter(f,
+        f != 'snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection'))
+      message: the controller may only label a VolumeSnapshotContent of localvol's once, and let one go that is being deleted
+    - reason: Forbidden
+      expression: >-
+        variables.kind != 'persistentvolumes' ||
+        (has(variables.old.spec.local) || variables.old.spec.?csi.?driver.orValue('') == 'localvol.io') &&
         (variables.new != null || variables.old.spec.persistentVolumeReclaimPolicy == 'Retain' ||
         !variables.old.spec.?claimRef.?uid.hasValue())
-      message: the controller may write only local PVs, and delete a claimed one only under Retain
+      message: the controller may write only local PVs and those of localvol.io, and delete a claimed one only under Retain
     - reason: Forbidden
       expression: >-
         variables.kind != 'persistentvolumes' || variables.new == null ||

@@ -28,6 +28,13 @@ rules:
   - apiGroups: [localvol.io]
     resources: [localvolumenodes/status]
     verbs: [patch]
+  # Used only with a thin class.
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [list, watch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotcontents]
+    verbs: [list, watch, patch]
   # Used only with erasureRetention.
   - apiGroups: [localvol.io]
     resources: [localvolumeerasures]

@@ -57,6 +57,7 @@ spec:
                 result: {type: string, description: "Succeeded, Failed or Interrupted."}
                 cause: {type: string, description: Of a failure or an interruption.}
                 sanitization: {type: string, description: "Clear or Purge, as in NIST SP 800-88 revision 2; or None."}
+                sharedWithCopies: {type: boolean, description: A snapshot or a copy of this thin volume keeps what they had in common.}
                 encryption: {type: string}
                 keyID: {type: string}
                 keyDestroyed: {type: boolean}
