@@ -86,6 +86,7 @@ GrpcStatus volume_access_parse(const Csi__VolumeCapability *capability, VolumeAc
     if (mode == CSI__ACCESS__MODE__SINGLE_NODE_READER_ONLY ||
         mode == CSI__ACCESS__MODE__MULTI_NODE_READER_ONLY)
         access->flags |= MS_RDONLY;
+    access->single_pod = mode == CSI__ACCESS__MODE__SINGLE_NODE_SINGLE_WRITER;
     return status;
 }
 

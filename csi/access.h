@@ -8,6 +8,7 @@ typedef struct VolumeAccess {
     const char *fs_type; /* NULL for Block; may point into the capability */
     unsigned long flags; /* these two are for mount(2) */
     char *data;
+    bool single_pod;
 } VolumeAccess;
 
 /* Fills in a zeroed `access`, which the caller clears also after a failure. `capability` may be NULL. */

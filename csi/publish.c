@@ -59,6 +59,24 @@ static GrpcStatus check_published(const Target *target, const Target *staging, c
                     target->path);
 }
 
+/* Outside the kubelet's directory, the table may show the staging mount a second time. */
+static GrpcStatus check_unpublished(const Target *staging, const ThinDevice *device, Error *error)
+{
+    struct stat node;
+    if (fstat(device->fd, &node) < 0)
+        return grpc_failed(error, "cannot examine %s", device->block.node);
+
+    _cleanup_(text_list_clear) TextList paths = {0};
+    GrpcStatus status = staging->mounted ? mount_info_list(device->block.number, "", &paths, error)
+                                         : mount_info_list(node.st_dev, device->block.name, &paths, error);
+    for (size_t i = 0; !status && i < paths.count; i++)
+        if (path_below(paths.items[i], staging->top) && !text_equal(paths.items[i], staging->path))
+            return grpc_say(error, GRPC_FAILED_PRECONDITION,
+                            "the volume is for one pod at a time, and is still mounted at %s",
+                            paths.items[i]);
+    return status;
+}
+
 static GrpcStatus publish(const char *id, int source, const VolumeAccess *access, Target *target,
                           Error *error)
 {
@@ -107,7 +125,9 @@ GrpcStatus node_publish(const GrpcCall *call, Error *error)
     status = status ? status : check_staged(&staging, &device, &access, error);
     if (status || target.mounted)
         return status;
-    return publish(lock.id, access.fs_type ? staging.fd : device.fd, &access, &target, error);
+    status = access.single_pod ? check_unpublished(&staging, &device, error) : GRPC_OK;
+    return status ? status
+                  : publish(lock.id, access.fs_type ? staging.fd : device.fd, &access, &target, error);
 }
 
 GrpcStatus node_unpublish(const GrpcCall *call, Error *error)

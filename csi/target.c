@@ -13,9 +13,9 @@ static GrpcStatus refuse_link(const Target *target, Error *error)
                     "%s has a link in it, or a file where a directory should be", target->path);
 }
 
-static GrpcStatus open_parent(const char *top, const TextList *parts, Target *target, Error *error)
+static GrpcStatus open_parent(const TextList *parts, Target *target, Error *error)
 {
-    _cleanup_close_ int fd = open(top, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    _cleanup_close_ int fd = open(target->top, O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (size_t i = 0; fd >= 0 && i + 1 < parts->count; i++) {
         _cleanup_close_ int above = fd;
         fd = openat(above, parts->items[i], O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -30,7 +30,8 @@ static GrpcStatus open_parent(const char *top, const TextList *parts, Target *ta
 
 GrpcStatus target_open(const char *kubelet_dir, const char *path, Target *target, Error *error)
 {
-    _cleanup_free_ char *top = realpath(kubelet_dir, NULL);
+    target->top = realpath(kubelet_dir, NULL);
+    const char *top = target->top;
     if (!top)
         return grpc_failed(error, "cannot find the kubelet's directory %s", kubelet_dir);
     const char *below = path_below(path, kubelet_dir);
@@ -56,7 +57,7 @@ GrpcStatus target_open(const char *kubelet_dir, const char *path, Target *target
         return grpc_say(error, GRPC_INVALID_ARGUMENT, "%.300s has \".\" or \"..\" in it, or is too long",
                         path);
 
-    GrpcStatus status = open_parent(top, &parts, target, error);
+    GrpcStatus status = open_parent(&parts, target, error);
     return status || target->parent < 0 ? status : target_refresh(target, error);
 }
 
@@ -82,6 +83,7 @@ GrpcStatus target_refresh(Target *target, Error *error)
 
 void target_close(Target *target)
 {
+    free(target->top);
     free(target->path);
     close_fd(&target->parent);
     close_fd(&target->fd);

@@ -6,7 +6,8 @@
 #include "csi/mount_info.h"
 
 typedef struct Target {
-    char *path;       /* with the kubelet's directory resolved */
+    char *top;        /* the kubelet's directory, with its links resolved */
+    char *path;       /* below that */
     const char *name; /* its last part */
     int parent;       /* O_PATH, or -1 if it does not exist */
     int fd;           /* likewise */

@@ -168,6 +168,20 @@ stand_in() {
     [[ ! -e $TARGET ]]
 }
 
+@test "a volume for one pod is published only once at a time" {
+    csi_start
+    MODE=SINGLE_NODE_SINGLE_WRITER
+    for type in ext4 block; do
+        volume_create "$type"
+        stage
+        publish
+        publish
+        TARGET=$TARGET-next refused FailedPrecondition "one pod at a time" publish
+        unpublish
+        TARGET=$TARGET-next publish
+    done
+}
+
 @test "it never formats, and leaves no mount behind when staging fails" {
     stand_in resize2fs 'echo "no room" >&2; exit 1'
     csi_start

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mount.h>
 
 #include "agent/kube/framing.h"
 #include "agent/kube/kubeconfig.h"
@@ -14,7 +15,10 @@
 #include "agent/patch/patches.h"
 #include "cleaner/root_state.h"
 #include "common/file.h"
+#include "common/log.h"
 #include "common/quantity.h"
+#include "csi/access.h"
+#include "csi/grpc.h"
 #include "discovery/health.h"
 #include "discovery/kernel_log.h"
 #include "pool/lvm/group.h"
@@ -249,8 +253,80 @@ static void fuzz_smart(const Buffer *input, const char *directory)
     free(kernel_log_parse(text));
 }
 
+static GrpcStatus echo_request(const GrpcCall *call, Error *error)
+{
+    const Csi__PublishRequest *request = call->request;
+    _cleanup_(volume_access_clear) VolumeAccess access = {0};
+    require(request->base.n_unknown_fields == 0, "unknown fields are dropped");
+    GrpcStatus status = volume_access_parse(request->volume_capability, &access, error);
+    if (status)
+        return status;
+    require(!(access.flags &
+              (MS_BIND | MS_MOVE | MS_REMOUNT | MS_REC | MS_SHARED | MS_SLAVE | MS_PRIVATE | MS_UNBINDABLE)),
+            "options only ever ask for a new mount");
+    message_write(call->reply, &request->base);
+    return GRPC_OK;
+}
+
+static bool count_sent(void *peer, const uint8_t *bytes, size_t length)
+{
+    *(size_t *)peer += length;
+    return true;
+}
+
+static void drop_message(int priority, const char *volume, const char *message)
+{
+}
+
+/* The result, and what was kept, if the body arrives in pieces of that size. */
+static GrpcStatus read_in_pieces(const Buffer *body, size_t piece, Buffer *kept)
+{
+    _cleanup_(message_reader_clear) MessageReader reader = {.type = &csi__publish_request__descriptor};
+    ProtobufCMessage *message = NULL;
+    GrpcStatus status = GRPC_OK;
+    for (size_t at = 0; !status && at < body->length; at += piece)
+        status = message_feed(&reader, (const uint8_t *)body->data + at, piece, NULL);
+    status = status ? status : message_finish(&reader, &message, NULL);
+    if (status)
+        return status;
+    status = echo_request(&(GrpcCall){.request = message, .reply = kept}, NULL);
+    protobuf_c_message_free_unpacked(message, NULL);
+    return status;
+}
+
+/* The input is tried as one call's body, and as all that a client sends after HTTP/2's preface. */
+static void fuzz_grpc(const Buffer *input, const char *directory)
+{
+    _cleanup_(buffer_clear) Buffer whole = {0};
+    _cleanup_(buffer_clear) Buffer bytewise = {0};
+    require(read_in_pieces(input, input->length, &whole) == read_in_pieces(input, 1, &bytewise) &&
+                whole.length == bytewise.length &&
+                (!whole.data || memcmp(whole.data, bytewise.data, whole.length) == 0),
+            "a body means the same however it is cut");
+
+    static const char preface[] = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    static const GrpcMethod methods[] = {{"/echo", &csi__publish_request__descriptor, echo_request}, {0}};
+    log_set_sink(drop_message);
+    static const size_t pieces[] = {7, 8192};
+    for (size_t i = 0; i < ARRAY_SIZE(pieces); i++) {
+        size_t piece = pieces[i];
+        size_t sent = 0;
+        _cleanup_(grpc_freep) GrpcConnection *connection = grpc_new(methods, NULL, count_sent, &sent);
+        bool open = grpc_feed(connection, (const uint8_t *)preface, strlen(preface));
+        require(open && sent > 0, "the preface is answered");
+        for (size_t at = 0; open && at < input->length; at += piece)
+            open = grpc_feed(connection, (const uint8_t *)input->data + at,
+                             input->length - at < piece ? input->length - at : piece);
+        if (open)
+            grpc_take_leave(connection);
+    }
+    log_set_sink(NULL);
+}
+
 const FuzzTarget fuzz_targets[] = {
-    {"config", fuzz_config},     {"kubeconfig", fuzz_kubeconfig}, {"framing", fuzz_framing},
-    {"quantity", fuzz_quantity}, {"ledger", fuzz_ledger},         {"patch", fuzz_patch},
-    {"lvm", fuzz_lvm},           {"smart", fuzz_smart},           {0},
+    {"config", fuzz_config},   {"kubeconfig", fuzz_kubeconfig},
+    {"framing", fuzz_framing}, {"quantity", fuzz_quantity},
+    {"ledger", fuzz_ledger},   {"patch", fuzz_patch},
+    {"lvm", fuzz_lvm},         {"smart", fuzz_smart},
+    {"grpc", fuzz_grpc},       {0},
 };
