@@ -54,7 +54,7 @@ stand_in() {
 @test "a filesystem goes through its life, with each call repeated and the service killed in between" {
     csi_start
     volume_create ext4
-    OPTIONS='"noatime,nosuid", "commit=17"'
+    export OPTIONS='"noatime,nosuid", "commit=17"'
     refused FailedPrecondition "not staged" publish
     stage
     stage
@@ -105,7 +105,7 @@ stand_in() {
     fsfreeze --unfreeze "$origin_path"
     disk_grow "$DISK" 640M
 
-    MODE=SINGLE_NODE_READER_ONLY stage
+    ACCESS=SINGLE_NODE_READER_ONLY stage
     publish
     contains "$(mounted "$TARGET" VFS-OPTIONS)" ro,
     refused FailedPrecondition "is read-only" expand_to $((640 << 20))
@@ -170,7 +170,7 @@ stand_in() {
 
 @test "a volume for one pod is published only once at a time" {
     csi_start
-    MODE=SINGLE_NODE_SINGLE_WRITER
+    export ACCESS=SINGLE_NODE_SINGLE_WRITER
     for type in ext4 block; do
         volume_create "$type"
         stage

@@ -82,11 +82,11 @@ volume_create() {
     mkdir "$STAGING"
 }
 
-# $OPTIONS is a list in JSON without its brackets, and $MODE an access mode.
+# $OPTIONS is a list in JSON without its brackets, and $ACCESS an access mode.
 capability() {
     local kind="\"mount\": {\"fs_type\": \"$TYPE\", \"mount_flags\": [${OPTIONS:-}]}"
     [[ $TYPE != block ]] || kind='"block": {}'
-    echo "\"volume_capability\": {$kind, \"access_mode\": {\"mode\": \"${MODE:-SINGLE_NODE_MULTI_WRITER}\"}}"
+    echo "\"volume_capability\": {$kind, \"access_mode\": {\"mode\": \"${ACCESS:-SINGLE_NODE_MULTI_WRITER}\"}}"
 }
 
 # volume_call METHOD FIELDS
