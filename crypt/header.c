@@ -104,6 +104,13 @@ int header_erase(int fd, Error *error)
     return r;
 }
 
+int header_discard(int fd, Error *error)
+{
+    if (ioctl(fd, BLKDISCARD, (uint64_t[]){0, CRYPT_HEADER_SIZE}) < 0 || fdatasync(fd) < 0)
+        return error_set(error, errno, "cannot discard the LUKS header");
+    return 0;
+}
+
 int header_is_erased(int fd, Error *error)
 {
     _cleanup_(luks_image_clear) LuksImage image = {0};

@@ -28,5 +28,8 @@ int header_complete(int fd, const LuksImage *image, Error *error);
 /* Overwrites it with zeros, the part that names it last. */
 int header_erase(int fd, Error *error);
 
+/* The same for a thin volume, with no write. */
+int header_discard(int fd, Error *error);
+
 /* Returns 1 if all of its place reads as zeros. */
 int header_is_erased(int fd, Error *error);

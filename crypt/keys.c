@@ -299,3 +299,13 @@ uint64_t keys_stamp(const KeyStore *store)
         describe_file(&facts, store->master_files.items[i]);
     return text_digest(facts.data);
 }
+
+int key_copy(const KeyStore *store, const char *from, const char *to, Error *error)
+{
+    _cleanup_(secret_clear) Secret key = {0};
+    int r = key_load(store, from, &key, error);
+    if (r < 0)
+        return r;
+    _cleanup_unlock_ pthread_mutex_t *held = lock_directory();
+    return store_key(store, to, &key, error);
+}

@@ -20,6 +20,9 @@ int key_create(const KeyStore *store, const char *id, Secret *ret, Error *error)
 /* Fails with -ENOKEY if it or a master key is not there, and with -EKEYREJECTED if it cannot be unwrapped. */
 int key_load(const KeyStore *store, const char *id, Secret *ret, Error *error);
 
+/* Stores the key a second time, for a snapshot of its header. Fails as key_load() does. */
+int key_copy(const KeyStore *store, const char *from, const char *to, Error *error);
+
 /* A key is destroyed in two steps, so that after a crash between them its file still shows that it was. The
  * first overwrites it and reads that back; it returns 0 if there is no such file, else 1. */
 int key_shred(const KeyStore *store, const char *id, Error *error);

@@ -23,6 +23,7 @@ typedef struct Table {
     uint64_t sectors;
     uint32_t sector_size;
     bool discards;
+    bool freezes; /* as in MapperLine */
 } Table;
 
 static void table_clear(Table *table)
@@ -66,7 +67,7 @@ static int load_table(const char *id, const Table *table, Error *error)
              1 + table->discards, table->sector_size, table->discards ? " allow_discards" : "");
 
     _cleanup_free_ char *uuid = mapping_uuid(id);
-    const MapperLine target = {table->sectors, TARGET, line, .private = true};
+    const MapperLine target = {table->sectors, TARGET, line, .private = true, .freezes = table->freezes};
     int r = mapper_replace(uuid, &target);
     for (unsigned attempt = 1; r == -EBUSY && attempt < BUSY_ATTEMPTS; attempt++) {
         usleep(BUSY_PAUSE);
@@ -144,6 +145,14 @@ int table_adjust(const char *id, const Storage *below, bool discards, Error *err
     table.sectors = sectors;
     table.discards = discards;
     return load_table(id, &table, error);
+}
+
+int table_flush(const char *id, Error *error)
+{
+    _cleanup_(table_clear) Table table = {0};
+    int r = read_table(id, &table, error);
+    table.freezes = true;
+    return r <= 0 ? r : load_table(id, &table, error);
 }
 
 int table_clear_remains(const char *id, const Storage *below, Error *error)

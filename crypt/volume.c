@@ -122,6 +122,30 @@ static int check_formatting(const Opening *opening, const CryptHeader *header, E
     return volume->mode == ENCRYPTION_PER_VOLUME ? check_key_directory(opening, error) : 0;
 }
 
+static int unlock(Opening *opening, const char *id, Error *error)
+{
+    const CryptVolume *volume = opening->volume;
+    _cleanup_(secret_clear) Secret passphrase = {0};
+    _cleanup_(luks_image_clear) LuksImage image = {0};
+    int r = key_load(&volume->keys, id, &passphrase, error);
+    if (r >= 0)
+        r = header_load(opening->fd, &image, error);
+    if (r >= 0 && (r = luks_unlock(&image, &passphrase, &opening->key, error)) < 0)
+        error_prefix(error, "cannot open %s with %s/%s.key", opening->storage.node, volume->keys.directory,
+                     id);
+    return r;
+}
+
+/* A copy keeps the volume key that its data was written with, behind a header and a key file of its own. So
+ * that key lasts until the last of them goes. */
+static int inherit_volume_key(Opening *opening, const CryptHeader *header, Error *error)
+{
+    if (!header->complete)
+        return error_say(error, EBADMSG, "%s no longer has the LUKS header of its origin",
+                         opening->storage.node);
+    return unlock(opening, opening->volume->origin, error);
+}
+
 static int format(Opening *opening, const CryptHeader *header, Error *error)
 {
     const CryptVolume *volume = opening->volume;
@@ -134,7 +158,7 @@ static int format(Opening *opening, const CryptHeader *header, Error *error)
 
     int r = check_formatting(opening, header, error);
     if (r >= 0)
-        r = make_volume_key(opening, error);
+        r = *volume->origin ? inherit_volume_key(opening, header, error) : make_volume_key(opening, error);
     if (r >= 0 && stored)
         r = key_create(&volume->keys, volume->id, &passphrase, error);
     if (r >= 0)
@@ -148,30 +172,16 @@ static int format(Opening *opening, const CryptHeader *header, Error *error)
     _cleanup_close_ int hold =
         table_create(volume->id, &opening->storage, &opening->key, volume->discards, error);
     r = hold < 0 ? hold : header_begin(opening->fd, &image, error);
-    if (r >= 0)
+    if (r >= 0 && !*volume->origin)
         r = blank(opening, hold, error);
     return r < 0 ? r : header_complete(opening->fd, &image, error);
-}
-
-static int unlock(Opening *opening, Error *error)
-{
-    const CryptVolume *volume = opening->volume;
-    _cleanup_(secret_clear) Secret passphrase = {0};
-    _cleanup_(luks_image_clear) LuksImage image = {0};
-    int r = key_load(&volume->keys, volume->id, &passphrase, error);
-    if (r >= 0)
-        r = header_load(opening->fd, &image, error);
-    if (r >= 0 && (r = luks_unlock(&image, &passphrase, &opening->key, error)) < 0)
-        error_prefix(error, "cannot open %s with %s/%s.key", opening->storage.node, volume->keys.directory,
-                     volume->id);
-    return r;
 }
 
 static int reopen(Opening *opening, Error *error)
 {
     const CryptVolume *volume = opening->volume;
     bool ephemeral = volume->mode == ENCRYPTION_EPHEMERAL;
-    int r = ephemeral ? make_volume_key(opening, error) : unlock(opening, error);
+    int r = ephemeral ? make_volume_key(opening, error) : unlock(opening, volume->id, error);
     if (r < 0)
         return r;
     _cleanup_close_ int fd =
@@ -223,7 +233,7 @@ int encrypted_erase(int fd, const CryptVolume *volume, Error *error)
         r = stored ? key_shred(&volume->keys, volume->id, error) : 1;
         if (r <= 0)
             return r;
-        r = header_erase(fd, error);
+        r = volume->thin ? header_discard(fd, error) : header_erase(fd, error);
     } else if (!stored) {
         return 0; /* zeros in its place do not tell who wrote them, or what else */
     }

@@ -19,8 +19,10 @@ typedef struct CryptVolume {
     Encryption mode;
     char id[KEY_ID_SIZE];
     KeyStore keys;
-    DiskList disks; /* all that it lies on, or may be moved to */
+    DiskList disks;           /* all that it lies on, or may be moved to */
+    char origin[KEY_ID_SIZE]; /* for a fresh copy: the key to the header that it came with; else empty */
     Formatting formatting;
+    bool thin; /* what is discarded reads as zeros, and a write may fail for space */
     bool discards;
 } CryptVolume;
 

@@ -90,7 +90,8 @@ char *mapper_table(const char *uuid, const char *type, uint64_t *ret_sectors)
 int mapper_replace(const char *uuid, const MapperLine *line)
 {
     _cleanup_(request_freep) struct dm_ioctl *load = request_for(uuid, DM_SECURE_DATA_FLAG);
-    _cleanup_free_ struct dm_ioctl *resume = request_for(uuid, DM_NOFLUSH_FLAG | DM_SKIP_LOCKFS_FLAG);
+    _cleanup_free_ struct dm_ioctl *resume =
+        request_for(uuid, line->freezes ? 0 : DM_NOFLUSH_FLAG | DM_SKIP_LOCKFS_FLAG);
     struct dm_target_spec *target = (void *)(load + 1);
     resume->event_nr = line->private ? PRIVATE_COOKIE : 0;
     load->target_count = 1;

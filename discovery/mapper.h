@@ -22,6 +22,7 @@ typedef struct MapperLine {
     const char *type;
     const char *parameters;
     bool private; /* udev is to leave the device alone */
+    bool freezes; /* a filesystem on it, while one table takes the other's place */
 } MapperLine;
 
 /* The parameters of the mapping with that UUID if it is one target of that type, else NULL. They may hold a

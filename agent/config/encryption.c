@@ -13,6 +13,9 @@ int encryption_check_class(const Reader *reader, const YamlNode *map, const Clas
     } faults[] = {
         {class_has_pool_of(class, STORAGE_TREE), "a Directory volume is no block device, and cannot be "
                                                  "encrypted; use provisioning: LVM or Partition"},
+        {class_is_thin(class) && class->encryption == ENCRYPTION_EPHEMERAL,
+         "a snapshot outlives the mapping that has the only Ephemeral key, so nothing could read it; use "
+         "PerVolume, or provisioning: LVM"},
         {!class_selects_devices(class) && class->volume_mode == VOLUME_MODE_FILESYSTEM && !class->fs_type,
          "the mount points in a hostDir cannot be encrypted; if it holds links to block devices, set fsType "
          "or volumeMode: Block"},

@@ -58,6 +58,9 @@ Sanitization erasure_sanitization(const Erasure *erasure)
     WipeMethod method = method_that_ran(erasure);
     if (method == WIPE_FORMAT)
         return SANITIZATION_PURGE;
+    if (method == WIPE_THIN_DISCARD && erasure->report.key_dropped && erasure->record->only_ciphertext &&
+        !erasure->shared)
+        return SANITIZATION_CLEAR;
     /* A snapshot may share a thin volume's blocks, and keeps them as they were. */
     return overwrites(method) && !erasure->report.thin ? SANITIZATION_CLEAR : SANITIZATION_NONE;
 }

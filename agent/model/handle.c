@@ -6,6 +6,7 @@
 #include "pool/layout.h"
 
 #define LINK_PREFIX THIN_LINK_DIRECTORY "/pvc-"
+#define BELOW_PREFIX THIN_LINK_DIRECTORY "/below-"
 
 char *handle_make(const char *node_label, const char *id)
 {
@@ -33,8 +34,15 @@ char *thin_link_path(const char *id)
     return xasprintf(LINK_PREFIX "%s", id);
 }
 
+char *thin_below_link_path(const char *id)
+{
+    return xasprintf(BELOW_PREFIX "%s", id);
+}
+
 const char *thin_link_id(const char *path)
 {
-    const char *id = text_starts_with(path, LINK_PREFIX) ? path + strlen(LINK_PREFIX) : NULL;
+    const char *id = text_starts_with(path, LINK_PREFIX)    ? path + strlen(LINK_PREFIX)
+                     : text_starts_with(path, BELOW_PREFIX) ? path + strlen(BELOW_PREFIX)
+                                                            : NULL;
     return pool_id_is_valid(id) ? id : NULL;
 }

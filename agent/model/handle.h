@@ -11,6 +11,11 @@ char *handle_make(const char *node_label, const char *id);
 const char *handle_id(const char *handle);
 char *handle_node(const char *handle);
 
-/* The link of the volume with that id; and back, which gives NULL for any other path. */
+/* The link of the volume with that id. For an encrypted one it leads to the mapping, and a second link below
+ * that.
+ */
 char *thin_link_path(const char *id);
+char *thin_below_link_path(const char *id);
+
+/* The id in either, or NULL for any other path. */
 const char *thin_link_id(const char *path);

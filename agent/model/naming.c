@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "agent/model/handle.h"
+
 #define LABEL_VALUE_MAX 63
 
 char *pv_short_name(const char *entry, const char *node, const char *class_name)
@@ -84,6 +86,8 @@ char *mapped_path_of(const char *state_dir, const char *key_id)
 
 const char *mapped_path_key(const char *path)
 {
+    if (thin_link_id(path))
+        return thin_link_id(path);
     size_t tail = strlen(MAPPED_DIRECTORY) + KEY_ID_SIZE - 1;
     const char *end = path && strlen(path) > tail ? path + strlen(path) - tail : NULL;
     const char *id = text_starts_with(end, MAPPED_DIRECTORY) ? end + strlen(MAPPED_DIRECTORY) : NULL;

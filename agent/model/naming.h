@@ -21,7 +21,8 @@ char *link_name(const Storage *storage);
 /* Whether the path ends in a name that link_name() has given to that storage. */
 bool is_link_name_of(const char *path, const Identity *identity);
 
-/* The path of an encrypted PV, and back: its key's id within that path, or NULL if it is no such path. */
+/* The path of an encrypted PV, and back: its key's id within that path, or NULL if it is no such path. A thin
+ * volume has its link for that, and its own id as its key's. */
 char *mapped_path_of(const char *state_dir, const char *key_id);
 const char *mapped_path_key(const char *path);
 

@@ -135,6 +135,8 @@ static Rooms gather_rooms(Planner *planner, const ClassConfig *class, PoolCapaci
         rooms.changing |= (view->busy && !view->unreadable) ||
                           has_step(planner->plan, volume->entry, POOL_FREE) ||
                           is_about_to_serve(planner, volume);
+        /* A thin pool's room follows from which disks are open. */
+        rooms.changing |= class_is_thin(class) && volume->takes_claims && view->standing.role != ROLE_OPEN;
         if (!volume->takes_claims) {
             rooms.obstacle = volume->display.reason ? volume : rooms.obstacle;
             continue;

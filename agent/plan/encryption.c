@@ -13,6 +13,8 @@ Encryption encryption_wanted(const Entry *entry)
 /* A UUID of version 4. */
 static char *make_key_id(const Planner *planner, const Volume *volume)
 {
+    if (volume_is_thin(&volume->entry->pool_volume))
+        return xstrdup(volume->entry->pool_volume.id);
     uint64_t high = planner->snapshot->random;
     _cleanup_free_ char *salt =
         xasprintf("%" PRIu64 " %s", high, identity_key(&volume->entry->storage.identity));
@@ -37,6 +39,9 @@ static bool adopt_header(Planner *planner, Volume *volume)
     const CryptHeader *header = &volume->entry->inspection.header;
     bool was_plain = record->offer && record->claim && !record->key_id &&
                      encryption_wanted(volume->entry) == ENCRYPTION_NONE;
+    const PoolVolume *made = &volume->entry->pool_volume;
+    if (volume_is_thin(made))
+        was_plain = !made->encrypted || !text_equal(header->id, made->id);
     if (!header->complete || was_plain || text_equal(header->id, record->key_id))
         return false;
     Record *next = volume_edit(planner, volume);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "agent/model/handle.h"
 #include "agent/model/naming.h"
 #include "agent/plan/exposure.h"
 #include "cleaner/root_state.h"
@@ -285,8 +286,10 @@ Record *plan_create(Planner *planner, Volume *volume)
     text_set(&record->class_name, class_public_name(planner->snapshot, volume->class));
     text_set(&record->path, entry->path);
     free(record->mapped_path);
-    record->mapped_path =
-        record->key_id ? mapped_path_of(planner->snapshot->state_dir, record->key_id) : NULL;
+    record->mapped_path = !record->key_id ? NULL
+                          : volume_is_thin(&entry->pool_volume)
+                              ? thin_link_path(record->key_id)
+                              : mapped_path_of(planner->snapshot->state_dir, record->key_id);
     free(record->offer);
     record->offer = xasprintf("%016" PRIx64, planner->snapshot->random);
     if (!record->root_state ||

@@ -20,13 +20,23 @@ static bool is_prefilled(const Volume *volume)
     return (made->formatted || made->copy) && !(volume->record && volume->record->proof == PROOF_CLEAN);
 }
 
+/* A fresh copy still has its origin's header, or half of its own after a crash. Without that it is made anew.
+ */
+static bool has_lost_its_header(const Volume *volume)
+{
+    const Entry *entry = volume->entry;
+    return entry->pool_volume.fresh && entry->crypt.step == CRYPT_OPEN && entry->crypt.fault == EBADMSG &&
+           entry->crypt.error;
+}
+
 /* After a restore, a claim may wait again for a volume that has been wiped. Nothing would fill that anew. */
 static bool suits_thin_class(const Volume *volume, const Claim *claim)
 {
     const PoolVolume *made = &volume->entry->pool_volume;
     return made->form == FORM_THIN && !made->dropped && made->copy == claim_wants_copy(claim) &&
            made->encrypted == (volume->class->encryption != ENCRYPTION_NONE) &&
-           (made->fresh || (made->raw && !made->copy) || is_prefilled(volume));
+           (made->copy ? is_prefilled(volume) && !has_lost_its_header(volume)
+                       : made->fresh || made->raw || is_prefilled(volume));
 }
 
 /* The class's encryption may have changed since the volume was made. */

@@ -113,11 +113,16 @@ static void read_mapping(const Group *group, const Block *block, LogicalVolume *
 }
 
 /* lvm marks the UUIDs of a thin pool's devices, so that no scan takes them for volumes. */
-static bool is_own_device(const LogicalVolume *lv, const char *suffix)
+static bool is_own_device(const LogicalVolume *lv, const Block *block, const char *suffix)
 {
     if (lv_is_store(lv))
         return text_equal(suffix, lv == lv->pool->thin.data ? "-tdata" : "-tmeta");
-    return !*suffix || (lv->purpose == PURPOSE_THIN_POOL && text_equal(suffix, "-pool"));
+    if (lv->purpose != PURPOSE_THIN_POOL)
+        return !*suffix;
+
+    /* Until its first volume, a pool has no inner layer. */
+    _cleanup_free_ char *name = block_text(block, "dm/name");
+    return name && !text_equal(strrchr(name, '-'), "-tpool");
 }
 
 static void find_mappings(Group *group)
@@ -141,8 +146,8 @@ static void find_mappings(Group *group)
         _cleanup_free_ char *own = xstrndup(uuid + strlen(prefix), LVM_UUID_LENGTH);
         LogicalVolume *lv = map_get(&by_uuid, own);
         _cleanup_free_ char *name = lv ? NULL : block_text(&block, "dm/name");
-        bool ours =
-            lv && lv->purpose != PURPOSE_FOREIGN && is_own_device(lv, uuid + strlen(prefix) + strlen(own));
+        bool ours = lv && lv->purpose != PURPOSE_FOREIGN &&
+                    is_own_device(lv, &block, uuid + strlen(prefix) + strlen(own));
         if (lv && lv->purpose == PURPOSE_THIN_POOL)
             lv->thin.known |= mapper_thin_pool_status(block.number, &lv->thin.status);
         if (ours)

@@ -82,7 +82,7 @@ static int create_from_origin(Session *session, const PoolOp *op, Error *error)
         return r < 0 ? r : -ESTALE;
 
     TextList words = words_for_new(op);
-    text_list_add(&words, "--snapshot");
+    text_list_add(&words, "--type=thin"); /* --snapshot would ask for dm-snapshot too */
     words_add(&words, "--addtag=" TAG_ORIGIN "%s", origin->id);
     words_add(&words, "--addtag=" TAG_FAMILY "%s", thin_family(origin));
     add_content_tags(&words, lv_has_tag(origin, TAG_BLOCK), lv_has_tag(origin, TAG_ENCRYPTED),

@@ -6,9 +6,9 @@ load lib/thin
 
 @test "a volume is written, snapshotted, restored, cloned and grown, and each copy outlives its source" {
     lvm_disks 128 a
-    disk_soil a
     thin_start
     wait_capacity 116Mi 116Mi
+    disk_soil a
 
     # The snapshot kinds come later.
     pv=$(provision data Block 14Mi)
@@ -77,4 +77,108 @@ load lib/thin
     wait_no_pool
     for marker in first third; do not disks_have "$marker" a; done
     not grep -P 'StorageMissing|PoolFailed(?!.*does not answer)' <<<"$(unit_journal)"
+}
+
+@test "a volume, its snapshot and a copy of that are deleted in every order" {
+    lvm_disks 96 a
+    snapshots_define
+    thin_start
+    wait_capacity 84Mi 84Mi
+    orders=(vsc vcs svc scv cvs csv)
+    for order in "${orders[@]}"; do request "v-$order" Block 4Mi; done
+    for order in "${orders[@]}"; do claim_write "v-$order" "$order-data" 1 && snapshot_request "s-$order" "v-$order"; done
+    for order in "${orders[@]}"; do copy_request "c-$order" Block 4Mi snapshot "s-$order"; done
+    for order in "${orders[@]}"; do claim_shows "c-$order" "$order-data" 1; done
+
+    for step in 0 1 2; do
+        for order in "${orders[@]}"; do
+            name=${order:step:1}-$order
+            if [[ $name == s-* ]]; then snapshot_delete "$name"; else api DELETE "$(claim_path "$name")" >/dev/null; fi
+        done
+        ((step < 2)) || break
+        WAIT=$((3 * WAIT)) wait_thin ".committedBytes == $(((2 - step) * 6 * 4 << 20))"
+        for order in "${orders[@]}"; do
+            for kind in v c; do [[ ${order:step+1} != *$kind* ]] || claim_shows "$kind-$order" "$order-data" 1; done
+            disks_have "$order-data" a
+        done
+    done
+    WAIT=$((3 * WAIT)) wait_no_pool
+    not disks_have -data a
+    equal "$(agent_command erasures --json | jq -c '.erasures | [length, (map(select(.sharedWithCopies | not)) | length)]')" '[18,6]'
+}
+
+@test "an overcommitted pool says that it fills, fails writes at once when full, and grows onto a new disk" {
+    lvm_disks 48 a
+    snapshots_define
+    thin_start 'overcommit: 3'
+    wait_capacity 108Mi 108Mi
+    pv=$(provision data Block 80Mi)
+    wait_thin '.sizeBytes == 40 * 1048576'
+    claim_write data filler 33
+    wait_event data '.reason == "ThinPoolFilling"'
+    wait_disk a Waiting ThinPoolFilling
+    wait_capacity 28Mi 28Mi
+    claim_write data filler 39
+    wait_capacity 0 0
+    request late Block 4Mi
+    wait_event late '.message | test("its thin pool is nearly full")'
+
+    run -1 guest_sh "timeout 30 dd if=/dev/urandom of=$(claim_device data) bs=1M seek=39 count=8 oflag=direct status=none"
+    contains "$output" "No space left on device"
+    wait_state "$pv" Claimed ThinPoolFull
+    contains "$(guest curl --silent 127.0.0.1:8080/metrics)" 'part="data"} 100'
+
+    # It takes only what it needs of the new disk.
+    lvm_disks 128 b
+    wait_thin '.sizeBytes == 64 * 1048576'
+    wait_status ".volumes[] | select(.name == \"$pv\") | .reason == null"
+    claim_write data filler 44
+    claim_shows data filler 44
+
+    # Its zeroing is back on before the next tenant gets a block.
+    guest_sh 'systemctl stop localvol; lvchange --zero n --select "segtype = thin-pool"; vgchange --activate n; systemctl start localvol'
+    wait_for claim_shows data filler 44
+    equal "$(guest lvs --noheadings --options zero --select 'segtype = thin-pool' </dev/null | xargs)" zero
+}
+
+@test "copies of an encrypted volume share its key until the last of them goes" {
+    lvm_disks 96 a
+    snapshots_define
+    thin_start 'encryption: PerVolume' -- 'keyDirectory: /var/lib/localvol/keys'
+    keys() { guest ls /var/lib/localvol/keys | grep -c '[.]key$' || true; }
+    provision data Filesystem 15Mi
+    device=$(claim_device data)
+
+    # Nothing has flushed the file when the snapshot is taken.
+    guest_sh "mkdir /mnt/data; mount $device /mnt/data; echo first-secret >/mnt/data/file"
+    snapshot_take monday data
+    wait_content monday '.status.restoreSize == 15 * 1048576'
+    guest_sh 'echo second-secret >/mnt/data/file'
+    copy cloned Filesystem 15Mi claim data
+    guest umount /mnt/data
+    equal "$(keys)" 3
+    not disks_have -secret a
+
+    claim_delete data
+    wait_thin '.committedBytes == 32 * 1048576'
+    equal "$(keys)" 2
+    copy restored Filesystem 23Mi snapshot monday
+    snapshot_delete monday
+    wait_for content_absent monday
+    equal "$(keys)" 2
+
+    guest_sh 'systemctl stop localvol; dmsetup remove_all; rm -r /dev/localvol; systemctl start localvol'
+    for pair in restored:first cloned:second; do
+        device=$(claim_device "${pair%:*}")
+        wait_for guest test -b "$device"
+        equal "$(guest_sh "mount $device /mnt/data; cat /mnt/data/file; umount /mnt/data")" "${pair#*:}-secret"
+    done
+
+    claim_delete cloned
+    wait_thin '.committedBytes == 24 * 1048576'
+    claim_delete restored
+    wait_no_pool
+    equal "$(keys)" 0
+    equal "$(agent_command erasures --json | jq -r '[.erasures[] | select(.claim) | "\(.claim | sub(".*/"; "")):\(.sanitization)"] | sort | join(" ")')" \
+        "cloned:None data:None restored:Clear"
 }

@@ -44,7 +44,7 @@ apiVersion: snapshot.storage.k8s.io/v1
 kind: VolumeSnapshotContent
 metadata: {name: $NAMESPACE-$1, finalizers: [$CONTENT_FINALIZER], labels: {${CONTENT_LABELS:-}}}
 spec:
-  driver: ${DRIVER:-localvol.io}
+  driver: ${CONTENT_DRIVER:-localvol.io}
   deletionPolicy: ${3:-Delete}
   source: {$2}
   volumeSnapshotRef: {namespace: $NAMESPACE, name: $1, uid: $uid}" >/dev/null &&

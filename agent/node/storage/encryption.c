@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "agent/model/handle.h"
 #include "cleaner/lock.h"
 #include "common/log.h"
 
@@ -34,6 +35,7 @@ static CryptVolume describe(const Config *config, const Record *record, const En
                           .identity = identity_copy(&entry->storage.identity),
                           .mode = record->encryption,
                           .keys = key_store_of(config),
+                          .thin = thin_link_id(record->path) != NULL,
                           .discards = entry->class && entry->class->allow_discards};
     snprintf(volume.id, sizeof volume.id, "%s", record->key_id ? record->key_id : "");
     return volume;
@@ -45,7 +47,7 @@ static int on_key_drop(int fd, void *userdata, Error *error)
 }
 
 /* A copy of the disk needs the key still. And whoever gets a whole disk in plain expects no noise on it; a
- * pool zeroes its space by itself. */
+ * pool zeroes its space by itself. A thin volume is discarded as well. */
 KeyDrop encryption_key_drop(const Snapshot *snapshot, const Ledger *ledger, Inventory *inventory,
                             const Action *wipe, CryptVolume *ret)
 {
@@ -55,7 +57,7 @@ KeyDrop encryption_key_drop(const Snapshot *snapshot, const Ledger *ledger, Inve
         return (KeyDrop){0};
     *ret = describe(snapshot->config, record, wipe->entry);
     bool takes_noise = wipe->entry->from_pool || encryption_wanted(wipe->entry) != ENCRYPTION_NONE;
-    return (KeyDrop){on_key_drop, ret, .suffices = record->only_ciphertext && takes_noise};
+    return (KeyDrop){on_key_drop, ret, .suffices = record->only_ciphertext && takes_noise && !ret->thin};
 }
 
 static void add_disks(DiskList *disks, const Storage *storage)
@@ -157,6 +159,10 @@ static void start(const Snapshot *snapshot, const Action *action)
     job->volume.formatting = !action->may_format        ? FORMAT_NEVER
                              : entry->pool_volume.fresh ? FORMAT_FRESH
                                                         : FORMAT_IF_BLANK;
+    if (entry->pool_volume.copy && !entry->pool_volume.fresh)
+        job->volume.formatting = FORMAT_NEVER;
+    else if (entry->pool_volume.copy)
+        memcpy(job->volume.origin, entry->pool_volume.origin, sizeof job->volume.origin);
     if (action->step == CRYPT_CLOSE)
         memcpy(job->volume.id, entry->storage.mapping.id, sizeof job->volume.id);
     add_disks(&job->volume.disks, &entry->storage);

@@ -400,6 +400,7 @@ Inventory *inventory_new(Host *host, Workers *workers, Monitor *monitor, Scope *
         .node_name = node_name,
         .state_dir = inventory->state_dir,
         .lock_dir = path_join(state_dir, "locks"),
+        .config = &inventory->config,
         .pools = &inventory->pools,
         .wake = wake,
         .scope = scope,
@@ -513,7 +514,7 @@ bool inventory_has_copy(Inventory *inventory, const Record *record, uint64_t now
     _cleanup_free_ Entry **entries = list_entries(inventory, now, &count);
     for (size_t i = 0; i < count; i++)
         if (text_equal(entries[i]->inspection.header.id, record->key_id) && entry_has_storage(entries[i]) &&
-            !record_may_use(record, &entries[i]->storage.identity))
+            !entries[i]->pool_volume.copy && !record_may_use(record, &entries[i]->storage.identity))
             return true;
     return false;
 }

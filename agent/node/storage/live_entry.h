@@ -19,6 +19,7 @@ typedef struct EntryContext {
     const char *node_name;
     const char *state_dir;
     const char *lock_dir;
+    const Config *const *config;
     PoolList *pools;
     Monitor *monitor;                                              /* NULL in a dry run */
     Scope *scope;                                                  /* likewise */

@@ -1,5 +1,7 @@
 #include "agent/node/storage/pool_parts.h"
 
+#include "agent/node/storage/encryption.h"
+#include "agent/node/storage/snapshot_keys.h"
 #include "common/log.h"
 #include "common/quantity.h"
 #include "common/timer.h"
@@ -17,6 +19,7 @@ typedef struct PoolJob {
     PoolOp *ops;
     size_t op_count;
     PoolLayout known;
+    KeyStore keys;
     bool catches_up; /* the views are behind until it has ended */
     bool outdated;   /* the disks have changed since it began */
 
@@ -100,9 +103,13 @@ static void job_work(Operation *operation)
     PoolJob *job = (PoolJob *)operation;
     job->request.known = &job->known;
     if (job->op_count > 0 &&
+        snapshot_keys_prepare(&job->keys, job->ops, job->op_count, &job->change_error) >= 0 &&
         pool_change(job->host, &job->request, job->ops, job->op_count, &job->guard, &job->change_error) >= 0)
         job->change_error.code = 0;
     pool_read_all(job->host, &job->request, job->readings);
+    for (size_t i = 0; i < job->op_count; i++)
+        if (job->change_error.code || job->ops[i].refusal)
+            snapshot_keys_take_back(&job->keys, &job->ops[i], job->readings, job->request.disk_count);
 }
 
 static void job_overdue(Operation *operation)
@@ -279,6 +286,7 @@ static void job_clear(Operation *operation)
         layout_clear(&job->readings[i].layout);
     free(job->readings);
     layout_clear(&job->known);
+    key_store_clear(&job->keys);
     request_clear(&job->request);
     free(job->ops);
 }
@@ -312,8 +320,10 @@ static void run_next(Pool *pool)
         .guard = -1,
         .readings = xcalloc(pool->disk_count, sizeof(PoolReading)),
     };
-    if (job->op_count > 0)
+    if (job->op_count > 0) {
         close_fd(&pool->guard);
+        job->keys = key_store_of(*pool->context.config);
+    }
     /* Whoever asks for a look has a reason to doubt the layout. */
     if (!pool->look_wanted && pool->disks[0]->view.layout.stamp != 0)
         job->known = layout_copy(&pool->disks[0]->view.layout);

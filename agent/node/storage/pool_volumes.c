@@ -64,7 +64,7 @@ static LiveEntry *new_volume(Pool *pool, const PoolMember *member)
     live->entry.name = pool_volume_name(&member->volume);
     live->entry.linked = kind->storage == STORAGE_DEVICE;
     if (volume_is_thin(&member->volume))
-        live->entry.path = thin_link_path(id);
+        live->entry.path = member->volume.encrypted ? thin_below_link_path(id) : thin_link_path(id);
     else if (live->entry.linked)
         live->entry.path = path_join(pool->directory, live->entry.name);
     else

@@ -11,6 +11,11 @@ thin_start() {
     unit_class 'provisioning: Thin' "deviceSelector: {serials: ['?'], settleTime: 0s}" "$@" && thin_run
 }
 
+teardown() {
+    [[ -n ${BATS_TEST_COMPLETED:-} ]] || tail -n 20 "$(controller_dir)"/agent.log || true
+    guest_test_end
+}
+
 thin_run() { guest cat /etc/localvol/discovery.yaml >"$CONFIG" && controller_start && unit_start; }
 
 claim_device() {
