@@ -123,8 +123,8 @@ struct LogicalVolume {
     Mapping mapping;
     VolumeCondition condition;
 
-    LogicalVolume *pool; /* for a store, a thin volume or a snapshot */
     bool unfinished;     /* a killed lvcreate has left open which moment of its origin it shows */
+    LogicalVolume *pool; /* for a store, a thin volume or a snapshot */
     ThinPool thin;       /* for a thin pool */
 };
 

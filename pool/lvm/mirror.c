@@ -123,10 +123,12 @@ int mirror_rebuild(Session *session, const PoolWork *work, Error *error)
     _cleanup_(text_list_clear) TextList names = lvm_words(lv->name, NULL);
     if (lv->condition != CONDITION_DEGRADED)
         return lv->condition == CONDITION_REBUILDING ? finish_rebuild(session, work, error) : 0;
+
+    /* lvm knows no degraded thin pool, so it is we who check that each store has a copy. */
     if (lv->pool && (lv->pool->condition == CONDITION_LOST || !lv->pool->thin.zeroes))
         return error_say(error, ESTALE, "the thin pool %s cannot be activated", lv->pool->name);
     if (!lv->mapping.node)
-        return session_activate(session, &names, "degraded", error);
+        return session_activate(session, &names, lv->pool ? "partial" : "degraded", error);
 
     /* A refresh takes a copy back whose disk has returned, or has failed only for a while. */
     if (leg_is_here(group, failed_leg(lv))) {

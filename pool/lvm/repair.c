@@ -168,14 +168,15 @@ static int refresh_outdated(Session *session, Error *error)
     return r;
 }
 
-/* Thin volumes follow a pool that is active, however that came to be allowed. */
+/* Thin volumes follow a pool that is active, however that came to be allowed. lvm knows no degraded thin
+ * volume, but none that is lost awaits activation. */
 static int activate_all(Session *session, bool thin, Error *error)
 {
     _cleanup_(text_list_clear) TextList names = {0};
     FOREACH_LV_OF(lv, &session->group)
         if (lv_awaits_activation(lv) && (lv->purpose == PURPOSE_THIN || lv->thin.known) == thin)
             text_list_add(&names, lv->name);
-    return session_activate(session, &names, thin ? "degraded" : "complete", error);
+    return session_activate(session, &names, thin ? "partial" : "complete", error);
 }
 
 /* An outdated table may still write to extents that count as free, so nothing is allocated while there is
