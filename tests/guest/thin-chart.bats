@@ -23,7 +23,7 @@ classes:
     fsType: xfs
     storageClass: {mountOptions: [noatime]}
 YAML
-    guest_chart_install --values "$WORK/values.yaml"
+    guest_chart_install --values "$WORK/values.yaml" --set controller.replicas=1
     class_create_dynamic "$CLASS-ext4" 'allowVolumeExpansion: true' \
         "parameters: {infraStorageClassName: $CLASS, csi.storage.k8s.io/fstype: ext4}"
 
