@@ -22,7 +22,8 @@ uint64_t claim_volume_size(const Claim *claim, const ClassConfig *class, const S
         uint64_t mebibytes;
     } minimums[] = {{"xfs", 300}, {"btrfs", 109}, {"f2fs", 64}, {"ext3", 8}};
 
-    bool formatted = claim->mode == VOLUME_MODE_FILESYSTEM && class_has_pool_of(class, STORAGE_DEVICE);
+    bool formatted = claim->mode == VOLUME_MODE_FILESYSTEM && class_has_pool_of(class, STORAGE_DEVICE) &&
+                     !claim_wants_copy(claim);
     uint64_t least = 0;
     for (size_t i = 0; formatted && i < ARRAY_SIZE(minimums); i++)
         if (text_equal(class_fs_type(class, storage_class), minimums[i].fs_type))
