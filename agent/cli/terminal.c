@@ -1,5 +1,6 @@
 #include "agent/cli/terminal.h"
 
+#include <float.h>
 #include <locale.h>
 #include <stdarg.h>
 #include <string.h>
@@ -76,7 +77,8 @@ void terminal_write(FILE *stream, Buffer *text)
 
 void print_json(const json_t *json)
 {
-    json_dumpf(json, stdout, JSON_INDENT(2));
+    /* With all 17 digits, 1.15 would print as 1.1499999999999999. */
+    json_dumpf(json, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(DBL_DIG));
     putchar('\n');
 }
 

@@ -363,3 +363,36 @@ tests:
               summary: The disk /dev/md0 on n1 has a warning (ArrayDegraded).
               description: "`kubectl localvol disks --problems` gives the figures. It is still offered."
               runbook_url: docs/operating/disk-health.md#causes
+
+  - name: a thin pool alerts once for its node, and at once when it is full
+    interval: 1m
+    input_series:
+      - series: 'localvol_volume_info{volume="pool-a", node="n1", state="Waiting", reason="ThinPoolFilling"}'
+        values: 1x5
+      - series: 'localvol_volume_info{volume="pvc-b", node="n1", state="Claimed", reason="ThinPoolFilling"}'
+        values: 1x5
+      - series: 'localvol_volume_info{volume="pool-c", node="n2", state="Waiting", reason="ThinPoolFull"}'
+        values: 1 stale
+      - series: 'localvol_volume_info{volume="pvc-d", node="n2", state="Claimed", reason="ThinPoolFull"}'
+        values: 1 stale
+      - series: 'localvol_volume_info{volume="pool-e", node="n3", state="Available"}'
+        values: 1x5
+    alert_rule_test:
+      - {eval_time: 0m, alertname: LocalvolThinPoolFilling}
+      - eval_time: 2m
+        alertname: LocalvolThinPoolFilling
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1}
+            exp_annotations:
+              summary: "A thin pool on n1 is 80% full or more, and has promised more than it has."
+              description: "Add a disk, or delete snapshots or claims, before writes fail."
+              runbook_url: docs/operating/thin.md#overcommit
+      - eval_time: 0m
+        alertname: LocalvolThinPoolFull
+        exp_alerts:
+          - exp_labels: {severity: critical, node: n2}
+            exp_annotations:
+              summary: "A thin pool on n2 is full, so writes fail."
+              description: "Add a disk, or delete snapshots or claims."
+              runbook_url: docs/operating/thin.md#overcommit
+      - {eval_time: 2m, alertname: LocalvolThinPoolFull}

@@ -19,6 +19,7 @@
 #define EXPRESSION(keys) CLASS("selector: [{matchExpressions: [{" keys "}]}]")
 #define TOP(keys) "storageClassMap: {}\n" keys "\n"
 #define BLOCK(keys) CLASS("volumeMode: Block\n    " keys)
+#define THIN(keys) "storageClassMap:\n  a:\n    volumeGroup: vg\n    provisioning: Thin\n    " keys "\n"
 #define CONFIG_MAP(data) "apiVersion: v1\nkind: ConfigMap\ndata:\n  " data "\n"
 
 typedef struct Case {
@@ -227,6 +228,25 @@ START_TEST(spelling_does_not_matter)
     assert_list(&config->warnings, NULL);
 }
 
+static const struct {
+    const char *text;
+    unsigned hundredths;
+} ratios[] = {{THIN(""), 100},
+              {THIN("overcommit: 1.0"), 100},
+              {THIN("overcommit: 1.15"), 115},
+              {THIN("overcommit: '2.01'"), 201},
+              {THIN("overcommit: 1.999"), 199},
+              {THIN("overcommit: 100"), 10000}};
+
+START_TEST(overcommit_is_exact_and_survives_the_effective_config)
+{
+    const char *path = scratch_file("f", ratios[_i].text);
+    _cleanup_(config_freep) Config *config = load(path);
+    ck_assert(config_has_thin_class(config));
+    ck_assert_uint_eq(config->classes[0].overcommit, ratios[_i].hundredths);
+    assert_round_trip(path);
+}
+
 static const Case warned[] = {
     {CLASS("blockCleanerCommand: [/scripts/blkdiscard.sh, -z]"), "takes no arguments"},
     {CLASS("volumMode: Block"), "f:4: volumMode: unknown key in a class, ignored; did you mean volumeMode?"},
@@ -297,7 +317,20 @@ static const Case refused[] = {
     {CLASS("provisioning: LVM\n    volumeGroup: vg\n    mkfsOptions: [-K]"),
      "f:6: mkfsOptions: needs the fsType"},
     {CLASS("provisioning: ZFS"),
-     "f:4: provisioning: \"ZFS\" is not supported; use Static, Partition, Directory or LVM"},
+     "f:4: provisioning: \"ZFS\" is not supported; use Static, Partition, Directory, LVM or Thin"},
+    {THIN("wipe: Shred"), "f:4: provisioning: Thin discards a released volume"},
+    {THIN("fsType: btrfs"), "f:4: provisioning: Thin takes the fsType"},
+    {THIN("encryption: Ephemeral"), "f:5: encryption: a snapshot outlives the mapping"},
+    {THIN("overcommit: 0.99"), "f:5: overcommit: \"0.99\" is not a ratio from 1 to 100"},
+    {THIN("overcommit: 100.01"), "is not a ratio"},
+    {THIN("overcommit: 150%"), "is not a ratio"},
+    {THIN("overcommit: 1,5"), "is not a ratio"},
+    {THIN("overcommit: 1.5.1"), "is not a ratio"},
+    {THIN("overcommit: 1e1"), "is not a ratio"},
+    {THIN("overcommit: nan"), "is not a ratio"},
+    {THIN("overcommit: [2]"), "f:5: overcommit:"},
+    {CLASS("provisioning: LVM\n    volumeGroup: vg\n    overcommit: 2"),
+     "f:6: overcommit: needs provisioning: Thin"},
     {CLASS("provisioning: Partition\n    deviceSelector: {minSize: 1Gi}\n    wipe: Quick"),
      "f:4: provisioning: Partition gives space back only once it reads as zeros; use wipe: Zero or Shred"},
     {CLASS("provisioning: Directory\n    deviceSelector: {minSize: 1Gi}"),
@@ -590,6 +623,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, reads_a_selector_class);
     tcase_add_loop_test(tests, maps_scripts_to_methods, 0, ARRAY_SIZE(scripts));
     tcase_add_loop_test(tests, spelling_does_not_matter, 0, ARRAY_SIZE(same));
+    tcase_add_loop_test(tests, overcommit_is_exact_and_survives_the_effective_config, 0, ARRAY_SIZE(ratios));
     tcase_add_loop_test(tests, warns, 0, ARRAY_SIZE(warned));
     tcase_add_loop_test(tests, refuses, 0, ARRAY_SIZE(refused));
     tcase_add_loop_test(tests, takes_encryption_without_a_warning, 0, ARRAY_SIZE(protected));

@@ -138,8 +138,36 @@ START_TEST(the_kernels_two_kinds_of_mirror_are_understood)
     ck_assert(!parse("linear", "", &status));
 }
 
+static bool parse_thin(const char *target, const char *line, ThinPoolStatus *ret)
+{
+    _cleanup_(mapper_status_clear) MapperStatus status = {.words = text_split(line, " ")};
+    text_list_add(&status.targets, target);
+    return thin_pool_status_parse(&status, ret);
+}
+
+START_TEST(a_thin_pool_is_writable_only_if_the_kernel_says_so)
+{
+    static const char *const troubles[] = {
+        "3 20/1024 64/64 - out_of_data_space discard_passdown error_if_no_space - 256",
+        "3 1024/1024 8/64 - ro discard_passdown error_if_no_space needs_check 256",
+        "3 20/0 8/64 - rw",
+        "3 20 8 - rw",
+        "Fail",
+        "Error",
+        ""};
+    ThinPoolStatus status;
+    ck_assert(
+        parse_thin("thin-pool", "3 20/1024 8/64 - rw discard_passdown error_if_no_space - 256", &status));
+    ck_assert(status.writable && status.metadata_used == 20 && status.metadata_total == 1024);
+    ck_assert(status.data_used == 8 && status.data_total == 64);
+    for (size_t i = 0; i < ARRAY_SIZE(troubles); i++)
+        ck_assert_msg(parse_thin("thin-pool", troubles[i], &status) && !status.writable, "%s", troubles[i]);
+    ck_assert(!parse_thin("thin", "2048 4095", &status));
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_thin_pool_is_writable_only_if_the_kernel_says_so);
     tcase_add_test(tests, the_kernels_two_kinds_of_mirror_are_understood);
     if (!rig_available(tests))
         return;

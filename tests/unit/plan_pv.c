@@ -1,9 +1,13 @@
 #include "tests/unit/support.h"
 
+#include <string.h>
+
 #include "agent/manifests/trial.h"
+#include "agent/model/handle.h"
 #include "agent/model/keys.h"
 #include "agent/model/pv_tracker.h"
 #include "agent/objects/pv.h"
+#include "agent/objects/pv_patches.h"
 
 #define NODE_UID "5f0c1f0e-8a53-4c0b-9d55-0d3c1b6a7e21"
 #define IDENTITY "disk;id=wwid:eui.0025385b71b07e2f;also=serial:S9;at=boot:9"
@@ -231,8 +235,107 @@ START_TEST(a_read_that_the_watch_overtook_is_void)
     ck_assert(tracker->cached->was_claimed);
 }
 
+#define THIN_ID "0b6f6e2a-58d1-4c0e-9d6b-3f1f5a7c9e21"
+#define THIN_LINK THIN_LINK_DIRECTORY "/pvc-" THIN_ID
+#define THIN_BELOW THIN_LINK_DIRECTORY "/below-" THIN_ID
+#define THIN_CLASS "storageClassMap: {dev: {provisioning: Thin, volumeGroup: vg}}\n"
+#define THIN_PATCHED(patch) \
+    THIN_CLASS "customizeComponents: {patches: [{resourceType: PersistentVolume, resourceName: '*', " \
+               "type: merge, patch: " patch "}]}"
+
+static Config *config_of(const char *text)
+{
+    Config *config = NULL;
+    Error error;
+    assert_ok(config_load(scratch_file("config", text), &config, &error), &error);
+    return config;
+}
+
+static Pv *parse_under(const Config *config, const json_t *object)
+{
+    NodeContext configured = context;
+    configured.config = config;
+    return must(pv_from_json(object, &configured));
+}
+
+/* As the agent sends it, and the server stores it. */
+static json_t *thin_pv(const Config *config, bool encrypted)
+{
+    NodeContext configured = context;
+    configured.config = config;
+    const Record record = {.kind = KIND_POOL_VOLUME,
+                           .name = TEXT("pvc-" THIN_ID),
+                           .storage_class = TEXT("dev"),
+                           .claim = TEXT("db/data"),
+                           .claim_uid = TEXT(THIN_ID),
+                           .path = encrypted ? TEXT(THIN_BELOW) : TEXT(THIN_LINK),
+                           .mapped_path = encrypted ? TEXT(THIN_LINK) : NULL,
+                           .encryption = encrypted ? ENCRYPTION_PER_VOLUME : ENCRYPTION_NONE};
+    Entry disk = {0};
+    const Entry entry = {.class = &config->classes[0],
+                         .from_pool = &disk,
+                         .pool_volume = {.id = THIN_ID, .fs_type = "xfs"},
+                         .storage = {.kind = STORAGE_DEVICE, .size = 1 << 30}};
+    json_t *object = pv_render(&configured, &record, &entry, &(StorageClass){.reclaim_delete = true});
+    Error error;
+    assert_ok(pv_patches_apply(config->patches, &object, false, &error), &error);
+    pv_settle_source(object);
+    set_text(json_object_get(object, "metadata"), "uid", "pv-1");
+
+    json_auto_t *source =
+        json_pack("{ss ss ss}", "driver", "localvol.io", "volumeHandle", "n1:" THIN_ID, "fsType", "xfs");
+    ck_assert(json_equal(json_in(object, "spec", "csi", NULL), source));
+    ck_assert_ptr_null(json_in(object, "spec", "local", NULL));
+    return object;
+}
+
+START_TEST(a_thin_pv_is_read_back_as_its_link)
+{
+    bool encrypted = _i;
+    _cleanup_(config_freep) Config *config = config_of(THIN_CLASS);
+    json_auto_t *object = thin_pv(config, encrypted);
+    _cleanup_pv_ Pv *pv = parse_under(config, object);
+    ck_assert(pv->owner == PV_OURS && pv->pooled && !pv->patching.update);
+    ck_assert_int_eq(pv->encryption, encrypted ? ENCRYPTION_PER_VOLUME : ENCRYPTION_NONE);
+    ck_assert_pstr_eq(pv->path, encrypted ? THIN_BELOW : THIN_LINK);
+    ck_assert_pstr_eq(pv->mapped_path, encrypted ? THIN_LINK : NULL);
+    ck_assert_pstr_eq(pv->fs_type, "xfs");
+
+    ClusterPv listed = {0};
+    cluster_pv_read(&listed.meta, object);
+    ck_assert(listed.pooled && listed.affinity);
+    ck_assert_pstr_eq(listed.path, encrypted ? THIN_BELOW "/" : THIN_LINK "/");
+    cluster_pv_clear(&listed.meta);
+
+    set_text(json_in(object, "spec", "csi", NULL), "driver", "other.example.com");
+    _cleanup_pv_ Pv *foreign = parse_under(config, object);
+    ck_assert(foreign->owner != PV_OURS && !foreign->path);
+}
+
+START_TEST(patches_reach_a_thin_pv_but_never_its_source)
+{
+    _cleanup_(config_freep) Config *plain = config_of(THIN_CLASS);
+    _cleanup_(config_freep) Config *patched =
+        config_of(THIN_PATCHED("{metadata: {labels: {tier: gold}}, spec: {local: {fsType: ext3}}}"));
+    json_auto_t *early = thin_pv(plain, false);
+    json_auto_t *late = thin_pv(patched, false);
+    ck_assert_pstr_eq(json_text_in(late, "metadata", "labels", "tier", NULL), "gold");
+
+    _cleanup_pv_ Pv *settled = parse_under(patched, late);
+    ck_assert(!settled->patching.update && !settled->patching.outdated);
+    ck_assert_pstr_eq(settled->fs_type, "xfs");
+
+    _cleanup_pv_ Pv *gaining = parse_under(patched, early);
+    _cleanup_pv_ Pv *losing = parse_under(plain, late);
+    assert_contains(gaining->patching.update, "\"tier\":\"gold\"");
+    assert_contains(losing->patching.update, "\"tier\":null");
+    ck_assert(!strstr(gaining->patching.update, "\"spec\"") && !strstr(losing->patching.update, "\"spec\""));
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, a_thin_pv_is_read_back_as_its_link, 0, 2);
+    tcase_add_test(tests, patches_reach_a_thin_pv_but_never_its_source);
     tcase_add_test(tests, a_new_pv_is_the_fixture);
     tcase_add_test(tests, the_fixture_is_read_whole);
     tcase_add_loop_test(tests, the_cleanup_mark_keeps_the_data_of_that_claim_alone, 0, 2);
