@@ -39,10 +39,11 @@ static Diagnosis diagnose_copy(const Controller *controller, const Claim *claim)
 {
     const CopySource source = copy_source_of(controller->caches, claim);
     if (source.fault)
-        return (Diagnosis){REASON_DELAYED, xasprintf("its data source %s %s", claim->source, source.fault)};
+        return (Diagnosis){REASON_DELAYED, xasprintf(SOURCE_FAULT_LEAD "%s %s; %s", claim->source,
+                                                     source.fault, source.remedy)};
     if (agent_is_down(controller, source.node->meta.name))
         return (Diagnosis){REASON_DELAYED,
-                           xasprintf("its data source %s lies on the node %s, whose agent is down",
+                           xasprintf(SOURCE_FAULT_LEAD "%s lies on the node %s, whose agent is down",
                                      claim->source, source.node->meta.name)};
     return (Diagnosis){0};
 }

@@ -90,8 +90,7 @@ static void reset(Reconciler *reconciler)
 
 const ReconcilerType label_claims_reconciler = {
     .reconcile = reconcile,
-    .caches = CACHE_BIT(CACHE_CLAIMS) | CACHE_BIT(CACHE_CLASSES) | CACHE_BIT(CACHE_PODS) |
-              CACHE_BIT(CACHE_PVS) | CACHE_BIT(CACHE_CONTENTS) | CACHE_BIT(CACHE_SNAPSHOTS),
+    .caches = COPY_SOURCE_CACHES | CACHE_BIT(CACHE_PODS),
     .state_size = sizeof(Map),
     .reset = reset,
 };

@@ -40,10 +40,34 @@ static const char *node_of_copy(const Controller *controller, const Claim *claim
     return node ? node->meta.name : NULL;
 }
 
+/* A pod stays marked Unschedulable while the scheduler, which has found it a node after all, waits for its
+ * volumes. So the mark counts only if no volume is on its way. */
+static bool is_stuck(const Controller *controller, const Pod *pod)
+{
+    const char *home = NULL; /* of the copies that are yet to be made */
+    bool unplaced = false;
+    for (size_t i = 0; i < pod->claims.count; i++) {
+        const Claim *claim = map_get(&controller->caches[CACHE_CLAIMS].items, pod->claims.items[i]);
+        if (!claim)
+            return false;
+        if (claim->volume_name)
+            continue;
+        const char *node = node_of_copy(controller, claim);
+        /* It is about to get its volume, or to go back to the scheduler. */
+        if (!node && claim->selected_node)
+            return false;
+        unplaced |= !node || (home && !text_equal(home, node));
+        home = node ? node : home;
+    }
+    return unplaced || !home;
+}
+
 static uint64_t warn_of_pod(Reconciler *reconciler, const Pod *pod, uint64_t now)
 {
     const Controller *controller = reconciler->controller;
-    for (size_t i = 0; pod->unschedulable && i < pod->claims.count; i++) {
+    if (!pod->unschedulable || !is_stuck(controller, pod))
+        return UINT64_MAX;
+    for (size_t i = 0; i < pod->claims.count; i++) {
         const Claim *claim = map_get(&controller->caches[CACHE_CLAIMS].items, pod->claims.items[i]);
         const char *node = node_of_copy(controller, claim);
         if (!node)
