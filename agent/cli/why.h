@@ -9,6 +9,7 @@ typedef struct Question {
     const FullClaim *claim;
     const FullClass *class; /* NULL if it has none, or that does not exist or was not read */
     const FullPod *pod;     /* NULL if none is known */
+    const char *home;       /* the node that has the source of a copy, once that is known */
 } Question;
 
 static inline bool question_is_dynamic(const Question *question)
@@ -34,6 +35,15 @@ Explanation why_class(const Question *question);
 
 /* A dynamic class can never serve the claim. */
 Explanation why_unservable(const Question *question);
+
+/* A restore or a clone that a dynamic class is to make. It always gives a finding. */
+Explanation why_copy(const Question *question);
+
+/* The agent on that node has begun the claim's volume. */
+Explanation why_begun(const Question *question, const char *node);
+
+/* Nothing is known to keep that node's agent from making the claim's volume. It always gives a finding. */
+Explanation why_awaiting_agent(const Question *question, const char *node);
 
 /* A dynamic claim that the scheduler has given a node. It always gives a finding. */
 Explanation why_selected(const Question *question);

@@ -131,6 +131,15 @@ static Explanation check_ready_pv(const Question *question)
     return offer ? explain_binding(offer, claim) : NO_FINDING;
 }
 
+static Explanation check_copy(const Question *question)
+{
+    /* why_unservable() lets a claim pass that a free PV would serve. */
+    return question_is_dynamic(question) && question->claim->base.source &&
+                   !facts_find_offer(question->facts, question->claim)
+               ? why_copy(question)
+               : NO_FINDING;
+}
+
 static Explanation check_selected(const Question *question)
 {
     return question_is_dynamic(question) && question->claim->base.selected_node ? why_selected(question)
@@ -196,11 +205,11 @@ static Explanation explain_placement(const Question *question)
 Explanation why_claim(const Facts *facts, const FullClaim *claim, const FullPod *pod)
 {
     static Explanation (*const checks[])(const Question *) = {check_deletion, check_named_pv, check_ready_pv,
-                                                              why_class,      why_unservable, check_selected,
-                                                              check_node_name};
+                                                              why_class,      why_unservable, check_copy,
+                                                              check_selected, check_node_name};
 
     bool waits = pod && (claim->base.meta.terminating || !pod->finished);
-    const Question question = {facts, claim, facts_class(facts, claim), waits ? pod : NULL};
+    const Question question = {facts, claim, facts_class(facts, claim), waits ? pod : NULL, NULL};
     for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
         Explanation found = checks[i](&question);
         if (found.reason)

@@ -47,6 +47,7 @@ static const struct {
     [CAUSE_BINDING_MODE] = {"WrongBindingMode", WEIGHT_BLOCKED},
     [CAUSE_BAD_PARAMETER] = {"BadParameter", WEIGHT_BLOCKED},
     [CAUSE_UNSUPPORTED] = {"UnsupportedClaim", WEIGHT_BLOCKED},
+    [CAUSE_NO_SOURCE] = {"SourceUnavailable", WEIGHT_BLOCKED},
     [CAUSE_NO_MATCH] = {"NoMatchingVolume", WEIGHT_BLOCKED},
     [CAUSE_NONE_FREE] = {"NoFreeVolume", WEIGHT_BLOCKED},
     [CAUSE_NO_ROOM] = {"NoRoom", WEIGHT_BLOCKED},

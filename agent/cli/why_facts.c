@@ -15,6 +15,8 @@ const char *const resource_names[RESOURCE_COUNT] = {
     [RESOURCE_CAPACITIES] = "csistoragecapacities",
     [RESOURCE_LEASES] = "leases",
     [RESOURCE_DRIVER] = "csidrivers",
+    [RESOURCE_SNAPSHOTS] = "volumesnapshots",
+    [RESOURCE_CONTENTS] = "volumesnapshotcontents",
 };
 
 Facts facts_new(const char *namespace)
@@ -24,12 +26,15 @@ Facts facts_new(const char *namespace)
     static const CacheType classes = {sizeof(FullClass), full_class_read, .clear = full_class_clear};
     static const CacheType pvs = {sizeof(FullPv), full_pv_read, .clear = full_pv_clear};
     static const CacheType nodes = {sizeof(FullNode), full_node_read, .clear = node_clear};
-    return (Facts){.namespace = xstrdup(namespace),
+    Facts facts = {.namespace = xstrdup(namespace),
                    .claims.type = &claims,
                    .pods.type = &pods,
                    .classes.type = &classes,
                    .pvs.type = &pvs,
                    .nodes.type = &nodes};
+    for (CacheId id = 0; id < CACHE_COUNT; id++)
+        facts.sources[id] = (Cache){.type = cache_type_of(id), .listed = true};
+    return facts;
 }
 
 static void report_free(NodeReport *report)
@@ -75,6 +80,8 @@ void facts_clear(Facts *facts)
     cache_stop(&facts->classes);
     cache_stop(&facts->pvs);
     cache_stop(&facts->nodes);
+    for (CacheId id = 0; id < CACHE_COUNT; id++)
+        cache_stop(&facts->sources[id]);
 }
 
 static void add_offer(Facts *facts, const FullNode *node, const FullPv *pv)
@@ -153,6 +160,14 @@ const ReportedVolume *report_volume(const NodeReport *report, const char *name)
             (!found || report->volumes[i].state == VOLUME_MISSING))
             found = &report->volumes[i];
     return found;
+}
+
+CopySource facts_source(const Facts *facts, const FullClaim *claim)
+{
+    Cache caches[CACHE_COUNT];
+    memcpy(caches, facts->sources, sizeof caches);
+    caches[CACHE_NODES] = facts->nodes;
+    return copy_source_of(caches, &claim->base);
 }
 
 static int pod_order(const FullPod *pod)

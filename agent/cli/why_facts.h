@@ -1,7 +1,7 @@
 /* What `why` has read of the cluster, and plain questions about that. Pure. */
 #pragma once
 
-#include "agent/controller/caches.h"
+#include "agent/controller/copy_source.h"
 #include "agent/objects/scheduling.h"
 
 typedef enum Resource {
@@ -15,6 +15,8 @@ typedef enum Resource {
     RESOURCE_CAPACITIES,
     RESOURCE_LEASES,
     RESOURCE_DRIVER,
+    RESOURCE_SNAPSHOTS,
+    RESOURCE_CONTENTS,
     RESOURCE_COUNT,
 } Resource;
 
@@ -27,6 +29,7 @@ typedef struct ClassRoom {
     uint64_t largest;
     uint64_t available;
     bool directory;
+    bool thin;
 } ClassRoom;
 
 /* A row of a LocalVolumeNode. A text is NULL where it has none. */
@@ -84,6 +87,7 @@ typedef struct Facts {
     Cache nodes;   /* FullNode: all, unless no pod or claim has yet to find one and each PV's own is there */
     Map reports;   /* NodeReport, by node */
     Map offers;    /* PvList of the unclaimed PVs that a node can use, by node */
+    Cache sources[CACHE_COUNT]; /* the claims, PVs, snapshots and contents that waiting claims are to copy */
     ClaimEvent *events;
     size_t event_count;
     ControllerState controller;
@@ -106,6 +110,9 @@ const NodeReport *facts_report(const Facts *facts, const char *node);
 const ClaimEvent *facts_event(const Facts *facts, const FullClaim *claim);
 const ClassRoom *report_room(const NodeReport *report, const FullClass *class);
 const ReportedVolume *report_volume(const NodeReport *report, const char *name);
+
+/* For a claim that has a `source`, and no PV yet. */
+CopySource facts_source(const Facts *facts, const FullClaim *claim);
 
 /* Of the pods that were read, the one that a claim most likely waits for, or NULL. */
 const FullPod *facts_first_pod(const Facts *facts);

@@ -24,8 +24,11 @@ static char *collection_of(const Facts *facts, Resource resource)
 {
     if (resource == RESOURCE_PVS || resource == RESOURCE_NODES)
         return xasprintf("/api/v1/%s", resource_names[resource]);
+    if (resource == RESOURCE_CONTENTS)
+        return xstrdup(CONTENT_COLLECTION);
     _cleanup_free_ char *namespace = kube_escape(facts->namespace);
-    return xasprintf("/api/v1/namespaces/%s/%s", namespace, resource_names[resource]);
+    return xasprintf("%s/namespaces/%s/%s", resource == RESOURCE_SNAPSHOTS ? SNAPSHOT_API : "/api/v1",
+                     namespace, resource_names[resource]);
 }
 
 /* A reference may hold any text, and one that is no name leads to no object. */
@@ -138,6 +141,21 @@ static void gather_events(Gathering *gathering, const FullClaim *claim)
                    on_event);
 }
 
+static void gather_source(Gathering *gathering, const Claim *claim)
+{
+    Cache *caches = gathering->facts->sources;
+    const char *name = strchr(claim->source, '/') + 1;
+    if (claim->source_kind == SOURCE_CLAIM) {
+        gather_one(gathering, RESOURCE_CLAIMS, &caches[CACHE_CLAIMS], name);
+        const Claim *source = map_get(&caches[CACHE_CLAIMS].items, claim->source);
+        gather_one(gathering, RESOURCE_PVS, &caches[CACHE_PVS], source ? source->volume_name : NULL);
+    } else {
+        gather_one(gathering, RESOURCE_SNAPSHOTS, &caches[CACHE_SNAPSHOTS], name);
+        const VolumeSnapshot *source = map_get(&caches[CACHE_SNAPSHOTS].items, claim->source);
+        gather_one(gathering, RESOURCE_CONTENTS, &caches[CACHE_CONTENTS], source ? source->content : NULL);
+    }
+}
+
 /* For claims that have no PV yet, any PV or node may matter. */
 static void gather_supply(Gathering *gathering)
 {
@@ -152,6 +170,8 @@ static void gather_supply(Gathering *gathering)
         dynamic |= class && class->base.dynamic;
         if (class && class->base.dynamic)
             gather_events(gathering, claim);
+        if (class && class->base.dynamic && claim->base.source)
+            gather_source(gathering, &claim->base);
     }
 
     gathering_list(gathering, RESOURCE_PVS, &(KubeQuery){.path = PV_COLLECTION}, on_pv);

@@ -35,12 +35,20 @@ static bool makes_new_volume(const Question *question, const FullNode *node)
            !find_offer(question->facts, question->claim, node, &(Map){0});
 }
 
+/* Whether no other node could serve the claim, whatever its disks. */
+static bool is_tied(const Question *question)
+{
+    return question->claim->bound || question->home;
+}
+
 static bool can_serve(const Question *question, const FullNode *node)
 {
     const Facts *facts = question->facts;
     const Claim *claim = &question->claim->base;
     if (question->claim->bound)
         return pv_reaches(facts_pv(facts, claim->volume_name), node);
+    if (question->home)
+        return text_equal(question->home, name_of(node));
     const ClassRoom *room = report_room(facts_report(facts, name_of(node)), question->class);
     return find_offer(facts, question->claim, node, &(Map){0}) || (room && room->largest >= claim->size);
 }
@@ -55,10 +63,13 @@ static Explanation filter_tied_claims(const Question *question, const FullNode *
         const char *home = pv ? pv_node_name(pv) : other->base.volume_name ? NULL : other->base.selected_node;
         if (pv ? pv_reaches(pv, node) : !home || text_equal(home, name_of(node)))
             continue;
+        /* The controller hands such a claim back, so that it follows the copy. */
+        if (question->home && !pv && !other->base.source)
+            continue;
         home = home ? home : "other nodes";
         return explanation(
             CAUSE_OTHER_CLAIM, xasprintf("the pod's claim %s ties it to %s", other->base.meta.name, home),
-            question->claim->bound
+            is_tied(question)
                 ? xstrdup("copy the data of one of the two to a new claim on the other's node")
                 : xasprintf("add a disk to the class %s on %s", question->claim->base.class_name, home));
     }
@@ -71,8 +82,8 @@ static char *remedy_for_labels(const Question *question, const char *field)
     return xasprintf("change the pod's %s or the node's labels%s", field,
                      early ? "; the StorageClass bound this claim with no regard to its pod, so give it "
                              "volumeBindingMode: WaitForFirstConsumer for new claims"
-                     : question->claim->bound ? ""
-                                              : ", or add a disk on a node that the pod may use");
+                     : is_tied(question) ? ""
+                                         : ", or add a disk on a node that the pod may use");
 }
 
 static Explanation filter_node_selector(const Question *question, const FullNode *node)
@@ -98,7 +109,7 @@ static Explanation filter_affinity(const Question *question, const FullNode *nod
 
 static Explanation filter_topology(const Question *question, const FullNode *node)
 {
-    if (!makes_new_volume(question, node) ||
+    if (question->home || !makes_new_volume(question, node) ||
         topologies_allow(question->class->topologies, &node->base.labels))
         return NO_FINDING;
     return explanation(
@@ -194,7 +205,7 @@ static bool has_room_beside(const Facts *facts, const FullClaim *const *claims, 
 static Explanation filter_open_claims(const Question *question, const FullNode *node)
 {
     const Facts *facts = question->facts;
-    if (!question->pod || question->pod->volume_count < 2 || question->claim->bound ||
+    if (!question->pod || question->pod->volume_count < 2 || is_tied(question) ||
         facts->forbidden[RESOURCE_PVS])
         return NO_FINDING;
 
@@ -302,7 +313,7 @@ Explanation why_excluded(const Question *question, const char **ret_node)
     Judgement judgement = judge(question, node, true);
     if (judgement.objections == 0 && ret_node)
         *ret_node = name_of(node);
-    Explanation withheld = judgement.by_choice && !claim->bound ? why_withheld(question) : NO_FINDING;
+    Explanation withheld = judgement.by_choice && !is_tied(question) ? why_withheld(question) : NO_FINDING;
     if (withheld.reason) {
         explanation_clear(&judgement.first);
         return explanation_after(
@@ -310,7 +321,7 @@ Explanation why_excluded(const Question *question, const char **ret_node)
             WEIGHT_BLOCKED, withheld);
     }
 
-    const char *what = claim->bound ? "the volume of" : "room for";
+    const char *what = claim->bound ? "the volume of" : question->home ? "the data source of" : "room for";
     char *lead =
         candidates == 1
             ? xasprintf("only %s has %s the claim %s, but ", name_of(node), what, claim->base.meta.name)

@@ -19,12 +19,28 @@ static bool has_only_directories(const Question *question)
     return found;
 }
 
-static const PoolKind *find_tree_kind(void)
+/* Only a LocalVolumeNode tells, so without one a claim for a copy is taken at its word. */
+static bool is_thin(const Question *question)
 {
-    const PoolKind *const *kind = pool_kinds;
-    while (*kind && !class_has_pool_of(&(ClassConfig){.pool = *kind}, STORAGE_TREE))
-        kind++;
-    return *kind;
+    bool known = false;
+    MAP_FOREACH(const NodeReport, report, &question->facts->reports) {
+        const ClassRoom *room = report_room(report, question->class);
+        if (room && room->thin)
+            return true;
+        known |= room && report->itemised;
+    }
+    return !known && question->claim->base.source_kind != SOURCE_NONE;
+}
+
+/* NULL where the kind has no bearing on which claims are served. */
+static const PoolKind *infer_kind(const Question *question)
+{
+    bool thin = is_thin(question);
+    bool tree = has_only_directories(question);
+    for (const PoolKind *const *kind = pool_kinds; *kind; kind++)
+        if (thin ? (*kind)->thin : tree && class_has_pool_of(&(ClassConfig){.pool = *kind}, STORAGE_TREE))
+            return *kind;
+    return NULL;
 }
 
 Explanation why_unservable(const Question *question)
@@ -33,7 +49,7 @@ Explanation why_unservable(const Question *question)
         return NO_FINDING;
 
     const StorageClass *class = &question->class->base;
-    const ClassConfig infra = {.pool = has_only_directories(question) ? find_tree_kind() : NULL};
+    const ClassConfig infra = {.pool = infer_kind(question)};
     _cleanup_free_ char *fault = claim_fault_on(&question->claim->base, class, &infra);
     if (!fault)
         return NO_FINDING;
@@ -45,7 +61,7 @@ Explanation why_unservable(const Question *question)
                            xasprintf("delete the StorageClass %s, and make it again with volumeBindingMode: "
                                      "WaitForFirstConsumer",
                                      class->meta.name));
-    if (class->parameter_error)
+    if (class->parameter_error || (class_is_thin(&infra) && !thin_serves_fs_type(class->fs_type)))
         return explanation(
             CAUSE_BAD_PARAMETER, message,
             xasprintf("delete the StorageClass %s, and make it again with that corrected", class->meta.name));
@@ -128,7 +144,7 @@ static Explanation check_label(const Question *question, const char *node)
 }
 
 /* Once the volume is begun it has taken its room, so the figures no longer say whether it fits. */
-static Explanation check_begun(const Question *question, const char *node)
+Explanation why_begun(const Question *question, const char *node)
 {
     const Claim *claim = &question->claim->base;
     const NodeReport *report = facts_report(question->facts, node);
@@ -176,18 +192,9 @@ static Explanation check_refusal(const Question *question, const char *node)
         remedy_for_full_node(facts, node));
 }
 
-Explanation why_selected(const Question *question)
+Explanation why_awaiting_agent(const Question *question, const char *node)
 {
-    static Explanation (*const checks[])(const Question *, const char *) = {check_node, check_label,
-                                                                            check_begun, check_refusal};
     const Facts *facts = question->facts;
-    const char *node = question->claim->base.selected_node;
-    for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
-        Explanation found = checks[i](question, node);
-        if (found.reason)
-            return found;
-    }
-
     _cleanup_free_ char *lead = xasprintf("the claim %s waits for the agent on %s to make its volume",
                                           question->claim->base.meta.name, node);
     Explanation unready = explanation_after(xasprintf("%s, and ", lead), WEIGHT_BLOCKED,
@@ -199,6 +206,19 @@ Explanation why_selected(const Question *question)
     return explanation_on(
         node, CAUSE_PROVISIONING, take_ptr(&lead),
         xasprintf("wait; if that lasts, see `kubectl localvol status --node %s`", command_word(node)));
+}
+
+Explanation why_selected(const Question *question)
+{
+    static Explanation (*const checks[])(const Question *, const char *) = {check_node, check_label,
+                                                                            why_begun, check_refusal};
+    const char *node = question->claim->base.selected_node;
+    for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
+        Explanation found = checks[i](question, node);
+        if (found.reason)
+            return found;
+    }
+    return why_awaiting_agent(question, node);
 }
 
 Explanation why_unselected(const Question *question)

@@ -78,7 +78,8 @@ static void read_room(NodeReport *report, const Listing *listing, const FullClas
             *ARRAY_APPEND(report->rooms, report->room_count) =
                 (ClassRoom){class, json_number_at(figures, "maximumVolumeBytes"),
                             json_number_at(figures, "availableBytes"),
-                            has_directory_pool(listing, class->base.infra_class)};
+                            has_directory_pool(listing, class->base.infra_class),
+                            json_is_true(json_object_get(figures, "thin"))};
 }
 
 static void on_status(json_t *status, void *userdata)

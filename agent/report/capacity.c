@@ -109,6 +109,7 @@ Capacities capacities_sum(const NodeStatus *status)
         class->total = pool->total;
         class->available = pool->available;
         class->largest = pool->largest;
+        class->thin = class_is_thin(pool->class);
     }
     if (capacities.count > 1)
         qsort(capacities.classes, capacities.count, sizeof(ClassCapacity), compare_classes);

@@ -12,6 +12,7 @@ typedef struct ClassCapacity {
     uint64_t available;
     uint64_t largest; /* the largest single claim that would succeed */
     Usage usage;      /* of its mounted volumes */
+    bool thin;
 } ClassCapacity;
 
 /* Borrows from its status. */

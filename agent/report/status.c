@@ -210,6 +210,8 @@ static json_t *class_to_json(const ClassCapacity *class)
     set_number(object, "capacityBytes", class->total);
     set_number(object, "availableBytes", class->available);
     set_number(object, "maximumVolumeBytes", class->largest);
+    if (class->thin)
+        json_object_set_new(object, "thin", json_true());
     json_object_set_new(object, "states", states);
     set_usage(object, &class->usage);
     return object;

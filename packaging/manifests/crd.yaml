@@ -184,6 +184,12 @@ spec:
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+              snapshots:
+                type: array
+                description: The snapshots in its thin pools.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
               requests:
                 type: array
                 description: The outcome of each request in the spec.

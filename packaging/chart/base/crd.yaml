@@ -78,6 +78,10 @@ spec:
                   type: array
                   description: Each volume and skipped disk, with its state, reason, remedy and wipe progress.
                   items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                snapshots:
+                  type: array
+                  description: The snapshots in its thin pools.
+                  items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 requests:
                   type: array
                   description: The outcome of each request in the spec.

@@ -10,6 +10,7 @@ rules:
   - {apiGroups: [""], resources: [nodes, persistentvolumes, persistentvolumeclaims], verbs: [get, list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers, csistoragecapacities], verbs: [get, list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots, volumesnapshotcontents], verbs: [get, list]}
 ---
 # An operator can erase, or give to any claim, every volume that no claim has.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -22,3 +23,4 @@ rules:
   - {apiGroups: [""], resources: [nodes, persistentvolumes, persistentvolumeclaims], verbs: [get, list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers, csistoragecapacities], verbs: [get, list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots, volumesnapshotcontents], verbs: [get, list]}
