@@ -1,5 +1,6 @@
 # shellcheck disable=SC2016,SC2153 # jq has variables too; NODES comes from the harness
 load ../lib/e2e
+load ../lib/snapshots
 load policy
 
 TAINT=sig-storage-local-static-provisioner/agent-not-ready
@@ -22,7 +23,7 @@ DOOMED='{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "
         "by(\"local-volume-provisioner-$NODE-b\")" ".metadata.annotations[\"localvol.io/node-name\"] = \"$NODE-b\"" \
         "by(\"localvol.io\") | .metadata.annotations[\"localvol.io/node-name\"] = \"$NODE-b\"" \
         'del(.spec.local) | .spec.hostPath.path = "/etc"' 'del(.spec.local) | .spec.csi = {driver: "a.b", volumeHandle: "theirs"}'; do
-        create "must be local, and labelled and annotated" "$edit"
+        create "must be local or localvol.io, and labelled and annotated" "$edit"
     done
 
     for terms in "host(\"host-$NODE-b\")" "host(\$node), host(\"host-$NODE-b\")" \
@@ -392,4 +393,113 @@ YAML
     wait_for pv_absent "$second"
     wait_object "$(claim_path stranded)" '.metadata.annotations["volume.kubernetes.io/selected-node"] == null'
     not grep -i 'denied\|forbidden' "$(controller_dir)/agent.log"
+}
+
+# The jq edit that makes pv_body a thin volume's.
+THIN='by("localvol.io") | del(.spec.local) | .spec.claimRef = {namespace: "db", name: "data", uid: "1"} |
+    .spec.csi = {driver: "localvol.io", volumeHandle: "\($node):0b6f6e2a-58d1-4c0e-9d6b-3f1f5a7c9e21", fsType: "xfs"}'
+
+@test "an agent writes only its own csi PVs, with no Secrets, and the controller only cleans up after them" {
+    node_patch "{\"metadata\": {\"labels\": {\"kubernetes.io/hostname\": \"$NODE\"}}}"
+    policy_install
+    secret='{"namespace": "kube-system", "name": "admin"}'
+    allowed POST "$PVS" "$(pv_body "$NODE" "$THIN")"
+    allowed POST "$PVS" "$(pv_body "$NODE" "$THIN | del(.spec.csi.fsType) | .spec.volumeMode = \"Block\"")"
+    refused "must be local or localvol.io" POST "$PVS" "$(pv_body "$NODE" "$THIN | .spec.csi.driver = \"ebs.csi.aws.com\"")"
+    for edit in '.volumeHandle |= sub(":"; "-b:")' '.volumeHandle = "vol-1"' '.volumeAttributes = {a: "b"}' \
+        .{controllerPublish,controllerExpand,nodeStage,nodePublish,nodeExpand}SecretRef"=$secret"; do
+        refused "a csi PV must have a handle of $NODE" POST "$PVS" "$(pv_body "$NODE" "$THIN | .spec.csi |= ($edit)")"
+    done
+
+    mine=$(pv_put "$NODE" "$THIN")
+    theirs=$(pv_put "$NODE-b" "$THIN | .spec.persistentVolumeReclaimPolicy = \"Retain\"")
+    allowed PATCH "$mine" '{"metadata": {"annotations": {"localvol.io/identity": "x"}}, "spec": {"capacity": {"storage": "2Gi"}}}'
+    allowed DELETE "$mine"
+    refused "no Secrets" PATCH "$mine" "{\"spec\": {\"csi\": {\"controllerExpandSecretRef\": $secret}}}"
+    refused "does not belong" PATCH "$theirs" '{"spec": {"persistentVolumeReclaimPolicy": "Delete"}}'
+    refused "does not belong" DELETE "$theirs"
+    refused "does not belong" DELETE "$(pv_put "$NODE" "$THIN | .metadata.name += \"-ebs\" | .spec.csi.driver = \"ebs.csi.aws.com\"")"
+
+    TOKEN=$(account_token "$NAMESPACE" "$ID-controller")
+    wait_for refused "only under Retain" DELETE "$mine"
+    allowed PATCH "$mine" '{"metadata": {"annotations": {"localvol.io/cleanup": "1"}}, "spec": {"persistentVolumeReclaimPolicy": "Retain"}}'
+    allowed DELETE "$theirs"
+    refused "only set a PV to Retain" PATCH "$mine" "{\"spec\": {\"csi\": {\"controllerExpandSecretRef\": $secret}}}"
+}
+
+@test "an agent answers only its own contents, and the controller only labels them and steers copies" {
+    local DELETED='"snapshot.storage.kubernetes.io/volumesnapshot-being-deleted"'
+    meta() { echo "{\"metadata\": {$1}}"; }
+    content() { snapshot_bind "$1" "volumeHandle: '$(handle_new)'" Retain; }
+    snapshots_ensure
+    policy_install
+    for name in mine going held; do CONTENT_LABELS="localvol.io/node: $NODE" content "$name"; done
+    CONTENT_LABELS="localvol.io/node: $NODE-b" content theirs
+    CONTENT_LABELS="localvol.io/node: $NODE" CONTENT_DRIVER=other.example.com content foreign
+    CONTENT_DRIVER=other.example.com content unrelated
+    content new
+    api PATCH "$(content_path held)" "$(meta "\"finalizers\": [\"example.com/hold\", \"$CONTENT_FINALIZER\"]")"
+    for name in going held theirs foreign; do snapshot_delete "$name"; done
+
+    ready="{\"status\": {\"snapshotHandle\": \"$(handle_new)\", \"creationTime\": 1700000000000000000, \"restoreSize\": 4194304,
+        \"readyToUse\": true, \"error\": null}}"
+    confirm=$(meta '"annotations": {"localvol.io/deleting": "1"}')
+    let_go=$(meta '"finalizers": []')
+    forbidden=('{"spec": {"deletionPolicy": "Delete"}}' '{"spec": {"volumeSnapshotRef": {"namespace": "other"}}}' "$DOOMED" "$let_go"
+        "$(meta "\"annotations\": {$DELETED: \"yes\"}")" "$(meta '"labels": {"a": "b"}')" "$(meta '"labels": null')"
+        "$(meta "\"labels\": {\"localvol.io/node\": \"$NODE-b\"}")" "$(meta "\"finalizers\": [\"$CONTENT_FINALIZER\", \"a.b/c\"]")")
+
+    # lets_go MESSAGE: the one finalizer of a deleted content, and nothing else of it.
+    lets_go() {
+        allowed PATCH "$(content_path going)" "$let_go"
+        allowed PATCH "$(content_path held)" "$(meta '"finalizers": ["example.com/hold"]')"
+        refused "$1" PATCH "$(content_path held)" "$let_go"
+        refused "$1" PATCH "$(content_path going)" "$(meta "\"annotations\": {$DELETED: null}")"
+        refused "$1" PATCH "$(content_path foreign)" "$let_go"
+        for patch in "${forbidden[@]}"; do refused "$1" PATCH "$(content_path mine)" "$patch"; done
+        refused "cannot delete" DELETE "$(content_path mine)"
+        refused "cannot create" POST "$CONTENTS" "$(api GET "$(content_path mine)")"
+        refused "cannot patch" PATCH "$(snapshot_path mine)/status" '{"status": {"readyToUse": true}}'
+    }
+
+    own="only report on its own VolumeSnapshotContents"
+    allowed PATCH "$(content_path mine)/status" "$ready"
+    allowed PATCH "$(content_path mine)/status" '{"status": {"readyToUse": false, "error": {"time": "2030-01-01T00:00:00Z", "message": "no room"}}}'
+    allowed PATCH "$(content_path mine)" "$confirm"
+    allowed PATCH "$(content_path going)" "$confirm"
+    for name in theirs foreign new; do
+        refused "$own" PATCH "$(content_path "$name")/status" "$ready"
+        refused "$own" PATCH "$(content_path "$name")" "$confirm"
+        refused "$own" PATCH "$(content_path "$name")" "$let_go"
+    done
+    label=$(meta "\"labels\": {\"localvol.io/node\": \"$NODE\"}")
+    refused "$own" PATCH "$(content_path new)" "$label"
+    refused "$own" PATCH "$(content_path theirs)" "$label"
+    lets_go "$own"
+
+    TOKEN=$(account_token "$NAMESPACE" "$ID-controller")
+    once="only label a VolumeSnapshotContent of localvol's once"
+    wait_for refused "$once" PATCH "$(content_path unrelated)" "$label"
+    allowed PATCH "$(content_path new)" "$label"
+    refused "$once" PATCH "$(content_path going)" "$confirm"
+    refused "cannot patch" PATCH "$(content_path mine)/status" "$ready"
+    lets_go "$once"
+
+    steer=$(meta "\"annotations\": {\"volume.kubernetes.io/selected-node\": \"$NODE-b\"}")
+    provisioner() { api PATCH "$(claim_path copy)" "$(meta "\"annotations\": {\"volume.kubernetes.io/storage-provisioner\": \"$1\"}")"; }
+    copy_request copy Block 4Mi snapshot mine
+    claim_create bound Block 4Mi 'volumeName: any, dataSource: {kind: PersistentVolumeClaim, name: copy}'
+    allowed PATCH "$(claim_path copy)" "$steer"
+    claim_select copy
+    provisioner localvol.io
+    allowed PATCH "$(claim_path copy)" "$steer"
+    provisioner ebs.csi.aws.com
+    refused "select the node for a copy" PATCH "$(claim_path copy)" "$steer"
+    refused "select the node for a copy" PATCH "$(claim_path bound)" "$steer"
+
+    # Kubernetes checks each expression against the schemas, and only reports what it finds.
+    for name in "$ID" "$ID-controller"; do
+        equal "$(wait_json '.status.typeChecking' api GET "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/$name")" '{}'
+    done
+    contents_remove
 }

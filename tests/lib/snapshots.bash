@@ -85,3 +85,51 @@ spec: {storageClassName: $CLASS, volumeMode: $2, accessModes: [ReadWriteOnce], r
 }
 
 copy() { copy_request "$@" && claim_volume "$1" >/dev/null; }
+
+# The rest is for hosts with no device mapper, where the test plays the agent's part too.
+
+# snapshots_ensure: defines the kinds, unless an earlier test on this control plane has.
+snapshots_ensure() { api GET "$CONTENTS" &>/dev/null || snapshots_define; }
+
+# contents_remove: those of this test, whatever holds them.
+contents_remove() {
+    local name
+    for name in $(object_get "$CONTENTS" ".items[].metadata.name | select(startswith(\"$NAMESPACE-\"))" 2>/dev/null); do
+        api PATCH "$CONTENTS/$name" '{"metadata": {"finalizers": null}}' &>/dev/null
+        api DELETE "$CONTENTS/$name" &>/dev/null || true
+    done
+}
+
+handle_new() { echo "${1:-$NODE}:$(</proc/sys/kernel/random/uuid)"; }
+
+# content_answer NAME: reports the snapshot as taken, on the node of its volume.
+content_answer() {
+    local volume
+    volume=$(object_get "$(content_path "$1")" .spec.source.volumeHandle) &&
+        api PATCH "$(content_path "$1")/status" "{\"status\": {\"snapshotHandle\": \"$(handle_new "${volume%:*}")\",
+            \"creationTime\": 1700000000000000000, \"restoreSize\": 4194304, \"readyToUse\": true, \"error\": null}}" >/dev/null
+}
+
+# snapshot_pretend NAME [NODE]: a ready snapshot.
+snapshot_pretend() { snapshot_bind "$1" "volumeHandle: '$(handle_new "${2:-}")'" && content_answer "$1"; }
+
+# volume_pretend CLAIM [NODE]: gives a Block claim the PV that the agent there would, and waits until it is bound.
+volume_pretend() {
+    local uid node=${2:-$NODE}
+    uid=$(object_get "$(claim_path "$1")" .metadata.uid) && object_create "$PVS" "pvc-$uid" "
+metadata:
+  name: pvc-$uid
+  labels: {localvol.io/node: $node}
+  annotations: {pv.kubernetes.io/provisioned-by: localvol.io, localvol.io/node-name: $node}
+spec:
+  storageClassName: $CLASS
+  capacity: {storage: 4Mi}
+  accessModes: [ReadWriteOnce]
+  volumeMode: Block
+  persistentVolumeReclaimPolicy: Delete
+  csi: {driver: localvol.io, volumeHandle: '$node:$uid'}
+  claimRef: {namespace: $NAMESPACE, name: $1, uid: $uid}
+  nodeAffinity:
+    required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [host-$node]}]}]}" &&
+        claim_volume "$1" >/dev/null
+}
