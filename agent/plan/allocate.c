@@ -403,6 +403,9 @@ static void plan_group(Planner *planner, const Group *group, Map *answered)
         if (!misfit && !would_fit(group, member->rooms))
             misfit = member->claim;
     }
+    for (size_t i = 0; !misfit && i < group->count; i++)
+        if (!require_origin_confirmed(planner, group->members[i].origin))
+            return;
 
     for (const Member *member = group->members; member < group->members + group->count; member++) {
         /* The list is an annotation, so it may name a claim twice. */

@@ -80,6 +80,7 @@ static void step(Round *round, const Content *content, Origin place, PoolOp op)
     if (trouble)
         fail(round, content, xasprintf("its pool has failed: %s", trouble));
     if (require_idle_pool(round->planner, place.disk->entry) &&
+        require_origin_confirmed(round->planner, place) &&
         !map_put(&round->stepped, content_snapshot_id(content), (void *)content))
         pool_step(round->planner, place.disk->entry, op);
 }

@@ -150,6 +150,9 @@ Origin find_thin(const Planner *planner, const char *id);
 /* Why the volume may not be copied for that namespace, or NULL. `key` is any namespace/name in it. */
 const char *check_origin_volume(Planner *planner, Origin origin, const char *key);
 
+/* The last step before an origin that has passed its check is copied. True for none, and for a snapshot. */
+bool require_origin_confirmed(Planner *planner, Origin origin);
+
 /* What a claim that wants a copy is to get one of. Without that, `ret` says why, unless it is only too early.
  */
 Origin find_origin(Planner *planner, const Claim *claim, const ClassConfig *class, Refusal *ret);

@@ -61,6 +61,19 @@ const char *check_origin_volume(Planner *planner, Origin origin, const char *key
     return check_pool(planner, origin);
 }
 
+/* The watch may be behind, and the PV with a claim of another namespace by now. */
+bool require_origin_confirmed(Planner *planner, Origin origin)
+{
+    if (!origin.volume || origin.volume->form != FORM_THIN)
+        return true;
+    _cleanup_free_ char *name = pool_volume_name(origin.volume);
+    Volume *volume = map_get(&planner->volumes_by_pv_name, name);
+    const Reading *reading =
+        require_reading(planner, volume, volume->record->name, READING_FRESH, FOR_OTHERS);
+    return reading && reading->pv && planner->snapshot->now < reading->asked + WIPE_LEASE &&
+           reading->pv->phase == PHASE_BOUND && text_equal(reading->pv->claim_uid, volume->pv->claim_uid);
+}
+
 /* The PV of a claim that was deleted and made anew may not show that yet. */
 static const Volume *find_volume_of_claim(const Planner *planner, const char *key)
 {
