@@ -126,6 +126,9 @@ static void plan_absent(Round *round, const Content *content)
         fail(round, content,
              xasprintf("the node %s has no snapshot %.200s", round->planner->snapshot->node_name,
                        content->snapshot_handle));
+    else if (content->meta.terminating)
+        fail(round, content,
+             xstrdup("it was deleted before its snapshot was taken; delete its VolumeSnapshot too"));
 }
 
 static void plan_present(Round *round, const Content *content, Origin place)
