@@ -1,6 +1,7 @@
 /* A cluster that goes back in time, while the node and its disks do not. */
 #include <string.h>
 
+#include "tests/sim/contents.h"
 #include "tests/sim/rules.h"
 #include "tests/sim/world.h"
 
@@ -27,6 +28,7 @@ void backup_take(void)
     trace("A BACKUP IS TAKEN");
     backup_reset();
     backup.taken = true;
+    contents_back_up();
     FOREACH_PV(pv)
     if (!pv->untouchable) {
         backup.pvs[pv - pvs] = *pv;
@@ -67,4 +69,7 @@ void backup_restore(void)
         }
     }
     tenants_follow_restore();
+    contents_restore();
+    if (new_uids)
+        contents_renew();
 }

@@ -48,6 +48,10 @@ static Run *begin(const WipeRequest *request, Finding *ret_finding)
         return NULL;
     }
 
+    /* Zeros would fill a thin pool, and any other storage may keep what is discarded. */
+    if ((request->policy->method == WIPE_THIN_DISCARD) != (volume->store != NULL))
+        sim_fail("no leak: %s gets the wipe %s", volume->name, wipe_method_names[request->policy->method]);
+
     Run *run = xcalloc(1, sizeof *run);
     *run = (Run){volume, volume->attachment,
                  .position = {.method = request->policy->method, .size = volume->size}};
@@ -63,6 +67,7 @@ static void wipe_cell(Run *run)
     trace("    the wipe of %s takes cell %td", run->volume->name, cell - cells);
     promises_check_wipe(run->volume, cell);
     rules_check_wipe(cell);
+    promises_note_wipe(run->volume);
     volume_count_write(run->volume);
     if (run->volume->marked)
         pool_erase_table(run->volume);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "agent/objects/pv.h"
+#include "tests/sim/contents.h"
 #include "tests/sim/erasures.h"
 #include "tests/sim/process.h"
 #include "tests/sim/promises.h"
@@ -9,9 +10,11 @@
 #include "tests/sim/world.h"
 
 #define REPLY_LIMIT (20 * USEC_PER_SEC)
+#define WATCH_LIMIT (COLLECTION_COUNT + 64)
 
 struct KubeWatch {
     Collection collection;
+    char *key; /* of the only object that it shows, or NULL */
     KubeWatchCallback *callback;
     void *userdata;
     bool following;
@@ -41,11 +44,18 @@ typedef struct Request {
 } Request;
 
 static struct {
-    unsigned life; /* counts the agent's processes */
-    KubeWatch *watches[COLLECTION_COUNT + 1];
+    unsigned life;                   /* counts the agent's processes */
+    KubeWatch *watches[WATCH_LIMIT]; /* by collection, and then those of one object */
     uint64_t cut_until;
     size_t travelling; /* requests that have yet to arrive */
 } client;
+
+/* The agent takes a client that is set for a sign that it has started a watch or a writer. */
+STAND_IN(int, kube_client_new, sd_event *event, const KubeOptions *options, KubeClient **ret, Error *error)
+{
+    *ret = (KubeClient *)&client;
+    return 0;
+}
 
 void client_reset(void)
 {
@@ -95,11 +105,23 @@ static void send_news(KubeWatch *watch, KubeEvent event, json_t *object)
     agent_step_at(watch->behind, deliver_news, news);
 }
 
+static bool shows(const KubeWatch *watch, const json_t *object)
+{
+    if (!watch->key)
+        return true;
+    _cleanup_free_ char *key =
+        object_key(watch->collection, json_text_in(object, "metadata", "namespace", NULL),
+                   json_text_in(object, "metadata", "name", NULL));
+    return text_equal(key, watch->key);
+}
+
 void client_publish(Collection collection, KubeEvent event, json_t *object)
 {
-    KubeWatch *watch = client.watches[collection];
-    if (watch && watch->following)
-        send_news(watch, event, object);
+    for (size_t i = 0; i < WATCH_LIMIT; i++) {
+        KubeWatch *watch = client.watches[i];
+        if (watch && watch->collection == collection && watch->following && shows(watch, object))
+            send_news(watch, event, object);
+    }
 }
 
 static void list_and_follow(void *argument)
@@ -109,7 +131,8 @@ static void list_and_follow(void *argument)
     watch->following = true;
     send_news(watch, KUBE_LIST_BEGIN, NULL);
     for (size_t i = 0; i < json_array_size(items); i++)
-        send_news(watch, KUBE_LISTED, json_array_get(items, i));
+        if (shows(watch, json_array_get(items, i)))
+            send_news(watch, KUBE_LISTED, json_array_get(items, i));
     send_news(watch, KUBE_LIST_END, NULL);
     send_news(watch, KUBE_TROUBLE, NULL);
 }
@@ -122,11 +145,13 @@ static void hang_up(KubeWatch *watch)
     watch->behind = 0;
 }
 
-void client_stall_watch(uint64_t span)
+void client_stall_watch(Collection collection, uint64_t span)
 {
-    KubeWatch *watch = client.watches[COLLECTION_PVS];
-    if (watch && watch->behind < clock_now() + span)
-        watch->behind = clock_now() + span;
+    for (size_t i = 0; i < WATCH_LIMIT; i++) {
+        KubeWatch *watch = client.watches[i];
+        if (watch && watch->collection == collection && watch->behind < clock_now() + span)
+            watch->behind = clock_now() + span;
+    }
 }
 
 void client_break_watches(uint64_t span)
@@ -145,9 +170,10 @@ void client_break_watches(uint64_t span)
 /* COLLECTION_COUNT for any other. `ret_rest` may be NULL, and gets what follows in the path. */
 static Collection collection_of(const char *path, const char **ret_rest)
 {
-    static const char *const names[COLLECTION_COUNT] = {"/persistentvolumes",    "/nodes",
-                                                        "/storageclasses",       "/persistentvolumeclaims",
-                                                        "/csistoragecapacities", "/localvolumenodes"};
+    static const char *const names[COLLECTION_COUNT] = {"/persistentvolumes",      "/nodes",
+                                                        "/storageclasses",         "/persistentvolumeclaims",
+                                                        "/csistoragecapacities",   "/localvolumenodes",
+                                                        "/volumesnapshotcontents", "/volumesnapshots"};
     for (size_t i = 0; i < COLLECTION_COUNT; i++) {
         const char *at = strstr(path, names[i]);
         const char *rest = at ? path_below(at, names[i]) : NULL;
@@ -159,6 +185,16 @@ static Collection collection_of(const char *path, const char **ret_rest)
     return COLLECTION_COUNT;
 }
 
+/* Of the object with that name in the path's collection. */
+static char *key_at(const char *path, const char *name)
+{
+    const char *start = strstr(path, "/namespaces/");
+    start = start ? start + strlen("/namespaces/") : "";
+    _cleanup_free_ char *namespace = xstrndup(start, strcspn(start, "/"));
+    _cleanup_free_ char *alone = xstrndup(name, strcspn(name, "/"));
+    return object_key(collection_of(path, NULL), namespace, alone);
+}
+
 STAND_IN(KubeWatch *, kube_watch_new, KubeClient *unused, const KubeQuery *query, KubeWatchCallback *callback,
          void *userdata)
 {
@@ -166,7 +202,14 @@ STAND_IN(KubeWatch *, kube_watch_new, KubeClient *unused, const KubeQuery *query
     *watch = (KubeWatch){
         .collection = collection_of(query->path, NULL), .callback = callback, .userdata = userdata};
     agent_step_after(random_lag(ARRIVAL_LIMIT), list_and_follow, watch);
-    return client.watches[watch->collection] = watch;
+    if (watch->collection != COLLECTION_SNAPSHOTS)
+        return client.watches[watch->collection] = watch;
+
+    watch->key = key_at(query->path, strchr(query->field_selector, '=') + 1);
+    for (size_t i = COLLECTION_COUNT + 1; i < WATCH_LIMIT; i++)
+        if (!client.watches[i])
+            return client.watches[i] = watch;
+    sim_fail("watches pile up");
 }
 
 STAND_IN(void, kube_watch_free, KubeWatch *watch)
@@ -174,7 +217,9 @@ STAND_IN(void, kube_watch_free, KubeWatch *watch)
     if (!watch)
         return;
     hang_up(watch);
-    client.watches[watch->collection] = NULL;
+    for (size_t i = 0; i < WATCH_LIMIT; i++)
+        if (client.watches[i] == watch)
+            client.watches[i] = NULL;
 }
 
 STAND_IN(const char *, kube_watch_trouble, const KubeWatch *watch)
@@ -216,6 +261,8 @@ static void arrive(void *argument)
     KubeOutcome outcome = !name ? KUBE_OK
                           : request->collection == COLLECTION_PVS
                               ? server_handle(request->method, name, body, &answer)
+                          : request->collection == COLLECTION_CONTENTS
+                              ? contents_handle(request->method, name, body)
                               : objects_handle(request->collection, request->method, name, body);
     trace("    %s %s: %s%s", verbs[request->method], name ? name : "all PVs", outcomes[outcome],
           request->answered ? ", but the reply is lost" : "");
@@ -255,13 +302,13 @@ STAND_IN(void, kube_request, KubeClient *unused, KubeMethod method, const char *
     tally->requests += method != KUBE_GET;
     if (collection == COLLECTION_PVS && method == KUBE_CREATE)
         erasures_check_offer(body);
-    send_request((Request){.collection = collection,
-                           .method = method,
-                           .name = *name ? xstrndup(name, strcspn(name, "/"))
-                                         : xstrdup(json_text_in(body, "metadata", "name", NULL)),
-                           .body = json_incref((json_t *)body),
-                           .callback = callback,
-                           .userdata = userdata});
+    send_request(
+        (Request){.collection = collection,
+                  .method = method,
+                  .name = *name ? key_at(path, name) : xstrdup(json_text_in(body, "metadata", "name", NULL)),
+                  .body = json_incref((json_t *)body),
+                  .callback = callback,
+                  .userdata = userdata});
     process_may_die();
 }
 

@@ -18,6 +18,7 @@ typedef struct Pending {
 } Pending;
 
 static struct {
+    uint64_t seed;
     uint64_t random;
     uint64_t now;
     uint64_t scheduled;
@@ -30,10 +31,16 @@ bool tracing;
 
 void engine_reset(uint64_t seed, bool traced)
 {
+    engine.seed = seed;
     engine.random = seed * UINT64_C(0xd1342543de82ef95);
     engine.now = 1000 * USEC_PER_SEC;
     engine.scheduled = engine.count = 0;
     tracing = traced;
+}
+
+uint64_t engine_seed(void)
+{
+    return engine.seed;
 }
 
 static uint64_t random_next(void)

@@ -28,6 +28,7 @@ void steps_cancel(const void *argument);
 /* Drops the agent's steps, and the rest of the present step. */
 _Noreturn void engine_kill_agent(void);
 
+uint64_t engine_seed(void);
 unsigned random_below(size_t limit);
 bool one_in(unsigned odds);
 

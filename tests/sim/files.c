@@ -25,7 +25,7 @@ typedef struct Directory {
 static const char *const names[] = {"ledger", "ledger.new", "ledger.damaged"};
 
 static struct {
-    bool simulated; /* until the first schedule, files are real */
+    bool simulated;
     bool full;
     Inode *inodes;
     size_t inode_count;
@@ -76,6 +76,11 @@ void files_reset(void)
     files.simulated = true;
     new_inode();
     erasures_reset();
+}
+
+void files_set_simulated(bool simulated)
+{
+    files.simulated = simulated;
 }
 
 void files_set_full(bool full)

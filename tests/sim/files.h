@@ -27,6 +27,9 @@ void link_set(const char *path, const char *target);
 /* Drops or tears what was not synced, and empties /dev. */
 void files_lose_power(void);
 
+/* Files are real for as long as a configuration is read. */
+void files_set_simulated(bool simulated);
+
 void files_set_full(bool full);
 bool files_are_full(void);
 void ledger_remove(void);

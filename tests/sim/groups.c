@@ -1,25 +1,18 @@
 /* The kind of pool that is as LVM is: the disks of its class form a group, and a volume is made of any cells
  * that are free. It keeps the contracts of pool/kind.h, and believes what it is told. */
+#include "tests/sim/groups.h"
+
 #include <stdio.h>
 
-#include "tests/sim/pools.h"
 #include "tests/sim/process.h"
 #include "tests/sim/rules.h"
+#include "tests/sim/thin.h"
 #include "tests/sim/world.h"
 
+/* All but the thin volumes. */
 #define FOREACH_IN_GROUP(volume, id) \
     FOREACH_VOLUME(volume) \
-    if ((volume)->in_table && (volume)->group == (id))
-
-/* A group as one of its disks shows it. The rest are sets of cells. */
-typedef struct Sight {
-    unsigned id;
-    uint32_t here;
-    uint32_t lost;
-    uint32_t open;
-    uint32_t stale;
-    uint32_t free; /* on the disks that are here */
-} Sight;
+    if ((volume)->in_table && (volume)->group == (id) && !(volume)->store)
 
 static unsigned group_count;
 
@@ -60,7 +53,7 @@ static const PoolDisk *find_given(const PoolRequest *request, const Volume *disk
 
 static Sight look(const PoolRequest *request, const Volume *from)
 {
-    Sight sight = {.id = from->group};
+    Sight sight = {.id = from->group, .mirrors = request->spread == SPREAD_MIRROR};
     bool foreign = find_given(request, from)->standing.role == ROLE_FOREIGN;
     FOREACH_POOL_DISK(disk)
     {
@@ -79,8 +72,9 @@ static Sight look(const PoolRequest *request, const Volume *from)
     return sight;
 }
 
-static VolumeCondition judge(const Sight *sight, const Volume *volume)
+VolumeCondition group_judge(const Sight *sight, const Volume *volume)
 {
+    volume = volume->store ? volume->store : volume;
     uint32_t here = cells_taken(volume) & sight->here;
     if (here == cells_taken(volume))
         return volume->attachment && volume->copy_stale ? CONDITION_DEGRADED : CONDITION_WHOLE;
@@ -98,15 +92,23 @@ static uint32_t room_near(const Sight *sight, const Volume *volume, size_t cell)
                        : sight->free & sight->open & (volume->mirror ? cells_of(disk_of_cell(cell)) : ~0U);
 }
 
+uint64_t group_room(const Sight *sight, const Volume *volume)
+{
+    const Volume model = {
+        .mirror = sight->mirrors, .own = {CELL_COUNT - POOL_CELLS}, .copy = {CELL_COUNT - 1}};
+    volume = volume ? volume : &model;
+    uint64_t own = bytes_in(room_near(sight, volume, volume->own[0]));
+    uint64_t copy = volume->mirror ? bytes_in(room_near(sight, volume, volume->copy[0])) : own;
+    return copy < own ? copy : own;
+}
+
 static PoolVolume describe_volume(const Sight *sight, const Volume *volume)
 {
     PoolVolume member = volume->member;
-    member.condition = judge(sight, volume);
+    member.condition = group_judge(sight, volume);
     member.rebuildable = member.condition == CONDITION_DEGRADED &&
                          (!volume->attachment || !(cells_taken(volume) & sight->lost));
-    member.room = bytes_in(room_near(sight, volume, volume->own[0]));
-    if (volume->mirror && bytes_in(room_near(sight, volume, volume->copy[0])) < member.room)
-        member.room = bytes_in(room_near(sight, volume, volume->copy[0]));
+    member.room = group_room(sight, volume);
     return member;
 }
 
@@ -121,7 +123,7 @@ static void describe_share(const Sight *sight, const Volume *disk, PoolShare *sh
         *ARRAY_APPEND(share->lost.items, share->lost.count) = xasprintf("%s-%u", other->name, other->joined);
 
     FOREACH_IN_GROUP(volume, sight->id)
-    if (share->missed.count == 0 && judge(sight, volume) == CONDITION_DEGRADED)
+    if (share->missed.count == 0 && group_judge(sight, volume) == CONDITION_DEGRADED)
         share->missed = text_list_copy(&share->lost);
 
     FOREACH_MEMBER(volume, disk)
@@ -132,7 +134,7 @@ static void describe_share(const Sight *sight, const Volume *disk, PoolShare *sh
         room -= moved;
         share->shortfall += size - moved;
         share->current &= !volume->mirror || (volume->attachment && !failed);
-        share->failed |= failed && volume->attachment && judge(sight, volume) == CONDITION_DEGRADED;
+        share->failed |= failed && volume->attachment && group_judge(sight, volume) == CONDITION_DEGRADED;
     }
 }
 
@@ -148,15 +150,21 @@ static void describe(const PoolRequest *request, const Volume *disk, bool with_p
     space_add(&layout->space, 0,
               bytes_in(cells_free(disk)) + (request->spread == SPREAD_MIRROR ? CELL_BYTES : 0));
     describe_share(&sight, disk, &layout->share);
+    if (request->kind->thin)
+        thin_describe(&sight, disk, layout);
     FOREACH_IN_GROUP(volume, sight.id)
     {
         uint32_t here = cells_taken(volume) & sight.here;
         bool at_home = disk_of_cell((size_t)__builtin_ctz(here ? here : sight.here)) == disk;
-        layout->damaged |= at_home && !volume->attachment && judge(&sight, volume) == CONDITION_WHOLE;
-        if (at_home || here & cells_of(disk))
-            *ARRAY_APPEND(layout->members, layout->member_count) =
-                (PoolMember){describe_volume(&sight, volume),
-                             at_home && with_paths && volume->attachment ? volume_kernel_name(volume) : NULL};
+        layout->damaged |= at_home && !volume->attachment && group_judge(&sight, volume) == CONDITION_WHOLE;
+        bool is_store = volume->member.form == FORM_STORE;
+        bool listed = !thin_store_is_empty(volume) || group_judge(&sight, volume) == CONDITION_LOST;
+        if (listed && (at_home || here & cells_of(disk)))
+            *ARRAY_APPEND(layout->members, layout->member_count) = (PoolMember){
+                describe_volume(&sight, volume),
+                at_home && with_paths && volume->attachment && !is_store ? volume_kernel_name(volume) : NULL};
+        if (at_home && is_store)
+            thin_list(&sight, volume, with_paths, layout);
     }
 }
 
@@ -202,8 +210,9 @@ static int begin(const PoolAccess *pool, const Volume *disk, Sight *ret, Error *
         bytes_in(ret->lost) > pool->request->lost_count * disk->size)
         return error_say(error, ESTALE, "the group of %s has changed", disk->name);
     FOREACH_IN_GROUP(volume, ret->id)
-    if (!volume->attachment && judge(ret, volume) == CONDITION_WHOLE)
+    if (!volume->attachment && group_judge(ret, volume) == CONDITION_WHOLE)
         activate(volume);
+    thin_activate(ret);
     return 0;
 }
 
@@ -238,8 +247,13 @@ static int drop_lost(const Sight *sight, Error *error)
     {
         if (!(cells_taken(volume) & sight->lost))
             continue;
-        if (judge(sight, volume) != CONDITION_LOST || volume_is_used(volume) || volume->locked)
+        if (group_judge(sight, volume) != CONDITION_LOST || volume_is_used(volume) || volume->locked)
             return error_say(error, EBUSY, "%s is still there", volume->name);
+        FOREACH_THIN(thin, volume)
+        if (volume_is_used(thin) || thin->locked)
+            return error_say(error, EBUSY, "%s is still there", thin->name);
+        FOREACH_THIN(thin, volume)
+        promises_check_dropping(thin, sight->lost);
         promises_check_dropping(volume, sight->lost);
         FOREACH_CELL(cell, volume)
         cell->bytes.given_up = cell->unflushed.given_up = true;
@@ -271,33 +285,40 @@ static uint32_t take(uint32_t room, uint64_t size)
     return clean ? clean : first_cells(room, size);
 }
 
-static int provision(const Sight *sight, bool mirror, PoolOp *op, Error *error)
+Volume *group_add(const Sight *sight, PoolVolume member, bool *ret_zeroed, Error *error)
 {
-    const Volume model = {.mirror = mirror};
-    uint32_t own = take(room_near(sight, &model, volumes[STATIC_COUNT].first_cell), op->volume.size);
-    uint32_t copy = mirror ? take(room_near(sight, &model, CELL_COUNT - 1), op->volume.size) : 0;
+    const Volume model = {.mirror = sight->mirrors};
+    uint32_t own = take(room_near(sight, &model, volumes[STATIC_COUNT].first_cell), member.size);
+    uint32_t copy = sight->mirrors ? take(room_near(sight, &model, CELL_COUNT - 1), member.size) : 0;
+    if (!own || (sight->mirrors && !copy)) {
+        error_format(error, ENOSPC, false, "the group has no room for the volume %s", member.id);
+        return NULL;
+    }
+
+    *ret_zeroed = !((own | copy) & ~clean_cells());
+    call_clean(own | copy, false);
+    Volume *volume = member_add(member, own);
+    volume->member.fresh = member.form == FORM_THICK && (!*ret_zeroed || sight->mirrors);
+    volume->group = sight->id;
+    volume->mirror = sight->mirrors;
+    cells_append(volume->copy, 0, copy);
+    node_plug(volume);
+    return volume;
+}
+
+static int provision(const Sight *sight, PoolOp *op, Error *error)
+{
     FOREACH_IN_GROUP(volume, sight->id)
     if (text_equal(volume->member.id, op->volume.id))
         return error_say(error, ESTALE, "the group has the volume %s already", op->volume.id);
-    if (!own || (mirror && !copy))
-        return error_say(error, ENOSPC, "the group has no room for the volume %s", op->volume.id);
-
-    op->zeroed = !((own | copy) & ~clean_cells());
-    call_clean(own | copy, false);
-    Volume *volume = member_add(op->volume, own);
-    volume->member.fresh = !op->zeroed || mirror;
-    volume->group = sight->id;
-    volume->mirror = mirror;
-    cells_append(volume->copy, 0, copy);
-    node_plug(volume);
-    return 0;
+    return group_add(sight, op->volume, &op->zeroed, error) ? 0 : -ENOSPC;
 }
 
 static int change_volume(const Sight *sight, PoolOp *op, Error *error)
 {
     Volume *volume = member_find(&op->volume, error);
     uint32_t taken = volume ? cells_taken(volume) : 0;
-    bool whole = volume && judge(sight, volume) == CONDITION_WHOLE;
+    bool whole = volume && group_judge(sight, volume) == CONDITION_WHOLE;
     if (whole && volume->mirror)
         mirror_level(volume);
     int r = member_change(op, error);
@@ -316,8 +337,12 @@ static int apply(const PoolAccess *pool, Volume *disk, PoolOp *op, Error *error)
         return r;
     if (op->kind == POOL_DROP_LOST)
         return drop_lost(&sight, error);
+    if (op->kind == POOL_SNAPSHOT || (op->kind == POOL_PROVISION && pool->request->kind->thin))
+        return thin_create(&sight, op, error);
+    if (op->kind == POOL_DROP)
+        return thin_drop(&sight, op, error);
     if (op->kind == POOL_PROVISION)
-        return provision(&sight, pool->request->spread == SPREAD_MIRROR, op, error);
+        return provision(&sight, op, error);
     if (op->kind != POOL_LEAVE)
         return change_volume(&sight, op, error);
 
@@ -333,10 +358,10 @@ static int change_pool(const PoolAccess *pool, int *ret_guard, Error *error)
     return pool_apply_all(pool, apply, error);
 }
 
-static int grow(const Sight *sight, Volume *volume, uint64_t size, Error *error)
+int group_grow(const Sight *sight, Volume *volume, uint64_t added, Error *error)
 {
-    uint32_t own = take(room_near(sight, volume, volume->own[0]), size);
-    uint32_t copy = volume->mirror ? take(room_near(sight, volume, volume->copy[0]), size) : 0;
+    uint32_t own = take(room_near(sight, volume, volume->own[0]), added);
+    uint32_t copy = volume->mirror ? take(room_near(sight, volume, volume->copy[0]), added) : 0;
     if (!own || (volume->mirror && (!copy || volume->copy_stale)))
         return error_say(error, ENOSPC, "%s cannot grow", volume->name);
     call_clean(own | copy, false);
@@ -370,7 +395,7 @@ static int move(const Sight *sight, Volume *volume, const Volume *from, Error *e
 
 static int rebuild(const Sight *sight, Volume *volume, Error *error)
 {
-    if (judge(sight, volume) != CONDITION_DEGRADED)
+    if (group_judge(sight, volume) != CONDITION_DEGRADED)
         return 0;
     tally->rebuilds++;
     if (!volume->attachment)
@@ -390,11 +415,18 @@ static int do_work(const PoolAccess *pool, const PoolWork *work, Error *error)
     int r = pool_take_time(work, error);
     if (r >= 0)
         r = begin(pool, disk, &sight, error);
+    if (r >= 0 && task->kind == TASK_TIDY) {
+        thin_tidy(&sight);
+        return 0;
+    }
     Volume *volume = r < 0 ? NULL : member_find(&task->volume, error);
     if (!volume)
         return r < 0 ? r : -ESTALE;
+    if (task->kind == TASK_GROW && task->size <= volume->size)
+        return 0;
     if (task->kind == TASK_GROW)
-        return task->size > volume->size ? grow(&sight, volume, task->size - volume->size, error) : 0;
+        return volume->store ? thin_grow(&sight, volume, task->size, error)
+                             : group_grow(&sight, volume, task->size - volume->size, error);
     return task->kind == TASK_MOVE ? move(&sight, volume, disk, error) : rebuild(&sight, volume, error);
 }
 
@@ -416,3 +448,7 @@ void group_erase_disk(Volume *disk)
 const PoolKind spanning_pool = {"Spanning",           STORAGE_DEVICE,        .spans_disks = true,
                                 .read_all = read_all, .change = change_pool, .recognise = pool_recognise,
                                 .work = do_work};
+
+const PoolKind thin_spanning_pool = {"Thin",         STORAGE_DEVICE,       .spans_disks = true,
+                                     .thin = true,   .read_all = read_all, .change = change_pool,
+                                     .work = do_work};

@@ -5,11 +5,13 @@
 #include <string.h>
 
 #include "agent/model/naming.h"
+#include "crypt/table.h"
 #include "crypt/volume.h"
 #include "tests/sim/files.h"
 #include "tests/sim/process.h"
 #include "tests/sim/promises.h"
 #include "tests/sim/rules.h"
+#include "tests/sim/thin.h"
 #include "tests/sim/world.h"
 
 #define CIPHER_LIMIT 2048
@@ -24,6 +26,7 @@ typedef enum KeyFile {
 typedef struct Cipher {
     char id[KEY_ID_SIZE];
     KeyFile file;
+    unsigned passphrase; /* that its header takes, and its file has */
     bool ephemeral;
 } Cipher;
 
@@ -51,14 +54,14 @@ static unsigned cipher_new(const CryptVolume *wanted)
     if (++keys.count == CIPHER_LIMIT)
         sim_fail("keys are made without end");
     Cipher *cipher = &keys.ciphers[keys.count];
-    *cipher = (Cipher){.ephemeral = wanted->mode == ENCRYPTION_EPHEMERAL};
+    *cipher = (Cipher){.passphrase = keys.count, .ephemeral = wanted->mode == ENCRYPTION_EPHEMERAL};
     memcpy(cipher->id, wanted->id, sizeof cipher->id);
     return keys.count;
 }
 
 static void cipher_destroy(unsigned cipher)
 {
-    for (Cell *cell = cells; cell < cells + CELL_COUNT; cell++) {
+    for (Cell *cell = cells; cell < cells + CELL_LIMIT; cell++) {
         if (cell->bytes.cipher == cipher)
             cell->bytes =
                 (Bytes){.noise = true, .header = cell->bytes.header, .written = cell->bytes.written};
@@ -90,6 +93,89 @@ const Header *volume_header(const Volume *volume)
 static bool has_header(const Volume *volume, const char *id)
 {
     return volume_header(volume) && text_equal(keys.ciphers[volume_header(volume)->cipher].id, id);
+}
+
+/* The same volume key gets another number for each header that has it. */
+static void renumber(Volume *volume, unsigned from, unsigned to)
+{
+    FOREACH_CELL(cell, volume)
+    if (cell->bytes.cipher == from)
+        cell->bytes.cipher = to;
+}
+
+static unsigned cipher_like(const char *id, unsigned model)
+{
+    CryptVolume wanted = {.mode = ENCRYPTION_PER_VOLUME};
+    snprintf(wanted.id, sizeof wanted.id, "%s", id);
+    unsigned cipher = cipher_new(&wanted);
+    keys.ciphers[cipher].passphrase = keys.ciphers[model].passphrase;
+    return cipher;
+}
+
+void keys_note_copy(Volume *copy, const Volume *origin)
+{
+    const Header *header = volume_header(origin);
+    if (!header)
+        return;
+    unsigned cipher = cipher_like(keys.ciphers[header->cipher].id, header->cipher);
+    renumber(copy, header->cipher, cipher);
+    volume_cell(copy, 0)->bytes.header = (Header){copy, cipher, header->complete};
+    copy->had_header = true;
+}
+
+/* 0 if there is no such file. */
+static unsigned find_file(const char *id, KeyFile state)
+{
+    for (unsigned cipher = 1; clock_now() >= keys.hidden_until && cipher <= keys.count; cipher++)
+        if (keys.ciphers[cipher].file == state && text_equal(keys.ciphers[cipher].id, id))
+            return cipher;
+    return 0;
+}
+
+static void store_file(unsigned cipher)
+{
+    for (unsigned old = 1; old < cipher; old++)
+        if (text_equal(keys.ciphers[old].id, keys.ciphers[cipher].id))
+            keys.ciphers[old].file = KEY_ABSENT;
+    keys.ciphers[cipher].file = keys.ciphers[cipher].ephemeral ? KEY_ABSENT : KEY_STORED;
+}
+
+STAND_IN(int, key_copy, const KeyStore *store, const char *from, const char *to, Error *error)
+{
+    unsigned original = find_file(from, KEY_STORED);
+    if (!original)
+        return error_say(error, ENOKEY, "the key %s is missing", from);
+    store_file(cipher_like(to, original));
+    process_may_die();
+    return 0;
+}
+
+/* The agent itself destroys only the keys of snapshots. */
+STAND_IN(int, key_shred, const KeyStore *store, const char *id, Error *error)
+{
+    unsigned cipher = find_file(id, KEY_STORED);
+    const Volume *snapshot = thin_find(id);
+    if (!cipher)
+        return find_file(id, KEY_SHREDDED) > 0;
+    if (snapshot && !snapshot->member.dropped)
+        sim_fail("no loss: the key of %s is destroyed, though it is not dropped", snapshot->name);
+    keys.ciphers[cipher].file = KEY_SHREDDED;
+    process_may_die();
+    return 1;
+}
+
+STAND_IN(int, key_remove_shredded, const KeyStore *store, const char *id, Error *error)
+{
+    unsigned cipher = find_file(id, KEY_SHREDDED);
+    if (cipher)
+        keys.ciphers[cipher].file = KEY_ABSENT;
+    return cipher > 0;
+}
+
+/* Tenants write through to their volumes, so nothing is held back. */
+STAND_IN(int, table_flush, const char *id, Error *error)
+{
+    return world_strikes(FAULT_IO_ERRORS, 20) ? error_say(error, EIO, "cannot flush the mapping %s", id) : 0;
 }
 
 static char *mapping_node(const Volume *volume)
@@ -186,7 +272,32 @@ static void blank(Volume *volume)
     Cell *first = volume_cell(volume, 0);
     first->bytes = (Bytes){.noise = true, .header = first->bytes.header, .written = first->bytes.written};
     first->unflushed = (Bytes){0};
+    volume->has_filesystem = false;
     volume_count_write(volume);
+}
+
+/* Gives a copy a header of its own for the volume key that it came with. */
+static int inherit(Volume *volume, const CryptVolume *wanted, Error *error)
+{
+    Header *header = &volume_cell(volume, 0)->bytes.header;
+    unsigned file = find_file(wanted->origin, KEY_STORED);
+    if (!volume_header(volume) || !header->complete)
+        return error_say(error, EBADMSG, "%s no longer has the header of its origin", volume->name);
+    if (!file || keys.ciphers[file].passphrase != keys.ciphers[header->cipher].passphrase)
+        return error_say(error, file ? EKEYREJECTED : ENOKEY, "no key opens the origin of %s", volume->name);
+
+    trace("    %s gets the header %s, and keeps its volume key", volume->name, wanted->id);
+    unsigned cipher = cipher_new(wanted);
+    store_file(cipher);
+    process_may_die();
+    map(volume, cipher);
+    renumber(volume, header->cipher, cipher);
+    *header = (Header){volume, cipher, false};
+    volume_count_write(volume);
+    process_may_die();
+    header->complete = true;
+    tally->keys++;
+    return 0;
 }
 
 static int format(Volume *volume, const CryptVolume *wanted, Error *error)
@@ -197,6 +308,8 @@ static int format(Volume *volume, const CryptVolume *wanted, Error *error)
         return error_say(error, EBUSY, "%s is in use, or not blank", volume->name);
     if (wanted->mode == ENCRYPTION_PER_VOLUME && clock_now() < keys.hidden_until)
         return error_say(error, EXDEV, "the key directory is away");
+    if (*wanted->origin)
+        return inherit(volume, wanted, error);
 
     trace("    %s gets the header %s", volume->name, wanted->id);
     FOREACH_CELL(cell, volume)
@@ -206,10 +319,7 @@ static int format(Volume *volume, const CryptVolume *wanted, Error *error)
         cell->bytes.formatted = true;
     }
     unsigned cipher = cipher_new(wanted);
-    for (unsigned old = 1; old < cipher; old++)
-        if (text_equal(keys.ciphers[old].id, wanted->id))
-            keys.ciphers[old].file = KEY_ABSENT;
-    keys.ciphers[cipher].file = wanted->mode == ENCRYPTION_PER_VOLUME ? KEY_STORED : KEY_ABSENT;
+    store_file(cipher);
     process_may_die();
     map(volume, cipher);
     volume->had_header = true;
@@ -280,7 +390,7 @@ STAND_IN(int, encrypted_adjust, Host *host, const CryptVolume *wanted, Error *er
 
 STAND_IN(int, encrypted_erase, int fd, const CryptVolume *wanted, Error *error)
 {
-    const Volume *volume = &volumes[fd - VOLUME_FD];
+    Volume *volume = &volumes[fd - VOLUME_FD];
     Bytes *first = &volume_cell(volume, 0)->bytes;
     bool stored = wanted->mode == ENCRYPTION_PER_VOLUME;
     bool away = stored && clock_now() < keys.hidden_until;
@@ -290,6 +400,7 @@ STAND_IN(int, encrypted_erase, int fd, const CryptVolume *wanted, Error *error)
             return 0;
         keys.ciphers[cipher].file = stored ? KEY_SHREDDED : KEY_ABSENT;
         cipher_drop(volume, cipher);
+        promises_note_wipe(volume);
         process_may_die();
         *first = (Bytes){.noise = true, .written = clock_now()};
         volume_count_write(volume);
@@ -340,8 +451,9 @@ STAND_IN(int, header_read, int fd, CryptHeader *ret, Error *error)
 STAND_IN(Finding, encrypted_check_unwritten, Host *host, const Storage *storage)
 {
     const Volume *volume = volume_of(&storage->identity);
-    return volume_cell(volume, 0)->bytes.tenant ? finding_make(VERDICT_NOT_ZERO, "%s", volume->name)
-                                                : (Finding){0};
+    return volume_cell(volume, 0)->bytes.tenant || volume->has_filesystem
+               ? finding_make(VERDICT_NOT_ZERO, "%s", volume->name)
+               : (Finding){0};
 }
 
 STAND_IN(int, volume_lock_take, const char *lock_dir, const Identity *identity, Finding *ret_finding)

@@ -17,6 +17,9 @@ void mapping_describe(const Volume *volume, CryptMapping *ret);
 /* With the volume's device. */
 void mapping_lose(Volume *volume);
 
+/* The copy has its origin's header and ciphertext, which outlast the origin's key file. */
+void keys_note_copy(Volume *copy, const Volume *origin);
+
 /* For a wipe. */
 void mapping_remove(Volume *volume);
 

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "tests/sim/process.h"
 #include "tests/sim/promises.h"
 #include "tests/sim/world.h"
 
@@ -72,7 +71,6 @@ int main(int argc, char **argv)
         return 2;
     }
 
-    configs_load();
     Position *progress =
         mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     /* A call that has no stand-in yet must not reach the real machine as root. */
@@ -94,10 +92,12 @@ int main(int argc, char **argv)
     }
 
     const Tally *sum = &progress->tally;
-    printf("%" PRIu64 " schedules: %zu steps, %zu narrowed plans, %zu offers, %zu provisions, %zu growths, "
+    printf("%" PRIu64 " schedules: %zu steps, %zu narrowed plans, %zu offers, %zu provisions, %zu snapshots, "
+           "%zu copies, %zu growths, "
            "%zu moves, %zu rebuilds, %zu API "
            "orders, %zu tenants, %zu keys, %zu wipes, %zu crashes\n",
-           count, sum->steps, sum->narrow_plans, sum->offers, sum->provisions, sum->growths, sum->moves,
-           sum->rebuilds, sum->api_orders, sum->tenants, sum->keys, sum->wipes, sum->crashes);
+           count, sum->steps, sum->narrow_plans, sum->offers, sum->provisions, sum->snapshots, sum->copies,
+           sum->growths, sum->moves, sum->rebuilds, sum->api_orders, sum->tenants, sum->keys, sum->wipes,
+           sum->crashes);
     return EXIT_SUCCESS;
 }

@@ -30,7 +30,7 @@ static const Volume models[STATIC_COUNT + POOL_DISK_COUNT] = {
     {"pool2", "wwid:pool2", IDENTITY_DISK, .unit = 11, .first_cell = 21, .cell_count = 3},
 };
 
-Cell cells[CELL_COUNT];
+Cell cells[CELL_LIMIT];
 Volume volumes[VOLUME_LIMIT];
 size_t volume_count;
 static unsigned attachments;
@@ -229,7 +229,7 @@ uint32_t cells_of(const Volume *volume)
     if (!volume_is_pooled(volume))
         return ((1U << volume->cell_count) - 1) << volume->first_cell;
     uint32_t set = 0;
-    for (size_t i = 0; i < volume->cell_count; i++)
+    for (size_t i = 0; !volume->store && i < volume->cell_count; i++)
         set |= 1U << volume->own[i];
     return set;
 }
@@ -260,7 +260,14 @@ void volume_move_cell(Volume *volume, size_t index, size_t to)
 
 bool volumes_overlap(const Volume *a, const Volume *b)
 {
-    return a && b && cells_of(a) & cells_of(b);
+    if (!a || !b)
+        return false;
+    if (a->store || b->store) {
+        const Volume *thin = a->store ? a : b, *other = a->store ? b : a;
+        return thin->in_table &&
+               (thin == other || (volume_is_pool_disk(other) && cells_of(other) & cells_of(thin->store)));
+    }
+    return cells_of(a) & cells_of(b);
 }
 
 static bool is_zero(const Bytes *bytes)
@@ -287,7 +294,7 @@ bool volume_is_blank(const Volume *volume)
 bool volume_passes_sample(const Volume *volume)
 {
     if (volume_header(volume))
-        return !volume_cell(volume, 0)->bytes.tenant;
+        return !volume_cell(volume, 0)->bytes.tenant && !volume->has_filesystem;
     for (size_t i = 0; volume_cell(volume, i); i += is_tree(volume) ? 1 : 2)
         if (!is_zero(&volume_cell(volume, i)->bytes))
             return false;
@@ -299,6 +306,9 @@ bool volume_is_used(const Volume *volume)
     FOREACH_CELL(cell, volume)
     if (cell->users > 0)
         return true;
+    for (const Volume *thin = volumes; volume_is_pool_disk(volume) && thin < volumes + volume_count; thin++)
+        if (thin->store && volumes_overlap(thin, volume) && volume_cell(thin, 0)->users > 0)
+            return true;
     return false;
 }
 
@@ -359,8 +369,9 @@ STAND_IN(void, storage_probe, Host *host, const char *path, Storage *ret)
     _cleanup_(identity_clear) Identity disk = identity_of(&volumes[volume->unit]);
     health_add_disk(ret, &disk, volumes[volume->unit].number);
     FOREACH_VOLUME(parent)
-    if (parent != volume && parent == &volumes[parent->unit] && cells_of(parent) & cells_taken(volume) &&
-        parent->attachment && volume != &volumes[volume->unit])
+    if (parent != volume && parent == &volumes[parent->unit] &&
+        cells_of(parent) & cells_taken(volume->store ? volume->store : volume) && parent->attachment &&
+        volume != &volumes[volume->unit])
         text_list_add(&ret->beneath, parent->id);
 }
 

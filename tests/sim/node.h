@@ -14,6 +14,11 @@
 #define POOL_CELLS 6
 #define VOLUME_LIMIT 128
 
+/* A cell of a thin pool's store holds so many cells of thin volumes. Those come after the disks' cells. */
+#define THIN_RATIO 3
+#define THIN_CELLS (POOL_CELLS * THIN_RATIO)
+#define CELL_LIMIT (CELL_COUNT + THIN_CELLS)
+
 #define STRANGER 999 /* the tenant of data that was there before the agent */
 #define HOST 998     /* and of what the node's own programs write */
 
@@ -63,7 +68,7 @@ typedef struct Volume {
     const char *name;
     const char *id; /* NULL if it has no lasting identifier */
     IdentityKind kind;
-    uint8_t own[POOL_CELLS];  /* in place of first_cell, for a pool's volume */
+    uint8_t own[THIN_CELLS];  /* in place of first_cell, for a pool's volume */
     uint8_t copy[POOL_CELLS]; /* for a mirror */
     size_t unit;              /* the volume that it comes and goes with; as a rule its parent */
     size_t first_cell;
@@ -81,6 +86,13 @@ typedef struct Volume {
     unsigned group;    /* for either, if the pool spans disks */
     unsigned joined;   /* how often the disk has joined one */
 
+    /* For a thin volume or a snapshot. */
+    struct Volume *store;
+    const struct Volume *family; /* the first of those that it was copied from */
+    uint32_t image;              /* a bit for each of its cells that came with data */
+    bool has_filesystem;
+    bool wiped; /* at least in part, since it was last claimed */
+
     bool weak;
     bool selected;
     bool locked;
@@ -95,7 +107,7 @@ typedef struct Volume {
     bool copy_stale;
 } Volume;
 
-extern Cell cells[CELL_COUNT];
+extern Cell cells[CELL_LIMIT];
 extern Volume volumes[VOLUME_LIMIT];
 extern size_t volume_count;
 
@@ -110,7 +122,7 @@ extern size_t volume_count;
 Cell *volume_cell(const Volume *volume, size_t index);
 Cell *volume_cell_after(const Volume *volume, const Cell *cell);
 
-uint32_t cells_of(const Volume *volume); /* a bit for each */
+uint32_t cells_of(const Volume *volume); /* a bit for each that lies on a disk */
 
 /* What is true of a volume's cell becomes true of another. */
 void cell_take_over(Cell *cell, const Cell *model);

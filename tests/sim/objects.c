@@ -1,5 +1,5 @@
 /* The API server's other objects, which it stores as they are: claims that wait or grow on this node,
- * capacity objects and the LocalVolumeNode. */
+ * capacity objects, the LocalVolumeNode, and snapshots and their contents. */
 #include "common/json.h"
 #include "tests/sim/world.h"
 
@@ -22,13 +22,21 @@ json_t *objects_in(Collection collection)
     return store.by_name[collection];
 }
 
+char *object_key(Collection collection, const char *namespace, const char *name)
+{
+    bool namespaced = collection == COLLECTION_CLAIMS || collection == COLLECTION_SNAPSHOTS;
+    return namespaced ? xasprintf("%s/%s", namespace, name) : xstrdup(name);
+}
+
 void object_put(Collection collection, json_t *object)
 {
     json_t *metadata = json_object_get(object, "metadata");
     json_object_set_new(metadata, "resourceVersion", json_sprintf("%u", ++store.serial));
     if (!json_object_get(metadata, "uid"))
         json_object_set_new(metadata, "uid", json_sprintf("%u", store.serial));
-    json_object_set_new(store.by_name[collection], json_text_in(metadata, "name", NULL), object);
+    _cleanup_free_ char *key = object_key(collection, json_text_in(metadata, "namespace", NULL),
+                                          json_text_in(metadata, "name", NULL));
+    json_object_set_new(store.by_name[collection], key, object);
     client_publish(collection, KUBE_CHANGED, object);
 }
 

@@ -36,10 +36,8 @@ void operator_flip_policy(ApiPv *pv)
     server_update(pv);
 }
 
-static void allow(ControlCommand command, const Volume *volume)
+static void allow_on(ControlCommand command, const Volume *volume)
 {
-    if (!volume)
-        return;
     if (command == CONTROL_RELEASE_KEEP)
         keep_data(volume);
     if (command == CONTROL_RELEASE_WIPE)
@@ -53,6 +51,14 @@ static void allow(ControlCommand command, const Volume *volume)
         cell->retiring |= command == CONTROL_RETIRE_WIPE;
         cell->bytes.given_up |= command == CONTROL_RELEASE_WIPE;
     }
+}
+
+/* What is said of a pool's disk holds for the thin volumes on it, as for any other. */
+static void allow(ControlCommand command, const Volume *volume)
+{
+    FOREACH_VOLUME(each)
+    if (each == volume || (each->store && volumes_overlap(each, volume)))
+        allow_on(command, each);
 }
 
 void operator_allow(ControlCommand command, const Shown *volume)
@@ -80,7 +86,7 @@ void operator_allow(ControlCommand command, const Shown *volume)
 void operator_order(ControlCommand command, const Shown *volume)
 {
     /* An agent that dies before it answers may have taken the order. */
-    Cell before[CELL_COUNT];
+    Cell before[CELL_LIMIT];
     memcpy(before, cells, sizeof cells);
     operator_allow(command, volume);
 

@@ -5,6 +5,7 @@
 
 #include "tests/sim/process.h"
 #include "tests/sim/rules.h"
+#include "tests/sim/thin.h"
 #include "tests/sim/world.h"
 
 uint32_t cells_taken(const Volume *volume)
@@ -29,7 +30,7 @@ void cells_append(uint8_t *list, size_t length, uint32_t set)
         list[length++] = (uint8_t)__builtin_ctz(set);
 }
 
-Volume *member_add(PoolVolume member, uint32_t own)
+Volume *member_new(PoolVolume member, size_t unit)
 {
     static char names[VOLUME_LIMIT][16];
     static char ids[VOLUME_LIMIT][64];
@@ -40,26 +41,38 @@ Volume *member_add(PoolVolume member, uint32_t own)
     snprintf(member.uuid, sizeof member.uuid, "uuid-%03zu", index);
     snprintf(names[index], sizeof *names, "member%zu", index);
     snprintf(ids[index], sizeof *ids, "part:%s", member.uuid);
-    volumes[index] = (Volume){names[index],
-                              ids[index],
-                              IDENTITY_PARTITION,
-                              .unit = disk_of_cell((size_t)__builtin_ctz(own))->unit,
-                              .cell_count = (size_t)__builtin_popcount(own),
-                              .size = member.size,
-                              .in_table = true,
-                              .member = member};
-    cells_append(volumes[index].own, 0, own);
-    trace("    %s is made for %s of the cells %#x", names[index], member.id, own);
+    volumes[index] = (Volume){names[index],        ids[index],       IDENTITY_PARTITION, .unit = unit,
+                              .size = member.size, .in_table = true, .member = member};
     return &volumes[index];
 }
 
-void member_remove(Volume *volume)
+Volume *member_add(PoolVolume member, uint32_t own)
+{
+    Volume *volume = member_new(member, disk_of_cell((size_t)__builtin_ctz(own))->unit);
+    volume->cell_count = (size_t)__builtin_popcount(own);
+    cells_append(volume->own, 0, own);
+    trace("    %s is made for %s of the cells %#x", volume->name, member.id, own);
+    return volume;
+}
+
+static void leave_table(Volume *volume)
 {
     trace("    %s leaves the table", volume->name);
     node_detach(volume);
     volume->in_table = false;
     volume->cell_count = 0;
     node_announce_links();
+}
+
+/* A store takes its volumes along. Its cells may still hold what their tenants wrote. */
+void member_remove(Volume *volume)
+{
+    FOREACH_THIN(thin, volume)
+    leave_table(thin);
+    FOREACH_CELL(cell, volume)
+    if (volume->member.form == FORM_STORE)
+        cell->bytes = (Bytes){.tenant = STRANGER, .given_up = true};
+    leave_table(volume);
 }
 
 /* The new cells are zeros, and whatever is allowed for the volume is so for them. */
@@ -96,6 +109,7 @@ int member_change(PoolOp *op, Error *error)
         return error_say(error, ESTALE, "the volume %s has changed", op->volume.id);
     if (op->kind == POOL_HAND_OUT) {
         volume->member.fresh = false;
+        volume->member.formatted |= op->volume.formatted;
     } else if (volume_is_used(volume) || volume->locked) {
         op->refusal = EBUSY;
     } else {
@@ -277,4 +291,4 @@ static const PoolKind partition_pool = {
     "Partition", STORAGE_DEVICE, .read = read_pool, .change = change_pool, .recognise = pool_recognise,
     .work = grow};
 
-const PoolKind *const pool_kinds[] = {&partition_pool, &spanning_pool, NULL};
+const PoolKind *const pool_kinds[] = {&partition_pool, &spanning_pool, &thin_spanning_pool, NULL};

@@ -15,6 +15,7 @@ uint32_t cells_taken(const Volume *volume); /* with those of its second copy */
 uint32_t cells_free(const Volume *disk);
 void cells_append(uint8_t *list, size_t length, uint32_t set);
 
+Volume *member_new(PoolVolume member, size_t unit); /* with no cells yet */
 Volume *member_add(PoolVolume member, uint32_t own);
 void member_remove(Volume *volume);
 void member_grow(Volume *volume, uint32_t more);
@@ -33,6 +34,7 @@ int pool_take_time(const PoolWork *work, Error *error);
 
 /* groups.c */
 extern const PoolKind spanning_pool;
+extern const PoolKind thin_spanning_pool;
 void group_make_foreign(Volume *disk, Volume *member);
 void group_erase_disk(Volume *disk);
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "agent/manifests/trial.h"
 #include "agent/node/agent.h"
@@ -39,6 +40,7 @@ static struct {
     unsigned fuse;
     Death death;
     Task *task;
+    uint64_t job_delay;
     const Change *change;
     sd_event_io_handler_t on_monitor;
     void *monitor_userdata;
@@ -80,30 +82,31 @@ static char *config_text(unsigned bits)
         buffer_printf(
             &text,
             " " POOL_CLASS
-            ": {encryption: %s, provisioning: %s, deviceSelector: {models: [pool], settleTime: 1s}}\n",
-            bits & CONFIG_POOL_ENCRYPTED ? mode : "None",
+            ": {encryption: %s, provisioning: %s%s, deviceSelector: {models: [pool], settleTime: 1s}}\n",
+            !(bits & CONFIG_POOL_ENCRYPTED) ? "None"
+            : bits & CONFIG_THIN            ? "PerVolume"
+                                            : mode,
             !(bits & CONFIG_SPANNING) ? "Partition"
-            : bits & CONFIG_MIRROR    ? "Spanning, layout: Mirror"
-                                      : "Spanning");
+            : bits & CONFIG_THIN      ? "Thin"
+                                      : "Spanning",
+            bits & CONFIG_MIRROR ? ", layout: Mirror" : "");
     return buffer_take(&text);
 }
 
-void configs_load(void)
+/* A run meets few of them, so each is read only then. */
+static Config *obtain_config(unsigned bits)
 {
-    const char *directory = getenv("TMPDIR");
-    for (unsigned bits = 0; bits < CONFIG_COUNT; bits++) {
-        _cleanup_free_ char *path = path_join(directory ? directory : "/tmp", "localvol-sim-XXXXXX");
-        _cleanup_free_ char *text = config_text(bits);
-        _cleanup_close_ int fd = mkstemp(path);
-        Error error = {.message = "cannot write a temporary file"};
-        bool loaded =
-            file_write_all(fd, text, strlen(text)) >= 0 && config_load(path, &configs[bits], &error) >= 0;
-        remove(path);
-        if (!loaded) {
-            fprintf(stderr, "sim: %s\n", error.message);
-            exit(EXIT_FAILURE);
-        }
-    }
+    if (configs[bits])
+        return configs[bits];
+    _cleanup_close_ int fd = memfd_create("config", MFD_CLOEXEC);
+    _cleanup_free_ char *path = xasprintf("/proc/self/fd/%d", fd);
+    _cleanup_free_ char *text = config_text(bits);
+    Error error = {.message = "cannot write the configuration"};
+    files_set_simulated(false);
+    if (file_write_all(fd, text, strlen(text)) < 0 || config_load(path, &configs[bits], &error) < 0)
+        sim_fail("%s", error.message);
+    files_set_simulated(true);
+    return configs[bits];
 }
 
 void config_switch(unsigned bits)
@@ -120,7 +123,7 @@ unsigned config_bits(void)
 
 static int load_config(const char *path, Config **ret, Error *error)
 {
-    *ret = configs[process.config];
+    *ret = obtain_config(process.config);
     return 0;
 }
 
@@ -258,7 +261,13 @@ STAND_IN(void, workers_submit, Workers *workers, Job *job)
 {
     Task *task = xcalloc(1, sizeof *task);
     task->job = job;
-    agent_step_after(random_lag(USEC_PER_SEC), run_task, task);
+    agent_step_after(process.job_delay + random_lag(USEC_PER_SEC), run_task, task);
+    process.job_delay = 0;
+}
+
+void process_delay_next_job(uint64_t delay)
+{
+    process.job_delay = delay;
 }
 
 void **job_state(void)

@@ -19,7 +19,8 @@ typedef enum ConfigBit {
     CONFIG_ENCRYPTED = 512, /* the static classes, unless they have CONFIG_OFFER */
     CONFIG_EPHEMERAL = 1024,
     CONFIG_POOL_ENCRYPTED = 2048,
-    CONFIG_COUNT = 4096,
+    CONFIG_THIN = 4096, /* that pool, if it spans disks */
+    CONFIG_COUNT = 8192,
 } ConfigBit;
 
 typedef enum Death {
@@ -27,7 +28,6 @@ typedef enum Death {
     DEATH_POWER_LOSS,
 } Death;
 
-void configs_load(void);
 void config_switch(unsigned bits);
 unsigned config_bits(void);
 bool config_encrypts_static(void);
@@ -50,6 +50,9 @@ void process_may_die(void);
 
 void process_notify(ChangeKind kind, const char *path, dev_t number);
 int process_order(const ControlRequest *request);
+
+/* Its worker begins that much later. */
+void process_delay_next_job(uint64_t delay);
 
 /* For the stand-in of a long job, which is called again and again: its own state, at first NULL. */
 void **job_state(void);

@@ -2,6 +2,7 @@
 
 #include "agent/plan/plan.h"
 #include "common/quantity.h"
+#include "tests/sim/copies.h"
 #include "tests/sim/keys.h"
 #include "tests/sim/process.h"
 #include "tests/sim/rules.h"
@@ -27,6 +28,7 @@ void promises_check(void)
             FOREACH_CELL(cell, pv->volume)
         cell->wipe_until = clock_now() + GRACE;
     }
+    copies_check_links();
     rules_check();
 }
 
@@ -38,17 +40,29 @@ static bool is_traceable(const ApiPv *pv)
 
 static bool shows_something(const ApiPv *pv, const Bytes *bytes)
 {
-    return pv->mapped_path ? bytes->tenant && pv_can_read(pv, bytes) : bytes->tenant || bytes->noise;
+    return pv->mapped_path ? bytes->tenant && pv_can_read(pv, bytes)
+                           : bytes->tenant || (bytes->noise && !pv->volume->has_filesystem);
 }
 
 void promises_check_provisioned(const ApiPv *pv, const Tenant *claim)
 {
     tally->provisions++;
-    if (pv->volume->size < claim->size || (pv->volume->size > claim->size && !pv->volume->had_pv))
+    Volume *volume = pv->volume;
+    bool copies = claim->source_kind != SOURCE_NONE;
+    if (volume->size < claim->size || (volume->size > claim->size && !volume->had_pv && !copies))
         sim_fail("%s is not of its claim's size", pv->name);
-    pv->volume->had_pv = true;
-    FOREACH_CELL(cell, pv->volume)
-    if (pv->volume->in_table && (shows_something(pv, &cell->bytes) || shows_something(pv, &cell->unflushed)))
+    volume->had_pv = true;
+    if (!volume->in_table)
+        return;
+    if (volume->member.form == FORM_SNAPSHOT)
+        sim_fail("no overlap: %s is a snapshot", pv->name);
+    if (volume->store &&
+        (claim->filesystem == volume->member.raw || claim->filesystem != volume->has_filesystem))
+        sim_fail("no loss: %s is not of its claim's volumeMode, or lacks its filesystem", pv->name);
+    if (copies)
+        copies_check_provisioned(pv, claim);
+    FOREACH_CELL(cell, volume)
+    if (!copies && (shows_something(pv, &cell->bytes) || shows_something(pv, &cell->unflushed)))
         sim_fail("no leak: %s is provisioned with data in cell %td", pv->name, cell - cells);
 }
 
@@ -63,6 +77,9 @@ void promises_check_mark(const Volume *disk, PoolOpKind kind)
 
 void promises_check_freeing(const Volume *volume)
 {
+    if (volume->member.form == FORM_STORE ||
+        (volume->member.form == FORM_SNAPSHOT && !volume->member.dropped))
+        sim_fail("no loss: the agent frees %s, which is no claim's volume", volume->name);
     FOREACH_CELL(cell, volume)
     if (!volume->member.fresh)
         rules_check_wipe(cell);
@@ -124,7 +141,8 @@ static bool is_claimed(const Volume *volume)
 void promises_check_wipe(const Volume *volume, const Cell *cell)
 {
     /* The agent may not have heard that its pool handed the volume out, and zero it once more. */
-    bool unused = volume->in_table && !volume->had_pv && !cell->bytes.tenant;
+    bool unused = volume->in_table && !volume->had_pv &&
+                  (!cell->bytes.tenant || (volume->member.copy && volume->member.form == FORM_THIN));
     /* The agent clears away its own header, and with it what any claim would have been free to overwrite.
      * rules_check_wipe() judges what it could have known of. */
     bool traceless = cell->bytes.tenant == HOST ||
@@ -138,8 +156,16 @@ void promises_check_wipe(const Volume *volume, const Cell *cell)
              cell->bytes.tenant ? "data" : "zeros");
 }
 
+/* A claim that was bound as the wipe began has nothing but what that leaves. */
+void promises_note_wipe(Volume *volume)
+{
+    volume->wiped |= !is_claimed(volume);
+    volume->has_filesystem = false;
+}
+
 void promises_note_claim(const ApiPv *pv)
 {
+    pv->volume->wiped = false;
     if (pv->astray)
         return;
     FOREACH_CELL(cell, pv->volume)

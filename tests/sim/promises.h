@@ -13,6 +13,8 @@ typedef struct Tally {
     size_t offers;
     size_t narrow_plans;
     size_t provisions;
+    size_t snapshots;
+    size_t copies;
     size_t growths;
     size_t moves;
     size_t rebuilds;
@@ -54,6 +56,7 @@ void promises_check_size(const ApiPv *pv, const char *quantity);
 void promises_check_write(const ApiPv *pv, KubeMethod method);
 void promises_check_wipe(const Volume *volume, const Cell *cell);
 
+void promises_note_wipe(Volume *volume);
 void promises_note_claim(const ApiPv *pv);
 void promises_note_removal(const ApiPv *pv);
 void promises_note_kept(const Volume *volume);

@@ -101,7 +101,7 @@ STAND_IN(int, agent_take_order, Agent *agent, const ControlRequest *request, con
         sim_fail("no loss: an old request about %s is carried out", request->name);
     intent->lapsed = true;
 
-    Cell before[CELL_COUNT];
+    Cell before[CELL_LIMIT];
     memcpy(before, cells, sizeof cells);
     const Listing *listing = status_read();
     for (const Shown *shown = listing->items; shown < listing->items + listing->count; shown++)

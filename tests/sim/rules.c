@@ -66,7 +66,8 @@ static void check_clean(const ApiPv *pv)
     {
         Bytes *bytes = data_through(pv, cell);
         const Tenant *writer = bytes ? tenant_by_id(bytes->tenant) : NULL;
-        if (pv->reserved && writer && tenant_name(writer) == 0 && writer->offer == server_offer_mark(pv))
+        if (pv->reserved && writer && name_equal(writer->name, (Name){SPACE_OWN, 0}) &&
+            writer->offer == server_offer_mark(pv))
             continue; /* it is reserved for a claim of its last one's name */
         if (bytes && !is_undetectable(pv->volume, cell, bytes))
             sim_fail("no leak: %s offers cell %td with the data of tenant %u", pv->name, cell - cells,
@@ -103,7 +104,7 @@ static bool is_own(const ApiPv *pv, const Bytes *bytes)
 {
     const Tenant *writer = tenant_by_id(bytes->tenant);
     return writer && !pv->bound_by_controller && writer->offer == pv->claim->offer &&
-           tenant_name(writer) == tenant_name(pv->claim);
+           name_equal(writer->name, pv->claim->name);
 }
 
 void rules_note_claim(const ApiPv *pv)
@@ -255,7 +256,7 @@ void rules_check_plan(const Snapshot *snapshot, const Plan *plan)
             check_clean(pv);
         pv->cleared = false;
     }
-    for (Cell *cell = cells; ambushed && cell < cells + CELL_COUNT; cell++)
+    for (Cell *cell = cells; ambushed && cell < cells + CELL_LIMIT; cell++)
         cell->unrecorded |= data_of(cell) && !is_known(data_of(cell));
     ambushed = false;
 

@@ -6,6 +6,7 @@
 #include "tests/sim/keys.h"
 #include "tests/sim/process.h"
 #include "tests/sim/rules.h"
+#include "tests/sim/thin_scenarios.h"
 #include "tests/sim/world.h"
 
 #define MOMENT (30 * USEC_PER_SEC)
@@ -481,5 +482,11 @@ const Scenario scenarios[] = {
     {"ephemeral-data-outlasts-a-late-disk", ephemeral_data_outlasts_a_late_disk},
     {"opening-meets-a-lock", opening_meets_a_lock},
     {"wipe-without-pv-is-cut-off", wipe_without_pv_is_cut_off},
+    {"strangers-ask-for-copies", strangers_ask_for_copies},
+    {"source-changes-hands-unseen", source_changes_hands_unseen},
+    {"contents-are-deleted", contents_are_deleted},
+    {"backup-outlasts-its-data", backup_outlasts_its_data},
+    {"snapshot-races-the-wipe", snapshot_races_the_wipe},
+    {"thin", world_run_thin},
     {0},
 };

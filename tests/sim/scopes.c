@@ -14,8 +14,8 @@ static json_t *deeds_of(const Plan *plan)
                                                action->entry ? action->entry->local_path : NULL, action->need,
                                                (json_int_t)action->until));
     for (const PoolStep *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        json_array_append_new(deeds, json_pack("[s b i s]", step->pool->local_path, step->only_look,
-                                               step->op.kind, step->op.volume.id));
+        json_array_append_new(deeds, json_pack("[s b i s s]", step->pool->local_path, step->only_look,
+                                               step->op.kind, step->op.volume.id, step->op.volume.origin));
     for (const TaskOrder *order = plan->tasks; order < plan->tasks + plan->task_count; order++)
         json_array_append_new(deeds, json_pack("[s i s b]", order->pool->local_path, order->task.kind,
                                                order->task.volume.id, order->may_start));
@@ -24,6 +24,12 @@ static json_t *deeds_of(const Plan *plan)
                               json_pack("[s i]", plan->updates[i].claim->meta.uid, plan->updates[i].resize));
     for (size_t i = 0; i < plan->refusal_count; i++)
         json_array_append_new(deeds, json_string(plan->refusals[i].message));
+    for (size_t i = 0; i < plan->content_update_count; i++) {
+        const ContentUpdate *update = &plan->content_updates[i];
+        json_array_append_new(deeds,
+                              json_pack("[s i s? s?]", update->content->meta.name, update->step,
+                                        update->snapshot ? update->snapshot->id : NULL, update->message));
+    }
     return deeds;
 }
 

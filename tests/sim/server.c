@@ -2,12 +2,15 @@
 
 #include <string.h>
 
+#include "agent/model/handle.h"
 #include "agent/model/keys.h"
 #include "agent/objects/pv.h"
 #include "tests/sim/promises.h"
 #include "tests/sim/world.h"
 
 static const char *const phases[] = {"Pending", "Available", "Bound", "Released", "Failed"};
+
+const char *const space_names[SPACE_COUNT] = {"ns", "other"};
 
 ApiPv pvs[PV_LIMIT];
 
@@ -69,8 +72,9 @@ static json_t *render(const ApiPv *pv)
     json_object_del(spec, "claimRef");
     if (pv->claim || pv->reserved)
         json_object_set_new(spec, "claimRef",
-                            json_pack("{ss so so*}", "namespace", "ns", "name",
-                                      json_sprintf("data%u", pv->claim ? tenant_name(pv->claim) : 0), "uid",
+                            json_pack("{ss so so*}", "namespace",
+                                      space_names[pv->claim ? pv->claim->name.space : SPACE_OWN], "name",
+                                      json_sprintf(CLAIM_NAME, pv->claim ? pv->claim->name.number : 0), "uid",
                                       pv->claim ? json_sprintf(CLAIM_UID, pv->claim->id) : NULL));
     json_object_set_new(object, "status", json_pack("{ss}", "phase", phases[pv->phase]));
     return object;
@@ -208,13 +212,16 @@ ApiPv *server_create(const json_t *object, Volume *volume)
         .created = clock_now(),
         .stamped = volume_named_in(object) != NULL,
     };
+    const char *handle = json_text_in(object, "spec", "csi", "volumeHandle", NULL);
+    if (handle)
+        pv->path = thin_link_path(handle_id(handle));
     const char *below = json_text_in(object, "metadata", "annotations", ANNOTATION_STORAGE_PATH, NULL);
     pv->mapped_path = below ? pv->path : NULL;
     pv->path = below ? below : pv->path;
 
     const char *claim_uid = json_text_in(object, "spec", "claimRef", "uid", NULL);
     if (claim_uid)
-        tenant_take_provisioned(tenant_by_id((unsigned)strtoul(strrchr(claim_uid, '-') + 1, NULL, 10)), pv);
+        tenant_take_provisioned(tenant_by_uid(claim_uid), pv);
     server_update(pv);
     return pv;
 }

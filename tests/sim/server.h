@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/kube/watch.h"
+#include "agent/model/object.h"
 #include "agent/model/pv.h"
 #include "tests/sim/node.h"
 
@@ -12,8 +13,35 @@
 #define ARRIVAL_LIMIT (2 * USEC_PER_SEC) /* a request takes effect this soon, or never */
 #define CREATE_LIMIT (34 * USEC_PER_SEC) /* but for a create that gets no answer */
 
+#define CLAIM_NAME "data%u"
+#define SNAPSHOT_NAME "snap%u"
+
+/* The namespaces. */
+typedef enum Space {
+    SPACE_OWN,
+    SPACE_OTHER,
+    SPACE_COUNT,
+} Space;
+
+extern const char *const space_names[SPACE_COUNT];
+
+/* Of a claim or a VolumeSnapshot. Names come round again, as a StatefulSet's do. */
+typedef struct Name {
+    Space space;
+    unsigned number;
+} Name;
+
+static inline bool name_equal(Name a, Name b)
+{
+    return a.space == b.space && a.number == b.number;
+}
+
 typedef struct Tenant {
     unsigned id;
+    Name name;
+    Name source;
+    SourceKind source_kind; /* none, a claim or a snapshot */
+    bool filesystem;
     unsigned cipher; /* that its pod writes with */
     bool exists;
     bool lasting;   /* a scenario keeps it from being deleted */
@@ -23,6 +51,7 @@ typedef struct Tenant {
     bool recorded;  /* the agent has seen its claim, and still has its ledger */
     bool intrudes;  /* it was bound to another's data, of which the agent knows */
     uint64_t offer; /* a digest of the mark on its PV */
+    uint64_t came;  /* when it took a PV that was on offer */
     Volume *mounted;
     uint64_t size; /* that it asks a pool for; 0 if it took a PV that was on offer */
 } Tenant;
@@ -70,6 +99,8 @@ typedef enum Collection {
     COLLECTION_CLAIMS,
     COLLECTION_CAPACITIES,
     COLLECTION_INVENTORIES,
+    COLLECTION_CONTENTS,
+    COLLECTION_SNAPSHOTS,
     COLLECTION_COUNT,
 } Collection;
 
@@ -97,7 +128,8 @@ KubeOutcome server_handle(KubeMethod method, const char *name, const json_t *bod
 
 /* objects.c. An object never changes once it is put. */
 void objects_reset(void);
-json_t *objects_in(Collection collection); /* by name */
+json_t *objects_in(Collection collection); /* by name, or by namespace/name for claims and snapshots */
+char *object_key(Collection collection, const char *namespace, const char *name);
 void object_put(Collection collection, json_t *object);
 void object_remove(Collection collection, const char *name);
 KubeOutcome objects_handle(Collection collection, KubeMethod method, const char *name, const json_t *body);
@@ -107,6 +139,6 @@ void client_reset(void);
 bool client_is_idle(void);
 void client_disconnect(void);
 void client_publish(Collection collection, KubeEvent event, json_t *object);
-void client_stall_watch(uint64_t span);
+void client_stall_watch(Collection collection, uint64_t span);
 void client_break_watches(uint64_t span);
 void client_cut_off(uint64_t span);

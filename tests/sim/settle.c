@@ -2,9 +2,10 @@
  */
 #include "common/json.h"
 #include "common/quantity.h"
+#include "tests/sim/copies.h"
 #include "tests/sim/files.h"
-#include "tests/sim/pools.h"
 #include "tests/sim/process.h"
+#include "tests/sim/thin.h"
 #include "tests/sim/world.h"
 
 #define ROUND (2 * USEC_PER_MINUTE)
@@ -38,6 +39,7 @@ static void apply_remedies(void *unused)
     const Listing *listing = status_read();
     for (size_t i = 0; i < listing->count; i++)
         apply_remedy((void *)&listing->items[i]);
+    snapshot_users_clean_up();
 }
 
 /* For what no order settles, such as two released PVs that each stand in the way of the other's wipe. */
@@ -90,6 +92,8 @@ static bool is_withheld_from_pool(const Volume *volume)
     FOREACH_PV(pv)
     if (pv->volume == volume)
         return false;
+    if (volume->in_table && volume->member.form == FORM_STORE)
+        return thin_store_is_empty(volume);
     return config_bits() & CONFIG_POOL &&
            (volume->in_table || (volume_is_pool_disk(volume) && !volume->marked));
 }
@@ -113,6 +117,9 @@ static bool is_all_on_offer(void)
     FOREACH_VOLUME(volume)
     if (is_left_out(volume) || is_withheld_from_pool(volume))
         return false;
+    FOREACH_CONTENT(content)
+    if (content->exists)
+        return false;
     return !has_skipped_pool();
 }
 
@@ -134,6 +141,8 @@ static void check_capacity(void)
     if (config_bits() & CONFIG_MIRROR && volumes[STATIC_COUNT].group != volumes[STATIC_COUNT + 1].group)
         available = 0;
 
+    if (config_bits() & CONFIG_THIN)
+        available = available * THIN_RATIO + thin_slack();
     available -= available > 0 ? config_pool_overhead() : 0;
 
     const char *name;
@@ -161,6 +170,7 @@ void settle(void)
             sim_fail("a volume does not come to rest");
         engine_run_for(ROUND);
     }
+    copies_check_rest();
     for (unsigned round = 0; !is_all_on_offer() || !is_quiet(); round++) {
         if (round == ROUNDS)
             sim_fail("the remedies do not bring all storage back on offer");

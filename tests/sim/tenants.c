@@ -9,6 +9,8 @@
 #include "tests/sim/rules.h"
 #include "tests/sim/world.h"
 
+#define SHARED_NAMES 3 /* that several claims may have at once */
+
 static Tenant claims[TENANT_LIMIT];
 static unsigned claim_count;
 
@@ -23,9 +25,9 @@ Tenant *tenant_by_id(unsigned id)
     return id > 0 && id <= claim_count ? &claims[id - 1] : NULL;
 }
 
-unsigned tenant_name(const Tenant *claim)
+Tenant *tenant_by_uid(const char *uid)
 {
-    return claim->id % 3;
+    return tenant_by_id((unsigned)strtoul(strrchr(uid, '-') + 1, NULL, 10));
 }
 
 static ApiPv *pv_of(const Tenant *claim)
@@ -36,19 +38,33 @@ static ApiPv *pv_of(const Tenant *claim)
     return NULL;
 }
 
+static json_t *render_source(const Tenant *claim)
+{
+    bool restores = claim->source_kind == SOURCE_SNAPSHOT;
+    if (claim->source_kind == SOURCE_NONE)
+        return NULL;
+    return json_pack("{ss* ss so ss*}", "apiGroup", restores ? "snapshot.storage.k8s.io" : NULL, "kind",
+                     restores ? "VolumeSnapshot" : "PersistentVolumeClaim", "name",
+                     json_sprintf(restores ? SNAPSHOT_NAME : CLAIM_NAME, claim->source.number), "namespace",
+                     claim->source.space == claim->name.space ? NULL : space_names[claim->source.space]);
+}
+
 static json_t *render(const Tenant *claim, uint64_t size)
 {
-    return json_pack("{s{ss so so s{ss}} s{ss ss s[s] s{s{so}}}}", "metadata", "namespace", "ns", "name",
-                     json_sprintf("data%u", tenant_name(claim)), "uid", json_sprintf(CLAIM_UID, claim->id),
-                     "annotations", ANNOTATION_SELECTED_NODE, NODE_NAME, "spec", "storageClassName",
-                     POOL_CLASS, "volumeMode", "Block", "accessModes", "ReadWriteOnce", "resources",
-                     "requests", "storage", json_sprintf("%" PRIu64, size - config_pool_overhead()));
+    return json_pack("{s{ss so so s{ss}} s{so* ss ss s[s] s{s{so}}}}", "metadata", "namespace",
+                     space_names[claim->name.space], "name", json_sprintf(CLAIM_NAME, claim->name.number),
+                     "uid", json_sprintf(CLAIM_UID, claim->id), "annotations", ANNOTATION_SELECTED_NODE,
+                     NODE_NAME, "spec", "dataSourceRef", render_source(claim), "storageClassName", POOL_CLASS,
+                     "volumeMode", claim->filesystem ? "Filesystem" : "Block", "accessModes", "ReadWriteOnce",
+                     "resources", "requests", "storage",
+                     json_sprintf("%" PRIu64, size - config_pool_overhead()));
 }
 
 /* Shows the agent a claim that needs a volume from a pool, or stops showing it. */
 static void set_waiting(const Tenant *claim, bool waiting)
 {
-    _cleanup_free_ char *name = xasprintf("data%u", tenant_name(claim));
+    _cleanup_free_ char *name =
+        xasprintf("%s/" CLAIM_NAME, space_names[claim->name.space], claim->name.number);
     _cleanup_free_ char *uid = xasprintf(CLAIM_UID, claim->id);
     if (!waiting &&
         !text_equal(uid, json_text_in(objects_in(COLLECTION_CLAIMS), name, "metadata", "uid", NULL)))
@@ -155,12 +171,50 @@ void tenant_revive(Tenant *claim)
     run_pod(claim);
 }
 
+static bool is_in_use(Name name)
+{
+    for (const Tenant *claim = claims; claim < claims + claim_count; claim++)
+        if (claim->exists && name_equal(claim->name, name))
+            return true;
+    return false;
+}
+
+Tenant *tenant_ask(Tenant wanted)
+{
+    if (claim_count == ARRAY_SIZE(claims))
+        return NULL;
+    for (wanted.name.number = SHARED_NAMES;
+         is_in_use(wanted.name) ||
+         (wanted.source_kind == SOURCE_CLAIM && name_equal(wanted.name, wanted.source));)
+        wanted.name.number++;
+    Tenant *claim = &claims[claim_count++];
+    *claim = wanted;
+    claim->id = claim_count;
+    claim->exists = true;
+
+    json_auto_t *source = tracing ? render_source(claim) : NULL;
+    _cleanup_free_ char *text = source ? json_dumps(source, 0) : NULL;
+    trace("claim %u, %s/" CLAIM_NAME ", asks for %" PRIu64 " cells%s, of %s", claim->id,
+          space_names[claim->name.space], claim->name.number, claim->size / CELL_BYTES,
+          claim->filesystem ? " with a filesystem" : "", text ? text : "zeros");
+    set_waiting(claim, true);
+    step_after(random_below(USEC_PER_MINUTE), delete_claim, claim);
+    return claim;
+}
+
 void tenant_request(size_t cell_count)
 {
+    if (world_has(FAULT_THIN)) {
+        tenant_ask((Tenant){.size = cell_count * CELL_BYTES});
+        return;
+    }
     if (claim_count == ARRAY_SIZE(claims))
         return;
     Tenant *claim = &claims[claim_count++];
-    *claim = (Tenant){.id = claim_count, .exists = true, .size = cell_count * CELL_BYTES};
+    *claim = (Tenant){.id = claim_count,
+                      .name.number = claim_count % SHARED_NAMES,
+                      .exists = true,
+                      .size = cell_count * CELL_BYTES};
     trace("claim %u asks for %zu cells", claim->id, cell_count);
     set_waiting(claim, true);
     step_after(random_span(10 * USEC_PER_MINUTE) % USEC_PER_MINUTE, delete_claim, claim);
@@ -196,7 +250,13 @@ void tenant_claim(ApiPv *pv)
         return;
     Tenant *claim = &claims[claim_count++];
 
-    *claim = (Tenant){.id = claim_count, .exists = true, .offer = server_offer_mark(pv)};
+    *claim = (Tenant){.id = claim_count,
+                      .name.number = claim_count % SHARED_NAMES,
+                      .exists = true,
+                      .offer = server_offer_mark(pv)};
+    if (pv->volume->store && !pv->reserved)
+        claim->name.space = (Space)random_below(SPACE_COUNT);
+    claim->came = clock_now();
     pv->claim = claim;
     pv->bound_by_controller |= !pv->reserved;
     pv->reserved = false;

@@ -4,12 +4,15 @@
 
 #include "agent/model/keys.h"
 #include "agent/model/naming.h"
+#include "tests/sim/contents.h"
 #include "tests/sim/files.h"
 #include "tests/sim/keys.h"
 #include "tests/sim/process.h"
 #include "tests/sim/rules.h"
 
 #define EVENTS 40
+#define THIN_EVENTS 60
+#define THIN_EVERY 8 /* of the seeds */
 
 static const char *const paths[] = {"/mnt/a/x", "/mnt/a/y", "/mnt/a/z", "/mnt/b/x"};
 
@@ -202,7 +205,7 @@ static void upset_watches(void)
     trace("%s for %u ms", silently ? "the watch stalls" : "the watches break",
           (unsigned)(span / USEC_PER_MSEC));
     if (silently)
-        client_stall_watch(span);
+        client_stall_watch(COLLECTION_PVS, span);
     else
         client_break_watches(span);
 }
@@ -280,6 +283,7 @@ static void upset_cluster(void)
     }
     rules_note_ambush(); /* a PV that was terminating is so no more */
     server_restore();
+    contents_renew();
     if (anew && process_is_up())
         process_die(DEATH_KILL);
 }
@@ -365,6 +369,11 @@ static void happen(void *unused)
         return;
     world.events_left--;
 
+    if (world.faults[FAULT_THIN] && one_in(2)) {
+        snapshot_users_act();
+        return;
+    }
+
     size_t chosen = 0;
     unsigned total = 0;
     for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
@@ -432,6 +441,8 @@ static void set_stage(void)
     config_switch(random_below(CONFIG_QUICK) | (one_in(5) ? CONFIG_QUICK : 0) |
                   (one_in(10) ? CONFIG_OFFER : 0) |
                   (world.faults[FAULT_POOLS] ? CONFIG_POOL | kinds[random_below(ARRAY_SIZE(kinds))] : 0));
+    if (world.faults[FAULT_THIN])
+        config_switch(config_bits() | CONFIG_SPANNING | CONFIG_THIN);
 
     if (world.faults[FAULT_KEYS])
         config_switch(config_bits() | CONFIG_ENCRYPTED | (one_in(3) ? CONFIG_EPHEMERAL : 0) |
@@ -472,17 +483,20 @@ void world_reset(const Fault *faults, size_t count)
     node_reset();
     server_reset();
     tenants_reset();
+    contents_reset();
 }
 
-void world_run(void)
+static void run(bool thin)
 {
     world_reset(NULL, 0);
     unsigned rarity = 2 + random_below(3);
-    for (size_t i = 0; i < FAULT_COUNT; i++)
+    for (size_t i = 0; i < FAULT_THIN; i++)
         world.faults[i] = i == FAULT_NONE || one_in(i == FAULT_API_ORDERS ? 8 : i == FAULT_KEYS ? 4 : rarity);
+    world.faults[FAULT_THIN] = thin;
+    world.faults[FAULT_POOLS] |= world.faults[FAULT_THIN];
     set_stage();
 
-    world.events_left = EVENTS;
+    world.events_left = world.faults[FAULT_THIN] ? THIN_EVENTS : EVENTS;
     step_after(0, process_start, NULL);
     while (world.events_left > 0) {
         step_after(0, happen, NULL);
@@ -492,4 +506,14 @@ void world_run(void)
     if (world.faults[FAULT_POOLS])
         config_switch(config_bits() | CONFIG_POOL);
     settle();
+}
+
+void world_run(void)
+{
+    run(engine_seed() % THIN_EVERY == THIN_EVERY - 1);
+}
+
+void world_run_thin(void)
+{
+    run(true);
 }

@@ -29,11 +29,13 @@ typedef enum Fault {
     FAULT_HOST,
     FAULT_POOLS, /* no fault: there is a dynamic class */
     FAULT_KEYS,  /* classes are encrypted, for a while or throughout, and keys go missing */
+    FAULT_THIN,  /* no fault: the dynamic class is thin, and has snapshots and copies. */
     FAULT_COUNT,
 } Fault;
 
 /* world.c */
 void world_run(void);
+void world_run_thin(void); /* whatever the seed */
 
 /* For a scenario: a new world with these faults, in which nothing happens by itself. */
 void world_reset(const Fault *faults, size_t count);
@@ -61,13 +63,15 @@ void host_lose_power(void);
 
 /* NULL for the host and for strangers. */
 Tenant *tenant_by_id(unsigned id);
+Tenant *tenant_by_uid(const char *uid);
 
-/* Names come round again, as a StatefulSet's do. */
-unsigned tenant_name(const Tenant *claim);
 void tenant_revive(Tenant *claim);
 void tenants_reset(void);
 void tenant_claim(ApiPv *pv);
 void tenant_request(size_t cell_count);
+
+/* For a thin volume. The claim gets a name that no other has. NULL if there are too many. */
+Tenant *tenant_ask(Tenant wanted);
 void tenant_resize(ApiPv *pv, size_t cell_count);
 void tenant_note_status(const json_t *claim);
 void tenant_take_provisioned(Tenant *claim, ApiPv *pv);
@@ -106,6 +110,12 @@ typedef struct Scenario {
 } Scenario;
 
 extern const Scenario scenarios[]; /* up to one with no name */
+
+/* snapshot_users.c */
+void snapshot_users_act(void);
+
+/* Deletes every snapshot. One that has no content gets one for that. */
+void snapshot_users_clean_up(void);
 
 /* settle.c */
 void settle(void);
