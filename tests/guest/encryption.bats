@@ -253,7 +253,9 @@ release_has_ended() {
     unit_start
     pv=$(disk_pv a)
 
-    for ((step = 1; ; step++)); do
+    first=2 stride=3
+    [[ ! -v POWER_CUTS ]] || first=1 stride=1
+    for ((step = first; ; step += stride)); do
         secret_write "$pv" "secret-$step"
         key=$(key_of "$pv")
         guest_sh "truncate --size $step /mnt/countdown; sync"
