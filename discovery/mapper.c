@@ -199,7 +199,9 @@ bool thin_pool_status_parse(const MapperStatus *status, ThinPoolStatus *ret)
     ThinPoolStatus found = {0};
     found.writable = status->words.count >= 5 &&
                      parse_share(word[1], &found.metadata_used, &found.metadata_total) &&
-                     parse_share(word[2], &found.data_used, &found.data_total) && text_equal(word[4], "rw");
+                     parse_share(word[2], &found.data_used, &found.data_total) &&
+                     (text_equal(word[4], "rw") || (text_equal(word[4], "out_of_data_space") &&
+                                                    text_list_contains(&status->words, "queue_if_no_space")));
     *ret = found;
     return true;
 }

@@ -93,6 +93,13 @@ typedef struct CryptState {
     Retry retry;
 } CryptState;
 
+/* A change to one volume that has failed for a cause of its own, and so holds up no other. */
+typedef struct Setback {
+    char id[UUID_TEXT_SIZE];
+    Error error;
+    uint64_t until;
+} Setback;
+
 typedef struct PoolView {
     bool known;      /* this very storage has been read, or an attempt has failed */
     bool unreadable; /* the layout is then as last seen */
@@ -100,6 +107,8 @@ typedef struct PoolView {
     PoolLayout layout;
     char *error; /* of the last read or change */
     Retry retry;
+    Setback *setbacks;
+    size_t setback_count;
     PoolStanding standing;   /* under which the layout was read */
     const TaskStates *tasks; /* of all disks that share the pool */
 } PoolView;

@@ -77,6 +77,11 @@ static void step(Round *round, const Content *content, Origin place, PoolOp op)
 {
     const PoolView *view = place.disk->entry->pool;
     const char *trouble = view->layout.fault != POOL_SOUND ? view->layout.fault_detail : view->error;
+    const char *setback = pool_setback(round->planner, place.disk->entry, op.volume.id);
+    if (setback && op.kind == POOL_SNAPSHOT) {
+        fail(round, content, xstrdup(setback));
+        return;
+    }
     if (trouble)
         fail(round, content, xasprintf("its pool has failed: %s", trouble));
     if (require_idle_pool(round->planner, place.disk->entry) &&

@@ -10,6 +10,9 @@ bool has_our_mark(const Planner *planner, const Entry *pool);
 void pool_describe(Planner *planner, Volume *volume);
 void pool_step(Planner *planner, const Entry *pool, PoolOp op);
 
+/* Why the last step for the volume or snapshot with that id has failed, while it is too soon for another. */
+const char *pool_setback(Planner *planner, const Entry *pool, const char *id);
+
 /* The pool that the entry was provisioned from, or NULL. */
 Volume *pool_of(const Planner *planner, const Entry *entry);
 

@@ -147,6 +147,8 @@ Origin find_origin(Planner *planner, const Claim *claim, const ClassConfig *clas
     Origin origin = {0};
     const char *fault = claim->source_kind == SOURCE_SNAPSHOT ? find_source_snapshot(planner, source, &origin)
                                                               : find_source_claim(planner, claim, &origin);
+    if (!fault && origin.volume)
+        fault = pool_setback(planner, origin.disk->entry, claim->meta.uid);
     if (fault)
         refusal_set(ret, REASON_DELAYED, true, "%s cannot be copied on the node %s: %s", claim->source,
                     snapshot->node_name, fault);

@@ -20,13 +20,13 @@ static bool is_prefilled(const Volume *volume)
     return (made->formatted || made->copy) && !(volume->record && volume->record->proof == PROOF_CLEAN);
 }
 
-/* A fresh copy still has its origin's header, or half of its own after a crash. Without that it is made anew.
- */
+/* A fresh copy still has its origin's header, or half of its own after a crash. Without that, or the key
+ * to it, it is made anew. */
 static bool has_lost_its_header(const Volume *volume)
 {
     const Entry *entry = volume->entry;
-    return entry->pool_volume.fresh && entry->crypt.step == CRYPT_OPEN && entry->crypt.fault == EBADMSG &&
-           entry->crypt.error;
+    return entry->pool_volume.fresh && entry->crypt.step == CRYPT_OPEN && entry->crypt.error &&
+           (entry->crypt.fault == EBADMSG || entry->crypt.fault == ENOKEY);
 }
 
 /* After a restore, a claim may wait again for a volume that has been wiped. Nothing would fill that anew. */
@@ -108,6 +108,11 @@ static void change_volume(Planner *planner, Volume *volume, PoolOpKind kind)
     const PoolView *view = entry->from_pool->pool;
     if (kind == POOL_FREE && !require_no_key(planner, volume))
         return;
+    const char *setback = pool_setback(planner, entry->from_pool, entry->pool_volume.id);
+    if (setback) {
+        volume_say(planner, volume, VOLUME_WAITING, WHY_POOL_FAILED, "%s", setback);
+        return;
+    }
     if (view->layout.fault == POOL_FOREIGN_PARTS)
         volume_say(planner, volume, VOLUME_WAITING, WHY_POOL_ALTERED, "%s", view->layout.fault_detail);
     else if (view->error)

@@ -30,6 +30,19 @@ void pool_step(Planner *planner, const Entry *pool, PoolOp op)
     add_step(planner, pool)->op = op;
 }
 
+const char *pool_setback(Planner *planner, const Entry *pool, const char *id)
+{
+    const PoolView *view = pool->pool;
+    for (size_t i = 0; i < view->setback_count; i++) {
+        const Setback *setback = &view->setbacks[i];
+        if (setback->until > planner->snapshot->now && text_equal(setback->id, id)) {
+            planner_wake(planner, setback->until);
+            return setback->error.message;
+        }
+    }
+    return NULL;
+}
+
 Volume *pool_of(const Planner *planner, const Entry *entry)
 {
     const Entry *pool = entry->from_pool;

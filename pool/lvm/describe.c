@@ -203,7 +203,8 @@ static bool needs_repair(const Group *group, const PoolRequest *request)
             return true;
     FOREACH_LV_OF(lv, group)
         if (lv->purpose == PURPOSE_THIN_POOL && group->lost_count == 0 &&
-            (!thin_pool_is_set_up(lv) || thin_pool_should_grow(group, lv, request)))
+            (!thin_pool_is_set_up(lv) || thin_pool_is_mistuned(lv, request) ||
+             thin_pool_should_grow(group, lv, request)))
             return true;
     return false;
 }

@@ -208,7 +208,7 @@ int session_repair(Session *session, Error *error)
     r = r < 0 ? r : thin;
     if (r >= 0 && asked)
         r = resize_disks(session, error);
-    if (r >= 0 && asked)
-        r = thin_pools_grow(session, error);
+    int grown = asked && session->group.section ? thin_pools_grow(session, r < 0 ? NULL : error) : 0;
+    r = r < 0 ? r : grown;
     return asked || !session->group.section ? r : 0;
 }

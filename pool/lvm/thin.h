@@ -34,6 +34,11 @@ StoreSizes thin_sizes(const Group *group, const LogicalVolume *pool, const PoolR
                       uint64_t added);
 bool thin_pool_should_grow(const Group *group, const LogicalVolume *pool, const PoolRequest *request);
 
+/* A pool that may run out for good fails writes at once. Any other has them wait for the next commit, which
+ * gives back the blocks that were replaced. A mistuned one does the other thing, and can be changed now. */
+bool thin_pool_may_run_out(const LogicalVolume *pool, const PoolRequest *request);
+bool thin_pool_is_mistuned(const LogicalVolume *pool, const PoolRequest *request);
+
 /* Whether a new volume would get blocks on a disk that is to get none. */
 bool thin_pool_lies_on_closed_disk(const Group *group, const LogicalVolume *pool);
 
@@ -46,8 +51,8 @@ void thin_describe_disk(const Group *group, const PhysicalVolume *pv, const Pool
 /* thin_pool.c */
 
 /* Makes or grows a pool, so that it can take `added` more extents. *name is the pool's, or NULL to have one
- * made and named. */
-int thin_pool_reserve(Session *session, char **name, uint64_t added, Error *error);
+ * made, with that mark, and named. */
+int thin_pool_reserve(Session *session, char **name, PoolMark mark, uint64_t added, Error *error);
 
 /* Parts of session_repair(): what must come before any activation, and growth for the pools' fill. */
 int thin_pools_set_up(Session *session, Error *error);

@@ -132,8 +132,7 @@ const char *thin_family(const LogicalVolume *lv)
 
 bool thin_pool_is_set_up(const LogicalVolume *pool)
 {
-    return pool->thin.zeroes && lv_has_flag(pool, "ERROR_WHEN_FULL") &&
-           lv_has_flag(pool, "ACTIVATION_SKIP") && lv_tag_value(pool, TAG_OWNER);
+    return pool->thin.zeroes && lv_has_flag(pool, "ACTIVATION_SKIP") && lv_tag_value(pool, TAG_OWNER);
 }
 
 LogicalVolume *group_find_thin_pool(const Group *group)

@@ -69,7 +69,7 @@ static int hide_old_signatures(const Session *session, const Step *step, Spread 
 }
 
 /* A mirror is spared its first sync only if lvcreate activates it. */
-static int create_store(Session *session, const char *name, Demand demand, Error *error)
+static int create_store(Session *session, const char *name, Demand demand, PoolMark mark, Error *error)
 {
     _cleanup_(allocation_clear) Allocation allocation = {0};
     int r = find_room(session, &demand, &allocation, error);
@@ -77,8 +77,7 @@ static int create_store(Session *session, const char *name, Demand demand, Error
         r = hide_old_signatures(session, &allocation.steps[0], demand.spread, error);
     if (r < 0)
         return r;
-    TextList words =
-        words_to_create(session, name, &allocation.steps[0], demand.spread, session->pool->ops[0].mark);
+    TextList words = words_to_create(session, name, &allocation.steps[0], demand.spread, mark);
     text_list_add(&words, demand.spread == SPREAD_MIRROR ? "--ignoreactivationskip" : "--activate=n");
     return session_run(session, words, error);
 }
@@ -96,7 +95,7 @@ static char *draw_id(Error *error)
 
 /* Until lvconvert has joined them, in one commit, the two stores are spares that the next tidying removes.
  * lvm's own spare for the metadata would lie where we could not move it, so there is only room for one. */
-static int create_pool(Session *session, StoreSizes sizes, char **ret_name, Error *error)
+static int create_pool(Session *session, StoreSizes sizes, PoolMark mark, char **ret_name, Error *error)
 {
     const PoolRequest *request = session->pool->request;
     _cleanup_free_ char *id = draw_id(error);
@@ -108,14 +107,15 @@ static int create_pool(Session *session, StoreSizes sizes, char **ret_name, Erro
     _cleanup_free_ char *metadata = xasprintf(NAME_PREFIX "%s" SPARE_SUFFIX, metadata_id);
 
     int r = create_store(session, metadata, (Demand){spread_for_metadata(session), .length = sizes.metadata},
-                         error);
+                         mark, error);
     if (r >= 0)
-        r = create_store(session, name, (Demand){request->spread, .length = sizes.data}, error);
+        r = create_store(session, name, (Demand){request->spread, .length = sizes.data}, mark, error);
     if (r < 0)
         return r;
 
     TextList words = lvm_words("lvconvert", "--yes", "--type=thin-pool", "--zero=y", "--discards=passdown",
-                               "--errorwhenfull=y", "--poolmetadataspare=n", NULL);
+                               "--poolmetadataspare=n", NULL);
+    words_add(&words, "--errorwhenfull=%c", thin_pool_may_run_out(NULL, request) ? 'y' : 'n');
     words_add(&words, "--chunksize=%" PRIu64 "k", thin_chunk_size(&session->group, NULL, request) >> 10);
     text_list_add(&words, "--poolmetadata");
     words_add_lv(&words, &session->group, metadata);
@@ -125,7 +125,7 @@ static int create_pool(Session *session, StoreSizes sizes, char **ret_name, Erro
     return r < 0 ? r : session_repair(session, error);
 }
 
-int thin_pool_reserve(Session *session, char **name, uint64_t added, Error *error)
+int thin_pool_reserve(Session *session, char **name, PoolMark mark, uint64_t added, Error *error)
 {
     const Group *group = &session->group;
     const PoolRequest *request = session->pool->request;
@@ -134,7 +134,7 @@ int thin_pool_reserve(Session *session, char **name, uint64_t added, Error *erro
         return error_say(error, ENOSPC, "the thin pool of the volume group %s has no room", group->name);
 
     const StoreSizes sizes = thin_sizes(group, pool, request, added);
-    int r = *name ? 0 : create_pool(session, sizes, name, error);
+    int r = *name ? 0 : create_pool(session, sizes, mark, name, error);
     if (r < 0)
         return r;
     pool = find_pool(session, *name);
@@ -150,8 +150,8 @@ static int set_up(Session *session, const LogicalVolume *pool, Error *error)
     TextList words = lvm_words("lvchange", NULL);
     if (!pool->thin.zeroes)
         text_list_add(&words, "--zero=y");
-    if (!lv_has_flag(pool, "ERROR_WHEN_FULL"))
-        text_list_add(&words, "--errorwhenfull=y");
+    if (thin_pool_is_mistuned(pool, session->pool->request))
+        words_add(&words, "--errorwhenfull=%c", lv_has_flag(pool, "ERROR_WHEN_FULL") ? 'n' : 'y');
     if (!lv_has_flag(pool, "ACTIVATION_SKIP"))
         text_list_add(&words, "--setactivationskip=y");
     if (!lv_tag_value(pool, TAG_OWNER) && thin_pool_mark(pool, &mark))
@@ -166,7 +166,8 @@ int thin_pools_set_up(Session *session, Error *error)
     int r = 0;
     for (size_t i = 0; r >= 0 && session->group.lost_count == 0 && i < session->group.lv_count; i++) {
         const LogicalVolume *lv = &session->group.lvs[i];
-        if (lv->purpose == PURPOSE_THIN_POOL && !thin_pool_is_set_up(lv))
+        if (lv->purpose == PURPOSE_THIN_POOL &&
+            (!thin_pool_is_set_up(lv) || thin_pool_is_mistuned(lv, session->pool->request)))
             r = set_up(session, lv, error);
         else if (lv->unfinished && !lv_has_tag(lv, TAG_DROPPED))
             r = session_tag(session, lv, TAG_DROPPED, error);

@@ -10,8 +10,10 @@
 #define CHUNK_LEAST (POOL_GRAIN / 16)
 #define CHUNK_HEADROOM 4 /* the chunk size is for good, so it allows for that many times the disks */
 
-/* Of data, for a block that two volumes stop sharing at the same moment. */
-#define SLACK_EXTENTS 1
+/* The first write to a block that is older than a snapshot takes a new one before it frees the old, even if
+ * nothing shares that any more. Such writes wait once they have used up the slack. */
+#define SLACK_SHARE 256
+#define SLACK_LIMIT (256 * POOL_GRAIN)
 
 #define GROWTH_PERCENT 70
 #define HIGH_PERCENT 80
@@ -32,7 +34,12 @@ static uint64_t less(uint64_t a, uint64_t b)
     return a > b ? a - b : 0;
 }
 
-/* In extents, as are the next three. */
+/* In extents, as are the next four. */
+static uint64_t slack_for(const Group *group, uint64_t data)
+{
+    return 1 + least(data / SLACK_SHARE, SLACK_LIMIT / group->extent_size);
+}
+
 static uint64_t committed_limit(const Group *group, uint64_t chunk_size)
 {
     return (METADATA_LIMIT - METADATA_BASE) / METADATA_PER_CHUNK * chunk_size / group->extent_size;
@@ -75,6 +82,18 @@ bool thin_pool_lies_on_closed_disk(const Group *group, const LogicalVolume *pool
     return pool && on_closed_disks(group, pool->thin.data) + on_closed_disks(group, pool->thin.metadata) > 0;
 }
 
+bool thin_pool_may_run_out(const LogicalVolume *pool, const PoolRequest *request)
+{
+    return request->overcommit > OVERCOMMIT_NONE ||
+           (pool && pool->thin.committed > pool->thin.data->extent_count);
+}
+
+bool thin_pool_is_mistuned(const LogicalVolume *pool, const PoolRequest *request)
+{
+    return pool->condition == CONDITION_WHOLE && !pool->thin.data->move && !pool->thin.metadata->move &&
+           lv_has_flag(pool, "ERROR_WHEN_FULL") != thin_pool_may_run_out(pool, request);
+}
+
 uint64_t thin_chunk_size(const Group *group, const LogicalVolume *pool, const PoolRequest *request)
 {
     if (pool)
@@ -115,7 +134,8 @@ static Budget budget_of(const Group *group, const LogicalVolume *pool, const Poo
     uint64_t described =
         less(budget.largest.metadata * group->extent_size, METADATA_BASE) / METADATA_PER_CHUNK;
     budget.capacity =
-        least(less(budget.largest.data, SLACK_EXTENTS) * request->overcommit / OVERCOMMIT_NONE,
+        least(less(budget.largest.data, slack_for(group, budget.largest.data)) * request->overcommit /
+                  OVERCOMMIT_NONE,
               least(described * chunk_size / group->extent_size, committed_limit(group, chunk_size)));
     return budget;
 }
@@ -160,20 +180,20 @@ StoreSizes thin_sizes(const Group *group, const LogicalVolume *pool, const PoolR
     const ThinState state = thin_state(group, pool, request);
     const StoreSizes present = budget.present;
     uint64_t committed = budget.committed + added;
+    uint64_t slack = slack_for(group, committed);
 
-    uint64_t data = present.data + added + (pool ? 0 : SLACK_EXTENTS);
+    uint64_t data = present.data + added + (pool ? 0 : slack);
     if (added > 0)
-        data = most(data, (committed * OVERCOMMIT_NONE + request->overcommit - 1) / request->overcommit +
-                              SLACK_EXTENTS);
+        data =
+            most(data, (committed * OVERCOMMIT_NONE + request->overcommit - 1) / request->overcommit + slack);
     if (state.overcommitted && state.data_percent >= GROWTH_PERCENT)
         data = most(data, present.data + present.data / 2 + 1);
 
     uint64_t metadata = metadata_for(group, thin_chunk_size(group, pool, request), committed);
     if (state.metadata_percent >= GROWTH_PERCENT)
         metadata = most(metadata, least(2 * present.metadata, METADATA_LIMIT / group->extent_size));
-    return (StoreSizes){
-        most(present.data, least(data, least(committed + SLACK_EXTENTS, budget.largest.data))),
-        most(present.metadata, least(metadata, budget.largest.metadata))};
+    return (StoreSizes){most(present.data, least(data, least(committed + slack, budget.largest.data))),
+                        most(present.metadata, least(metadata, budget.largest.metadata))};
 }
 
 bool thin_pool_should_grow(const Group *group, const LogicalVolume *pool, const PoolRequest *request)

@@ -39,7 +39,7 @@ static int create_blank(Session *session, PoolOp *op, Error *error)
     const LogicalVolume *pool = group_find_thin_pool(group);
     _cleanup_free_ char *pool_name = pool ? xstrdup(pool->name) : NULL;
     uint64_t length = group_extents_for(group, volume->size);
-    int r = thin_pool_reserve(session, &pool_name, length, error);
+    int r = thin_pool_reserve(session, &pool_name, op->mark, length, error);
     if (r < 0)
         return r;
 
@@ -77,7 +77,7 @@ static int create_from_origin(Session *session, const PoolOp *op, Error *error)
     uint64_t length = op->kind == POOL_SNAPSHOT ? 0 : group_extents_for(group, op->volume.size);
     length = length > origin->extent_count ? length : origin->extent_count;
     _cleanup_free_ char *pool_name = xstrdup(origin->pool->name);
-    int r = thin_pool_reserve(session, &pool_name, length, error);
+    int r = thin_pool_reserve(session, &pool_name, op->mark, length, error);
     if (r < 0 || !(origin = find_origin(session, op, error)))
         return r < 0 ? r : -ESTALE;
 
@@ -119,6 +119,6 @@ int thin_grow(Session *session, const LogicalVolume *lv, uint64_t size, Error *e
     _cleanup_free_ char *id = xstrdup(lv->id);
     _cleanup_free_ char *pool_name = xstrdup(lv->pool->name);
     uint64_t length = group_extents_for(&session->group, size);
-    int r = thin_pool_reserve(session, &pool_name, length - lv->extent_count, error);
+    int r = thin_pool_reserve(session, &pool_name, session->group.mark, length - lv->extent_count, error);
     return r < 0 ? r : extend(session, id, length, error);
 }

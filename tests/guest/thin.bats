@@ -141,6 +141,23 @@ load lib/thin
     equal "$(guest lvs --noheadings --options zero --select 'segtype = thin-pool' </dev/null | xargs)" zero
 }
 
+@test "with no overcommit, a burst of writes to blocks that were once shared succeeds in a full pool" {
+    lvm_disks 80 a
+    snapshots_define
+    thin_start
+    provision data Block 32Mi
+    claim_write data first 32
+    copy cloned Block 32Mi claim data
+    claim_write cloned second 32
+    guest_sh "yes third | dd of=$(claim_device data) bs=32M count=1 iflag=fullblock oflag=direct conv=fsync status=none; exit \${PIPESTATUS[1]}"
+    claim_shows data third 32
+    not grep ThinPoolF <<<"$(unit_journal)"
+
+    # With overcommit it could wait for good.
+    guest_sh "sed -i 's/^\( *\)provisioning: Thin/&\n\1overcommit: 2/' /etc/localvol/discovery.yaml"
+    wait_for guest_sh 'dmsetup table --target thin-pool | grep error_if_no_space'
+}
+
 @test "copies of an encrypted volume share its key until the last of them goes" {
     lvm_disks 96 a
     snapshots_define
@@ -149,9 +166,17 @@ load lib/thin
     provision data Filesystem 15Mi
     device=$(claim_device data)
 
+    # A snapshot that waits for its key holds up nothing else.
+    guest_sh 'mv /var/lib/localvol/keys/*.key /mnt'
+    snapshot_request monday data
+    wait_snapshot_error monday '^the key .* is missing'
+    provision other Block 3Mi
+    claim_delete other
+    wait_thin '.committedBytes == 16 * 1048576'
+
     # Nothing has flushed the file when the snapshot is taken.
-    guest_sh "mkdir /mnt/data; mount $device /mnt/data; echo first-secret >/mnt/data/file"
-    snapshot_take monday data
+    guest_sh "mkdir /mnt/data; mount $device /mnt/data; echo first-secret >/mnt/data/file; mv /mnt/*.key /var/lib/localvol/keys"
+    wait_snapshot_ready monday
     wait_content monday '.status.restoreSize == 15 * 1048576'
     guest_sh 'echo second-secret >/mnt/data/file'
     copy cloned Filesystem 15Mi claim data
@@ -180,5 +205,5 @@ load lib/thin
     wait_no_pool
     equal "$(keys)" 0
     equal "$(agent_command erasures --json | jq -r '[.erasures[] | select(.claim) | "\(.claim | sub(".*/"; "")):\(.sanitization)"] | sort | join(" ")')" \
-        "cloned:None data:None restored:Clear"
+        "cloned:None data:None other:Clear restored:Clear"
 }

@@ -162,6 +162,10 @@ START_TEST(a_thin_pool_is_writable_only_if_the_kernel_says_so)
     ck_assert(status.data_used == 8 && status.data_total == 64);
     for (size_t i = 0; i < ARRAY_SIZE(troubles); i++)
         ck_assert_msg(parse_thin("thin-pool", troubles[i], &status) && !status.writable, "%s", troubles[i]);
+    ck_assert(parse_thin("thin-pool",
+                         "3 20/1024 64/64 - out_of_data_space discard_passdown queue_if_no_space - 256",
+                         &status));
+    ck_assert(status.writable);
     ck_assert(!parse_thin("thin", "2048 4095", &status));
 }
 

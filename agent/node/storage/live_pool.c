@@ -9,6 +9,7 @@
 #define RETRY_FIRST (500 * USEC_PER_MSEC)
 #define RETRY_LIMIT (5 * USEC_PER_MINUTE)
 #define GUARD_TIME (2 * USEC_PER_SEC) /* for udev to have dealt with a write */
+#define SETBACK_TIME (10 * USEC_PER_SEC)
 #define FILL_INTERVAL (2 * USEC_PER_SEC)
 
 /* A change, if there is one, and then a read of all disks. */
@@ -25,6 +26,8 @@ typedef struct PoolJob {
 
     int guard;
     Error change_error;
+    Setback *setbacks;
+    size_t setback_count;
     PoolReading *readings; /* for the request's disks */
 } PoolJob;
 
@@ -98,14 +101,35 @@ void request_clear(PoolRequest *request)
     text_list_clear(&request->working);
 }
 
+/* An op whose keys are at fault is put off, and the others go ahead. */
+static void job_change(PoolJob *job)
+{
+    _cleanup_free_ PoolOp *ready = xcalloc(job->op_count, sizeof *ready);
+    size_t count = 0;
+    for (PoolOp *op = job->ops; op < job->ops + job->op_count; op++) {
+        Setback setback = {0};
+        if (snapshot_keys_prepare(&job->keys, op, &setback.error) >= 0) {
+            ready[count++] = *op;
+            continue;
+        }
+        op->refusal = EAGAIN;
+        memcpy(setback.id, op->volume.id, sizeof setback.id);
+        *ARRAY_APPEND(job->setbacks, job->setback_count) = setback;
+    }
+    if (count > 0 &&
+        pool_change(job->host, &job->request, ready, count, &job->guard, &job->change_error) >= 0)
+        job->change_error.code = 0;
+    for (size_t i = 0, done = 0; i < job->op_count; i++)
+        if (job->ops[i].refusal == 0)
+            job->ops[i] = ready[done++];
+}
+
 static void job_work(Operation *operation)
 {
     PoolJob *job = (PoolJob *)operation;
     job->request.known = &job->known;
-    if (job->op_count > 0 &&
-        snapshot_keys_prepare(&job->keys, job->ops, job->op_count, &job->change_error) >= 0 &&
-        pool_change(job->host, &job->request, job->ops, job->op_count, &job->guard, &job->change_error) >= 0)
-        job->change_error.code = 0;
+    if (job->op_count > 0)
+        job_change(job);
     pool_read_all(job->host, &job->request, job->readings);
     for (size_t i = 0; i < job->op_count; i++)
         if (job->change_error.code || job->ops[i].refusal)
@@ -187,6 +211,20 @@ void pool_keep_guard(Pool *pool, int *guard)
     arm_timer(pool);
 }
 
+static void take_setbacks(PoolView *view, const PoolJob *job, uint64_t now)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < view->setback_count; i++)
+        if (view->setbacks[i].until > now)
+            view->setbacks[kept++] = view->setbacks[i];
+    view->setback_count = kept;
+    for (size_t i = 0; i < job->setback_count; i++) {
+        Setback *setback = ARRAY_APPEND(view->setbacks, view->setback_count);
+        *setback = job->setbacks[i];
+        setback->until = now + SETBACK_TIME;
+    }
+}
+
 static void take_reading(LiveDisk *disk, PoolJob *job, PoolReading *reading)
 {
     PoolView *view = &disk->view;
@@ -209,6 +247,8 @@ static void take_reading(LiveDisk *disk, PoolJob *job, PoolReading *reading)
     } else if (now >= view->retry.at) {
         text_set(&view->error, NULL);
     }
+    if (changed)
+        take_setbacks(view, job, now);
     for (size_t i = 0; changed && !job->change_error.code && i < job->op_count; i++)
         tell_of(disk, &job->ops[i]);
 
@@ -289,6 +329,7 @@ static void job_clear(Operation *operation)
     key_store_clear(&job->keys);
     request_clear(&job->request);
     free(job->ops);
+    free(job->setbacks);
 }
 
 static void run_next(Pool *pool)
@@ -427,6 +468,7 @@ void live_pool_detach(LiveEntry *live)
     Pool *pool = disk->pool;
     forget_layout(disk);
     free(disk->view.error);
+    free(disk->view.setbacks);
     live->entry.pool = NULL;
 
     size_t kept = 0;

@@ -8,23 +8,21 @@ static int destroy(const KeyStore *keys, const char *id, Error *error)
     return r <= 0 ? r : key_remove_shredded(keys, id, error);
 }
 
-static int prepare(const KeyStore *keys, const PoolOp *op, Error *error)
+int snapshot_keys_prepare(const KeyStore *keys, const PoolOp *op, Error *error)
 {
     const PoolVolume *volume = &op->volume;
+    if (!volume->encrypted)
+        return 0;
     if (op->kind == POOL_FREE && volume->form == FORM_SNAPSHOT)
         return destroy(keys, volume->id, error);
     if (op->kind != POOL_SNAPSHOT && (op->kind != POOL_PROVISION || !*volume->origin))
         return 0;
-    int r = table_flush(volume->origin, error);
-    return r < 0 || op->kind != POOL_SNAPSHOT ? r : key_copy(keys, volume->origin, volume->id, error);
-}
 
-int snapshot_keys_prepare(const KeyStore *keys, const PoolOp *ops, size_t count, Error *error)
-{
-    int r = 0;
-    for (size_t i = 0; r >= 0 && i < count; i++)
-        r = ops[i].volume.encrypted ? prepare(keys, &ops[i], error) : 0;
-    return r;
+    /* A copy needs its origin's key only at its first opening, but is of no use without it. */
+    _cleanup_(secret_clear) Secret key = {0};
+    int r = op->kind == POOL_SNAPSHOT ? key_copy(keys, volume->origin, volume->id, error)
+                                      : key_load(keys, volume->origin, &key, error);
+    return r < 0 ? r : table_flush(volume->origin, error);
 }
 
 void snapshot_keys_take_back(const KeyStore *keys, const PoolOp *op, const PoolReading *readings,
