@@ -1,5 +1,7 @@
 #include "agent/node/storage/pool_parts.h"
 
+#include <string.h>
+
 #include "agent/node/storage/encryption.h"
 #include "agent/node/storage/snapshot_keys.h"
 #include "common/log.h"
