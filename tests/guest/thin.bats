@@ -149,7 +149,7 @@ load lib/thin
     claim_write data first 32
     copy cloned Block 32Mi claim data
     claim_write cloned second 32
-    guest_sh "yes third | dd of=$(claim_device data) bs=32M count=1 iflag=fullblock oflag=direct conv=fsync status=none; exit \${PIPESTATUS[1]}"
+    guest_sh "dd of=$(claim_device data) bs=32M count=1 iflag=fullblock oflag=direct conv=fsync status=none < <(yes third)"
     claim_shows data third 32
     not grep ThinPoolF <<<"$(unit_journal)"
 
