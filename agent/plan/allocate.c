@@ -396,6 +396,8 @@ static void hand_back_companion(Planner *planner, const Claim *claim, const Clai
 /* `answered` has the claims that this plan has dealt with. */
 static void plan_group(Planner *planner, const Group *group, Map *answered)
 {
+    if (!group->members)
+        return;
     const Claim *misfit = group->unserved;
     for (const Member *member = group->members; member < group->members + group->count; member++) {
         if (map_get(answered, member->claim->meta.uid))
@@ -403,8 +405,8 @@ static void plan_group(Planner *planner, const Group *group, Map *answered)
         if (!misfit && !would_fit(group, member->rooms))
             misfit = member->claim;
     }
-    for (size_t i = 0; !misfit && i < group->count; i++)
-        if (!require_origin_confirmed(planner, group->members[i].origin))
+    for (const Member *member = group->members; !misfit && member < group->members + group->count; member++)
+        if (!require_origin_confirmed(planner, member->origin))
             return;
 
     for (const Member *member = group->members; member < group->members + group->count; member++) {

@@ -18,7 +18,7 @@ typedef enum Sight {
 typedef struct Round {
     Planner *planner;
     Sight sight;
-    Map listed;  /* by id: a place in plan->snapshots, plus one */
+    Map listed;  /* by id: its item in plan->snapshots */
     Map needed;  /* by id: a content that is not being deleted with its snapshot */
     Map stepped; /* the ids that this plan has a step for */
 } Round;
@@ -168,8 +168,7 @@ static void plan_deletion(Round *round, const Content *content, const char *id, 
 
 static SnapshotStatus *status_of(const Round *round, const char *id)
 {
-    uintptr_t place = (uintptr_t)map_get(&round->listed, id);
-    return place > 0 ? &round->planner->plan->snapshots[place - 1] : NULL;
+    return map_get(&round->listed, id);
 }
 
 static void plan_content(Round *round, const Content *content)
@@ -220,9 +219,12 @@ static void list_snapshots(Round *round)
                          : volume->condition == CONDITION_LOST ? "Missing"
                                                                : "Ready",
             };
-            map_put(&round->listed, volume->id, (void *)(uintptr_t)plan->snapshot_count);
+            map_put(&round->listed, volume->id, (void *)volume);
         }
     }
+    /* Only now, since the array has moved as it grew. */
+    for (size_t i = 0; i < plan->snapshot_count; i++)
+        map_put(&round->listed, plan->snapshots[i].volume->id, &plan->snapshots[i]);
 }
 
 static void note_content(Round *round, const Content *content)

@@ -8,11 +8,12 @@
 
 /* A content, and the VolumeSnapshot that it names. Each stays in the table once it is gone. */
 typedef struct ApiContent {
+    json_t *written; /* by the agent; never changed in place */
     unsigned name;
+    Name snapshot;
     char uid[UUID_TEXT_SIZE];
     char volume_id[UUID_TEXT_SIZE];   /* empty if it is pre-provisioned */
     char snapshot_id[UUID_TEXT_SIZE]; /* that it has or is to get */
-    json_t *written;                  /* by the agent; never changed in place */
     bool exists;
     bool labelled;
     bool deletes;
@@ -20,7 +21,6 @@ typedef struct ApiContent {
     bool terminating;
     bool being_deleted; /* the snapshot-controller's annotation */
 
-    Name snapshot;
     bool snapshot_exists;
     bool snapshot_terminating;
     bool bound;

@@ -70,6 +70,7 @@ typedef struct Volume {
     IdentityKind kind;
     uint8_t own[THIN_CELLS];  /* in place of first_cell, for a pool's volume */
     uint8_t copy[POOL_CELLS]; /* for a mirror */
+    uint32_t image;           /* for a copy: a bit for each of its cells that came with data */
     size_t unit;              /* the volume that it comes and goes with; as a rule its parent */
     size_t first_cell;
     size_t cell_count;
@@ -89,7 +90,6 @@ typedef struct Volume {
     /* For a thin volume or a snapshot. */
     struct Volume *store;
     const struct Volume *family; /* the first of those that it was copied from */
-    uint32_t image;              /* a bit for each of its cells that came with data */
     bool has_filesystem;
     bool wiped; /* at least in part, since it was last claimed */
 
