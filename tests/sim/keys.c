@@ -140,6 +140,11 @@ static void store_file(unsigned cipher)
     keys.ciphers[cipher].file = keys.ciphers[cipher].ephemeral ? KEY_ABSENT : KEY_STORED;
 }
 
+STAND_IN(int, key_load, const KeyStore *store, const char *id, Secret *ret, Error *error)
+{
+    return find_file(id, KEY_STORED) ? 0 : error_say(error, ENOKEY, "the key %s is missing", id);
+}
+
 STAND_IN(int, key_copy, const KeyStore *store, const char *from, const char *to, Error *error)
 {
     unsigned original = find_file(from, KEY_STORED);
