@@ -396,14 +396,13 @@ static void hand_back_companion(Planner *planner, const Claim *claim, const Clai
 /* `answered` has the claims that this plan has dealt with. */
 static void plan_group(Planner *planner, const Group *group, Map *answered)
 {
-    if (!group->members)
-        return;
     const Claim *misfit = group->unserved;
     for (const Member *member = group->members; member < group->members + group->count; member++) {
-        if (map_get(answered, member->claim->meta.uid))
+        const Claim *claim = member->claim;
+        if (map_get(answered, claim->meta.uid))
             return;
         if (!misfit && !would_fit(group, member->rooms))
-            misfit = member->claim;
+            misfit = claim;
     }
     for (const Member *member = group->members; !misfit && member < group->members + group->count; member++)
         if (!require_origin_confirmed(planner, member->origin))
