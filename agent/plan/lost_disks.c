@@ -163,6 +163,15 @@ static bool goes_on(const Span *span, const Volume *first)
     return false;
 }
 
+static const Content *find_live_content(const Planner *planner, const PoolVolume *snapshot)
+{
+    if (snapshot->form == FORM_SNAPSHOT && planner->snapshot->contents)
+        MAP_FOREACH(const Content, content, planner->snapshot->contents)
+            if (content->ours && !content->released && text_equal(content_snapshot_id(content), snapshot->id))
+                return content;
+    return NULL;
+}
+
 /* Giving up a disk removes what is left of the volumes that lay on it. */
 static int check_giving_up(const Planner *planner, const Volume *sibling, Error *error)
 {
@@ -181,6 +190,13 @@ static int check_giving_up(const Planner *planner, const Volume *sibling, Error 
                 return error_say(error, EBUSY,
                                  "that would remove what is left of %s; delete its claim %s first", name,
                                  lost->record && lost->record->claim ? lost->record->claim : "and its PV");
+            const Content *content =
+                member->condition == CONDITION_LOST ? find_live_content(planner, member) : NULL;
+            if (content)
+                return error_say(
+                    error, EBUSY,
+                    "that would remove what is left of a snapshot; delete its VolumeSnapshotContent %s first",
+                    content->meta.name);
         }
     }
     return 0;

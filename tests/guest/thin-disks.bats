@@ -80,11 +80,12 @@ load lib/thin
     guest_disk_unplug c
     wait_snapshot_error monday 'is missing'
     for name in data restored; do claim_delete "$name"; done
-    snapshot_delete monday
     wait_status '[.volumes[] | select(.reason == "DiskMissing")] | length == 2'
-    for name in $(agent_status | jq -r '.volumes[] | select(.reason == "DiskMissing") | .name'); do
-        wait_for agent_command forget "$name"
-    done
+    missing=$(agent_status | jq -r '.volumes[] | select(.reason == "DiskMissing") | .name')
+    forget_is_refused() { contains "$(agent_command forget "${missing%%$'\n'*}" 2>&1)" "$1"; }
+    wait_for forget_is_refused "delete its VolumeSnapshotContent $NAMESPACE-monday first"
+    snapshot_delete monday
+    for name in $missing; do wait_for agent_command forget "$name"; done
     wait_for content_absent monday
     wait_for no_logical_volumes
 }
