@@ -481,7 +481,7 @@ static void turn_claims_away(Planner *planner, const Obstacle *obstacle)
     }
 }
 
-static bool is_refused(Planner *planner, const Claim *claim, Refusal *ret)
+static bool find_refusal(Planner *planner, const Claim *claim, Refusal *ret)
 {
     const ClassConfig *class = class_for_claim(planner->snapshot, claim, ret);
     if (class && claim_wants_copy(claim))
@@ -502,7 +502,7 @@ static void answer_claims(Planner *planner, Rooms *rooms)
         explain_reservation(planner, claim);
         if (is_provided_for(planner, claim))
             explain_delay(planner, claim);
-        else if (is_refused(planner, claim, &refusal))
+        else if (find_refusal(planner, claim, &refusal))
             refuse(planner, claim, &refusal, false);
         else if (gather(planner, rooms, claim, &group))
             plan_group(planner, &group, &answered);

@@ -36,8 +36,8 @@ take_snapshot() {
     guest_kubelet_start
     thin_start 'ioLimits: {readIOPS: 5000}'
     guest systemctl start localvol-csi
+    block first-database postgres.yaml >"$WORK/postgres.yaml"
     cd "$WORK"
-    block first-database postgres.yaml >postgres.yaml
     follow first-database start
     guest_sh "cd \$(dirname $(table data-postgres-0)); echo monday >table
         grep \"^\$(mountpoint --fs-devno .) .*riops=5000\" /sys/fs/cgroup/kubepods.slice/io.max"

@@ -50,8 +50,8 @@ load lib/thin
 
     # Another namespace gets nothing by naming the volume, nor by a VolumeSnapshot that only claims the content.
     handle=$(claim_handle cloned)
-    (
-        content=$NAMESPACE-monday NAMESPACE=$NAMESPACE-b
+    steal() {
+        local content=$NAMESPACE-monday NAMESPACE=$NAMESPACE-b
         namespace_create
         snapshot_bind stolen "volumeHandle: '$handle'"
         wait_snapshot_error stolen 'not bound to a claim of that namespace'
@@ -59,7 +59,8 @@ load lib/thin
         request thief Block 16Mi 'dataSource: {apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: stolen}'
         wait_event thief '.message | test("that names it in turn")'
         claim_delete thief
-    )
+    }
+    steal
 
     claim_delete data
     claim_delete restored
