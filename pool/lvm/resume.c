@@ -16,7 +16,8 @@ static char *volume_of(const char *mapping)
         buffer_append(&name, parts ? "/" : at, 1);
     }
     const char *volume = name.data ? strchr(name.data, '/') : NULL;
-    const char *rest = text_starts_with(volume, "/" NAME_PREFIX) ? volume + strlen("/" NAME_PREFIX) : "";
+    const char *rest =
+        volume && text_starts_with(volume, "/" NAME_PREFIX) ? volume + strlen("/" NAME_PREFIX) : "";
     _cleanup_free_ char *id = xstrndup(rest, UUID_TEXT_SIZE - 1);
     if (pool_id_is_valid(id) && (!rest[strlen(id)] || text_equal(rest + strlen(id), THIN_POOL_SUFFIX)) &&
         name.data && *name.data != '-')

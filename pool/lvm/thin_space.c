@@ -5,7 +5,7 @@
  * The kernel keeps up to a tenth for itself, and the rest keeps the worst case below FILL_HIGH. */
 #define METADATA_PER_CHUNK 96
 #define METADATA_BASE (3 * POOL_GRAIN)
-#define METADATA_LIMIT (15 * 1024 * POOL_GRAIN)
+#define METADATA_LIMIT (POOL_GRAIN * 15 * 1024)
 
 #define CHUNK_LEAST (POOL_GRAIN / 16)
 #define CHUNK_HEADROOM 4 /* the chunk size is for good, so it allows for that many times the disks */
