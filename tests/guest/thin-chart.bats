@@ -7,6 +7,13 @@ load lib/chart
 
 pod_has_said() { contains "$(guest_pod_log "$1")" "$2"; }
 
+# install_with KEYS: more keys of the class, which takes the disk a.
+install_with() {
+    snapshots_define
+    echo "classes: [{name: $CLASS, provisioning: Thin, deviceSelector: {serials: [a], settleTime: 0s}, $1}]" >"$WORK/values.yaml"
+    guest_chart_install --values "$WORK/values.yaml" --set controller.replicas=1
+}
+
 # Writes until its filesystem has grown, and checks that no write was lost.
 WRITER='size() { df -k /data | awk "END { print \$(NF - 4) }"; }; before=$(size); echo monday >/data/table; echo began; count=0
     until [ "$(size)" -gt $((before + 20000)) ]; do echo $((count += 1)) >>/data/log; sync /data/log; sleep 1; done
@@ -14,16 +21,7 @@ WRITER='size() { df -k /data | awk "END { print \$(NF - 4) }"; }; before=$(size)
 
 @test "a pod's volume is snapshotted, restored beside it, cloned and grown, while its services restart" {
     GUEST_DISK_SIZE=1200M guest_disk_plug a scsi
-    snapshots_define
-    cat >"$WORK/values.yaml" <<YAML
-classes:
-  - name: $CLASS
-    provisioning: Thin
-    deviceSelector: {serials: [a], settleTime: 0s}
-    fsType: xfs
-    storageClass: {mountOptions: [noatime]}
-YAML
-    guest_chart_install --values "$WORK/values.yaml" --set controller.replicas=1
+    install_with 'fsType: xfs, storageClass: {mountOptions: [noatime]}'
     class_create_dynamic "$CLASS-ext4" 'allowVolumeExpansion: true' \
         "parameters: {infraStorageClassName: $CLASS, csi.storage.k8s.io/fstype: ext4}"
 
@@ -84,4 +82,48 @@ spec:
     wait_no_pool
     not disks_have tuesday a
     not disks_have raw-data a
+}
+
+@test "a volume, its snapshot and a copy go in every order; then a pod fills the pool, and a snapshot outlasts that and a power cut" {
+    lvm_disks 96 a
+    install_with 'overcommit: 3, storageClass: true'
+    orders=(vsc vcs svc scv cvs csv)
+    for order in "${orders[@]}"; do request "v-$order" Block 4Mi; done
+    for order in "${orders[@]}"; do claim_write "v-$order" "$order-data" 1 && snapshot_request "s-$order" "v-$order"; done
+    for order in "${orders[@]}"; do copy_request "c-$order" Block 4Mi snapshot "s-$order"; done
+    for order in "${orders[@]}"; do claim_shows "c-$order" "$order-data" 1; done
+
+    for step in 0 1 2; do
+        for order in "${orders[@]}"; do
+            name=${order:step:1}-$order
+            if [[ $name == s-* ]]; then snapshot_delete "$name"; else api DELETE "$(claim_path "$name")" >/dev/null; fi
+        done
+        ((step < 2)) || break
+        WAIT=$((3 * WAIT)) wait_thin ".committedBytes == $(((2 - step) * 6 * 4 << 20))"
+        for order in "${orders[@]}"; do
+            for kind in v c; do [[ ${order:step+1} != *$kind* ]] || claim_shows "$kind-$order" "$order-data" 1; done
+            disks_have "$order-data" a
+        done
+    done
+    WAIT=$((3 * WAIT)) wait_no_pool
+    not disks_have -data a
+    equal "$(agent_command erasures --json | jq -c '.erasures | [length, (map(select(.sharedWithCopies | not)) | length)]')" '[18,6]'
+
+    claim_create small Block 4Mi
+    claim_create large Block 160Mi
+    guest_pod_run small 'echo monday | dd of=/dev/data conv=fsync' small Block
+    guest_pod_wait small
+    snapshot_take monday small
+    guest_pod_run large 'dd if=/dev/zero of=/dev/data bs=1M count=150 oflag=direct 2>&1 | grep "No space left"' large Block
+    guest_pod_wait large
+    wait_event large '.reason == "ThinPoolFull"'
+    kubectl delete pod/{small,large} --namespace "$NAMESPACE"
+
+    guest_cut_power
+    guest_boot
+    guest_kubelet_start
+    api DELETE "$(claim_path large)" >/dev/null
+    copy_request restored Block 4Mi snapshot monday
+    guest_pod_run restored 'head -n 1 /dev/data | grep -x monday' restored Block
+    guest_pod_wait restored
 }

@@ -80,34 +80,6 @@ load lib/thin
     not grep -P 'StorageMissing|PoolFailed(?!.*does not answer)' <<<"$(unit_journal)"
 }
 
-@test "a volume, its snapshot and a copy of that are deleted in every order" {
-    lvm_disks 96 a
-    snapshots_define
-    thin_start
-    wait_capacity 84Mi 84Mi
-    orders=(vsc vcs svc scv cvs csv)
-    for order in "${orders[@]}"; do request "v-$order" Block 4Mi; done
-    for order in "${orders[@]}"; do claim_write "v-$order" "$order-data" 1 && snapshot_request "s-$order" "v-$order"; done
-    for order in "${orders[@]}"; do copy_request "c-$order" Block 4Mi snapshot "s-$order"; done
-    for order in "${orders[@]}"; do claim_shows "c-$order" "$order-data" 1; done
-
-    for step in 0 1 2; do
-        for order in "${orders[@]}"; do
-            name=${order:step:1}-$order
-            if [[ $name == s-* ]]; then snapshot_delete "$name"; else api DELETE "$(claim_path "$name")" >/dev/null; fi
-        done
-        ((step < 2)) || break
-        WAIT=$((3 * WAIT)) wait_thin ".committedBytes == $(((2 - step) * 6 * 4 << 20))"
-        for order in "${orders[@]}"; do
-            for kind in v c; do [[ ${order:step+1} != *$kind* ]] || claim_shows "$kind-$order" "$order-data" 1; done
-            disks_have "$order-data" a
-        done
-    done
-    WAIT=$((3 * WAIT)) wait_no_pool
-    not disks_have -data a
-    equal "$(agent_command erasures --json | jq -c '.erasures | [length, (map(select(.sharedWithCopies | not)) | length)]')" '[18,6]'
-}
-
 @test "an overcommitted pool says that it fills, fails writes at once when full, and grows onto a new disk" {
     lvm_disks 48 a
     snapshots_define
